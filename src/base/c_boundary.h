@@ -1,0 +1,25 @@
+// What every function of a C API is wrapped in.
+#ifndef OPREG_BASE_C_BOUNDARY_H_
+#define OPREG_BASE_C_BOUNDARY_H_
+
+#include "opreg/error.h"
+#include "opreg/function_ref.h"
+
+namespace opreg {
+
+// Runs `body` and returns 0. If it throws, records the message for this thread and returns -1.
+// errno stays as it was.
+int CallFromC(FunctionRef<void()> body);
+
+// This thread's latest message, or "". Valid until its next failure.
+const char* LastError() noexcept;
+
+template <typename T>
+T* NotNull(T* pointer, const char* name) {
+  Require(pointer != nullptr, "argument '", name, "' is NULL");
+  return pointer;
+}
+
+}  // namespace opreg
+
+#endif  // OPREG_BASE_C_BOUNDARY_H_

@@ -1,0 +1,24 @@
+# Settings for all of opreg's own targets, in this folder and below.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${OPREG_WERROR}>:-Werror>)
+# g++ 12 raises these falsely from inside the standard library's containers.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+# Provenance then names files relative to the project, wherever it was built.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# The tuned kernels unroll by hand what matters, so -O3 would only cost build time and size.
+add_compile_options($<$<CONFIG:Release>:-O2>)
+
+if(OPREG_SANITIZE)
+  add_compile_options(-fsanitize=${OPREG_SANITIZE} -fno-sanitize-recover=all -O1 -g1
+                      -fno-omit-frame-pointer)
+  add_compile_definitions(OPREG_SANITIZED)
+  add_link_options(-fsanitize=${OPREG_SANITIZE})
+endif()

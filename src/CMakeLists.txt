@@ -1,0 +1,78 @@
+find_package(Threads REQUIRED)
+find_package(TBB REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(OPREG_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# The public headers, for users and for ourselves.
+add_library(opreg_headers INTERFACE)
+target_include_directories(opreg_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(opreg_headers INTERFACE cxx_std_20)
+
+# Compiles the sources of the given folders once, for both the shared and the static libraries.
+function(opreg_objects name)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} OBJECT ${sources})
+  target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC opreg_headers Threads::Threads)
+endfunction()
+
+opreg_objects(opreg_registry_objects base registry)
+target_include_directories(opreg_registry_objects SYSTEM PRIVATE ${OPREG_XXHASH_INCLUDE_DIR})
+
+opreg_objects(opreg_runtime_objects device graph format ops passes backends/cpu runtime capi)
+target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(opreg_runtime_objects PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json)
+if(OPREG_SANITIZE MATCHES thread)
+  set_source_files_properties(device/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+endif()
+
+# Lists the operator files for ops/operators.cc: ops/nn/batch_norm.cc becomes X(BatchNorm).
+file(GLOB files CONFIGURE_DEPENDS ops/*/*.cc)
+list(FILTER files EXCLUDE REGEX /ops/common/[^/]*$)
+set(operator_files "")
+foreach(file IN LISTS files)
+  cmake_path(GET file STEM stem)
+  string(REPLACE _ ";" words ${stem})
+  string(APPEND operator_files " X(")
+  foreach(word IN LISTS words)
+    string(SUBSTRING ${word} 0 1 initial)
+    string(SUBSTRING ${word} 1 -1 rest)
+    string(TOUPPER ${initial} initial)
+    string(APPEND operator_files ${initial}${rest})
+  endforeach()
+  string(APPEND operator_files ")")
+endforeach()
+file(CONFIGURE OUTPUT operator_files.h CONTENT "#define OPREG_OPERATOR_FILES(X)${operator_files}\n")
+
+function(opreg_library name type output_name)
+  add_library(${name} ${type})
+  foreach(objects IN LISTS ARGN)
+    target_sources(${name} PRIVATE $<TARGET_OBJECTS:${objects}>)
+  endforeach()
+  target_link_libraries(${name} PUBLIC opreg_headers Threads::Threads)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${output_name} LINKER_LANGUAGE CXX)
+  if(type STREQUAL SHARED)
+    set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+    set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION}
+                          SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+    # nodelete: worker threads, fork handlers and the registry all point into the library.
+    # -Bsymbolic-functions: our calls stay ours when the real MXNet is loaded too.
+    target_link_options(${name} PRIVATE
+                        LINKER:--version-script=${exports},-z,nodelete,-Bsymbolic-functions)
+  endif()
+endfunction()
+
+opreg_library(opreg SHARED opreg opreg_registry_objects opreg_runtime_objects)
+opreg_library(opreg_static STATIC opreg opreg_registry_objects opreg_runtime_objects)
+foreach(library opreg opreg_static)
+  target_link_libraries(${library} PRIVATE TBB::tbb hwy::hwy)
+endforeach()
+add_library(opreg::opreg ALIAS opreg)
+add_library(opreg::static ALIAS opreg_static)
+
+# For the command line, tests and benchmarks, which also use the private headers.
+add_library(opreg_internal INTERFACE)
+target_include_directories(opreg_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(opreg_internal INTERFACE opreg_static hwy::hwy)

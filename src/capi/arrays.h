@@ -1,0 +1,19 @@
+#ifndef OPREG_CAPI_ARRAYS_H_
+#define OPREG_CAPI_ARRAYS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "opreg/graph.h"
+
+namespace opreg::capi {
+
+// A shape as the C API hands it out. Its data() is never null.
+std::vector<uint32_t> ToExtents(const Shape& shape);
+
+// A new NDArrayHandle with a copy of `elements`, of the shape and dtype of `value`.
+void* MakeArrayHandle(const Value& value, const void* elements);
+
+}  // namespace opreg::capi
+
+#endif  // OPREG_CAPI_ARRAYS_H_

@@ -1,0 +1,21 @@
+#ifndef OPREG_DEVICE_CPU_COUNT_H_
+#define OPREG_DEVICE_CPU_COUNT_H_
+
+#include <optional>
+#include <string>
+
+namespace opreg {
+
+// The CPUs that this process may use: its affinity mask, capped by its cgroup's quota.
+int UsableCpus();
+
+// The tightest CPU quota of this process's cgroup (version 1 or 2) and its ancestors, rounded up.
+// `root` stands in for "/".
+std::optional<int> CgroupCpuQuota(const std::string& root = "");
+
+// A positive count at the start of `text`, which may be null. OMP_NUM_THREADS can be "4,2".
+std::optional<int> ParseThreadCount(const char* text);
+
+}  // namespace opreg
+
+#endif  // OPREG_DEVICE_CPU_COUNT_H_

@@ -1,0 +1,17 @@
+// The only door to oneTBB. Its source is compiled without ThreadSanitizer, which cannot see how
+// libtbb synchronises; device/threads.cc adds the orderings that it can see.
+#ifndef OPREG_DEVICE_TBB_POOL_H_
+#define OPREG_DEVICE_TBB_POOL_H_
+
+namespace opreg {
+
+inline constexpr int kMaxThreads = 256;
+
+// Calls task(context, i) for each i in [0, count) and returns when all are done. The caller works
+// too, and does everything itself if the workers are busy, so tasks must not wait for each other.
+// All calls with one `threads` (2 to kMaxThreads) share `threads` - 1 workers. Thread-safe.
+void RunOnPool(int threads, int count, void (*task)(void*, int) noexcept, void* context);
+
+}  // namespace opreg
+
+#endif  // OPREG_DEVICE_TBB_POOL_H_

@@ -1,0 +1,127 @@
+#include "device/threads.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <exception>
+
+#include "base/immortal.h"
+#include "base/process_lock.h"
+#include "device/cpu_count.h"
+#include "device/float_mode.h"
+#include "device/tbb_pool.h"
+
+namespace opreg {
+namespace {
+
+// Scalar operations that take some 10 microseconds. Handing less to a worker gains nothing.
+constexpr double kLeastCostPerLane = 30'000;
+// More ranges than lanes, so that a worker that joins late still gets a fair share.
+constexpr int kRangesPerLane = 4;
+
+// Read once.
+struct Defaults {
+  int usable = std::min(UsableCpus(), kMaxThreads);
+  int limit = ParseThreadCount(std::getenv("OPREG_NUM_THREADS"))
+                  .value_or(ParseThreadCount(std::getenv("OMP_NUM_THREADS")).value_or(usable));
+};
+constinit Immortal<Defaults> defaults;
+
+// These three are hints that order nothing.
+constinit std::atomic<int> chosen_limit = 0;
+alignas(64) constinit std::atomic<int> callers = 0;
+alignas(64) constinit std::atomic<bool> exiting = false;
+
+// The fork count of the process that first used the pool, plus one.
+constinit std::atomic<uint64_t> pool_owner = 0;
+
+// TBB tears itself down in exit handlers that it registered before this one, so that run after it.
+__attribute__((constructor(101))) void WatchForExit() {
+  std::atexit([] { exiting.store(true, std::memory_order_relaxed); });
+}
+
+// A child has none of its parent's workers, and may have inherited TBB's locks held.
+bool ClaimPool() {
+  if (exiting.load(std::memory_order_relaxed)) return false;
+  const uint64_t self = ForkCount() + 1;
+  if (pool_owner.load(std::memory_order_relaxed) == 0) pool_owner.store(self);
+  return pool_owner.load(std::memory_order_relaxed) == self;
+}
+
+// One parallel loop. Each lane takes ranges until none is left.
+class Loop {
+ public:
+  using Body = FunctionRef<void(int64_t, int64_t, int)>;
+
+  Loop(int64_t count, int lanes, Body body)
+      : count_(count),
+        ranges_(std::min<int64_t>(count, int64_t{lanes} * kRangesPerLane)),
+        body_(body) {}
+
+  // TBB orders all of this already. `handover_` repeats it where ThreadSanitizer can see it.
+  void Run(int threads, int lanes) {
+    handover_.store(0, std::memory_order_release);
+    RunOnPool(threads, lanes, RunLane, this);
+    handover_.load(std::memory_order_acquire);  // Pairs with the end of RunLane.
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  static void RunLane(void* context, int lane) noexcept {
+    Loop& loop = *static_cast<Loop*>(context);
+    loop.handover_.load(std::memory_order_acquire);  // Pairs with the start of Run.
+    loop.TakeRanges(lane);
+    loop.handover_.fetch_add(1, std::memory_order_release);
+  }
+
+  void TakeRanges(int lane) noexcept {
+    const ScopedFloatMode mode;  // An arena imposes the mode of the thread that made it.
+    try {
+      for (int64_t i = 0; (i = next_.fetch_add(1, std::memory_order_relaxed)) < ranges_;) {
+        body_(count_ * i / ranges_, count_ * (i + 1) / ranges_, lane);
+      }
+    } catch (...) {
+      if (!failed_.exchange(true, std::memory_order_relaxed)) error_ = std::current_exception();
+    }
+  }
+
+  const int64_t count_;
+  const int64_t ranges_;
+  const Body body_;
+  std::atomic<int64_t> next_ = 0;
+  std::atomic<int> handover_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr error_;  // Written by the lane that sets `failed_`.
+};
+
+}  // namespace
+
+int ThreadLimit() {
+  const int chosen = chosen_limit.load(std::memory_order_relaxed);
+  return std::min(chosen > 0 ? chosen : defaults->limit, defaults->usable);
+}
+
+void SetThreadLimit(int threads) { chosen_limit.store(threads, std::memory_order_relaxed); }
+
+ScopedCaller::ScopedCaller() { callers.fetch_add(1, std::memory_order_relaxed); }
+
+ScopedCaller::~ScopedCaller() { callers.fetch_sub(1, std::memory_order_relaxed); }
+
+void ParallelFor(int64_t count, int64_t cost, int max_lanes,
+                 FunctionRef<void(int64_t, int64_t, int)> body) {
+  if (count <= 0) return;
+  const double worthwhile =
+      static_cast<double>(count) * static_cast<double>(cost) / kLeastCostPerLane;
+  int lanes = static_cast<int>(std::min<double>(worthwhile, std::min<int64_t>(max_lanes, count)));
+  const int threads = lanes > 1 ? ThreadLimit() : 1;
+  if (threads > 1) {
+    lanes = std::min(lanes, threads / std::max(1, callers.load(std::memory_order_relaxed)));
+  }
+  if (threads > 1 && lanes > 1 && ClaimPool()) {
+    Loop(count, lanes, body).Run(threads, lanes);
+  } else {
+    body(0, count, 0);
+  }
+}
+
+}  // namespace opreg

@@ -1,0 +1,22 @@
+// Reads MXNet's files of arrays (.params and .nd), of any version.
+#ifndef OPREG_FORMAT_ARRAY_FILE_H_
+#define OPREG_FORMAT_ARRAY_FILE_H_
+
+#include <string_view>
+#include <vector>
+
+#include "opreg/graph.h"
+
+namespace opreg {
+
+// The arrays in file order, as constants with the file's names, prefixes included. In a file
+// without names they are empty. Sparse arrays are made dense, and an array that was saved as "none"
+// has no constant. Throws Error.
+std::vector<Value> ReadArrayFile(std::string_view bytes);
+
+// A constant with a copy of `bytes`.
+ConstantPtr CopyConstant(std::string_view bytes);
+
+}  // namespace opreg
+
+#endif  // OPREG_FORMAT_ARRAY_FILE_H_

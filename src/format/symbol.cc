@@ -1,0 +1,267 @@
+#include "format/symbol.h"
+
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "format/json.h"
+#include "format/upgrade.h"
+#include "graph/attr_text.h"
+#include "opreg/op_attrs.h"
+
+namespace opreg {
+namespace {
+
+// What a file says about itself, which its subgraphs inherit.
+struct Dialect {
+  int64_t version = kVersionOfUnmarkedFiles;
+  bool numpy_shapes = false;
+};
+
+Dialect ReadDialect(const Json& root) {
+  const auto number = [&](std::string_view key, int64_t fallback) {
+    const Json* attrs = root.Find("attrs");
+    const Json* typed = attrs == nullptr ? nullptr : attrs->Find(key);
+    if (typed == nullptr) return fallback;
+    Require(typed->AsArray(key).size() == 2, key, " must be a pair of a type and a value");
+    return typed->items[1].AsInteger(key);
+  };
+  return {number("mxnet_version", kVersionOfUnmarkedFiles), number("is_np_shape", 0) != 0};
+}
+
+AttrDict ReadDict(const Json& node) {
+  AttrDict dict;
+  const auto add = [&](const Json* object) {
+    if (object == nullptr) return;
+    for (const Json& item : object->AsObject(object->key)) {
+      // Tools that edit a file sometimes write a number or a boolean without quotes.
+      const bool is_scalar = item.kind != Json::kNull && item.kind < Json::kArray;
+      dict[item.key] = is_scalar ? item.text : item.AsString(Str("attribute ", Quoted(item.key)));
+    }
+  };
+  add(node.Find("param"));
+  add(std::max(node.Find("attr"), node.Find("attrs"), std::less<>()));  // The later one.
+  return dict;
+}
+
+Value ReadVariable(std::string name, const AttrDict& dict, const Dialect& dialect) {
+  Value variable{.name = std::move(name)};
+  if (const auto text = dict.find("__shape__"); text != dict.end() && !IsNone(text->second)) {
+    std::optional<std::vector<int64_t>> extents = ParseIntegers(text->second);
+    if (!extents) Fail("__shape__ is ", Quoted(text->second), ", which is not a tuple of integers");
+    for (int64_t& extent : *extents) {
+      if (extent == 0 && !dialect.numpy_shapes) extent = kUnknownExtent;
+    }
+    if (!extents->empty() || dialect.numpy_shapes) variable.shape = Shape(*extents);
+    variable.shape.CheckLimits();
+  }
+  if (const auto text = dict.find("__dtype__"); text != dict.end()) {
+    const std::optional<int64_t> code = ParseInteger(text->second);
+    const std::optional<DType> dtype = code ? DTypeFromCode(*code) : DTypeFromName(text->second);
+    if (!dtype && code != -1) Fail("__dtype__ is ", Quoted(text->second), ", which is no dtype");
+    variable.dtype = dtype.value_or(DType::kUnknown);
+  }
+  return variable;
+}
+
+// Reads one graph. Only subgraphs recurse, and the depth of the JSON bounds them.
+class GraphReader {
+ public:
+  GraphReader(const Json& root, const Dialect& dialect, const Snapshot& registry)
+      : root_(root),
+        dialect_(dialect),
+        registry_(registry),
+        nodes_(root.Get("nodes").AsArray("\"nodes\"")) {
+    Require(nodes_.size() <= kMaxNodes, "there are ", nodes_.size(), " nodes; the limit is ",
+            kMaxNodes);
+    results_.resize(nodes_.size());
+    graph_.numpy_shapes = dialect.numpy_shapes;
+  }
+
+  Graph Read() && {
+    std::vector<Entry> heads = ReadEntries(root_.Get("heads"));
+    Require(!heads.empty(), "\"heads\" is empty, so the graph has no output");
+    const std::vector<Pending> order = SortFrom(heads);
+    RequireKnownOperators(order);
+    for (const Pending& node : order) AddNode(node);
+    for (const Entry& head : heads) graph_.outputs.push_back(Resolve(head));
+    return std::move(graph_);
+  }
+
+ private:
+  struct Entry {
+    int64_t node;
+    int64_t output;
+  };
+  struct Pending {
+    int64_t id;
+    std::vector<Entry> inputs;
+    size_t visited = 0;
+  };
+  struct Result {
+    enum { kUnseen, kOpen, kSorted } state = kUnseen;
+    ValueId first = 0;
+    int64_t count = 0;
+  };
+
+  std::vector<Entry> ReadEntries(const Json& list) const {
+    std::vector<Entry> entries;
+    for (const Json& item : list.AsArray(Str("\"", list.key, "\""))) {
+      const std::vector<Json>& parts = item.AsArray("an entry");
+      Require(parts.size() == 2 || parts.size() == 3, "an entry of \"", list.key,
+              "\" must be [node, output] or [node, output, version]");
+      const Entry entry{parts[0].AsInteger("a node id"), parts[1].AsInteger("an output index")};
+      Require(entry.node >= 0 && entry.node < std::ssize(nodes_), "\"", list.key,
+              "\" refers to node ", entry.node, ", but there are ", nodes_.size(), " nodes");
+      entries.push_back(entry);
+    }
+    return entries;
+  }
+
+  std::string DescribeNode(int64_t id) const {
+    const Json* name = nodes_[id].Find("name");
+    const Json* op = nodes_[id].Find("op");
+    if (name == nullptr || op == nullptr) return Str("node ", id);
+    if (op->text == "null") return Str("variable ", Quoted(name->text));
+    return Str("node ", Quoted(name->text), " (", op->text.substr(0, 100), ")");
+  }
+
+  // Depth-first post-order, inputs from left to right.
+  std::vector<Pending> SortFrom(const std::vector<Entry>& heads) {
+    std::vector<Pending> order;
+    std::vector<Pending> stack = {{-1, heads}};
+    while (stack.size() > 1 || stack.back().visited < heads.size()) {
+      Pending& top = stack.back();
+      if (top.visited == top.inputs.size()) {
+        results_[top.id].state = Result::kSorted;
+        order.push_back(std::move(top));
+        stack.pop_back();
+        continue;
+      }
+      const int64_t id = top.inputs[top.visited++].node;
+      if (results_[id].state == Result::kSorted) continue;
+      WithContext([&] { return DescribeNode(id); },
+                  [&] {
+                    Require(results_[id].state == Result::kUnseen, "it depends on its own output");
+                    results_[id].state = Result::kOpen;
+                    nodes_[id].AsObject("a node");
+                    nodes_[id].Get("op").AsString("\"op\"");
+                    stack.push_back({id, ReadEntries(nodes_[id].Get("inputs"))});
+                  });
+    }
+    return order;
+  }
+
+  void RequireKnownOperators(const std::vector<Pending>& order) const {
+    std::map<std::string_view, int64_t> unknown;  // With the first node of each.
+    for (const Pending& node : order) {
+      const std::string& op = nodes_[node.id].Get("op").text;
+      if (op != "null" && registry_.FindOp(op) == nullptr) unknown.emplace(op, node.id);
+    }
+    if (unknown.empty()) return;
+    constexpr size_t kMostSuggestions = 20;
+    const std::vector<std::string_view> known = registry_.ListNames();
+    std::vector<std::string> lines;
+    for (const auto& [op, id] : unknown) {
+      const Json* name = nodes_[id].Find("name");
+      lines.push_back(Str(Quoted(op), " in node ", name == nullptr ? Str(id) : Quoted(name->text),
+                          lines.size() < kMostSuggestions ? Suggestion(op, known) : ""));
+    }
+    Fail(lines.size() == 1 ? "an operator is" : Str(lines.size(), " operators are"),
+         " not registered: ", Join(lines));
+  }
+
+  ValueId Resolve(const Entry& entry) const {
+    const Result& source = results_[entry.node];
+    if (entry.output < 0 || entry.output >= source.count) {
+      Fail("output ", entry.output, " of ", DescribeNode(entry.node), " is used, but it has only ",
+           source.count);
+    }
+    return static_cast<ValueId>(source.first + entry.output);
+  }
+
+  ValueId AddVariable(Value variable) {
+    if (!variable_names_.insert(variable.name).second) {
+      Fail("two variables are named ", Quoted(variable.name));
+    }
+    return graph_.variables.emplace_back(graph_.Add(std::move(variable)));
+  }
+
+  void AddNode(const Pending& pending) {
+    const Json& json = nodes_[pending.id];
+    Result& result = results_[pending.id];
+    WithContext([&] { return DescribeNode(pending.id); },
+                [&] {
+                  const std::string& name = json.Get("name").AsString("\"name\"");
+                  if (json.Get("op").text == "null") {
+                    Require(pending.inputs.empty(), "a variable cannot have inputs");
+                    result.first = AddVariable(ReadVariable(name, ReadDict(json), dialect_));
+                    result.count = 1;
+                    return;
+                  }
+                  Node node{ReadAttrs(json, name), {}, {}};
+                  for (const Entry& entry : pending.inputs) node.inputs.push_back(Resolve(entry));
+                  CompleteInputs(node);
+                  result.first = static_cast<ValueId>(graph_.values.size());
+                  result.count = registry_.NumOutputs(*node.attrs);
+                  Require(result.count <= kMaxArity, "it has ", result.count,
+                          " outputs; the limit is ", kMaxArity);
+                  Require(result.first + result.count <= kMaxValues,
+                          "the graph has more values than the limit of ", kMaxValues);
+                  for (int64_t i = 0; i < result.count; ++i) node.outputs.push_back(graph_.Add({}));
+                  graph_.nodes.push_back(std::move(node));
+                });
+  }
+
+  std::shared_ptr<const NodeAttrs> ReadAttrs(const Json& json, const std::string& name) const {
+    auto attrs = std::make_shared<NodeAttrs>();
+    attrs->op = registry_.GetOp(json.Get("op").text);
+    attrs->name = name;
+    attrs->dict = ReadDict(json);
+    UpgradeAttrs(*attrs, dialect_.version);
+    if (const Json* subgraphs = json.Find("subgraphs")) {
+      for (const Json& subgraph : subgraphs->AsArray("\"subgraphs\"")) {
+        attrs->subgraphs.push_back(
+            std::make_shared<Graph>(GraphReader(subgraph, dialect_, registry_).Read()));
+      }
+    }
+    registry_.ParseAttrs(*attrs);
+    return attrs;
+  }
+
+  void CompleteInputs(Node& node) {
+    const NodeAttrs& attrs = *node.attrs;
+    uint32_t expected = registry_.NumInputs(attrs);
+    if (expected == kVarg) expected = node.inputs.size();
+    Require(expected <= kMaxArity, "it has ", expected, " inputs; the limit is ", kMaxArity);
+    const bool has_named_inputs = registry_.NumInputs(attrs.op) != kVarg;
+    while (dialect_.version < kFirstVersionWithAllInputs && has_named_inputs &&
+           node.inputs.size() < expected) {
+      const std::string input = InputName(registry_, attrs, static_cast<int>(node.inputs.size()));
+      node.inputs.push_back(
+          AddVariable({.name = attrs.name.empty() ? input : Str(attrs.name, "_", input)}));
+    }
+    Require(node.inputs.size() == expected, "it needs ", expected, " inputs, but has ",
+            node.inputs.size());
+  }
+
+  const Json& root_;
+  const Dialect dialect_;
+  const Snapshot& registry_;
+  const std::vector<Json>& nodes_;
+  std::vector<Result> results_;
+  std::set<std::string> variable_names_;
+  Graph graph_;
+};
+
+}  // namespace
+
+Graph ReadSymbol(std::string_view json, const Snapshot& registry) {
+  return WithContext([] { return "symbol JSON"; },
+                     [&] {
+                       const Json root = ParseJson(DelimitJsonObject(json.data(), json.size()));
+                       return GraphReader(root, ReadDialect(root), registry).Read();
+                     });
+}
+
+}  // namespace opreg

@@ -1,0 +1,18 @@
+// Reads MXNet's symbol JSON, of any version from 0.8 on.
+#ifndef OPREG_FORMAT_SYMBOL_H_
+#define OPREG_FORMAT_SYMBOL_H_
+
+#include <string_view>
+
+#include "opreg/graph.h"
+#include "opreg/registry.h"
+
+namespace opreg {
+
+// The graph holds what the file's heads depend on, in depth-first order. Its variables have the
+// shapes and dtypes that the file declares for them, if any. Throws Error.
+Graph ReadSymbol(std::string_view json, const Snapshot& registry);
+
+}  // namespace opreg
+
+#endif  // OPREG_FORMAT_SYMBOL_H_

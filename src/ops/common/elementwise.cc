@@ -1,0 +1,165 @@
+#include "ops/common/elementwise.h"
+
+#include <algorithm>
+
+#include "base/elements.h"
+#include "graph/rewrite_attrs.h"
+#include "ops/common/strided.h"
+
+namespace opreg::ops {
+namespace {
+
+constexpr int64_t kCostPerElement = 1;
+
+// Where a range is cut decides which elements a vectorised row leaves to its scalar tail, so cuts
+// fall only between blocks, wherever the threads divide the work.
+constexpr int64_t kBlock = 1024;
+
+// Calls body(row, first, count) for pieces that cover all rows.
+template <typename Body>
+void ForEachPiece(const KernelCall& call, int64_t rows, int64_t length, const Body& body) {
+  const int64_t blocks = (length + kBlock - 1) / kBlock;
+  call.ParallelFor(rows * blocks, std::min(length, kBlock) * kCostPerElement,
+                   [&](int64_t begin, int64_t end) {
+                     for (int64_t row = begin / blocks; row * blocks < end; ++row) {
+                       const int64_t first = std::max<int64_t>(begin - row * blocks, 0) * kBlock;
+                       body(row, first, std::min((end - row * blocks) * kBlock, length) - first);
+                     }
+                   });
+}
+
+void InferBroadcast(ShapeInference& shapes) {
+  const Shape a = shapes.in(0);
+  const Shape b = shapes.in(1);
+  if (shapes.inputs_known()) return shapes.set_out(0, BroadcastShape(a, b));
+  if (!a.has_rank() || !b.has_rank()) return;
+  // An unknown extent may be 1 or the other's, so it tells nothing unless the other is not 1.
+  Shape out = Shape::OfRank(std::max(a.rank(), b.rank()));
+  for (const Shape& input : {a, b}) {
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (input[axis] > 1) out[axis + out.rank() - input.rank()] = input[axis];
+    }
+  }
+  shapes.set_out(0, out);
+}
+
+void InferScalarType(TypeInference& types) {
+  const DType input = types.in(0);
+  if (input == DType::kUnknown) {
+    if (IsFloat(types.out())) types.set_in(0, types.out());
+  } else if (IsFloat(input)) {
+    types.set_out(0, input);
+  } else if (!types.params<ScalarParams>().is_int) {
+    types.set_out(0, DType::kFloat64);
+  } else {
+    types.set_out(0, input == DType::kBool ? DType::kInt64 : input);
+  }
+}
+
+OpDef DefineBinary(Transaction& tx, std::string_view name, std::string description,
+                   Rows<BinaryRow> rows, SourceLocation where) {
+  return DefineElementwise(tx, name, std::move(description), where)
+      .inputs({"lhs", "rhs"})
+      .real_kernel([=](KernelSetup& setup) { return BuildBinary(setup, rows.for_float); },
+                   [=](KernelSetup& setup) { return BuildBinary(setup, rows.for_double); });
+}
+
+}  // namespace
+
+template <typename T>
+Kernel BuildUnary(KernelSetup& setup, UnaryRow<T> row) {
+  return [row, size = setup.out().shape.size()](const KernelCall& call) {
+    ForEachPiece(call, 1, size, [&](int64_t /*row*/, int64_t first, int64_t count) {
+      row(call.in<T>(0) + first, call.out<T>() + first, count);
+    });
+  };
+}
+
+template <typename T>
+Kernel BuildBinary(KernelSetup& setup, BinaryRow<T> row) {
+  const Shape& shape = setup.out().shape;
+  const RowWalk walk(shape, BroadcastStrides(setup.in(0).shape, shape),
+                     BroadcastStrides(setup.in(1).shape, shape));
+  return [=](const KernelCall& call) {
+    ForEachPiece(call, walk.rows(), walk.row_length(),
+                 [&](int64_t at, int64_t first, int64_t count) {
+                   row(call.in<T>(0) + walk.RowStart(0, at) + first * walk.step(0), walk.step(0),
+                       call.in<T>(1) + walk.RowStart(1, at) + first * walk.step(1), walk.step(1),
+                       call.out<T>() + at * walk.row_length() + first, count);
+                 });
+  };
+}
+
+template <typename T>
+Kernel BuildWithScalar(KernelSetup& setup, BinaryRow<T> row, T scalar, ScalarSide side) {
+  return [=, size = setup.out().shape.size()](const KernelCall& call) {
+    ForEachPiece(call, 1, size, [&](int64_t /*row*/, int64_t first, int64_t count) {
+      if (side == ScalarSide::kRight) {
+        row(call.in<T>(0) + first, 1, &scalar, 0, call.out<T>() + first, count);
+      } else {
+        row(&scalar, 0, call.in<T>(0) + first, 1, call.out<T>() + first, count);
+      }
+    });
+  };
+}
+
+template Kernel BuildUnary(KernelSetup&, UnaryRow<float>);
+template Kernel BuildUnary(KernelSetup&, UnaryRow<double>);
+template Kernel BuildBinary(KernelSetup&, BinaryRow<float>);
+template Kernel BuildBinary(KernelSetup&, BinaryRow<double>);
+template Kernel BuildWithScalar(KernelSetup&, BinaryRow<float>, float, ScalarSide);
+template Kernel BuildWithScalar(KernelSetup&, BinaryRow<double>, double, ScalarSide);
+
+double ScalarParams::ValueFor(const NodeView& node) {
+  const auto& params = node.params<ScalarParams>();
+  const auto original = node.attrs().dict.find(kConvertedFrom);
+  if (original == node.attrs().dict.end()) return params.scalar;
+  const DType dtype = DTypeFromName(original->second).value_or(DType::kFloat64);
+  if (!IsFloat(dtype) && !params.is_int) return params.scalar;
+  return VisitDType(dtype == DType::kBool ? DType::kInt64 : dtype, [&]<typename T>(T) {
+    return ConvertElement<double>(ConvertElement<T>(params.scalar));
+  });
+}
+
+OpDef DefineElementwise(Transaction& tx, std::string_view name, std::string description,
+                        SourceLocation where) {
+  return OpDef(tx, name, std::move(description), where)
+      .inplace_inputs({0, 1})
+      .set(kChannelsLast, AnyLayout, kDefaultGroupLevel);
+}
+
+OpDef DefineUnary(Transaction& tx, std::string_view name, std::string description,
+                  Rows<UnaryRow> rows, SourceLocation where) {
+  return DefineElementwise(tx, name, std::move(description), where)
+      .inputs({"data"})
+      .same_shape()
+      .real_kernel([=](KernelSetup& setup) { return BuildUnary(setup, rows.for_float); },
+                   [=](KernelSetup& setup) { return BuildUnary(setup, rows.for_double); });
+}
+
+OpDef DefineSameShape(Transaction& tx, std::string_view name, std::string description,
+                      Rows<BinaryRow> rows, SourceLocation where) {
+  return DefineBinary(tx, name, std::move(description), rows, where).same_shape();
+}
+
+OpDef DefineBroadcast(Transaction& tx, std::string_view name, std::string description,
+                      Rows<BinaryRow> rows, SourceLocation where) {
+  return DefineBinary(tx, name, std::move(description), rows, where).shapes(InferBroadcast);
+}
+
+OpDef DefineWithScalar(Transaction& tx, std::string_view name, std::string description,
+                       Rows<BinaryRow> rows, ScalarSide side, SourceLocation where) {
+  const auto builder = [side]<typename T>(BinaryRow<T> row) {
+    return [=](KernelSetup& setup) {
+      return BuildWithScalar(setup, row, static_cast<T>(ScalarParams::ValueFor(setup)), side);
+    };
+  };
+  return DefineElementwise(tx, name, std::move(description), where)
+      .inputs({"data"})
+      .params<ScalarParams>()
+      .same_shape()
+      .set(kInferType, InferScalarType, kDefaultGroupLevel)
+      .real_kernel(builder(rows.for_float), builder(rows.for_double));
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,119 @@
+// The machinery of the elementwise families. An operator is a function of one or two numbers:
+//
+//   DefineUnary(tx, "square", "x * x.", RowsOf([] OPREG_HD(auto x) { return x * x; }));
+//
+// Only the innermost loop, a "row", is compiled for each function. Tuned kernels supply vectorised
+// rows to the same builders.
+#ifndef OPREG_OPS_COMMON_ELEMENTWISE_H_
+#define OPREG_OPS_COMMON_ELEMENTWISE_H_
+
+#include <cmath>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "opreg/op_def.h"
+
+namespace opreg::ops {
+
+// `y` may be the very same memory as an input. A step is 1, or 0 to repeat one element.
+template <typename T>
+using UnaryRow = void (*)(const T* x, T* y, int64_t count);
+template <typename T>
+using BinaryRow = void (*)(const T* a, int64_t a_step, const T* b, int64_t b_step, T* y,
+                           int64_t count);
+
+template <template <typename> typename Row>
+struct Rows {
+  Row<float> for_float;
+  Row<double> for_double;
+};
+
+template <typename F, typename T>
+void MapRow(const T* x, T* y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<T>(F()(x[i]));
+}
+
+template <typename F, typename T>
+void ZipRows(const T* a, int64_t a_step, const T* b, int64_t b_step, T* y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<T>(F()(a[i * a_step], b[i * b_step]));
+}
+
+// From a function object without state, generic in its one or two arguments.
+template <typename F>
+auto RowsOf(F /*function*/) {
+  if constexpr (std::is_invocable_v<F, float>) {
+    return Rows<UnaryRow>{MapRow<F, float>, MapRow<F, double>};
+  } else {
+    return Rows<BinaryRow>{ZipRows<F, float>, ZipRows<F, double>};
+  }
+}
+
+// For T of float or double.
+template <typename T>
+Kernel BuildUnary(KernelSetup& setup, UnaryRow<T> row);
+// Of inputs 0 and 1, which broadcast to the output.
+template <typename T>
+Kernel BuildBinary(KernelSetup& setup, BinaryRow<T> row);
+
+enum class ScalarSide { kRight, kLeft };  // x - scalar, or scalar - x.
+
+// Of input 0 and one number.
+template <typename T>
+Kernel BuildWithScalar(KernelSetup& setup, BinaryRow<T> row, T scalar, ScalarSide side);
+
+struct ScalarParams {
+  void Declare(Fields& fields) {
+    fields.Optional("scalar", scalar, "The other operand.");
+    fields.Optional("is_int", is_int,
+                    "With an integer tensor: truncate the scalar, or else compute in float64.");
+  }
+  // The scalar as the node's own dtype has it.
+  static double ValueFor(const NodeView& node);
+
+  double scalar = 1;
+  bool is_int = true;
+};
+
+// What all elementwise operators have in common: any layout, and an output that may overwrite an
+// input. Inputs, shapes and kernels are left to the caller.
+OpDef DefineElementwise(Transaction& tx, std::string_view name, std::string description,
+                        SourceLocation where = SourceLocation::Here());
+
+// These leave the dtype rule at its default, all alike, except that DefineWithScalar sets MXNet's
+// at a low level. So a caller can go on with types() as well as with aliases().
+OpDef DefineUnary(Transaction& tx, std::string_view name, std::string description,
+                  Rows<UnaryRow> rows, SourceLocation where = SourceLocation::Here());
+OpDef DefineSameShape(Transaction& tx, std::string_view name, std::string description,
+                      Rows<BinaryRow> rows, SourceLocation where = SourceLocation::Here());
+OpDef DefineBroadcast(Transaction& tx, std::string_view name, std::string description,
+                      Rows<BinaryRow> rows, SourceLocation where = SourceLocation::Here());
+OpDef DefineWithScalar(Transaction& tx, std::string_view name, std::string description,
+                       Rows<BinaryRow> rows, ScalarSide side = ScalarSide::kRight,
+                       SourceLocation where = SourceLocation::Here());
+
+// Functions that several operators need. None overflows, and NaN stays NaN.
+template <typename T>
+OPREG_HD T Sigmoid(T x) {
+  return 1 / (1 + std::exp(-x));
+}
+template <typename T>
+OPREG_HD T Relu(T x) {
+  return x < 0 ? 0 : x;
+}
+template <typename T>
+OPREG_HD T Softsign(T x) {
+  return x / (1 + std::abs(x));
+}
+template <typename T>
+OPREG_HD T Maximum(T a, T b) {
+  return a > b || std::isnan(a) ? a : b;
+}
+template <typename T>
+OPREG_HD T Minimum(T a, T b) {
+  return a < b || std::isnan(a) ? a : b;
+}
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_COMMON_ELEMENTWISE_H_

@@ -1,0 +1,82 @@
+#include "ops/common/strided.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/common/for_each.h"
+
+namespace opreg::ops {
+namespace {
+
+// Counted from the end, with 1 before the first axis.
+int64_t ExtentFromEnd(const Shape& shape, int back) {
+  return back <= shape.rank() ? shape[shape.rank() - back] : 1;
+}
+
+}  // namespace
+
+Strides DenseStrides(const Shape& shape) {
+  Strides strides = Shape::OfRank(shape.rank(), 1);
+  for (int axis = shape.rank() - 2; axis >= 0; --axis) {
+    strides[axis] = strides[axis + 1] * shape[axis + 1];
+  }
+  return strides;
+}
+
+Shape BroadcastShape(const Shape& a, const Shape& b) {
+  Shape result = Shape::OfRank(std::max(a.rank(), b.rank()));
+  for (int back = 1; back <= result.rank(); ++back) {
+    const int64_t first = ExtentFromEnd(a, back);
+    const int64_t second = ExtentFromEnd(b, back);
+    Require(first == second || first == 1 || second == 1, "shapes ", a, " and ", b,
+            " cannot be broadcast together");
+    result[result.rank() - back] = first == 1 ? second : first;
+  }
+  return result;
+}
+
+Strides BroadcastStrides(const Shape& from, const Shape& to) {
+  Strides strides = Shape::OfRank(to.rank(), 0);
+  int64_t stride = 1;
+  for (int back = 1; back <= to.rank(); ++back) {
+    const int64_t extent = ExtentFromEnd(from, back);
+    if (extent != 1) strides[to.rank() - back] = stride;
+    stride *= extent;
+  }
+  return strides;
+}
+
+RowWalk::RowWalk(const Shape& shape, const Strides& first, const Strides& second) {
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    if (shape[axis] == 1) continue;
+    Axis* inner = rank_ > 0 ? &axes_[rank_ - 1] : nullptr;
+    if (inner != nullptr && first[axis] == inner->strides[0] * inner->extent &&
+        second[axis] == inner->strides[1] * inner->extent) {
+      inner->extent *= shape[axis];
+    } else {
+      axes_[rank_++] = {shape[axis], {first[axis], second[axis]}};
+    }
+  }
+  if (rank_ == 0) axes_[rank_++] = {1, {1, 1}};
+  for (int axis = 1; axis < rank_; ++axis) rows_ *= axes_[axis].extent;
+}
+
+Kernel StridedCopy(DType dtype, const Shape& shape, const Strides& strides, int64_t first) {
+  const RowWalk walk(shape, strides);
+  return ByWidth(dtype, [&]<typename Word>(Word) {
+    return ForEach(walk.rows(), walk.row_length(),
+                   [=] OPREG_HD(int64_t row, const Word* x, Word* y) {
+                     const int64_t length = walk.row_length();
+                     const int64_t step = walk.step(0);
+                     x += first + walk.RowStart(0, row);
+                     y += row * length;
+                     if (step == 1) {
+                       std::memcpy(y, x, length * sizeof(Word));
+                     } else {
+                       for (int64_t i = 0; i < length; ++i) y[i] = x[i * step];
+                     }
+                   });
+  });
+}
+
+}  // namespace opreg::ops

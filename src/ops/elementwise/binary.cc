@@ -1,0 +1,145 @@
+// Functions of two numbers. Each comes in up to four forms: for tensors of one shape, for tensors
+// that broadcast, and for a tensor with a scalar on its right or on its left.
+#include <cmath>
+
+#include "graph/rewrite_attrs.h"
+#include "ops/common/elementwise.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+// Each form is a name followed by its aliases.
+struct Function {
+  const char* formula;
+  Rows<BinaryRow> rows;
+  Names same_shape;
+  Names broadcast;
+  Names right_scalar;
+  Names left_scalar = {};
+};
+
+template <typename T>
+OPREG_HD T Mod(T a, T b) {
+  if (b == 0) return 0;
+  const T rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+#define OPREG_OF_A_B(expression) RowsOf([] OPREG_HD(auto a, auto b) { return expression; })
+
+std::vector<Function> Functions() {
+  return {
+      {"a + b",
+       OPREG_OF_A_B(a + b),
+       {"elemwise_add", "_Plus", "_add", "_plus", "_sparse_elemwise_add"},
+       {"broadcast_add", "broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"},
+       {"_plus_scalar", "_PlusScalar"}},
+      {"a - b",
+       OPREG_OF_A_B(a - b),
+       {"elemwise_sub", "_Minus", "_minus", "_sub", "_sparse_elemwise_sub"},
+       {"broadcast_sub", "broadcast_minus", "_sparse_broadcast_sub", "_sparse_broadcast_minus"},
+       {"_minus_scalar", "_MinusScalar"},
+       {"_rminus_scalar", "_RMinusScalar"}},
+      {"a * b",
+       OPREG_OF_A_B(a * b),
+       {"elemwise_mul", "_Mul", "_mul", "_sparse_elemwise_mul"},
+       {"broadcast_mul", "_sparse_broadcast_mul"},
+       {"_mul_scalar", "_MulScalar"}},
+      {"a / b",
+       OPREG_OF_A_B(a / b),
+       {"elemwise_div", "_Div", "_div", "_sparse_elemwise_div"},
+       {"broadcast_div", "_sparse_broadcast_div"},
+       {"_div_scalar", "_DivScalar"},
+       {"_rdiv_scalar", "_RDivScalar"}},
+      {"a mod b (with the sign of b; 0 if b is 0)",
+       OPREG_OF_A_B(Mod(a, b)),
+       {"_mod", "_Mod"},
+       {"broadcast_mod"},
+       {"_mod_scalar", "_ModScalar"},
+       {"_rmod_scalar", "_RModScalar"}},
+      {"a to the power of b",
+       OPREG_OF_A_B(std::pow(a, b)),
+       {"_power", "_Power"},
+       {"broadcast_power"},
+       {"_power_scalar", "_PowerScalar"},
+       {"_rpower_scalar", "_RPowerScalar"}},
+      {"max(a, b)",
+       OPREG_OF_A_B(Maximum(a, b)),
+       {"_maximum", "_Maximum"},
+       {"broadcast_maximum", "_npi_maximum"},
+       {"_maximum_scalar", "_MaximumScalar", "_npi_maximum_scalar"}},
+      {"min(a, b)",
+       OPREG_OF_A_B(Minimum(a, b)),
+       {"_minimum", "_Minimum"},
+       {"broadcast_minimum", "_npi_minimum"},
+       {"_minimum_scalar", "_MinimumScalar", "_npi_minimum_scalar"}},
+      {"sqrt(a * a + b * b)",
+       OPREG_OF_A_B(std::hypot(a, b)),
+       {"_hypot", "_Hypot"},
+       {"broadcast_hypot"},
+       {"_hypot_scalar", "_HypotScalar", "_npi_hypot_scalar"}},
+  };
+}
+
+Names Aliases(const Names& form) { return {form.begin() + 1, form.end()}; }
+
+void Define(Transaction& tx, const Function& f) {
+  DefineSameShape(tx, f.same_shape[0], Str(f.formula, ", for tensors of one shape."), f.rows)
+      .aliases(Aliases(f.same_shape));
+  DefineBroadcast(tx, f.broadcast[0], Str(f.formula, ", with broadcasting."), f.rows)
+      .aliases(Aliases(f.broadcast));
+  DefineWithScalar(tx, f.right_scalar[0], Str(f.formula, ", where b is a scalar."), f.rows)
+      .aliases(Aliases(f.right_scalar));
+  if (f.left_scalar.empty()) return;
+  DefineWithScalar(tx, f.left_scalar[0], Str(f.formula, ", where a is a scalar."), f.rows,
+                   ScalarSide::kLeft)
+      .aliases(Aliases(f.left_scalar));
+}
+
+std::optional<Epilogue> AsAddition(const NodeView& node) {
+  if (node.num_inputs() != 2 || node.in(0).shape != node.in(1).shape) return std::nullopt;
+  return Epilogue{Epilogue::kAdd};
+}
+
+struct AddNParams {
+  void Declare(Fields& fields) {
+    fields.Required("num_args", num_args, "The number of inputs.").AtLeast(1);
+  }
+  int64_t num_args = 0;
+};
+
+template <typename T>
+Kernel BuildAddN(KernelSetup& setup) {
+  return [size = setup.out().shape.size()](const KernelCall& call) {
+    call.ParallelFor(size, std::ssize(call.inputs), [&](int64_t begin, int64_t end) {
+      T* sum = call.out<T>();
+      for (size_t input = 0; input < call.inputs.size(); ++input) {
+        const T* term = call.in<T>(input);
+        for (int64_t i = begin; i < end; ++i) sum[i] = input == 0 ? term[i] : sum[i] + term[i];
+      }
+    });
+  };
+}
+
+}  // namespace
+
+void RegisterBinary(Transaction& tx) {
+  for (const Function& function : Functions()) Define(tx, function);
+
+  OpDef(tx, "add_n", "The sum of any number of tensors of one shape.")
+      .aliases({"ElementWiseSum", "_sparse_add_n", "_sparse_ElementWiseSum"})
+      .variadic_inputs(CountOf(&AddNParams::num_args))
+      .params<AddNParams>()
+      .same_shape()
+      .inplace_inputs({0})
+      .set(kChannelsLast, AnyLayout)
+      .real_kernel(BuildAddN<float>, BuildAddN<double>);
+
+  for (const char* addition : {"elemwise_add", "broadcast_add", "add_n"}) {
+    tx.op(addition).set_attr(kEpilogue, AsAddition);
+  }
+}
+
+}  // namespace opreg::ops

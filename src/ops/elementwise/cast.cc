@@ -1,0 +1,87 @@
+// Cast, and the casts that automatic mixed precision leaves in a graph.
+#include "base/elements.h"
+#include "graph/rewrite_attrs.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+struct CastParams {
+  void Declare(Fields& fields) { fields.Required("dtype", dtype, "The dtype of the output."); }
+  DType dtype = DType::kFloat32;
+};
+
+struct MulticastParams {
+  void Declare(Fields& fields) {
+    fields.Required("num_outputs", num_outputs, "The number of inputs and outputs.").AtLeast(1);
+    fields.Optional("cast_narrow", narrow, "Choose the narrowest dtype instead of the widest.");
+  }
+  int64_t num_outputs = 0;
+  bool narrow = false;
+};
+
+// Converts each input to the output of the same number.
+Kernel BuildCast(KernelSetup& setup) {
+  struct Conversion {
+    DType from;
+    DType to;
+    int64_t size;
+  };
+  std::vector<Conversion> conversions;
+  conversions.reserve(setup.num_inputs());
+  for (int i = 0; i < setup.num_inputs(); ++i) {
+    conversions.push_back({setup.in(i).dtype, setup.out(i).dtype, setup.in(i).shape.size()});
+  }
+  return [conversions](const KernelCall& call) {
+    for (size_t i = 0; i < conversions.size(); ++i) {
+      const Conversion& c = conversions[i];
+      call.ParallelFor(c.size, 1, [&](int64_t begin, int64_t end) {
+        ConvertElements(call.in<std::byte>(i) + begin * WidthOf(c.from), c.from,
+                        call.out<std::byte>(i) + begin * WidthOf(c.to), c.to, end - begin);
+      });
+    }
+  };
+}
+
+OpDef DefineCast(Transaction& tx, std::string_view name, std::string description) {
+  return OpDef(tx, name, std::move(description))
+      .inputs({"data"})
+      .params<CastParams>()
+      .same_shape()
+      .types([](TypeInference& types) { types.set_out(0, types.params<CastParams>().dtype); })
+      .set(kIsView, [](const NodeView& node) { return node.is_all(node.out().dtype); })
+      .set(kChannelsLast, AnyLayout)
+      .kernel(BuildCast);
+}
+
+void InferMulticast(TypeInference& types) {
+  if (!types.inputs_known()) return;
+  const bool narrow = types.params<MulticastParams>().narrow;
+  DType chosen = types.in(0);
+  for (int i = 0; i < types.num_inputs(); ++i) {
+    Require(IsFloat(types.in(i)), "it needs floats, but input ", i, " is ", types.in(i));
+    const int64_t wider = WidthOf(types.in(i)) - WidthOf(chosen);
+    if (narrow ? wider < 0 : wider > 0) chosen = types.in(i);
+  }
+  for (int i = 0; i < types.num_outputs(); ++i) types.set_out(i, chosen);
+}
+
+}  // namespace
+
+void RegisterCast(Transaction& tx) {
+  DefineCast(tx, "Cast", "Converts to another dtype. Conversion to an integer truncates.")
+      .aliases({"cast", "_npi_cast", "_npx_cast"});
+  DefineCast(tx, "amp_cast", "Cast, as automatic mixed precision inserts it.");
+
+  OpDef(tx, "amp_multicast", "Converts several tensors to the widest of their dtypes.")
+      .variadic_inputs(CountOf(&MulticastParams::num_outputs))
+      .params<MulticastParams>()
+      .numbered_outputs(CountOf(&MulticastParams::num_outputs))
+      .shapes([](ShapeInference& shapes) {
+        for (int i = 0; i < shapes.num_inputs(); ++i) shapes.Unify(i, i);
+      })
+      .types(InferMulticast)
+      .kernel(BuildCast);
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,209 @@
+// Operators that change only the shape.
+#include <algorithm>
+
+#include "base/text.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+struct ReshapeParams {
+  void Declare(Fields& fields) {
+    fields
+        .Optional("shape", shape,
+                  "Extents or codes: 0 copies an extent, -1 infers one, -2 copies the rest, -3 "
+                  "merges two, and -4 splits one into the next two.")
+        .AtLeast(-4);
+    fields.Optional("reverse", reverse, "Match the codes with the axes from the right.");
+    fields.Optional("target_shape", target_shape, "The older form of shape: 0 infers an extent.")
+        .AtLeast(0);
+    fields.Optional("keep_highest", keep_highest, "With target_shape: keep the first extent.");
+  }
+  void Check() {
+    if (!shape.empty()) return;
+    Require(!target_shape.empty(), "either 'shape' or 'target_shape' must be given");
+    shape = target_shape;
+    std::replace(shape.begin(), shape.end(), 0, -1);
+    if (keep_highest) shape[0] = 0;
+    reverse = false;
+  }
+
+  Ints shape;
+  bool reverse = false;
+  Ints target_shape;
+  bool keep_highest = false;
+};
+
+enum Code { kCopy = 0, kInfer = -1, kCopyRest = -2, kMerge = -3, kSplit = -4 };
+
+// The extents that `codes` make of `input`, with kInfer left in place.
+Ints Decode(const Ints& input, const Ints& codes) {
+  Ints result;
+  size_t axis = 0;
+  const auto take = [&] {
+    Require(axis < input.size(), "it runs out of axes");
+    return input[axis++];
+  };
+  for (size_t i = 0; i < codes.size(); ++i) {
+    if (codes[i] == kCopy) {
+      result.push_back(take());
+    } else if (codes[i] == kCopyRest) {
+      while (axis < input.size()) result.push_back(take());
+    } else if (codes[i] == kMerge) {
+      result.push_back(take());
+      result.back() *= take();
+    } else if (codes[i] == kSplit) {
+      Require(i + 2 < codes.size(), "-4 must be followed by two extents");
+      const int64_t whole = take();
+      int64_t first = codes[++i];
+      int64_t second = codes[++i];
+      if (first == kInfer && second > 0) first = whole / second;
+      if (second == kInfer && first > 0) second = whole / first;
+      Require(first > 0 && first * second == whole, "an extent of ", whole, " does not split so");
+      result.insert(result.end(), {first, second});
+    } else {
+      result.push_back(codes[i]);
+      ++axis;
+    }
+  }
+  return result;
+}
+
+Shape Reshaped(const Shape& input, const ReshapeParams& p) {
+  const auto oriented = [&](Ints list) {
+    if (p.reverse) std::reverse(list.begin(), list.end());
+    return list;
+  };
+  Shape result(oriented(Decode(oriented({input.begin(), input.end()}), oriented(p.shape))));
+  if (const auto* open = std::find(result.begin(), result.end(), kInfer); open != result.end()) {
+    const int64_t axis = open - result.begin();
+    const int64_t others = result.With(axis, 1).size();
+    Require(others > 0, "only one extent can be inferred, and not beside an empty axis");
+    result[axis] = input.size() / others;
+  }
+  Require(result.size() == input.size(), "the numbers of elements differ");
+  return result;
+}
+
+// The number of elements stays the same, which gives one extent of the input if that is all it
+// lacks.
+void InferOnlyUnknownExtent(ShapeInference& shapes) {
+  const Shape input = shapes.in(0);
+  const auto* open = std::find(input.begin(), input.end(), kUnknownExtent);
+  if (open == input.end() || !shapes.out().is_known()) return;
+  const int64_t others = input.With(open - input.begin(), 1).size();
+  if (others > 0) shapes.set_in(0, input.With(open - input.begin(), shapes.out().size() / others));
+}
+
+void InferReshape(ShapeInference& shapes) {
+  const auto& p = shapes.params<ReshapeParams>();
+  const Shape input = shapes.in(0);
+  if (input.is_known()) {
+    return shapes.set_out(
+        0, WithContext([&] { return Str("cannot reshape ", input, " by ", p.shape); },
+                       [&] { return Reshaped(input, p); }));
+  }
+  if (std::all_of(p.shape.begin(), p.shape.end(), [](int64_t code) { return code >= kInfer; })) {
+    Shape partial(p.shape);
+    for (int axis = 0; axis < partial.rank(); ++axis) {
+      if (partial[axis] == kCopy) partial[axis] = kUnknownExtent;
+    }
+    shapes.set_out(0, partial);
+  }
+  InferOnlyUnknownExtent(shapes);
+}
+
+void InferFlatten(ShapeInference& shapes) {
+  RequireRank(shapes, 0, 1);
+  const Shape input = shapes.in(0);
+  if (!input.has_rank()) return shapes.set_out(0, Shape::OfRank(2));
+  shapes.set_out(0, {input[0], input.size(1, input.rank())});
+  shapes.set_in(0, input.With(0, shapes.out()[0]));
+  InferOnlyUnknownExtent(shapes);
+}
+
+struct ExpandDimsParams {
+  void Declare(Fields& fields) {
+    fields.Required("axis", axis, "Where the new axis is in the output.");
+  }
+  int64_t axis = 0;
+};
+
+void InferExpandDims(ShapeInference& shapes) {
+  const int64_t axis = shapes.params<ExpandDimsParams>().axis;
+  if (const Shape input = shapes.in(0); input.has_rank()) {
+    shapes.set_out(0, input.Inserting(axis < 0 ? axis + input.rank() + 1 : axis, 1));
+  }
+  if (const Shape output = shapes.out(); output.has_rank()) {
+    shapes.set_in(0, output.Without(output.Axis(axis)));
+  }
+}
+
+struct SqueezeParams {
+  void Declare(Fields& fields) {
+    fields.Optional("axis", axes, "The axes to remove. By default all of extent 1.");
+  }
+  std::optional<Ints> axes;
+};
+
+Shape Squeezed(const ShapeInference& shapes) {
+  const std::optional<Ints>& axes = shapes.params<SqueezeParams>().axes;
+  const Shape input = shapes.in(0);
+  const std::vector<bool> chosen = MarkAxes(input, axes.value_or(Ints()));
+  Shape result;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    Require(!chosen[axis] || input[axis] == 1, "axis ", axis, " of shape ", input,
+            " cannot be removed, because its extent is not 1");
+    if (axes ? !chosen[axis] : input[axis] != 1) result.Append(input[axis]);
+  }
+  return OrOneElement(shapes, result);
+}
+
+struct ViewParams {
+  void Declare(Fields& fields) { fields.Required("shape", shape, "The extents.").AtLeast(0); }
+  Ints shape;
+};
+
+Shape Viewed(const ShapeInference& shapes) {
+  const Shape shape(shapes.params<ViewParams>().shape);
+  Require(shape.size() == shapes.in(0).size(), "cannot view ", shapes.in(0), " as ", shape);
+  return shape;
+}
+
+}  // namespace
+
+void RegisterReshape(Transaction& tx) {
+  OpDef(tx, "Reshape", "Gives the elements another shape.")
+      .aliases({"reshape"})
+      .inputs({"data"})
+      .params<ReshapeParams>()
+      .shapes(InferReshape)
+      .view();
+
+  OpDef(tx, "Flatten", "Merges all axes but the first.")
+      .aliases({"flatten", "_npx_batch_flatten"})
+      .inputs({"data"})
+      .shapes(InferFlatten)
+      .view();
+
+  OpDef(tx, "expand_dims", "Inserts an axis of extent 1.")
+      .aliases({"_npi_expand_dims"})
+      .inputs({"data"})
+      .params<ExpandDimsParams>()
+      .shapes(InferExpandDims)
+      .view();
+
+  OpDef(tx, "squeeze", "Removes axes of extent 1.")
+      .inputs({"data"})
+      .params<SqueezeParams>()
+      .output_shape(Squeezed)
+      .view();
+
+  OpDef(tx, "_opreg_view", "Reshape without codes, as passes insert it.")
+      .inputs({"data"})
+      .params<ViewParams>()
+      .output_shape(Viewed)
+      .view();
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,91 @@
+// transpose and SwapAxis.
+#include "ops/shape/transpose.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/common/rules.h"
+#include "ops/common/strided.h"
+
+namespace opreg::ops {
+namespace {
+
+struct TransposeParams {
+  void Declare(Fields& fields) {
+    fields.Optional("axes", axes, "The input's axes in their new order. By default reversed.");
+  }
+  Ints axes;
+};
+
+struct SwapAxisParams {
+  void Declare(Fields& fields) {
+    fields.Optional("dim1", first, "One axis.");
+    fields.Optional("dim2", second, "The other.");
+  }
+  int64_t first = 0;
+  int64_t second = 0;
+};
+
+Ints PermutationOfSwap(const NodeAttrs& attrs, const Shape& input) {
+  const auto& p = attrs.params<SwapAxisParams>();
+  Ints axes(input.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[input.Axis(p.first)], axes[input.Axis(p.second)]);
+  return axes;
+}
+
+Shape Permuted(const Shape& shape, const Ints& axes) {
+  Shape result;
+  for (const int64_t axis : axes) result.Append(shape[axis]);
+  return result;
+}
+
+}  // namespace
+
+Ints PermutationOfTranspose(const NodeAttrs& attrs, const Shape& input) {
+  Ints axes = attrs.params<TransposeParams>().axes;
+  if (axes.empty()) {
+    axes.resize(input.rank());
+    std::iota(axes.rbegin(), axes.rend(), 0);
+  }
+  Require(std::ssize(axes) == input.rank(), "axes ", axes, " do not fit shape ", input);
+  MarkAxes(input, axes);
+  for (int64_t& axis : axes) axis = input.Axis(axis);
+  return axes;
+}
+
+OpDef& AsTransposition(OpDef& op, const FPermutation& permutation) {
+  const auto infer = [=](ShapeInference& shapes) {
+    if (shapes.out().has_rank()) shapes.set_in(0, Shape::OfRank(shapes.out().rank()));
+    Shape input = shapes.in(0);
+    if (!input.has_rank()) return;
+    const Ints axes = permutation(shapes.node().attrs(), input);
+    shapes.set_out(0, Permuted(input, axes));
+    for (int axis = 0; axis < input.rank(); ++axis) input[axes[axis]] = shapes.out()[axis];
+    shapes.set_in(0, input);
+  };
+  const auto moves_only_unit_axes = [=](const NodeView& node) {
+    Ints axes = permutation(node.attrs(), node.in(0).shape);
+    std::erase_if(axes, [&](int64_t axis) { return node.in(0).shape[axis] == 1; });
+    return std::is_sorted(axes.begin(), axes.end());
+  };
+  const auto build = [=](KernelSetup& setup) {
+    const Value& input = setup.in(0);
+    return StridedCopy(
+        input.dtype, setup.out().shape,
+        Permuted(DenseStrides(input.shape), permutation(setup.attrs(), input.shape)));
+  };
+  return op.inputs({"data"}).shapes(infer).set(kIsView, moves_only_unit_axes).kernel(build);
+}
+
+void RegisterTranspose(Transaction& tx) {
+  OpDef transpose(tx, "transpose", "Puts the axes in another order.");
+  AsTransposition(transpose, PermutationOfTranspose).params<TransposeParams>();
+
+  OpDef swap(tx, "SwapAxis", "Exchanges two axes.");
+  AsTransposition(swap, PermutationOfSwap)
+      .aliases({"swapaxes", "_npi_swapaxes"})
+      .params<SwapAxisParams>();
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,47 @@
+// Passes that look at one node at a time.
+#include <algorithm>
+
+#include "graph/dispatch.h"
+#include "graph/rewrite_attrs.h"
+#include "graph/rewriter.h"
+#include "passes/passes.h"
+
+namespace opreg {
+
+void DropIgnoredInputs(Graph& graph, const PassContext& context) {
+  const ConstantPtr no_elements = std::make_shared<Constant>();
+  Rewriter::Run(graph, context, [&](Rewriter& rewriter, Node node) {
+    for (const int index : Indices(context.registry, kIgnoreInputs, *node.attrs)) {
+      ValueId& id = node.inputs.at(index);
+      id = rewriter.Add({rewriter.shape(id), rewriter.dtype(id), no_elements});
+    }
+    rewriter.Keep(std::move(node));
+  });
+}
+
+void RemoveIdentities(Graph& graph, const PassContext& context) {
+  Rewriter::Run(graph, context, [&](Rewriter& rewriter, const Node& node) {
+    const NodeView view = rewriter.View(node);
+    if (IsView(context, view, rewriter.uses()) && view.in(0).shape == view.out().shape &&
+        view.in(0).dtype == view.out().dtype) {
+      rewriter.Replace(node.outputs[0], node.inputs[0]);
+    } else {
+      rewriter.Keep(node);
+    }
+  });
+}
+
+void LowerNodes(Graph& graph, const PassContext& context) {
+  Rewriter::Run(graph, context, [&](Rewriter& rewriter, const Node& node) {
+    const FLower* lower = context.registry.Find(node.attrs->op, kLower);
+    if (lower != nullptr && UsesOnlyFirstOutput(node, rewriter.uses()) &&
+        MayRewrite(context, rewriter.View(node))) {
+      if (const std::optional<ValueId> lowered = (*lower)(rewriter, node)) {
+        return rewriter.Replace(node.outputs[0], *lowered);
+      }
+    }
+    rewriter.Keep(node);
+  });
+}
+
+}  // namespace opreg

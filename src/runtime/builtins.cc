@@ -1,0 +1,18 @@
+#include "opreg/builtins.h"
+
+#include "backends/cpu/kernels.h"
+#include "ops/operators.h"
+#include "passes/passes.h"
+
+namespace opreg {
+
+Registry& RegisterBuiltins(Registry& registry) {
+  registry.Once("opreg.builtins", [](Transaction& tx) {
+    RegisterOperators(tx);
+    cpu::RegisterKernels(tx);
+    RegisterPasses(tx);
+  });
+  return registry;
+}
+
+}  // namespace opreg

@@ -1,0 +1,51 @@
+#ifndef OPREG_RUNTIME_MODEL_H_
+#define OPREG_RUNTIME_MODEL_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/shared_cache.h"
+#include "runtime/parameters.h"
+#include "runtime/plan.h"
+#include "runtime/recently_used.h"
+
+namespace opreg {
+
+// A symbol and its weights, and the plans that were compiled from them. Thread-safe.
+class Model : public std::enable_shared_from_this<Model> {
+ public:
+  // A model keeps this many plans that nobody uses, and through them its packed weights.
+  static constexpr size_t kIdlePlans = 16;
+  // Models that nobody uses are kept within these bounds, for clients that create per frame.
+  static constexpr size_t kIdleModels = 8;
+  static constexpr int64_t kIdleModelBytes = int64_t{256} << 20;
+
+  // Models are found again by content, so all callers of one model share it, and threads that load
+  // it at once load it once. The arguments are copied. Throws Error.
+  static std::shared_ptr<const Model> Load(std::string_view symbol_json,
+                                           std::string_view parameter_file);
+
+  Model(std::string_view symbol_json, std::string_view parameter_file, const Snapshot& registry);
+
+  const Parameters& parameters() const { return parameters_; }
+
+  // Equal requests from one snapshot of the global registry share a plan. Throws Error.
+  std::shared_ptr<const Plan> GetPlan(const PlanRequest& request, const Snapshot& registry) const;
+
+ private:
+  std::shared_ptr<const Plan> Compile(const PlanRequest& request, const Snapshot& registry) const;
+
+  const std::string symbol_json_;
+  const uint64_t graph_version_;  // Of the registry whose parsers read `graph_`.
+  const Graph graph_;
+  const Parameters parameters_;
+
+  mutable SharedCache plans_;
+  mutable SharedCache constants_;  // Folded and packed weights.
+  mutable RecentlyUsed idle_plans_{kIdlePlans, INT64_MAX};
+};
+
+}  // namespace opreg
+
+#endif  // OPREG_RUNTIME_MODEL_H_

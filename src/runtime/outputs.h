@@ -1,0 +1,20 @@
+// The names by which callers know the values inside a graph.
+#ifndef OPREG_RUNTIME_OUTPUTS_H_
+#define OPREG_RUNTIME_OUTPUTS_H_
+
+#include "opreg/graph.h"
+#include "opreg/op_attrs.h"
+
+namespace opreg {
+
+// "NODE_SUFFIX" for each output of the node, hidden ones included.
+Names FullOutputNames(const Snapshot& registry, const Node& node);
+
+// Makes the named values the graph's outputs and drops what they do not depend on. A key is, in
+// order of preference, a node whose output is called "output", the full name of an output, or any
+// node, for its first output. Among equals the first in the graph wins.
+void SelectOutputs(Graph& graph, const Names& keys, const Snapshot& registry);
+
+}  // namespace opreg
+
+#endif  // OPREG_RUNTIME_OUTPUTS_H_

@@ -1,0 +1,139 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "passes/passes.h"
+#include "runtime/outputs.h"
+
+namespace opreg {
+namespace {
+
+template <typename T>
+const T* Lookup(const ByName<T>& map, std::string_view name) {
+  const auto found = map.find(name);
+  return found == map.end() ? nullptr : &found->second;
+}
+
+struct Roles {
+  std::vector<bool> is_auxiliary;
+  std::vector<bool> is_read;
+};
+
+Roles FindRoles(const Graph& graph, const Snapshot& registry) {
+  Roles roles{std::vector<bool>(graph.values.size()), std::vector<bool>(graph.values.size())};
+  for (const ValueId id : graph.outputs) roles.is_read[id] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    for (const int index : Indices(registry, kMutateInputs, *node->attrs)) {
+      roles.is_auxiliary[node->inputs.at(index)] = true;
+    }
+    const auto is_read = [&](ValueId id) { return roles.is_read[id]; };
+    if (std::none_of(node->outputs.begin(), node->outputs.end(), is_read)) continue;
+    const std::vector<int> ignored = Indices(registry, kIgnoreInputs, *node->attrs);
+    for (int i = 0; i < std::ssize(node->inputs); ++i) {
+      if (std::count(ignored.begin(), ignored.end(), i) == 0) roles.is_read[node->inputs[i]] = true;
+    }
+  }
+  return roles;
+}
+
+// Gives a variable the elements of `array`, which must fit what is known of its shape.
+void Fill(Value& variable, const Value& array) {
+  if (!array.constant) Fail("parameter ", Quoted(variable.name), " was saved without any data");
+  if (!variable.shape.Merge(array.shape)) {
+    Fail("parameter ", Quoted(variable.name), " has shape ", array.shape,
+         " in the parameter file, but the model needs ", variable.shape,
+         " (are the parameters those of another model?)");
+  }
+  variable.dtype = array.dtype;
+  variable.constant = array.constant;
+}
+
+// A misspelt key is ignored, as in MXNet, so it shows up as a shape that is missing.
+std::string DescribeStrayKeys(const PlanRequest& request, const ByName<Plan::Variable>& variables) {
+  Names stray;
+  for (const auto& [name, shape] : request.shapes) {
+    if (!variables.contains(name)) stray.push_back(Quoted(name));
+  }
+  if (stray.empty()) return {};
+  return Str("; a shape was given for ", Join(stray), ", which the model does not have");
+}
+
+}  // namespace
+
+Digest PlanRequest::digest() const {
+  Digest id = Digest::Of(Str(static_cast<int>(device), optimize, observe));
+  for (const auto& [name, shape] : shapes) id = id.Then(Str("shape ", shape, name));
+  for (const auto& [name, dtype] : dtypes) id = id.Then(Str("dtype ", dtype, " ", name));
+  for (const std::string& name : outputs) id = id.Then("output " + name);
+  for (const auto& [name, weight] : weights) id = WithValue(id.Then("weight " + name), weight);
+  for (const std::string& name : streamed) id = id.Then("streamed " + name);
+  return id;
+}
+
+Plan::Plan(Graph graph, const Parameters& parameters, const PlanRequest& request,
+           const PassContext& context) {
+  if (!request.outputs.empty()) SelectOutputs(graph, request.outputs, context.registry);
+  num_outputs_ = graph.outputs.size();
+  BindVariables(graph, parameters, request, context.registry);
+  if (request.observe) ObserveEverything(graph, context.registry);
+
+  const std::vector<ValueId> variables = graph.variables;  // Passes drop some.
+  try {
+    ApplyPlanPasses(graph, context);
+  } catch (const Error& error) {
+    Fail(error.what(), DescribeStrayKeys(request, variables_));
+  }
+  for (const ValueId id : variables) {
+    Value& variable = variables_.at(graph.values[id].name).value;
+    variable.shape = graph.values[id].shape;
+    variable.dtype = graph.values[id].dtype;
+  }
+  for (const ValueId id : graph.outputs) {
+    results_.push_back({graph.values[id].shape, graph.values[id].dtype});
+  }
+  program_.emplace(graph, context);
+  for (const ValueId id : program_->inputs()) input_names_.push_back(graph.values[id].name);
+}
+
+void Plan::BindVariables(Graph& graph, const Parameters& parameters, const PlanRequest& request,
+                         const Snapshot& registry) {
+  const Roles roles = FindRoles(graph, registry);
+  std::vector<ValueId> convertible;
+  for (const ValueId id : graph.variables) {
+    Value& value = graph.values[id];
+    const Shape* shape = Lookup(request.shapes, value.name);
+    const DType* dtype = Lookup(request.dtypes, value.name);
+    if (shape != nullptr) value.shape = *shape;
+    if (dtype == nullptr || *dtype != DType::kUnknown) {
+      value.dtype = dtype == nullptr ? DType::kFloat32 : *dtype;
+    }
+    const Value* saved = parameters.Find(value.name, roles.is_auxiliary[id]);
+    if (saved != nullptr) Fill(value, *saved);
+    if (const Value* weight = Lookup(request.weights, value.name)) Fill(value, *weight);
+    if (request.streamed.contains(value.name)) value.constant = nullptr;
+    if (saved != nullptr || (shape == nullptr && dtype == nullptr)) convertible.push_back(id);
+    variables_[value.name] = {value, roles.is_auxiliary[id], roles.is_read[id], saved != nullptr};
+  }
+  graph.attrs[kConvertibleVariables] = std::move(convertible);
+}
+
+void Plan::ObserveEverything(Graph& graph, const Snapshot& registry) {
+  const auto observe = [&](std::string name, ValueId id, bool is_input) {
+    observations_.push_back({std::move(name), graph.outputs.size(), is_input});
+    graph.outputs.push_back(id);
+  };
+  for (const Node& node : graph.nodes) {
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const ValueId id = node.inputs[i];
+      if (!graph.values[id].name.empty()) observe(graph.values[id].name, id, true);
+      const bool has_names = registry.Find(node.attrs->op, kListInputNames) != nullptr;
+      const std::string input = has_names ? InputName(registry, *node.attrs, i) : Str("input", i);
+      observe(Str(node.attrs->name, "_", input), id, true);
+    }
+    const Names names = FullOutputNames(registry, node);
+    for (size_t i = 0; i < names.size(); ++i) observe(names[i], node.outputs[i], false);
+  }
+}
+
+}  // namespace opreg

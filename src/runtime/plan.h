@@ -1,0 +1,79 @@
+#ifndef OPREG_RUNTIME_PLAN_H_
+#define OPREG_RUNTIME_PLAN_H_
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "opreg/pass.h"
+#include "runtime/parameters.h"
+#include "runtime/program.h"
+
+namespace opreg {
+
+template <typename T>
+using ByName = std::map<std::string, T, std::less<>>;
+
+// What a plan is compiled for. Names that the graph lacks are ignored. Thread-compatible.
+struct PlanRequest {
+  Digest digest() const;
+
+  DeviceType device = DeviceType::kCpu;
+  ByName<Shape> shapes = {};
+  // Of variables that the parameter file lacks; float32 if absent. DType::kUnknown asks for the
+  // one that the graph declares or implies.
+  ByName<DType> dtypes = {};
+  Names outputs = {};  // Nodes or their outputs. If empty, the file's heads.
+  bool optimize = true;
+
+  ByName<Value> weights = {};                        // Constants that take the place of the file's.
+  std::set<std::string, std::less<>> streamed = {};  // Weights that are fed like inputs instead.
+  bool observe = false;                              // Keeps every inner value, for a monitor.
+};
+
+// A model compiled for one request, from one snapshot of the registry. Immutable and thread-safe.
+class Plan {
+ public:
+  struct Variable {
+    Value value;  // With a constant if the plan has its elements built in.
+    bool is_auxiliary = false;
+    bool is_read = false;  // A label is not.
+    bool is_in_file = false;
+  };
+  // One call of a monitor.
+  struct Observation {
+    std::string name;
+    size_t result;
+    bool is_input;
+  };
+
+  Plan(Graph graph, const Parameters& parameters, const PlanRequest& request,
+       const PassContext& context);
+
+  const Program& program() const { return *program_; }
+  const ByName<Variable>& variables() const { return variables_; }
+  const Names& input_names() const { return input_names_; }  // Of the program's inputs.
+
+  // What the program yields, without elements: first the outputs, then what is observed.
+  const std::vector<Value>& results() const { return results_; }
+  size_t num_outputs() const { return num_outputs_; }
+  const std::vector<Observation>& observations() const { return observations_; }
+
+ private:
+  void BindVariables(Graph& graph, const Parameters& parameters, const PlanRequest& request,
+                     const Snapshot& registry);
+  void ObserveEverything(Graph& graph, const Snapshot& registry);
+
+  ByName<Variable> variables_;
+  Names input_names_;
+  std::vector<Value> results_;
+  size_t num_outputs_ = 0;
+  std::vector<Observation> observations_;
+  std::optional<Program> program_;
+};
+
+}  // namespace opreg
+
+#endif  // OPREG_RUNTIME_PLAN_H_

@@ -1,0 +1,92 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "graph/rewriter.h"
+#include "passes/plan_memory.h"
+
+namespace opreg {
+
+Program::Program(const Graph& graph, const PassContext& context) {
+  const std::vector<int> uses = CountUses(graph);
+  std::vector<NodeMemory> needs(graph.nodes.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const NodeView node(graph, graph.nodes[i]);
+    needs[i].is_view = IsView(context, node, uses);
+    if (MayRewrite(context, node)) {
+      needs[i].inplace_inputs = Indices(context.registry, kInplaceInputs, node.attrs());
+    }
+  }
+  PlanMemory(graph, needs);  // Refuses what is too large before any kernel allocates for it.
+
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (needs[i].is_view) continue;
+    const Node& node = graph.nodes[i];
+    steps_.push_back({node.attrs, BindKernel(context, {graph, node}), {}, {}});
+    needs[i].scratch_bytes = steps_.back().kernel.scratch_bytes;
+    lane_scratch_bytes_ = std::max(lane_scratch_bytes_, steps_.back().kernel.lane_scratch_bytes);
+  }
+  const MemoryPlan memory = PlanMemory(graph, needs);
+
+  std::vector<Operand> operands(graph.values.size());
+  for (size_t id = 0; id < operands.size(); ++id) {
+    operands[id] = {Operand::kArena, memory.offsets[id]};
+    if (!graph.values[id].constant) continue;
+    operands[id] = {Operand::kConstant, std::ssize(constants_)};
+    constants_.push_back(graph.values[id].constant);
+  }
+  for (const ValueId id : graph.variables) {
+    if (graph.values[id].constant) continue;
+    operands[id] = {Operand::kInput, std::ssize(inputs_)};
+    inputs_.push_back(id);
+  }
+
+  size_t most_operands = 0;
+  auto step = steps_.begin();
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (needs[i].is_view) continue;
+    const Node& node = graph.nodes[i];
+    for (const ValueId id : node.inputs) step->inputs.push_back(operands[memory.owners[id]]);
+    for (const ValueId id : node.outputs) step->output_offsets.push_back(memory.offsets[id]);
+    (step++)->scratch_offset = memory.scratch_offsets[i];
+    most_operands = std::max(most_operands, node.inputs.size() + node.outputs.size());
+  }
+  for (const ValueId id : graph.outputs) outputs_.push_back(operands[memory.owners[id]]);
+  table_offset_ = memory.bytes;
+  arena_bytes_ = table_offset_ + Aligned(static_cast<int64_t>(most_operands * sizeof(void*)));
+}
+
+std::vector<const Constant*> Program::ListConstants() const {
+  std::vector<const Constant*> all;
+  for (const ConstantPtr& constant : constants_) all.push_back(constant.get());
+  for (const Step& step : steps_) {
+    for (const ConstantPtr& constant : step.kernel.derived) all.push_back(constant.get());
+  }
+  return all;
+}
+
+const void* Program::Resolve(const Operand& operand, const Frame& frame) const {
+  if (operand.space == Operand::kArena) return frame.arena + operand.at;
+  if (operand.space == Operand::kInput) return frame.inputs[operand.at];
+  return constants_[operand.at]->bytes.data();
+}
+
+void Program::RunStep(const Step& step, const Frame& frame) const {
+  const std::span inputs(reinterpret_cast<const void**>(frame.arena + table_offset_),
+                         step.inputs.size());
+  const std::span outputs(reinterpret_cast<void**>(frame.arena + table_offset_) + inputs.size(),
+                          step.output_offsets.size());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = Resolve(step.inputs[i], frame);
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = frame.arena + step.output_offsets[i];
+  WithContext([&] { return Describe(*step.attrs); },
+              [&] {
+                step.kernel.run({inputs, outputs, frame.arena + step.scratch_offset, frame.lanes});
+              });
+}
+
+void Program::Run(const Frame& frame) const {
+  for (const Step& step : steps_) RunStep(step, frame);
+}
+
+}  // namespace opreg

@@ -1,0 +1,72 @@
+#ifndef OPREG_RUNTIME_PROGRAM_H_
+#define OPREG_RUNTIME_PROGRAM_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/dispatch.h"
+#include "opreg/pass.h"
+
+namespace opreg {
+
+// A finished graph as a list of kernel calls over one arena. It owns its kernels and constants but
+// no working memory, so any number of threads can run it at once. Immutable and thread-safe.
+class Program {
+ public:
+  // Where a tensor lies.
+  struct Operand {
+    enum Space { kArena, kInput, kConstant };
+    Space space;
+    int64_t at;  // An offset, or an index into the inputs or the constants.
+  };
+  struct Step {
+    std::shared_ptr<const NodeAttrs> attrs;
+    BoundKernel kernel;
+    std::vector<Operand> inputs;
+    std::vector<int64_t> output_offsets;
+    int64_t scratch_offset = 0;
+  };
+
+  // The memory of one run, which belongs to the caller.
+  struct Frame {
+    std::span<const void* const> inputs;  // In the order of inputs(). Never written.
+    std::byte* arena = nullptr;           // Of arena_bytes(), aligned.
+    Lanes lanes;                          // With lane_scratch_bytes() for each.
+  };
+
+  // `graph` must have been through the passes.
+  Program(const Graph& graph, const PassContext& context);
+
+  // The graph's variables that are not constant.
+  const std::vector<ValueId>& inputs() const { return inputs_; }
+  const std::vector<Step>& steps() const { return steps_; }
+  int64_t arena_bytes() const { return arena_bytes_; }
+  int64_t lane_scratch_bytes() const { return lane_scratch_bytes_; }
+  // The memory that it keeps alive: weights as they were loaded, folded or packed.
+  std::vector<const Constant*> ListConstants() const;
+
+  // Allocates nothing and takes no lock. A kernel's Error gets the node's name in front.
+  void Run(const Frame& frame) const;
+  void RunStep(const Step& step, const Frame& frame) const;
+
+  // The elements of an output of the graph, after Run.
+  const void* Output(size_t index, const Frame& frame) const {
+    return Resolve(outputs_[index], frame);
+  }
+
+ private:
+  const void* Resolve(const Operand& operand, const Frame& frame) const;
+
+  std::vector<ValueId> inputs_;
+  std::vector<ConstantPtr> constants_;
+  std::vector<Step> steps_;
+  std::vector<Operand> outputs_;
+  int64_t table_offset_ = 0;  // Where the arena holds the current step's pointers.
+  int64_t arena_bytes_ = 0;
+  int64_t lane_scratch_bytes_ = 0;
+};
+
+}  // namespace opreg
+
+#endif  // OPREG_RUNTIME_PROGRAM_H_

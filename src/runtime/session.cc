@@ -1,0 +1,154 @@
+#include "runtime/session.h"
+
+#include <cstring>
+
+#include "base/text.h"
+#include "device/float_mode.h"
+#include "device/threads.h"
+#include "format/array_file.h"
+#include "opreg/builtins.h"
+
+namespace opreg {
+
+Session::Session(std::shared_ptr<const Model> model, PlanRequest request)
+    : model_(std::move(model)),
+      registry_(RegisterBuiltins().snapshot()),
+      request_(std::move(request)),
+      plan_(model_->GetPlan(request_, registry_)) {}
+
+Session Session::Reshaped(ByName<Shape> shapes) const {
+  PlanRequest request = request_;
+  request.shapes = std::move(shapes);
+  request.observe = false;
+  // The shapes of variables that the file lacks are inferred afresh.
+  std::erase_if(request.weights,
+                [&](const auto& weight) { return !FindVariable(weight.first).is_in_file; });
+  Session session(model_, std::move(request));
+
+  const auto successor = [&](const std::string& name) -> const Value* {
+    const Value& before = FindVariable(name).value;
+    const Value& after = session.FindVariable(name).value;
+    return before.shape.size() == after.shape.size() && before.dtype == after.dtype ? &after
+                                                                                    : nullptr;
+  };
+  for (const auto& [name, weight] : request_.weights) {
+    if (const Value* after = successor(name)) {
+      session.request_.weights[name] = {after->shape, after->dtype, weight.constant};
+    }
+  }
+  for (const auto& [name, buffer] : inputs_) {
+    const Value* after = successor(name);
+    if (after != nullptr && after->constant == nullptr) {
+      session.SetInput(name, buffer.data(), after->shape.size());
+    }
+  }
+  return session;
+}
+
+const Plan::Variable& Session::FindVariable(std::string_view name) const {
+  const auto found = plan_->variables().find(name);
+  if (found != plan_->variables().end()) return found->second;
+  std::vector<std::string_view> known;
+  for (const auto& [other, variable] : plan_->variables()) known.push_back(other);
+  Fail("the outputs depend on no input named ", Quoted(name), Suggestion(name, known));
+}
+
+void Session::SetInput(std::string_view name, const void* elements, int64_t count) {
+  const Plan::Variable& variable = FindVariable(name);
+  const Value& value = variable.value;
+  if (variable.is_auxiliary && variable.is_in_file) {
+    Fail(Quoted(name), " is an auxiliary state, which cannot be set");
+  }
+  if (count != value.shape.size()) {
+    Fail("input ", Quoted(name), " has shape ", value.shape, " and needs ", value.shape.size(),
+         " elements, but ", count, " were given");
+  }
+  if (!variable.is_read) return;
+  const std::string_view bytes(static_cast<const char*>(elements), value.bytes());
+
+  auto input = inputs_.find(name);
+  if (input == inputs_.end()) {
+    is_prepared_ = false;
+    const bool is_listed = request_.shapes.contains(name);
+    if (!is_listed && !request_.weights.contains(name) && !request_.streamed.contains(name)) {
+      request_.weights.emplace(name, Value{value.shape, value.dtype, CopyConstant(bytes)});
+      return;
+    }
+    ByName<Buffer> added;  // So that nothing changes if an allocation fails.
+    added.emplace(name, value.bytes());
+    if (!is_listed || variable.is_in_file) request_.streamed.emplace(name);
+    request_.weights.erase(added.begin()->first);
+    input = inputs_.insert(added.extract(added.begin())).position;
+  }
+  if (!bytes.empty()) std::memcpy(input->second.data(), bytes.data(), bytes.size());
+}
+
+void Session::Observe(bool observe) {
+  if (observe != request_.observe) is_prepared_ = false;
+  request_.observe = observe;
+}
+
+void Session::RequireValues(const Plan& plan) const {
+  Names inputs;
+  Names weights;
+  for (const auto& [name, variable] : plan.variables()) {
+    if (!variable.is_read || variable.value.constant || inputs_.contains(name)) continue;
+    (request_.shapes.contains(name) ? inputs : weights).push_back(Quoted(name));
+  }
+  Names problems;
+  if (!inputs.empty()) problems.push_back("these inputs were never set: " + Join(inputs));
+  if (!weights.empty()) {
+    const auto is_in_file = [](const auto& named) { return named.second.is_in_file; };
+    const bool is_foreign =
+        !model_->parameters().empty() &&
+        std::none_of(plan.variables().begin(), plan.variables().end(), is_in_file);
+    problems.push_back(Str("these variables are not in the parameter file",
+                           is_foreign ? " (is it that of another model?)" : "",
+                           " and were never set: ", Join(weights)));
+  }
+  if (!problems.empty()) Fail(Join(problems, "; "));
+}
+
+void Session::Prepare() {
+  std::shared_ptr<const Plan> plan = model_->GetPlan(request_, registry_);
+  RequireValues(*plan);
+  Workspace workspace;
+  workspace.arena = Buffer(plan->program().arena_bytes());
+  for (const std::string& name : plan->input_names()) {
+    auto input = inputs_.find(name);
+    if (input == inputs_.end()) {  // A label that a monitor wants to see.
+      input = inputs_.emplace(name, plan->variables().at(name).value.bytes()).first;
+      std::memset(input->second.data(), 0, input->second.size());
+    }
+    workspace.inputs.push_back(input->second.data());
+  }
+  plan_ = std::move(plan);
+  workspace_ = std::move(workspace);
+  is_prepared_ = true;
+}
+
+Program::Frame Session::MakeFrame() const {
+  const Lanes lanes{workspace_.lanes, workspace_.lane_scratch.data(),
+                    plan_->program().lane_scratch_bytes()};
+  return {workspace_.inputs, workspace_.arena.data(), lanes};
+}
+
+void Session::Forward() {
+  has_results_ = false;
+  if (!is_prepared_) Prepare();
+  if (const int lanes = ThreadLimit(); lanes > workspace_.lanes) {
+    workspace_.lane_scratch = Buffer(lanes * plan_->program().lane_scratch_bytes());
+    workspace_.lanes = lanes;
+  }
+  const ScopedFloatMode mode;
+  const ScopedCaller caller;
+  plan_->program().Run(MakeFrame());
+  has_results_ = true;
+}
+
+const void* Session::Elements(size_t result) const {
+  Require(has_results_, "there is no output yet: no forward pass has run, or the last one failed");
+  return plan_->program().Output(result, MakeFrame());
+}
+
+}  // namespace opreg

@@ -1,0 +1,121 @@
+#include "format/npy.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <utility>
+
+#include "base/text.h"
+#include "format/byte_reader.h"
+#include "format/file_kind.h"
+#include "graph/attr_text.h"
+
+namespace opreg {
+namespace {
+
+constexpr std::pair<std::string_view, DType> kTypeCodes[] = {
+    {"f2", DType::kFloat16}, {"f4", DType::kFloat32}, {"f8", DType::kFloat64}, {"i1", DType::kInt8},
+    {"i4", DType::kInt32},   {"i8", DType::kInt64},   {"u1", DType::kUint8},   {"b1", DType::kBool},
+};
+
+// The header is a Python dict: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+std::string_view TakeHeader(ByteReader& reader, std::string_view file) {
+  if (file.empty() || !kNpyMagic.starts_with(file.substr(0, kNpyMagic.size()))) {
+    Fail("expected a NumPy array, but found ", RecognizeFile(file));
+  }
+  reader.Take(kNpyMagic.size(), "the signature");
+  const int version = reader.Read<uint16_t>("the version") & 0xff;
+  Require(version >= 1 && version <= 3, "expected NPY version 1 to 3, but found ", version);
+  const uint32_t length = version == 1 ? reader.Read<uint16_t>("the length of the header")
+                                       : reader.Read<uint32_t>("the length of the header");
+  return reader.Take(length, "the header");
+}
+
+// The header from the value of `key` onwards.
+std::string_view ValueOf(std::string_view header, std::string_view key) {
+  const size_t colon = header.find(':', header.find(key));
+  Require(colon != std::string_view::npos, "the header lacks '", key, "': ", Quoted(header));
+  return Trim(header.substr(colon + 1));
+}
+
+Shape ParseShape(std::string_view text) {
+  const size_t close = text.find(')');
+  Require(text.starts_with('(') && close != std::string_view::npos, "expected a shape, but found ",
+          Quoted(text));
+  Shape shape;
+  for (std::string_view rest = Trim(text.substr(1, close - 1)); !rest.empty();) {
+    const std::string_view field = rest.substr(0, rest.find(','));
+    rest = Trim(rest.substr(std::min(field.size() + 1, rest.size())));
+    std::string_view digits = Trim(field);
+    if (digits.ends_with('L')) digits.remove_suffix(1);  // From Python 2.
+    int64_t extent = -1;
+    const char* last = digits.data() + digits.size();
+    Require(std::from_chars(digits.data(), last, extent).ptr == last && extent >= 0,
+            "expected an extent, but found ", Quoted(field));
+    shape.Append(extent);
+  }
+  shape.CheckLimits();
+  return shape;
+}
+
+struct ElementType {
+  DType dtype;
+  bool big_endian;
+};
+
+ElementType ParseDescr(std::string_view text) {
+  if (text.starts_with("[('bfloat16', '<u2')]")) return {DType::kBfloat16, false};
+  for (const auto& [code, dtype] : kTypeCodes) {
+    if (text.size() >= 5 && text.substr(2, 2) == code && text[4] == text[0]) {
+      return {dtype, text[1] == '>'};
+    }
+  }
+  Fail("the element type ", Quoted(text.substr(0, text.find(','))),
+       " is not supported; expected float16, float32, float64, int8, uint8, int32, int64 or bool");
+}
+
+// In Fortran order the first axis varies fastest.
+void CopyFromFortranOrder(const char* from, const Shape& shape, int64_t width, std::byte* to) {
+  int64_t strides[kMaxRank];
+  for (int axis = 0; axis < shape.rank(); ++axis) strides[axis] = shape.size(0, axis);
+  const int64_t count = shape.size();
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t source = 0;
+    int64_t rest = i;
+    for (int axis = shape.rank() - 1; axis >= 0; rest /= shape[axis--]) {
+      source += rest % shape[axis] * strides[axis];
+    }
+    std::memcpy(to + i * width, from + source * width, width);
+  }
+}
+
+}  // namespace
+
+Value ReadNpy(std::string_view bytes) {
+  ByteReader reader(bytes);
+  const std::string_view header = TakeHeader(reader, bytes);
+  const ElementType type = ParseDescr(ValueOf(header, "descr"));
+  Value array{ParseShape(ValueOf(header, "shape")), type.dtype};
+  const std::string_view stored = reader.Take(array.bytes(), "the data");
+
+  Buffer elements(array.bytes());
+  const int64_t width = WidthOf(array.dtype);
+  if (ValueOf(header, "fortran_order").starts_with("True")) {
+    CopyFromFortranOrder(stored.data(), array.shape, width, elements.data());
+  } else if (!stored.empty()) {
+    std::memcpy(elements.data(), stored.data(), stored.size());
+  }
+  for (int64_t at = 0; type.big_endian && at < std::ssize(stored); at += width) {
+    std::reverse(elements.data() + at, elements.data() + at + width);
+  }
+  array.constant = std::make_shared<Constant>(Constant{std::move(elements), Digest::Unique()});
+  return array;
+}
+
+std::string_view NpyPayload(std::string_view bytes) {
+  ByteReader reader(bytes);
+  TakeHeader(reader, bytes);
+  return reader.Take(reader.remaining(), "the data");
+}
+
+}  // namespace opreg

@@ -1,0 +1,283 @@
+// softmax and its relatives.
+#include "ops/nn/softmax.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/elements.h"
+#include "base/integers.h"
+#include "graph/rewrite_attrs.h"
+#include "graph/rewriter.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+#include "ops/nn/labels.h"
+
+namespace opreg::ops {
+namespace {
+
+// Normalises exp(x * factor) along axis 1 of an (outer, extent, inner) tensor.
+struct Normalization {
+  AroundAxis around;
+  double factor = 1;
+  bool logarithm = false;
+  DType length_dtype = DType::kUnknown;  // Of input 1, if that is a length for each line.
+};
+
+// Lines that lie side by side in memory are done together, a cache line at a time.
+constexpr int64_t kLinesAtOnce = 16;
+
+template <typename T>
+OPREG_HD void NormalizeLines(const Normalization& job, int64_t first_line, int64_t lines,
+                             const T* x, const void* lengths, T* y) {
+  const auto factor = static_cast<T>(job.factor);
+  const int64_t start = job.around.LineStart(first_line);
+  int64_t length[kLinesAtOnce];
+  T top[kLinesAtOnce];
+  double sum[kLinesAtOnce];
+  for (int64_t i = 0; i < lines; ++i) {
+    length[i] = lengths == nullptr
+                    ? job.around.extent
+                    : LoadElement<int64_t>(lengths, job.length_dtype, first_line + i);
+    top[i] = -std::numeric_limits<T>::infinity();
+    sum[i] = 0;
+  }
+  const auto for_each_counted = [&](const auto& visit) {
+    for (int64_t k = 0; k < job.around.extent; ++k) {
+      for (int64_t i = 0, at = start + k * job.around.inner; i < lines; ++i, ++at) {
+        if (k < length[i]) {
+          visit(i, at);
+        } else {
+          y[at] = 0;
+        }
+      }
+    }
+  };
+  for_each_counted([&](int64_t i, int64_t at) {
+    y[at] = x[at] * factor;
+    top[i] = std::max(top[i], y[at]);
+  });
+  for_each_counted([&](int64_t i, int64_t at) {
+    const T shifted = y[at] - top[i];
+    const T power = std::exp(shifted);
+    y[at] = job.logarithm ? shifted : power;
+    sum[i] += power;
+  });
+  if (job.logarithm) {
+    for (int64_t i = 0; i < lines; ++i) sum[i] = std::log(sum[i]);
+    for_each_counted([&](int64_t i, int64_t at) { y[at] -= static_cast<T>(sum[i]); });
+  } else {
+    for_each_counted([&](int64_t i, int64_t at) { y[at] /= static_cast<T>(sum[i]); });
+  }
+}
+
+template <typename T>
+Kernel BuildNormalization(const Normalization& job) {
+  constexpr int64_t kElementCost = 15;
+  const int64_t inner = job.around.inner;
+  const int64_t groups = CeilDiv(inner, kLinesAtOnce);
+  return ForEach(job.around.outer * groups,
+                 kElementCost * job.around.extent * std::min(inner, kLinesAtOnce),
+                 [=] OPREG_HD(int64_t item, const T* x, const void* lengths, T* y) {
+                   const int64_t first = item % groups * kLinesAtOnce;
+                   const int64_t left = inner - first;
+                   NormalizeLines(job, item / groups * inner + first,
+                                  left < kLinesAtOnce ? left : kLinesAtOnce, x, lengths, y);
+                 });
+}
+
+// Lengths and labels may have any dtype.
+bool HasRealData(const NodeView& node) {
+  const DType dtype = node.in(0).dtype;
+  return dtype == node.out().dtype && (dtype == DType::kFloat32 || dtype == DType::kFloat64);
+}
+
+Kernel BuildForDType(const KernelSetup& setup, const Normalization& job) {
+  return setup.out().dtype == DType::kFloat32 ? BuildNormalization<float>(job)
+                                              : BuildNormalization<double>(job);
+}
+
+void InferSoftmaxShapes(ShapeInference& shapes) {
+  shapes.Unify(0, 0);
+  const Shape data = shapes.in(0);
+  if (!data.has_rank()) return;
+  const int axis = data.Axis(shapes.params<SoftmaxParams>().axis);
+  if (shapes.num_inputs() == 1 || (data.rank() == 1 && shapes.in(1).size() == 1)) return;
+  shapes.set_in(1, OrOneElement(shapes, data.Without(axis)));
+}
+
+void InferSoftmaxTypes(TypeInference& types) {
+  if (const std::optional<DType> dtype = types.params<SoftmaxParams>().dtype) {
+    types.set_out(0, *dtype);
+  } else {
+    types.Unify(0, 0);
+  }
+  Require(types.out() == DType::kUnknown || IsFloat(types.out()),
+          "its output must be a float, but would be ", types.out());
+}
+
+std::optional<ChannelsLast> SoftmaxChannelsLast(const NodeView& node) {
+  if (node.num_inputs() > 1) return std::nullopt;
+  const int axis = node.in(0).shape.Axis(node.params<SoftmaxParams>().axis);
+  return ChannelsLast{{{"axis", Str(ChannelsLastAxis(axis))}}};
+}
+
+OpDef DefineSoftmax(Transaction& tx, std::string_view name, std::string description, double sign,
+                    bool logarithm) {
+  const auto build = [=](KernelSetup& setup) {
+    const auto& p = setup.params<SoftmaxParams>();
+    return BuildForDType(setup, {{setup.out().shape, p.axis},
+                                 sign / p.temperature.value_or(1),
+                                 logarithm,
+                                 setup.num_inputs() > 1 ? setup.in(1).dtype : DType::kUnknown});
+  };
+  return OpDef(tx, name, std::move(description))
+      .inputs({"data", "length"}, CountOf(&SoftmaxParams::num_inputs))
+      .params<SoftmaxParams>()
+      .shapes(InferSoftmaxShapes)
+      .types(InferSoftmaxTypes)
+      .inplace_inputs({0})
+      .set(kChannelsLast, SoftmaxChannelsLast)
+      .kernel(build, HasRealData);
+}
+
+// The older operators are a softmax along one axis of a view of their input.
+struct SoftmaxView {
+  Shape shape;
+  int64_t axis;
+};
+
+OpDef DefineSoftmaxOfView(Transaction& tx, std::string_view name, std::string description,
+                          SoftmaxView (*view_of)(const NodeView&)) {
+  const auto lower = [=](Rewriter& rewriter, const Node& node) -> std::optional<ValueId> {
+    const SoftmaxView view = view_of(rewriter.View(node));
+    const ValueId result = rewriter.Emit("softmax", {{"axis", Str(view.axis)}},
+                                         {rewriter.Reshape(node.inputs[0], view.shape)});
+    return rewriter.Reshape(result, rewriter.shape(node.outputs[0]));
+  };
+  const auto build = [=](KernelSetup& setup) {
+    const SoftmaxView view = view_of(setup);
+    return BuildForDType(setup, {{view.shape, view.axis}});
+  };
+  return OpDef(tx, name, std::move(description))
+      .inplace_inputs({0})
+      .set(kLower, lower)
+      .kernel(build, HasRealData);
+}
+
+struct SoftmaxActivationParams {
+  enum Mode { kInstance, kChannel };
+  void Declare(Fields& fields) {
+    fields.Optional("mode", mode, {"instance", "channel"}, "Normalise the last axis, or axis 1.");
+  }
+  int axis() const { return mode == kChannel ? 1 : -1; }
+
+  Mode mode = kInstance;
+};
+
+void InferSoftmaxActivation(ShapeInference& shapes) {
+  shapes.UnifyAll();
+  RequireRank(shapes, 0, shapes.params<SoftmaxActivationParams>().axis() == 1 ? 2 : 1);
+}
+
+SoftmaxView ViewOfSoftmaxActivation(const NodeView& node) {
+  return {node.in(0).shape, node.params<SoftmaxActivationParams>().axis()};
+}
+
+struct SoftmaxOutputParams {
+  void Declare(Fields& fields) {
+    fields.Optional("multi_output", multi_output, "Normalise axis 1.");
+    fields.Optional("preserve_shape", preserve_shape,
+                    "Normalise the last axis, instead of all but the first together.");
+    fields.Ignored(
+        {"grad_scale", "ignore_label", "use_ignore", "normalization", "out_grad", "smooth_alpha"});
+  }
+  bool multi_output = false;
+  bool preserve_shape = false;
+};
+
+void InferSoftmaxOutput(ShapeInference& shapes) {
+  const bool multi_output = shapes.params<SoftmaxOutputParams>().multi_output;
+  shapes.Unify(0, 0);
+  RequireRank(shapes, 0, multi_output ? 2 : 1);
+  const Shape data = shapes.in(0);
+  if (!data.is_known()) return;
+  if (multi_output) {
+    InferLabel(shapes,
+               {{data[0], data.size(2, data.rank())}, data.Without(1), data.With(1, 1), data});
+  } else {
+    InferLabel(shapes, {OrOneElement(shapes, data.Without(data.rank() - 1)), data});
+  }
+}
+
+SoftmaxView ViewOfSoftmaxOutput(const NodeView& node) {
+  const auto& p = node.params<SoftmaxOutputParams>();
+  const Shape& data = node.in(0).shape;
+  if (p.multi_output) return {data, 1};
+  if (p.preserve_shape) return {data, -1};
+  return {{data[0], data.size(1, data.rank())}, 1};
+}
+
+struct WarpCtcParams {
+  void Declare(Fields& fields) {
+    fields.Optional("label_length", label_length, "Labels per sequence.").AtLeast(0);
+    fields.Optional("input_length", input_length, "Steps per sequence.").AtLeast(0);
+  }
+  int64_t label_length = 0;
+  int64_t input_length = 0;
+};
+
+void InferWarpCtc(ShapeInference& shapes) {
+  const auto& p = shapes.params<WarpCtcParams>();
+  shapes.Unify(0, 0);
+  RequireRank(shapes, 0, 2, 2);
+  if (!shapes.in(0).is_known() || shapes.in(1).is_known()) return;
+  const int64_t batch = shapes.in(0)[0] / std::max<int64_t>(p.input_length, 1);
+  InferLabel(shapes, {{batch * p.label_length}, {batch, p.label_length}});
+}
+
+SoftmaxView ViewOfWarpCtc(const NodeView& node) { return {node.in(0).shape, 1}; }
+
+void FloatDataAnyLabel(TypeInference& types) {
+  types.Unify(0, 0);
+  Require(types.out() == DType::kUnknown || IsFloat(types.out()),
+          "it needs floats, but its data is ", types.out());
+}
+
+}  // namespace
+
+void RegisterSoftmax(Transaction& tx) {
+  DefineSoftmax(tx, "softmax", "exp(x), scaled to a sum of 1 along an axis.", 1, false)
+      .aliases({"_npx_softmax"});
+  DefineSoftmax(tx, "log_softmax", "The logarithm of softmax.", 1, true)
+      .aliases({"_npx_log_softmax"});
+  DefineSoftmax(tx, "softmin", "The softmax of -x.", -1, false);
+
+  DefineSoftmaxOfView(tx, "SoftmaxActivation", "The older form of softmax.",
+                      ViewOfSoftmaxActivation)
+      .inputs({"data"})
+      .params<SoftmaxActivationParams>()
+      .shapes(InferSoftmaxActivation)
+      .types(AllFloats);
+
+  DefineSoftmaxOfView(tx, "SoftmaxOutput", "A softmax with a loss, which inference leaves out.",
+                      ViewOfSoftmaxOutput)
+      .aliases({"Softmax"})
+      .inputs({"data", "label"})
+      .params<SoftmaxOutputParams>()
+      .ignored_inputs({1})
+      .shapes(InferSoftmaxOutput)
+      .types(FloatDataAnyLabel);
+
+  DefineSoftmaxOfView(tx, "WarpCTC",
+                      "A softmax of (steps * batch, classes) with a CTC loss, which inference "
+                      "leaves out.",
+                      ViewOfWarpCtc)
+      .inputs({"data", "label"})
+      .params<WarpCtcParams>()
+      .ignored_inputs({1})
+      .shapes(InferWarpCtc)
+      .types(FloatDataAnyLabel);
+}
+
+}  // namespace opreg::ops

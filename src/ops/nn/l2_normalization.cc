@@ -1,0 +1,91 @@
+#include <cmath>
+
+#include "graph/rewriter.h"
+#include "ops/common/image_layout.h"
+#include "ops/common/rules.h"
+#include "ops/nn/line_bundle.h"
+
+namespace opreg::ops {
+namespace {
+
+struct L2Params : ImageLayout {
+  enum Mode { kInstance, kChannel, kSpatial };
+
+  void Declare(Fields& fields) {
+    fields.Optional("eps", eps, "Added to the sum of squares.");
+    fields.Optional("mode", mode, {"instance", "channel", "spatial"},
+                    "What forms one vector: a sample, the channels at one place, or one channel.");
+    DeclareLayout(fields);
+  }
+
+  // The axes [first, last) that one vector spans.
+  std::pair<int, int> Span(int rank) const {
+    if (mode == kInstance) return {1, rank};
+    if (mode == kChannel) return {channel_axis(), channel_axis() + 1};
+    return {height_axis(), layout == kNhwc ? 3 : rank};
+  }
+
+  float eps = 1e-10F;
+  Mode mode = kInstance;
+};
+
+void InferL2(ShapeInference& shapes) {
+  shapes.Unify(0, 0);
+  const auto& p = shapes.params<L2Params>();
+  if (p.layout == ImageLayout::kNhwc) RequireRank(shapes, 0, 4, 4);
+  RequireRank(shapes, 0, p.mode == L2Params::kInstance ? 1 : p.mode == L2Params::kChannel ? 2 : 3);
+  const Shape data = shapes.in(0);
+  if (!data.has_rank() || shapes.num_outputs() == 1) return;
+  const auto [first, last] = p.Span(data.rank());
+  shapes.set_out(1, data.Slice(0, first).Append(data.Slice(last, data.rank())));
+}
+
+template <typename T>
+Kernel BuildL2(KernelSetup& setup) {
+  const Shape& data = setup.in(0).shape;
+  const float eps = setup.params<L2Params>().eps;
+  const auto [first, last] = setup.params<L2Params>().Span(data.rank());
+  const AroundAxis view({data.size(0, first), data.size(first, last), data.size(last, data.rank())},
+                        1);
+  return ForEach(
+      LineBundle::Count(view), LineBundle::Cost(view),
+      [=] OPREG_HD(int64_t index, const T* x, T* y, T* norm_out) {
+        const LineBundle bundle(view, index);
+        double sums[LineBundle::kMaxLines];
+        T norm[LineBundle::kMaxLines];
+        bundle.Sum(sums, [&](int64_t at, int64_t /*line*/) { return x[at] * x[at]; });
+        for (int64_t line = 0; line < bundle.lines(); ++line) {
+          norm[line] = std::sqrt(sums[line] + eps);
+          if (norm_out != nullptr) norm_out[bundle.first_line() + line] = norm[line];
+        }
+        bundle.Visit([&](int64_t at, int64_t line, int64_t /*k*/) { y[at] = x[at] / norm[line]; });
+      });
+}
+
+// Without the norms, whose rank is not 4, the node can change its layout.
+std::optional<ValueId> LowerL2(Rewriter& rewriter, const Node& node) {
+  return rewriter.Emit("_opreg_l2_normalization", node.attrs->dict, node.inputs);
+}
+
+OpDef& AsL2(OpDef&& op) {
+  return op.inputs({"data"})
+      .params<L2Params>()
+      .shapes(InferL2)
+      .types(AllFloats)
+      .inplace_inputs({0})
+      .real_kernel(BuildL2<float>, BuildL2<double>);
+}
+
+}  // namespace
+
+void RegisterL2Normalization(Transaction& tx) {
+  AsL2(OpDef(tx, "L2Normalization", "Divides vectors by their length: x / sqrt(sum(x * x) + eps)."))
+      .outputs({"output", "norm"})
+      .visible_outputs(1)
+      .set(kLower, LowerL2);
+
+  AsL2(OpDef(tx, "_opreg_l2_normalization", "L2Normalization without its hidden output."))
+      .set(kChannelsLast, SwitchLayout<L2Params>);
+}
+
+}  // namespace opreg::ops

@@ -115,6 +115,14 @@ ValueId Rewriter::Cast(ValueId id, DType dtype) {
   return this->dtype(id) == dtype ? id : Emit("Cast", {{"dtype", Str(dtype)}}, {id});
 }
 
+ValueId Rewriter::MoveAxis(ValueId id, int from, int to) {
+  const Shape before = shape(id);
+  Shape axes;
+  for (int axis = 0; axis < before.rank(); ++axis) axes.Append(axis);
+  const Shape moved = axes.Without(before.Axis(from)).Inserting(before.Axis(to), before.Axis(from));
+  return moved == axes ? id : Emit("transpose", {{"axes", Str(moved)}}, {id});
+}
+
 ValueId Rewriter::Filled(int64_t count, float element) {
   Value value{{count}, DType::kFloat32};
   value.constant = ComputeConstant(

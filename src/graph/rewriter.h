@@ -54,6 +54,7 @@ class Rewriter {
   // These emit nothing if there is nothing to change.
   ValueId Reshape(ValueId id, const Shape& shape);
   ValueId Cast(ValueId id, DType dtype);
+  ValueId MoveAxis(ValueId id, int from, int to);  // Either may count from the end.
 
   // A float32 constant with `count` equal elements.
   ValueId Filled(int64_t count, float element);

@@ -36,8 +36,7 @@ class LayoutChooser {
     }
     rewriter.Keep(converted);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      const ValueId planar =
-          rewriter.Emit("transpose", {{"axes", "(0,3,1,2)"}}, {converted.outputs[i]});
+      const ValueId planar = rewriter.MoveAxis(converted.outputs[i], -1, 1);
       rewriter.Replace(node.outputs[i], planar);
       twins_[planar] = {converted.outputs[i], true};
     }
@@ -79,7 +78,7 @@ class LayoutChooser {
     if (const auto twin = twins_.find(id); twin != twins_.end()) return twin->second.id;
     const Shape shape = rewriter.shape(id);
     const ValueId image = rewriter.Reshape(id, Shape::OfRank(4 - shape.rank(), 1).Append(shape));
-    twins_[id] = {rewriter.Emit("transpose", {{"axes", "(0,2,3,1)"}}, {image}), false};
+    twins_[id] = {rewriter.MoveAxis(image, 1, -1), false};
     return twins_[id].id;
   }
 

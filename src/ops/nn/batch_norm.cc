@@ -1,0 +1,141 @@
+// BatchNorm and its variants. At inference all of them use the moving statistics.
+#include <cmath>
+
+#include "graph/rewriter.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+#include "ops/nn/clamp_params.h"
+
+namespace opreg::ops {
+namespace {
+
+enum Input { kData, kGamma, kBeta, kMean, kVariance };
+
+struct BatchNormParams {
+  void Declare(Fields& fields) {
+    fields.Optional("eps", eps, "Added to the variance.");
+    fields.Optional("fix_gamma", fix_gamma, "Use 1, whatever gamma is stored.");
+    fields.Optional("output_mean_var", output_mean_var,
+                    "Also output the mean and 1 / sqrt(variance + eps).");
+    fields.Optional("axis", axis, "The axis of the channels.");
+    fields.Ignored({"momentum", "use_global_stats", "cudnn_off", "min_calib_range",
+                    "max_calib_range", "ndev", "key"});
+  }
+  int64_t num_visible() const { return output_mean_var ? 3 : 1; }
+
+  double eps = 1e-3;
+  bool fix_gamma = true;
+  bool output_mean_var = false;
+  int64_t axis = 1;
+};
+
+// One channel's output is x * scale + shift.
+template <typename T>
+struct Terms {
+  OPREG_HD Terms(const BatchNormParams& p, int64_t c, const T* gamma, const T* beta, const T* mean,
+                 const T* variance)
+      : inverse_deviation(1 / std::sqrt(variance[c] + p.eps)),
+        scale(p.fix_gamma ? inverse_deviation : inverse_deviation * gamma[c]),
+        shift(beta[c] - mean[c] * scale) {}
+
+  double inverse_deviation;
+  double scale;
+  double shift;
+};
+
+void InferBatchNorm(ShapeInference& shapes) {
+  shapes.Unify(kData, 0);
+  const Shape data = shapes.in(kData);
+  if (!data.has_rank()) return;
+  const Shape channels = {data[data.Axis(shapes.params<BatchNormParams>().axis)]};
+  for (int input = kGamma; input <= kVariance; ++input) shapes.set_in(input, channels);
+  for (int output = 1; output < shapes.num_outputs(); ++output) shapes.set_out(output, channels);
+}
+
+// Half-precision models keep their statistics in float32.
+void InferBatchNormTypes(TypeInference& types) {
+  types.Unify(kData, 0);
+  const DType data = types.in(kData);
+  if (data == DType::kUnknown) return;
+  Require(IsFloat(data), "it needs floats, but its input is ", data);
+  const DType statistics = data == DType::kFloat64 ? data : DType::kFloat32;
+  for (int input = kGamma; input <= kVariance; ++input) types.set_in(input, statistics);
+  for (int output = 1; output < types.num_outputs(); ++output) types.set_out(output, statistics);
+}
+
+template <typename T>
+Kernel BuildBatchNorm(KernelSetup& setup, Clamp clamp) {
+  const auto p = setup.params<BatchNormParams>();
+  const AroundAxis around(setup.in(kData).shape, p.axis);
+  return ForEach(around.extent, around.lines(),
+                 [=] OPREG_HD(int64_t c, const T* x, const T* gamma, const T* beta, const T* mean,
+                              const T* variance, T* y, T* out_mean, T* out_inverse) {
+                   const Terms<T> terms(p, c, gamma, beta, mean, variance);
+                   for (int64_t outer = 0; outer < around.outer; ++outer) {
+                     const int64_t first = (outer * around.extent + c) * around.inner;
+                     for (int64_t i = first; i < first + around.inner; ++i) {
+                       y[i] = clamp(x[i] * terms.scale + terms.shift);
+                     }
+                   }
+                   out_mean[c] = mean[c];
+                   out_inverse[c] = terms.inverse_deviation;
+                 });
+}
+
+template <typename T>
+Kernel BuildTerms(KernelSetup& setup) {
+  const auto p = setup.params<BatchNormParams>();
+  return ForEach(setup.out().shape.size(), 1,
+                 [=] OPREG_HD(int64_t c, const T* gamma, const T* beta, const T* mean,
+                              const T* variance, T* scale, T* shift) {
+                   const Terms<T> terms(p, c, gamma, beta, mean, variance);
+                   scale[c] = terms.scale;
+                   shift[c] = terms.shift;
+                 });
+}
+
+// The terms depend only on weights, so they are folded, and the rest can join a convolution.
+ValueId LowerBatchNorm(Rewriter& rewriter, const Node& node, const Clamp& clamp) {
+  const std::vector<ValueId> terms =
+      rewriter.Emit(MakeAttrs(rewriter.context().registry, "_opreg_batch_norm_terms",
+                              node.attrs->name, node.attrs->dict),
+                    {node.inputs.begin() + kGamma, node.inputs.begin() + kVariance + 1});
+  const AttrDict dict = {{"axis", Str(node.attrs->params<BatchNormParams>().axis)}};
+  return rewriter.Emit("_opreg_scale_shift", WithClamp(dict, clamp),
+                       {node.inputs[kData], terms[0], terms[1]});
+}
+
+OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string description,
+                      Clamp clamp = {}) {
+  return OpDef(tx, name, std::move(description))
+      .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
+      .params<BatchNormParams>()
+      .auxiliary_inputs({kMean, kVariance})
+      .outputs({"output", "mean", "var"})
+      .visible_outputs(CountOf(&BatchNormParams::num_visible))
+      .shapes(InferBatchNorm)
+      .types(InferBatchNormTypes)
+      .set(kLower, [=](Rewriter& rewriter,
+                       const Node& node) { return LowerBatchNorm(rewriter, node, clamp); })
+      .real_kernel([=](KernelSetup& setup) { return BuildBatchNorm<float>(setup, clamp); },
+                   [=](KernelSetup& setup) { return BuildBatchNorm<double>(setup, clamp); });
+}
+
+}  // namespace
+
+void RegisterBatchNorm(Transaction& tx) {
+  DefineBatchNorm(tx, "BatchNorm", "Normalises each channel by its moving mean and variance.")
+      .aliases({"_npx_batch_norm", "CuDNNBatchNorm"});
+  DefineBatchNorm(tx, "BatchNorm_v1", "The older name of BatchNorm.");
+  DefineBatchNorm(tx, "_contrib_SyncBatchNorm", "BatchNorm as it is trained across devices.");
+  DefineBatchNorm(tx, "_contrib_BatchNormWithReLU", "BatchNorm, then relu.", {.low = 0});
+
+  OpDef(tx, "_opreg_batch_norm_terms", "The scale and shift that a batch norm amounts to.")
+      .inputs({"gamma", "beta", "moving_mean", "moving_var"})
+      .params<BatchNormParams>()
+      .outputs({"scale", "shift"})
+      .same_shape()
+      .real_kernel(BuildTerms<float>, BuildTerms<double>);
+}
+
+}  // namespace opreg::ops

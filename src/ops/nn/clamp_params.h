@@ -1,0 +1,25 @@
+// A Clamp as the attributes of a fused node.
+#ifndef OPREG_OPS_NN_CLAMP_PARAMS_H_
+#define OPREG_OPS_NN_CLAMP_PARAMS_H_
+
+#include "graph/rewrite_attrs.h"
+#include "opreg/params.h"
+
+namespace opreg::ops {
+
+inline void DeclareClamp(Fields& fields, Clamp& clamp) {
+  fields.Optional("slope", clamp.slope, "Negative results are multiplied by it,");
+  fields.Optional("low", clamp.low, "then raised to this,");
+  fields.Optional("high", clamp.high, "and lowered to this.");
+}
+
+inline AttrDict WithClamp(AttrDict dict, const Clamp& clamp) {
+  dict["slope"] = Str(clamp.slope);
+  dict["low"] = Str(clamp.low);
+  dict["high"] = Str(clamp.high);
+  return dict;
+}
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_NN_CLAMP_PARAMS_H_

@@ -1,0 +1,82 @@
+#ifndef OPREG_OPS_NN_CONVOLUTION_H_
+#define OPREG_OPS_NN_CONVOLUTION_H_
+
+#include "graph/rewrite_attrs.h"
+#include "opreg/inference.h"
+#include "ops/nn/window.h"
+
+namespace opreg::ops {
+
+// What Convolution and its relatives declare alike.
+struct ConvolutionParams {
+  void Declare(Fields& fields);
+  void Check();
+  int64_t num_inputs() const { return no_bias ? 2 : 3; }
+
+  WindowParams window;
+  int64_t num_filter = 0;
+  int64_t num_group = 1;
+  bool no_bias = false;
+  Layout layout;
+};
+
+// The spatial extents of the output. An unknown extent stays unknown.
+Shape ConvolvedExtents(const WindowParams& window, const Shape& in);
+
+// The operator "_opreg_conv", to which convolutions are lowered:
+//
+//   output = clamp(convolve(data, weight) * scale + shift + residual)
+//
+// The weight is (filters, channels / groups, kernel...) whatever the layouts are, scale and shift
+// have one element for each filter, and the residual is shaped like the output.
+struct FusedConvParams {
+  enum Input { kData, kWeight, kScale, kShift, kResidual };
+  void Declare(Fields& fields);
+  void Check() { window.Complete(); }
+  int64_t num_inputs() const { return residual ? 5 : 4; }
+
+  WindowParams window;
+  int64_t num_group = 1;
+  bool residual = false;
+  Clamp clamp;
+  Layout input_layout;
+  Layout output_layout;
+};
+
+// Emits "_opreg_conv" for channels-first data. `bias` may be absent.
+ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t groups, ValueId data,
+                      ValueId weight, std::optional<ValueId> bias);
+
+// One convolution's sizes, and its sum for one output element.
+struct ConvGeometry {
+  static ConvGeometry Of(const NodeView& node, const WindowParams& window, int64_t groups,
+                         Layout input_layout, Layout output_layout);
+
+  int64_t channels_per_group() const { return input.channels / groups; }
+
+  // `weight_index` takes a filter for an item and a tap for a pixel.
+  template <typename T>
+  OPREG_HD T Sum(const T* data, const T* weight, const ImageIndex& weight_index,
+                 const ImageIndex::Place& at) const {
+    const int64_t depth = weight_index.channels;
+    data += input(at.item, at.channel / (output.channels / groups) * depth, 0);
+    weight += weight_index(at.channel, 0, 0);
+    T sum = 0;
+    window.ForEachTap(at.pixel, [&](int64_t pixel, int64_t tap) {
+      for (int64_t c = 0; c < depth; ++c) {
+        sum += data[input(0, c, pixel)] * weight[weight_index(0, c, tap)];
+      }
+    });
+    return sum;
+  }
+
+  int64_t batch;
+  int64_t groups;
+  Window window;
+  ImageIndex input;
+  ImageIndex output;
+};
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_NN_CONVOLUTION_H_

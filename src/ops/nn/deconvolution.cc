@@ -1,0 +1,228 @@
+// Deconvolution: each input pixel adds a weighted patch to the output. Its window is that of the
+// convolution that it reverses, so here a Slide's `in` is the output and its `out` the input.
+#include <algorithm>
+
+#include "base/integers.h"
+#include "graph/rewriter.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+#include "ops/nn/convolution.h"
+
+namespace opreg::ops {
+namespace {
+
+struct DeconvolutionParams : ConvolutionParams {
+  DeconvolutionParams() { no_bias = true; }
+  void Declare(Fields& fields) {
+    ConvolutionParams::Declare(fields);
+    fields.Optional("adj", adj, "Further outputs at the far end of each axis.").AtLeast(0);
+    fields.Optional("target_shape", target, "The output's extents. Replaces pad and adj.")
+        .AtLeast(0);
+  }
+  void Check() {
+    ConvolutionParams::Check();
+    const auto is_zero = [](const Ints& values) {
+      return std::all_of(values.begin(), values.end(), [](int64_t v) { return v == 0; });
+    };
+    if (is_zero(adj)) adj.assign(window.axes(), 0);
+    if (is_zero(target)) target.clear();
+    Require(adj.size() == window.kernel.size(), "adj ", adj, " does not fit kernel ",
+            window.kernel);
+    Require(target.empty() || target.size() == window.kernel.size(), "target_shape ", target,
+            " does not fit kernel ", window.kernel);
+  }
+  int64_t num_inputs() const { return ConvolutionParams::num_inputs(); }
+
+  Ints adj;
+  Ints target;
+};
+
+struct Spread {
+  WindowParams window;  // With the padding that target_shape implies.
+  Shape out;
+};
+
+Spread SpreadOver(const DeconvolutionParams& p, const Shape& in) {
+  Spread spread{p.window, in};
+  for (int axis = 0; axis < in.rank(); ++axis) {
+    const Slide slide = p.window.Along(axis, 0);
+    const int64_t full = slide.stride * (in[axis] - 1) + slide.reach();
+    Require(in[axis] > 0 && full <= kMaxExtent, "the input ", in, " is empty or spreads too far");
+    spread.out[axis] = p.target.empty() ? full - 2 * slide.pad + p.adj[axis] : p.target[axis];
+    Require(spread.out[axis] > 0, "padding ", p.window.pad, " leaves no output of the input ", in);
+    if (p.target.empty()) continue;
+    Require(p.target[axis] <= full, "target_shape ", p.target, " is beyond what the input ", in,
+            " reaches");
+    spread.window.pad[axis] = (full - p.target[axis] + 1) / 2;
+  }
+  return spread;
+}
+
+void InferDeconvolution(ShapeInference& shapes) {
+  const auto& p = shapes.params<DeconvolutionParams>();
+  RequireRank(shapes, 0, p.window.axes() + 2, p.window.axes() + 2);
+  const Shape data = shapes.in(0);
+  if (!data.is_known()) return;
+  const int64_t channels = p.layout.Channels(data);
+  Require(channels > 0 && channels % p.num_group == 0, "the input's ", channels,
+          " channels do not divide into ", p.num_group, " groups");
+  shapes.set_in(1, p.layout.Compose(channels, p.num_filter / p.num_group, Shape(p.window.kernel)));
+  if (!p.no_bias) shapes.set_in(2, {p.num_filter});
+  shapes.set_out(
+      0, p.layout.Compose(data[0], p.num_filter, SpreadOver(p, p.layout.Spatial(data)).out));
+}
+
+// Calls visit(input, tap) for each patch that covers position `at` of the output.
+template <typename Visitor>
+OPREG_HD void ForEachCover(const Slide& slide, int64_t at, const Visitor& visit) {
+  const int64_t nearest = at + slide.pad - slide.reach() + 1;
+  for (int64_t i = nearest > 0 ? CeilDiv(nearest, slide.stride) : 0;
+       i < slide.out && slide.Start(i) <= at; ++i) {
+    const int64_t distance = at - slide.Start(i);
+    if (distance % slide.dilate == 0) visit(i, distance / slide.dilate);
+  }
+}
+
+template <typename Visitor>
+OPREG_HD void ForEachCover(const Window& w, int64_t pixel, const Visitor& visit) {
+  ForEachCover(w.depth, pixel / w.width.in / w.height.in, [&](int64_t z, int64_t i) {
+    ForEachCover(w.height, pixel / w.width.in % w.height.in, [&](int64_t y, int64_t j) {
+      ForEachCover(w.width, pixel % w.width.in, [&](int64_t x, int64_t k) {
+        visit((z * w.height.out + y) * w.width.out + x,
+              (i * w.height.kernel + j) * w.width.kernel + k);
+      });
+    });
+  });
+}
+
+template <typename T>
+Kernel BuildDeconvolution(KernelSetup& setup) {
+  const auto& p = setup.params<DeconvolutionParams>();
+  const Shape in = p.layout.Spatial(setup.in(0).shape);
+  const Spread spread = SpreadOver(p, in);
+  const Window window = spread.window.Over(spread.out, in);
+  const ImageIndex input(setup.in(0).shape, p.layout);
+  const ImageIndex weights(setup.in(1).shape, p.layout);
+  const ImageIndex output(setup.out().shape, p.layout);
+  const int64_t depth = input.channels / p.num_group;
+  return ForEach(setup.out().shape.size(), depth * window.taps(),
+                 [=] OPREG_HD(int64_t i, const T* data, const T* weight, const T* bias, T* y) {
+                   const ImageIndex::Place at = output.Locate(i);
+                   const int64_t first = at.channel / weights.channels * depth;
+                   const int64_t filter = at.channel % weights.channels;
+                   T sum = bias ? bias[at.channel] : 0;
+                   ForEachCover(window, at.pixel, [&](int64_t pixel, int64_t tap) {
+                     for (int64_t c = first; c < first + depth; ++c) {
+                       sum += data[input(at.item, c, pixel)] * weight[weights(c, filter, tap)];
+                     }
+                   });
+                   y[i] = sum;
+                 });
+}
+
+// "_opreg_overlap_add" sums patches, whose channels are (tap, channel), into an image.
+struct OverlapAddParams {
+  void Declare(Fields& fields) {
+    fields.Required("kernel", window.kernel, "The extents of a patch.").AtLeast(1);
+    window.DeclareStrideAndPad(fields);
+    window.DeclareDilate(fields);
+    fields.Required("size", size, "The extents of the output.").AtLeast(1);
+    layout.Declare(fields);
+  }
+  void Check() {
+    window.Complete();
+    Require(size.size() == window.kernel.size(), "size ", size, " does not fit kernel ",
+            window.kernel);
+  }
+  WindowParams window;
+  Ints size;
+  Layout layout;
+};
+
+Shape InferOverlapAdd(const ShapeInference& shapes) {
+  const auto& p = shapes.params<OverlapAddParams>();
+  RequireRank(shapes, 0, p.window.axes() + 2, p.window.axes() + 2);
+  RequireRank(shapes, 1, 1, 1);
+  const Shape patches = shapes.in(0);
+  const int64_t channels = shapes.in(1)[0];
+  Require(p.layout.Channels(patches) == CheckedProduct({channels, Shape(p.window.kernel).size()}),
+          "patches of shape ", patches, " do not fit kernel ", p.window.kernel);
+  return p.layout.Compose(patches[0], channels, Shape(p.size));
+}
+
+Kernel BuildOverlapAdd(KernelSetup& setup) {
+  const auto& p = setup.params<OverlapAddParams>();
+  const Window window = p.window.Over(Shape(p.size), p.layout.Spatial(setup.in(0).shape));
+  const ImageIndex input(setup.in(0).shape, p.layout);
+  const ImageIndex output(setup.out().shape, p.layout);
+  return ForEach(setup.out().shape[0] * output.pixels, input.channels,
+                 [=] OPREG_HD(int64_t i, const float* patches, const float* bias, float* y) {
+                   const int64_t item = i / output.pixels;
+                   y += output(item, 0, i % output.pixels);
+                   for (int64_t c = 0; c < output.channels; ++c) y[output(0, c, 0)] = bias[c];
+                   ForEachCover(window, i % output.pixels, [&](int64_t pixel, int64_t tap) {
+                     const float* patch = patches + input(item, tap * output.channels, pixel);
+                     for (int64_t c = 0; c < output.channels; ++c) {
+                       y[output(0, c, 0)] += patch[input(0, c, 0)];
+                     }
+                   });
+                 });
+}
+
+// All patches are one pointwise convolution, which is where the work is.
+std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) {
+  const auto& p = node.attrs->params<DeconvolutionParams>();
+  if (p.num_group > 1 || p.layout.channels_last() || !rewriter.View(node).is_all(DType::kFloat32)) {
+    return std::nullopt;
+  }
+  const Shape data = rewriter.shape(node.inputs[0]);
+  const int64_t taps = Shape(p.window.kernel).size();
+  // Beyond this the patches would take far more memory than the node itself.
+  constexpr int64_t kMostPatchElements = int64_t{1} << 27;
+  if (data.size() == 0 || data.size() / data[1] > kMostPatchElements / (taps * p.num_filter)) {
+    return std::nullopt;
+  }
+  WindowParams pointwise;
+  pointwise.kernel.assign(p.window.axes(), 1);
+  pointwise.Complete();
+  const ValueId by_tap = rewriter.Emit(
+      "transpose", {}, {rewriter.Reshape(node.inputs[1], {data[1], p.num_filter, taps})});
+  const ValueId weight =
+      rewriter.Reshape(by_tap, Shape{taps * p.num_filter, data[1]}.Append(Shape(pointwise.kernel)));
+  const ValueId patches =
+      EmitFusedConv(rewriter, pointwise, 1, node.inputs[0], weight, std::nullopt);
+  const Spread spread = SpreadOver(p, p.layout.Spatial(data));
+  return rewriter.Emit("_opreg_overlap_add",
+                       {{"kernel", Str(p.window.kernel)},
+                        {"stride", Str(p.window.stride)},
+                        {"dilate", Str(p.window.dilate)},
+                        {"pad", Str(spread.window.pad)},
+                        {"size", Str(spread.out)}},
+                       {patches, p.no_bias ? rewriter.Filled(p.num_filter, 0) : node.inputs[2]});
+}
+
+}  // namespace
+
+void RegisterDeconvolution(Transaction& tx) {
+  OpDef(tx, "Deconvolution", "Transposed convolution over one, two or three axes.")
+      .aliases({"_npx_deconvolution"})
+      .inputs({"data", "weight", "bias"}, CountOf(&DeconvolutionParams::num_inputs))
+      .params<DeconvolutionParams>()
+      .shapes(InferDeconvolution)
+      .types(AllFloats)
+      .set(kLower, LowerDeconvolution)
+      .real_kernel(BuildDeconvolution<float>, BuildDeconvolution<double>);
+
+  OpDef(tx, "_opreg_overlap_add", "The second half of a deconvolution: sums overlapping patches.")
+      .inputs({"patches", "bias"})
+      .params<OverlapAddParams>()
+      .output_shape(InferOverlapAdd)
+      .set(kChannelsLast,
+           [](const NodeView& node) -> std::optional<ChannelsLast> {
+             if (node.params<OverlapAddParams>().layout.channels_last()) return std::nullopt;
+             return ChannelsLast{{{"layout", "NHWC"}}, {0}};
+           })
+      .kernel(BuildOverlapAdd, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
+}
+
+}  // namespace opreg::ops

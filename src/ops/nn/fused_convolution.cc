@@ -1,0 +1,122 @@
+// "_opreg_conv": a convolution together with the elementwise work that follows it.
+#include "graph/rewriter.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+#include "ops/nn/clamp_params.h"
+#include "ops/nn/convolution.h"
+
+namespace opreg::ops {
+namespace {
+
+using P = FusedConvParams;
+
+void InferFusedConv(ShapeInference& shapes) {
+  const auto& p = shapes.params<P>();
+  const int rank = p.window.axes() + 2;
+  RequireRank(shapes, P::kData, rank, rank);
+  RequireRank(shapes, P::kWeight, rank, rank);
+  const Shape data = shapes.in(P::kData);
+  const int64_t channels = p.input_layout.Channels(data);
+  const int64_t filters = shapes.in(P::kWeight)[0];
+  Require(channels > 0 && channels % p.num_group == 0 && filters % p.num_group == 0, channels,
+          " channels and ", filters, " filters do not divide into ", p.num_group, " groups");
+  shapes.set_in(P::kWeight, Shape{filters, channels / p.num_group}.Append(Shape(p.window.kernel)));
+  shapes.set_in(P::kScale, {filters});
+  shapes.set_in(P::kShift, {filters});
+  shapes.set_out(0,
+                 p.output_layout.Compose(data[0], filters,
+                                         ConvolvedExtents(p.window, p.input_layout.Spatial(data))));
+  if (p.residual) shapes.set_in(P::kResidual, shapes.out());
+}
+
+Kernel BuildFusedConv(KernelSetup& setup) {
+  const auto& p = setup.params<P>();
+  const auto conv = ConvGeometry::Of(setup, p.window, p.num_group, p.input_layout, p.output_layout);
+  const ImageIndex weights(setup.in(P::kWeight).shape, Layout());
+  const Clamp clamp = p.clamp;
+  return ForEach(setup.out().shape.size(), weights.channels * weights.pixels,
+                 [=] OPREG_HD(int64_t i, const float* data, const float* weight, const float* scale,
+                              const float* shift, const float* residual, float* y) {
+                   const ImageIndex::Place at = conv.output.Locate(i);
+                   y[i] = clamp(conv.Sum(data, weight, weights, at) * scale[at.channel] +
+                                shift[at.channel] + (residual ? residual[i] : 0));
+                 });
+}
+
+// The steps of the formula are in a fixed order, so one can be added only after the last one there.
+std::optional<ValueId> Absorb(Rewriter& rewriter, const Node& conv, const Epilogue& epilogue,
+                              const std::vector<ValueId>& operands) {
+  const auto& p = conv.attrs->params<P>();
+  if (p.clamp != Clamp() || (p.residual && epilogue.kind != Epilogue::kClamp)) return std::nullopt;
+  std::vector<ValueId> inputs = conv.inputs;
+  AttrDict changes = WithClamp({}, epilogue.clamp);
+  if (epilogue.kind == Epilogue::kScaleShift) {
+    if (p.output_layout.channels_last()) return std::nullopt;
+    inputs[P::kScale] = rewriter.Emit("elemwise_mul", {}, {inputs[P::kScale], operands[0]});
+    const ValueId scaled = rewriter.Emit("elemwise_mul", {}, {inputs[P::kShift], operands[0]});
+    inputs[P::kShift] = rewriter.Emit("elemwise_add", {}, {scaled, operands[1]});
+  } else if (epilogue.kind == Epilogue::kAdd) {
+    inputs.push_back(operands[0]);
+    changes["residual"] = "True";
+  }
+  return rewriter.Emit(ChangeAttrs(rewriter.context().registry, *conv.attrs, changes), inputs)
+      .at(0);
+}
+
+std::optional<ChannelsLast> ToChannelsLast(const NodeView& node) {
+  const auto& p = node.params<P>();
+  if (p.input_layout.channels_last() || p.output_layout.channels_last()) return std::nullopt;
+  ChannelsLast way{{{"input_layout", "NHWC"}, {"output_layout", "NHWC"}}, {P::kData}, true};
+  if (p.residual) way.inputs.push_back(P::kResidual);
+  // A first layer copies its input to pad it anyway, and can transpose it on the way.
+  constexpr int64_t kMostPlanarChannels = 4;
+  if (p.num_group == 1 && node.in(P::kData).shape[1] <= kMostPlanarChannels) {
+    way.changes_for_planar_input = AttrDict{{"output_layout", "NHWC"}};
+  }
+  return way;
+}
+
+}  // namespace
+
+void FusedConvParams::Declare(Fields& fields) {
+  fields.Required("kernel", window.kernel, "The extents of a filter.").AtLeast(1);
+  window.DeclareStrideAndPad(fields);
+  window.DeclareDilate(fields);
+  fields.Optional("num_group", num_group, "Groups of channels that do not mix.").AtLeast(1);
+  fields.Optional("residual", residual, "Whether there is a residual to add.");
+  DeclareClamp(fields, clamp);
+  input_layout.Declare(fields, "input_layout");
+  output_layout.Declare(fields, "output_layout");
+}
+
+ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t groups, ValueId data,
+                      ValueId weight, std::optional<ValueId> bias) {
+  AttrDict dict = {{"kernel", Str(window.kernel)},
+                   {"stride", Str(window.stride)},
+                   {"dilate", Str(window.dilate)},
+                   {"pad", Str(window.pad)},
+                   {"num_group", Str(groups)}};
+  const int64_t filters = rewriter.shape(weight)[0];
+  const ValueId scale = rewriter.Filled(filters, 1);
+  const ValueId shift = bias ? *bias : rewriter.Filled(filters, 0);
+  if (window.axes() == 2) return rewriter.Emit("_opreg_conv", dict, {data, weight, scale, shift});
+
+  // The layout pass knows only images, so other ranks go channels-last here and now.
+  dict["input_layout"] = dict["output_layout"] = window.axes() == 1 ? "NWC" : "NDHWC";
+  const ValueId moved = rewriter.MoveAxis(data, 1, -1);
+  return rewriter.MoveAxis(rewriter.Emit("_opreg_conv", dict, {moved, weight, scale, shift}), -1,
+                           1);
+}
+
+void RegisterFusedConvolution(Transaction& tx) {
+  OpDef(tx, "_opreg_conv", "clamp(convolve(data, weight) * scale + shift + residual), in float32.")
+      .inputs({"data", "weight", "scale", "shift", "residual"}, CountOf(&P::num_inputs))
+      .params<P>()
+      .forward_shapes(InferFusedConv)
+      .inplace_inputs({P::kResidual})
+      .set(kAbsorb, Absorb)
+      .set(kChannelsLast, ToChannelsLast)
+      .kernel(BuildFusedConv, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
+}
+
+}  // namespace opreg::ops

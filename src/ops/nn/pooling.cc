@@ -1,0 +1,137 @@
+#include "ops/nn/pooling.h"
+
+#include <cmath>
+#include <limits>
+
+#include "base/integers.h"
+#include "graph/rewrite_attrs.h"
+#include "graph/rewriter.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+using P = PoolingParams;
+
+void InferPooling(ShapeInference& shapes) {
+  const auto& p = shapes.params<P>();
+  const int rank = p.window.axes() + 2;
+  RequireRank(shapes, 0, p.global ? 3 : rank, p.global ? 2 + kMaxSpatialAxes : rank);
+  const Shape data = shapes.in(0);
+  if (!data.has_rank()) return;
+  const Shape in = p.layout.Spatial(data);
+  Shape out = p.global ? Shape::OfRank(in.rank(), 1) : in;
+  for (int axis = 0; axis < in.rank() && !p.global; ++axis) {
+    if (in[axis] == kUnknownExtent) continue;
+    const Slide slide = p.window.Along(axis, in[axis]);
+    const int64_t room = slide.in + 2 * slide.pad - slide.kernel;
+    Require(room >= 0, "kernel ", p.window.kernel, " is larger than the input ", in,
+            " with padding ", p.window.pad);
+    out[axis] = 1 + (p.convention == P::kFull ? CeilDiv(room, slide.stride) : room / slide.stride);
+  }
+  shapes.set_out(0, p.layout.Compose(data[0], p.layout.Channels(data), out));
+}
+
+// The first version pads with real zeros, even for a maximum, and divides by the whole kernel.
+enum Version { kV1, kCurrent };
+
+template <typename T, Version kVersion>
+Kernel BuildPooling(KernelSetup& setup) {
+  const PoolGeometry pool = PoolGeometry::Of(setup);
+  const P::Type type = setup.params<P>().type;
+  const int power = static_cast<int>(setup.params<P>().power.value_or(1));
+  const Window& w = pool.window;
+  const double area = 1.0 * w.depth.kernel * w.height.kernel * w.width.kernel;
+  const auto cost = static_cast<int64_t>(std::min<double>(area, w.in_pixels()));
+  return ForEach(setup.out().shape.size(), cost, [=] OPREG_HD(int64_t i, const T* data, T* y) {
+    const ImageIndex::Place at = pool.output.Locate(i);
+    data += pool.input(at.item, at.channel, 0);
+    T largest = std::numeric_limits<T>::lowest();
+    double sum = 0;
+    int64_t count = 0;
+    pool.window.ForEachTap(at.pixel, [&](int64_t pixel, int64_t /*tap*/) {
+      const T x = data[pixel * pool.input.pixel_stride];
+      if (x > largest) largest = x;
+      sum += type == P::kLp ? std::pow(x, power) : x;
+      ++count;
+    });
+    const double divisor = kVersion == kV1 ? area : pool.Divisor(at.pixel);
+    if (type == P::kMax) {
+      y[i] = kVersion == kV1 && largest < 0 && count < pool.Divisor(at.pixel) ? 0 : largest;
+    } else if (type == P::kAvg) {
+      y[i] = count == 0 ? 0 : sum / divisor;
+    } else {
+      y[i] = type == P::kSum || power == 1 ? sum : power == 2 ? std::sqrt(sum) : std::cbrt(sum);
+    }
+  });
+}
+
+std::optional<ChannelsLast> ToChannelsLast(const NodeView& node) {
+  if (node.params<P>().layout.channels_last()) return std::nullopt;
+  return ChannelsLast{.changes = {{"layout", "NHWC"}}, .preferred = node.in(0).shape[1] >= 8};
+}
+
+// Where no window leaves the input, the two versions agree.
+std::optional<ValueId> LowerV1(Rewriter& rewriter, const Node& node) {
+  const auto& p = node.attrs->params<P>();
+  const auto is_zero = [](int64_t pad) { return pad == 0; };
+  if (!p.global && (p.convention == P::kFull ||
+                    !std::all_of(p.window.pad.begin(), p.window.pad.end(), is_zero))) {
+    return std::nullopt;
+  }
+  return rewriter.Emit("Pooling", node.attrs->dict, node.inputs);
+}
+
+}  // namespace
+
+void PoolingParams::Declare(Fields& fields) {
+  fields.Optional("kernel", window.kernel, "The extents of the window.").AtLeast(0);
+  fields.Optional("pool_type", type, {"max", "avg", "sum", "lp"}, "How a window is reduced.");
+  fields.Optional("global_pool", global, "One window over everything; ignores the kernel.");
+  fields.Optional("pooling_convention", convention, {"valid", "full"},
+                  "Whether the number of windows is rounded down or up.");
+  window.DeclareStrideAndPad(fields);
+  fields.Optional("p_value", power, "The power of lp.");
+  fields.Optional("count_include_pad", count_padding,
+                  "Whether avg counts padding. By default yes.");
+  layout.Declare(fields);
+  fields.Ignored({"cudnn_off"});
+}
+
+void PoolingParams::Check() {
+  if (!global) window.Complete();
+  Require(type != kLp || (power >= 1 && power <= 3), "lp pooling needs a p_value of 1, 2 or 3");
+}
+
+PoolGeometry PoolGeometry::Of(const NodeView& node) {
+  const auto& p = node.params<P>();
+  const Shape in = p.layout.Spatial(node.in(0).shape);
+  WindowParams window = p.window;
+  if (p.global) {
+    const Ints ones(in.rank(), 1);
+    window = {{in.begin(), in.end()}, ones, ones, Ints(in.rank(), 0)};
+  }
+  return {node.in(0).shape[0], window.Over(in, p.layout.Spatial(node.out().shape)),
+          ImageIndex(node.in(0).shape, p.layout), ImageIndex(node.out().shape, p.layout),
+          p.count_padding.value_or(true)};
+}
+
+void RegisterPooling(Transaction& tx) {
+  OpDef(tx, "Pooling", "Reduces each window of each channel to one number.")
+      .aliases({"_npx_pooling"})
+      .inputs({"data"})
+      .params<P>()
+      .shapes(InferPooling)
+      .set(kChannelsLast, ToChannelsLast)
+      .real_kernel(BuildPooling<float, kCurrent>, BuildPooling<double, kCurrent>);
+
+  OpDef(tx, "Pooling_v1", "The older Pooling, whose padding is real zeros and always counts.")
+      .inputs({"data"})
+      .params<P>()
+      .shapes(InferPooling)
+      .set(kLower, LowerV1)
+      .real_kernel(BuildPooling<float, kV1>, BuildPooling<double, kV1>);
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,68 @@
+#include "ops/nn/scale_shift.h"
+
+#include "graph/rewriter.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+int AxisOf(const NodeView& node) {
+  return node.in(0).shape.Axis(node.params<ScaleShiftParams>().axis);
+}
+
+void InferScaleShift(ShapeInference& shapes) {
+  const Shape data = shapes.in(0);
+  const Shape channels = {data[data.Axis(shapes.params<ScaleShiftParams>().axis)]};
+  shapes.set_in(1, channels);
+  shapes.set_in(2, channels);
+  shapes.set_out(0, data);
+}
+
+template <typename T>
+Kernel BuildScaleShift(KernelSetup& setup) {
+  const AroundAxis around(setup.in(0).shape, AxisOf(setup));
+  const Clamp clamp = setup.params<ScaleShiftParams>().clamp;
+  return ForEach(around.outer * around.extent, around.inner,
+                 [=] OPREG_HD(int64_t row, const T* x, const T* scale, const T* shift, T* y) {
+                   const int64_t c = row % around.extent;
+                   for (int64_t i = row * around.inner; i < (row + 1) * around.inner; ++i) {
+                     y[i] = clamp(x[i] * scale[c] + shift[c]);
+                   }
+                 });
+}
+
+std::optional<Epilogue> AsEpilogue(const NodeView& node) {
+  if (AxisOf(node) != 1) return std::nullopt;
+  return Epilogue{Epilogue::kScaleShift, node.params<ScaleShiftParams>().clamp};
+}
+
+std::optional<ValueId> AbsorbClamp(Rewriter& rewriter, const Node& node, const Epilogue& epilogue,
+                                   const std::vector<ValueId>& /*operands*/) {
+  if (epilogue.kind != Epilogue::kClamp ||
+      node.attrs->params<ScaleShiftParams>().clamp != Clamp()) {
+    return std::nullopt;
+  }
+  return rewriter.Emit("_opreg_scale_shift", WithClamp(node.attrs->dict, epilogue.clamp),
+                       node.inputs);
+}
+
+}  // namespace
+
+void RegisterScaleShift(Transaction& tx) {
+  OpDef(tx, "_opreg_scale_shift",
+        "clamp(data * scale + shift), with one scale and shift per channel.")
+      .inputs({"data", "scale", "shift"})
+      .params<ScaleShiftParams>()
+      .forward_shapes(InferScaleShift)
+      .inplace_inputs({0})
+      .set(kEpilogue, AsEpilogue)
+      .set(kAbsorb, AbsorbClamp)
+      .set(kChannelsLast,
+           [](const NodeView& node) {
+             return ChannelsLast{{{"axis", Str(ChannelsLastAxis(AxisOf(node)))}}, {0}};
+           })
+      .real_kernel(BuildScaleShift<float>, BuildScaleShift<double>);
+}
+
+}  // namespace opreg::ops

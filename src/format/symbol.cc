@@ -18,6 +18,8 @@ struct Dialect {
   bool numpy_shapes = false;
 };
 
+enum class Strictness { kStrict, kLenient };
+
 Dialect ReadDialect(const Json& root) {
   const auto number = [&](std::string_view key, int64_t fallback) {
     const Json* attrs = root.Find("attrs");
@@ -67,10 +69,12 @@ Value ReadVariable(std::string name, const AttrDict& dict, const Dialect& dialec
 // Reads one graph. Only subgraphs recurse, and the depth of the JSON bounds them.
 class GraphReader {
  public:
-  GraphReader(const Json& root, const Dialect& dialect, const Snapshot& registry)
+  GraphReader(const Json& root, const Dialect& dialect, const Snapshot& registry,
+              Strictness strictness)
       : root_(root),
         dialect_(dialect),
         registry_(registry),
+        strictness_(strictness),
         nodes_(root.Get("nodes").AsArray("\"nodes\"")) {
     Require(nodes_.size() <= kMaxNodes, "there are ", nodes_.size(), " nodes; the limit is ",
             kMaxNodes);
@@ -82,7 +86,7 @@ class GraphReader {
     std::vector<Entry> heads = ReadEntries(root_.Get("heads"));
     Require(!heads.empty(), "\"heads\" is empty, so the graph has no output");
     const std::vector<Pending> order = SortFrom(heads);
-    RequireKnownOperators(order);
+    if (strictness_ == Strictness::kStrict) RequireKnownOperators(order);
     for (const Pending& node : order) AddNode(node);
     for (const Entry& head : heads) graph_.outputs.push_back(Resolve(head));
     return std::move(graph_);
@@ -102,6 +106,7 @@ class GraphReader {
     enum { kUnseen, kOpen, kSorted } state = kUnseen;
     ValueId first = 0;
     int64_t count = 0;
+    int64_t last_used = 0;  // Of its outputs.
   };
 
   std::vector<Entry> ReadEntries(const Json& list) const {
@@ -138,7 +143,9 @@ class GraphReader {
         stack.pop_back();
         continue;
       }
-      const int64_t id = top.inputs[top.visited++].node;
+      const Entry entry = top.inputs[top.visited++];
+      const int64_t id = entry.node;
+      results_[id].last_used = std::max(results_[id].last_used, entry.output);
       if (results_[id].state == Result::kSorted) continue;
       WithContext([&] { return DescribeNode(id); },
                   [&] {
@@ -199,11 +206,11 @@ class GraphReader {
                     result.count = 1;
                     return;
                   }
-                  Node node{ReadAttrs(json, name), {}, {}};
-                  for (const Entry& entry : pending.inputs) node.inputs.push_back(Resolve(entry));
-                  CompleteInputs(node);
+                  Node node = ReadNode(pending, name);
                   result.first = static_cast<ValueId>(graph_.values.size());
-                  result.count = registry_.NumOutputs(*node.attrs);
+                  result.count = node.attrs->op != nullptr
+                                     ? registry_.NumOutputs(*node.attrs)
+                                     : std::min<int64_t>(result.last_used, kMaxArity) + 1;
                   Require(result.count <= kMaxArity, "it has ", result.count,
                           " outputs; the limit is ", kMaxArity);
                   Require(result.first + result.count <= kMaxValues,
@@ -213,20 +220,36 @@ class GraphReader {
                 });
   }
 
-  std::shared_ptr<const NodeAttrs> ReadAttrs(const Json& json, const std::string& name) const {
-    auto attrs = std::make_shared<NodeAttrs>();
-    attrs->op = registry_.GetOp(json.Get("op").text);
+  // All but the outputs.
+  Node ReadNode(const Pending& pending, const std::string& name) {
+    const Json& json = nodes_[pending.id];
+    const std::string& op = json.Get("op").text;
+    const auto attrs = std::make_shared<NodeAttrs>();
+    attrs->op = registry_.FindOp(op);
     attrs->name = name;
     attrs->dict = ReadDict(json);
-    UpgradeAttrs(*attrs, dialect_.version);
     if (const Json* subgraphs = json.Find("subgraphs")) {
       for (const Json& subgraph : subgraphs->AsArray("\"subgraphs\"")) {
-        attrs->subgraphs.push_back(
-            std::make_shared<Graph>(GraphReader(subgraph, dialect_, registry_).Read()));
+        attrs->subgraphs.push_back(std::make_shared<Graph>(
+            GraphReader(subgraph, dialect_, registry_, strictness_).Read()));
       }
     }
-    registry_.ParseAttrs(*attrs);
-    return attrs;
+    Node node{attrs, {}, {}};
+    for (const Entry& entry : pending.inputs) node.inputs.push_back(Resolve(entry));
+    if (attrs->op == nullptr) {
+      attrs->parsed = UnsupportedNode{op, ""};
+      return node;
+    }
+    try {
+      UpgradeAttrs(*attrs, dialect_.version);
+      registry_.ParseAttrs(*attrs);
+      CompleteInputs(node);
+    } catch (const Error& error) {
+      if (strictness_ == Strictness::kStrict) throw;
+      attrs->op = nullptr;
+      attrs->parsed = UnsupportedNode{op, error.what()};
+    }
+    return node;
   }
 
   void CompleteInputs(Node& node) {
@@ -248,20 +271,29 @@ class GraphReader {
   const Json& root_;
   const Dialect dialect_;
   const Snapshot& registry_;
+  const Strictness strictness_;
   const std::vector<Json>& nodes_;
   std::vector<Result> results_;
   std::set<std::string> variable_names_;
   Graph graph_;
 };
 
-}  // namespace
-
-Graph ReadSymbol(std::string_view json, const Snapshot& registry) {
+Graph Read(std::string_view json, const Snapshot& registry, Strictness strictness) {
   return WithContext([] { return "symbol JSON"; },
                      [&] {
                        const Json root = ParseJson(DelimitJsonObject(json.data(), json.size()));
-                       return GraphReader(root, ReadDialect(root), registry).Read();
+                       return GraphReader(root, ReadDialect(root), registry, strictness).Read();
                      });
+}
+
+}  // namespace
+
+Graph ReadSymbol(std::string_view json, const Snapshot& registry) {
+  return Read(json, registry, Strictness::kStrict);
+}
+
+Graph ReadSymbolLeniently(std::string_view json, const Snapshot& registry) {
+  return Read(json, registry, Strictness::kLenient);
 }
 
 }  // namespace opreg

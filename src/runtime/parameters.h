@@ -19,6 +19,7 @@ class Parameters {
   // other prefix or with none, unless there are both. Null if there is no such array.
   const Value* Find(std::string_view variable, bool is_auxiliary) const;
 
+  const std::map<std::string, Value, std::less<>>& arrays() const { return arrays_; }
   bool empty() const { return arrays_.empty(); }
   int64_t bytes() const { return bytes_; }
   bool Owns(const Constant* constant) const { return constants_.contains(constant); }

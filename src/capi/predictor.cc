@@ -208,6 +208,8 @@ int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** shap
   return CallFromC([&] {
     const Locked<Predictor> predictor(handle);
     const Shape& shape = predictor->Output(index).shape;
+    Require(shape.is_known(), "the shape of output ", index, " depends on the data: it is ", shape,
+            " until MXPredForward has run");
     auto known = predictor->shapes.find(shape);
     if (known == predictor->shapes.end()) known = predictor->shapes.insert(ToExtents(shape)).first;
     *NotNull(shape_data, "shape_data") = const_cast<uint32_t*>(known->data());
@@ -217,8 +219,10 @@ int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** shap
 
 int MXPredGetOutputType(PredictorHandle handle, uint32_t out_index, int* out_dtype) {
   return CallFromC([&] {
-    *NotNull(out_dtype, "out_dtype") =
-        static_cast<int>(Locked<Predictor>(handle)->Output(out_index).dtype);
+    const DType dtype = Locked<Predictor>(handle)->Output(out_index).dtype;
+    Require(dtype != DType::kUnknown, "the dtype of output ", out_index,
+            " is not known until MXPredForward has run");
+    *NotNull(out_dtype, "out_dtype") = static_cast<int>(dtype);
   });
 }
 

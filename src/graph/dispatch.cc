@@ -30,6 +30,9 @@ class Setup final : public KernelSetup {
   Setup(const PassContext& context, const NodeView& node)
       : KernelSetup(node.graph(), node.node()), context_(context) {}
 
+  const PassContext& context() const { return context_; }
+  void Hold(ConstantPtr constant) { bound_.derived.push_back(std::move(constant)); }
+
   BoundKernel Bind(const KernelDef& definition) && {
     bound_.definition = &definition;
     bound_.run = definition.build(*this);
@@ -152,6 +155,12 @@ BoundKernel BindKernel(const PassContext& context, const NodeView& node) {
                        nothing.definition = definition;
                        return nothing;
                      });
+}
+
+const PassContext& ContextOf(KernelSetup& setup) { return dynamic_cast<Setup&>(setup).context(); }
+
+void ChargeTo(KernelSetup& setup, ConstantPtr constant) {
+  dynamic_cast<Setup&>(setup).Hold(std::move(constant));
 }
 
 ConstantPtr ComputeConstant(const PassContext& context, Digest id, int64_t bytes,

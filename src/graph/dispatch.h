@@ -33,6 +33,11 @@ struct BoundKernel {
 // Throws Error, naming the node, if no kernel accepts it.
 BoundKernel BindKernel(const PassContext& context, const NodeView& node);
 
+// For a kernel that compiles a subgraph: the context of the plan that it is built for, and a way to
+// count the subgraph's constants among its own.
+const PassContext& ContextOf(KernelSetup& setup);
+void ChargeTo(KernelSetup& setup, ConstantPtr constant);
+
 // The constant of this id: the one in the context's cache, or a new one that `fill` writes.
 ConstantPtr ComputeConstant(const PassContext& context, Digest id, int64_t bytes,
                             FunctionRef<void(std::byte*)> fill);

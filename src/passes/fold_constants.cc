@@ -13,7 +13,6 @@ using Outputs = std::vector<Constant>;
 
 // Everything that the node's outputs depend on, so that another plan finds them again.
 Digest Identify(const KernelDef& kernel, const NodeView& node) {
-  if (!node.attrs().subgraphs.empty()) return Digest::Unique();
   Digest id = DigestOf(kernel);
   for (const auto& [key, text] : node.attrs().dict) id = id.Then(key).Then(text);
   for (int i = 0; i < node.num_inputs(); ++i) id = WithValue(id, node.in(i));
@@ -43,6 +42,7 @@ std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeVi
 
 // The kernel with which the node can be computed now, if it can.
 const KernelDef* FoldingKernel(const PassContext& context, const NodeView& node) {
+  if (!node.attrs().subgraphs.empty()) return nullptr;  // They may be random, or loop for long.
   for (int i = 0; i < node.num_inputs(); ++i) {
     if (!node.in(i).constant) return nullptr;
   }

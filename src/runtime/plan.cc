@@ -56,18 +56,28 @@ Plan::Plan(Graph graph, const Parameters& parameters, const PlanRequest& request
   if (request.observe) ObserveEverything(graph, context.registry);
 
   const std::vector<ValueId> variables = graph.variables;  // Passes drop some.
+  std::optional<Remainder> remainder;
   try {
-    ApplyPlanPasses(graph, context);
+    remainder = ApplyPlanPassesToStage(graph, context);
   } catch (const Error& error) {
     Fail(error.what(), DescribeStrayKeys(request, variables_));
   }
   for (const ValueId id : variables) {
-    Value& variable = variables_.at(graph.values[id].name).value;
-    variable.shape = graph.values[id].shape;
-    variable.dtype = graph.values[id].dtype;
+    const Value& inferred = graph.values[id];
+    Variable& variable = variables_.at(inferred.name);
+    if (variable.is_read && !inferred.shape.is_known()) {  // The remainder reads it.
+      Fail("an input shape is missing: no shape was given for ", Quoted(inferred.name));
+    }
+    variable.value.shape = inferred.shape;
+    variable.value.dtype = inferred.dtype;
   }
-  for (const ValueId id : graph.outputs) {
-    results_.push_back({graph.values[id].shape, graph.values[id].dtype});
+  if (remainder) {
+    results_ = remainder->PredictOutputs(context.registry);
+    sequel_ = std::make_unique<Sequel>(std::move(*remainder), context);
+  } else {
+    for (const ValueId id : graph.outputs) {
+      results_.push_back({graph.values[id].shape, graph.values[id].dtype});
+    }
   }
   program_.emplace(graph, context);
   for (const ValueId id : program_->inputs()) input_names_.push_back(graph.values[id].name);

@@ -10,6 +10,7 @@
 #include "opreg/pass.h"
 #include "runtime/parameters.h"
 #include "runtime/program.h"
+#include "runtime/sequel.h"
 
 namespace opreg {
 
@@ -53,10 +54,13 @@ class Plan {
        const PassContext& context);
 
   const Program& program() const { return *program_; }
+  // Null unless shapes depend on the data. The program then runs only as far as they do not.
+  const Sequel* sequel() const { return sequel_.get(); }
   const ByName<Variable>& variables() const { return variables_; }
   const Names& input_names() const { return input_names_; }  // Of the program's inputs.
 
-  // What the program yields, without elements: first the outputs, then what is observed.
+  // What a run yields, without elements: first the outputs, then what is observed. Whatever depends
+  // on the data is unknown.
   const std::vector<Value>& results() const { return results_; }
   size_t num_outputs() const { return num_outputs_; }
   const std::vector<Observation>& observations() const { return observations_; }
@@ -72,6 +76,7 @@ class Plan {
   size_t num_outputs_ = 0;
   std::vector<Observation> observations_;
   std::optional<Program> program_;
+  std::unique_ptr<const Sequel> sequel_;
 };
 
 }  // namespace opreg

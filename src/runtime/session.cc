@@ -143,11 +143,20 @@ void Session::Forward() {
   const ScopedFloatMode mode;
   const ScopedCaller caller;
   plan_->program().Run(MakeFrame());
+  if (plan_->sequel() != nullptr) {
+    workspace_.sequel.Run(*plan_->sequel(), plan_->program(), MakeFrame());
+  }
   has_results_ = true;
+}
+
+const Value& Session::Describe(size_t result) const {
+  const bool is_from_data = has_results_ && plan_->sequel() != nullptr;
+  return is_from_data ? workspace_.sequel.Describe(result) : plan_->results().at(result);
 }
 
 const void* Session::Elements(size_t result) const {
   Require(has_results_, "there is no output yet: no forward pass has run, or the last one failed");
+  if (plan_->sequel() != nullptr) return workspace_.sequel.Elements(result);
   return plan_->program().Output(result, MakeFrame());
 }
 

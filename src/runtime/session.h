@@ -37,7 +37,8 @@ class Session {
   void Forward();
 
   // The shape and dtype of one of the plan's results, and its elements as of the last Forward.
-  const Value& Describe(size_t result) const { return plan_->results().at(result); }
+  // What depends on the data is unknown until a Forward has succeeded.
+  const Value& Describe(size_t result) const;
   const void* Elements(size_t result) const;
 
  private:
@@ -47,6 +48,7 @@ class Session {
     Buffer arena;
     Buffer lane_scratch;
     int lanes = 0;
+    SequelRunner sequel;
   };
 
   const Plan::Variable& FindVariable(std::string_view name) const;

@@ -1,0 +1,87 @@
+// What the operators that hold subgraphs share.
+#ifndef OPREG_OPS_CONTROL_SUBGRAPHS_H_
+#define OPREG_OPS_CONTROL_SUBGRAPHS_H_
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "base/elements.h"
+#include "graph/knowledge.h"
+#include "graph/subgraph.h"
+
+namespace opreg::ops {
+
+inline void RequireSubgraphs(const NodeAttrs& attrs, size_t count) {
+  Require(attrs.subgraphs.size() == count, "it needs ", count, " subgraphs, but has ",
+          attrs.subgraphs.size());
+}
+
+// `sources` must give one of the node's inputs for each variable of the subgraph.
+inline void RequireSignature(const Graph& subgraph, std::string_view noun, const Ints& sources,
+                             int64_t num_inputs, int64_t num_outputs) {
+  Require(subgraph.variables.size() == sources.size(), "its ", noun, " has ",
+          subgraph.variables.size(), " inputs, but is given ", sources.size());
+  Require(std::ssize(subgraph.outputs) == num_outputs, "its ", noun, " has ",
+          subgraph.outputs.size(), " outputs, but needs ", num_outputs);
+  for (const int64_t source : sources) {
+    Require(source < num_inputs, "its ", noun, " is given input ", source, ", but there are only ",
+            num_inputs);
+  }
+}
+
+// Whether a rule has nothing left to find. Asking first keeps nested subgraphs from being visited
+// exponentially often; what is skipped is checked when they are compiled.
+template <typename T>
+bool IsSettled(const Inference<T>& node) {
+  for (int i = 0; i < node.num_outputs(); ++i) {
+    if (!Knowledge<T>::IsComplete(node.out(i))) return false;
+  }
+  return node.inputs_known();
+}
+
+template <typename T>
+std::vector<T> InputsOf(const Inference<T>& node) {
+  std::vector<T> inputs(node.num_inputs());
+  for (int i = 0; i < node.num_inputs(); ++i) inputs[i] = node.in(i);
+  return inputs;
+}
+
+inline std::vector<Value> InputsOf(const NodeView& node) {
+  std::vector<Value> inputs(node.num_inputs());
+  for (int i = 0; i < node.num_inputs(); ++i) inputs[i] = node.in(i);
+  return inputs;
+}
+
+// Unlike memcpy, it allows the null pointer of an empty tensor.
+inline void CopyBytes(const void* from, int64_t bytes, void* to) {
+  std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+}
+
+// Subgraph 0 of a node, which yields one number. Immutable and thread-safe.
+class Condition {
+ public:
+  Condition(KernelSetup& setup, const Ints& sources, const std::vector<Value>& inputs)
+      : program_(setup, *setup.attrs().subgraphs[0], sources, inputs) {
+    const Shape& shape = program_.outputs()[0].shape;
+    Require(shape.size() == 1, "its condition must be one number, but has shape ", shape);
+  }
+
+  bool Holds(const KernelCall& call, std::span<const void* const> inputs) const {
+    program_.Run(call, inputs);
+    return LoadElement<double>(program_.Output(call, 0), program_.outputs()[0].dtype, 0) != 0;
+  }
+
+ private:
+  Subprogram program_;
+};
+
+template <typename T>
+void InferCondition(const Inference<T>& node, const Ints& sources, std::vector<T>& inputs) {
+  std::vector<T> verdict = {Knowledge<T>::Nothing()};
+  InferSubgraph(node.registry(), *node.node().attrs().subgraphs[0], sources, inputs, verdict);
+}
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_CONTROL_SUBGRAPHS_H_

@@ -14,6 +14,7 @@ namespace opreg::ops {
 struct Planes {
   OPREG_HD int64_t rows() const { return count * height; }
   OPREG_HD int64_t row_length() const { return width * depth; }
+  OPREG_HD int64_t size() const { return rows() * row_length(); }
   OPREG_HD int64_t At(int64_t plane, int64_t y, int64_t x = 0) const {
     return ((plane * height + y) * width + x) * depth;
   }
@@ -26,7 +27,7 @@ struct Planes {
 
 // A base for parameters. MXNet's operators lack this one: it is the layout pass that sets it.
 struct ImageLayout {
-  enum Layout { kNchw, kNhwc };
+  enum Order { kNchw, kNhwc };
 
   void DeclareLayout(Fields& fields) {
     fields.Optional("layout", layout, {"NCHW", "NHWC"}, "The order of the axes. An extension.");
@@ -36,6 +37,10 @@ struct ImageLayout {
   int height_axis() const { return layout == kNhwc ? 1 : 2; }
   int width_axis() const { return height_axis() + 1; }
 
+  void RequirePixels(const Shape& shape) const {
+    Require(shape[height_axis()] > 0 && shape[width_axis()] > 0, "the images in shape ", shape,
+            " are empty");
+  }
   Shape Resized(const Shape& shape, int64_t height, int64_t width) const {
     return shape.With(height_axis(), height).With(width_axis(), width);
   }
@@ -44,7 +49,7 @@ struct ImageLayout {
             shape.size(width_axis() + 1, 4)};
   }
 
-  Layout layout = kNchw;
+  Order layout = kNchw;
 };
 
 // The kChannelsLast rule for parameters that have this base. Only input 0 is an image.

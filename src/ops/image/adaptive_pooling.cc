@@ -24,8 +24,7 @@ struct AdaptivePoolingParams : ImageLayout {
 Shape PooledShape(const ShapeInference& shapes) {
   const auto& p = shapes.params<AdaptivePoolingParams>();
   RequireRank(shapes, 0, 4, 4);
-  const Planes in = p.PlanesOf(shapes.in(0));
-  Require(in.height > 0 && in.width > 0, "the images in shape ", shapes.in(0), " are empty");
+  p.RequirePixels(shapes.in(0));
   return p.Resized(shapes.in(0), p.size.front(), p.size.back());
 }
 

@@ -4,6 +4,7 @@
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
+#include "ops/image/interpolation.h"
 
 namespace opreg::ops {
 namespace {
@@ -67,7 +68,7 @@ Shape ResizedShape(const ShapeInference& shapes) {
   for (int i = 0; i < shapes.num_inputs(); ++i) RequireRank(shapes, i, 4, 4);
   const Shape data = shapes.in(0);
   const Planes in = p.PlanesOf(data);
-  Require(in.height > 0 && in.width > 0, "the images in shape ", data, " are empty");
+  p.RequirePixels(data);
   if (p.mode == BilinearResizeParams::kLike) {
     return p.Resized(data, shapes.in(1)[2], shapes.in(1)[3]);
   }
@@ -81,25 +82,16 @@ Shape ResizedShape(const ShapeInference& shapes) {
 template <typename T>
 class AxisMap {
  public:
-  struct Neighbours {
-    int64_t low;
-    int64_t high;
-    T share;  // Of `high`.
-  };
-
-  AxisMap(int64_t in, int64_t out, bool align_corners)
-      : last_(in - 1), half_(align_corners ? 0 : 0.5) {
+  AxisMap(int64_t in, int64_t out, bool align_corners) : in_(in), half_(align_corners ? 0 : 0.5) {
     if (out > 1) step_ = align_corners ? static_cast<T>(in - 1) / (out - 1) : T(in) / out;
   }
 
-  OPREG_HD Neighbours operator()(int64_t position) const {
-    const T source = std::max<T>(step_ * (position + half_) - half_, 0);
-    const int64_t low = std::min(static_cast<int64_t>(source), last_);
-    return {low, std::min(low + 1, last_), source - low};
+  OPREG_HD Neighbours<T> operator()(int64_t position) const {
+    return Neighbours<T>::Clamped(step_ * (position + half_) - half_, in_);
   }
 
  private:
-  int64_t last_;
+  int64_t in_;
   T half_;
   T step_ = 0;
 };
@@ -112,18 +104,12 @@ Kernel BuildBilinearResize(KernelSetup& setup) {
   const AxisMap<T> rows(in.height, out.height, p.align_corners);
   const AxisMap<T> columns(in.width, out.width, p.align_corners);
   return ForEach(out.rows(), 8 * out.row_length(), [=] OPREG_HD(int64_t row, const T* x, T* y) {
-    const auto v = rows(row % out.height);
-    const T* top = x + in.At(row / out.height, v.low);
-    const T* bottom = x + in.At(row / out.height, v.high);
+    const Neighbours<T> vertical = rows(row % out.height);
+    x += in.At(row / out.height, 0);
     y += row * out.row_length();
     for (int64_t column = 0; column < out.width; ++column, y += out.depth) {
-      const auto h = columns(column);
-      const int64_t left = h.low * in.depth;
-      const int64_t right = h.high * in.depth;
-      for (int64_t c = 0; c < in.depth; ++c) {
-        y[c] = (1 - v.share) * ((1 - h.share) * top[left + c] + h.share * top[right + c]) +
-               v.share * ((1 - h.share) * bottom[left + c] + h.share * bottom[right + c]);
-      }
+      const Bilinear<T> sample(vertical, columns(column), in.width, in.depth);
+      SetChannels(y, in.depth, [&](int64_t c) { return sample.Inside(x + c); });
     }
   });
 }

@@ -4,6 +4,7 @@
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
+#include "ops/image/interpolation.h"
 
 namespace opreg::ops {
 namespace {
@@ -79,7 +80,7 @@ void RepeatPixels(const Part& part, const Planes& out, const T* x, T* y) {
   for (int64_t column = 0; column < part.in.width; ++column, x += depth) {
     for (int64_t i = 0; i < repeats; ++i, y += out.depth) {
       if (part.is_added) {
-        for (int64_t c = 0; c < depth; ++c) y[c] += x[c];
+        SetChannels(y, depth, [&](int64_t c) { return y[c] + x[c]; });
       } else if (depth == 1) {
         *y = *x;
       } else {
@@ -149,7 +150,7 @@ void DeconvolveRow(const Planes& in, const Planes& filter, int64_t scale, int64_
       for (int64_t kx = std::max<int64_t>(0, -left); kx < last; ++kx) {
         const T* weight = weights + filter.At(0, ky, kx);
         T* target = y + (left + kx) * in.depth;
-        for (int64_t c = 0; c < in.depth; ++c) target[c] += pixel[c] * weight[c];
+        SetChannels(target, in.depth, [&](int64_t c) { return target[c] + pixel[c] * weight[c]; });
       }
     }
   }

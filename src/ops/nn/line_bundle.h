@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 #include "ops/common/for_each.h"
+#include "ops/common/sum_of.h"
 
 namespace opreg::ops {
 
@@ -45,7 +46,7 @@ class LineBundle {
   template <typename F>
   OPREG_HD void Sum(double* sums, const F& term) const {
     if (stride_ == 1) {
-      sums[0] = SumOfOnlyLine(term);
+      sums[0] = SumOf<double>(extent_, [&](int64_t k) { return term(start_ + k, 0); });
       return;
     }
     for (int64_t line = 0; line < lines_; ++line) sums[line] = 0;
@@ -55,18 +56,6 @@ class LineBundle {
  private:
   OPREG_HD static int64_t PerOuter(const AroundAxis& view) {
     return CeilDiv(view.inner, kMaxLines);
-  }
-
-  // Several partial sums, so that no addition waits for the one before it.
-  template <typename F>
-  OPREG_HD double SumOfOnlyLine(const F& term) const {
-    double parts[4] = {};
-    int64_t k = 0;
-    for (; k + 4 <= extent_; k += 4) {
-      for (int i = 0; i < 4; ++i) parts[i] += term(start_ + k + i, 0);
-    }
-    for (; k < extent_; ++k) parts[0] += term(start_ + k, 0);
-    return (parts[0] + parts[1]) + (parts[2] + parts[3]);
   }
 
   int64_t extent_;

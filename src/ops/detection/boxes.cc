@@ -1,0 +1,169 @@
+// box_iou, box_decode and bipartite_matching.
+#include <algorithm>
+
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+#include "ops/detection/box.h"
+
+namespace opreg::ops {
+namespace {
+
+// The shape of a tensor of boxes, less its last axis.
+Shape BoxesOf(const ShapeInference& shapes, int input) {
+  RequireRank(shapes, input, 2);
+  const Shape shape = shapes.in(input);
+  Require(shape.back() == 4, "a box has 4 numbers, but input ", input, " has shape ", shape);
+  return shape.Without(shape.rank() - 1);
+}
+
+struct IouParams {
+  void Declare(Fields& fields) {
+    DeclareFormat(fields, "format", format, "How boxes are written.");
+  }
+  BoxFormat format = BoxFormat::kCorner;
+};
+
+Shape IouShape(const ShapeInference& shapes) {
+  return BoxesOf(shapes, 0).Append(BoxesOf(shapes, 1));
+}
+
+template <typename T>
+Kernel BuildIou(KernelSetup& setup) {
+  const BoxFormat format = setup.params<IouParams>().format;
+  const int64_t columns = setup.in(1).shape.size() / 4;
+  return ForEach(setup.in(0).shape.size() / 4, 20 * columns,
+                 [=] OPREG_HD(int64_t row, const T* lhs, const T* rhs, T* y) {
+                   const auto box = Box<T>::Load(lhs + 4 * row, format);
+                   for (int64_t i = 0; i < columns; ++i) {
+                     y[row * columns + i] = Overlap(box, Box<T>::Load(rhs + 4 * i, format));
+                   }
+                 });
+}
+
+struct DecodeParams {
+  void Declare(Fields& fields) {
+    fields.Optional("std0", x_unit, "The unit of the offset in x.");
+    fields.Optional("std1", y_unit, "The unit of the offset in y.");
+    fields.Optional("std2", width_unit, "The unit of the logarithm of the width's ratio.");
+    fields.Optional("std3", height_unit, "The unit of the logarithm of the height's ratio.");
+    fields.Optional("clip", most_growth, "If positive, the most that those logarithms may be.");
+    DeclareFormat(fields, "format", format, "How the anchors are written.");
+  }
+  float x_unit = 1;
+  float y_unit = 1;
+  float width_unit = 1;
+  float height_unit = 1;
+  float most_growth = -1;
+  BoxFormat format = BoxFormat::kCenter;
+};
+
+// The whole batch shares one set of anchors. Like MXNet, this reads only the first of several.
+Shape DecodedShape(const ShapeInference& shapes) {
+  RequireRank(shapes, 0, 3, 3);
+  const Shape boxes = BoxesOf(shapes, 0);
+  const Shape anchors = BoxesOf(shapes, 1);
+  Require(anchors == boxes || anchors == boxes.With(0, 1), "anchors of shape ", shapes.in(1),
+          " do not fit offsets of shape ", shapes.in(0));
+  return shapes.in(0);
+}
+
+template <typename T>
+Kernel BuildDecode(KernelSetup& setup) {
+  const auto p = setup.params<DecodeParams>();
+  const int64_t per_image = setup.in(0).shape[1];
+  const T most = p.most_growth > 0 ? p.most_growth : INFINITY;
+  return ForEach(setup.in(0).shape.size() / 4, 40,
+                 [=] OPREG_HD(int64_t i, const T* offsets, const T* anchors, T* y) {
+                   const T* d = offsets + 4 * i;
+                   Box<T>::Load(anchors + 4 * (i % per_image), p.format)
+                       .Moved(d[0] * p.x_unit, d[1] * p.y_unit, std::min(d[2] * p.width_unit, most),
+                              std::min(d[3] * p.height_unit, most))
+                       .Store(y + 4 * i);
+                 });
+}
+
+struct MatchingParams {
+  void Declare(Fields& fields) {
+    fields.Optional("is_ascend", lower_is_better, "Whether low scores are the good ones.");
+    fields.Required("threshold", threshold, "Only better scores make a match.");
+    fields.Optional("topk", topk, "If positive, stop once there are more matches than this.");
+  }
+  bool lower_is_better = false;
+  float threshold = 0;
+  int64_t topk = -1;
+};
+
+void InferMatching(ShapeInference& shapes) {
+  RequireRank(shapes, 0, 2);
+  const Shape scores = shapes.in(0);
+  shapes.set_out(0, scores.Without(scores.rank() - 1));
+  shapes.set_out(1, scores.Without(scores.rank() - 2));
+}
+
+template <typename T>
+void Match(const MatchingParams& p, const T* scores, std::span<T> rows, std::span<T> columns,
+           Scored<T>* pairs) {
+  const T sign = p.lower_is_better ? -1 : 1;
+  const int64_t width = std::ssize(columns);
+  int64_t count = 0;
+  for (int64_t i = 0; i < std::ssize(rows) * width; ++i) {
+    if (sign * scores[i] > sign * p.threshold) pairs[count++] = {sign * scores[i], i};
+  }
+  std::fill(rows.begin(), rows.end(), T{-1});
+  std::fill(columns.begin(), columns.end(), T{-1});
+  int64_t matches = 0;
+  for (const Scored<T>& pair : Rank(pairs, count, 0)) {
+    const int64_t row = pair.index / width;
+    const int64_t column = pair.index % width;
+    if (rows[row] >= 0 || columns[column] >= 0) continue;
+    rows[row] = column;
+    columns[column] = row;
+    if (++matches > p.topk && p.topk > 0) break;
+  }
+}
+
+template <typename T>
+Kernel BuildMatching(KernelSetup& setup) {
+  const Shape& shape = setup.in(0).shape;
+  const int64_t matrices = shape.size(0, shape.rank() - 2);
+  const int64_t height = shape[shape.rank() - 2];
+  const int64_t width = shape.back();
+  setup.ReserveLaneScratch(matrices > 0 ? height * width * sizeof(Scored<T>) : 0);
+  return [=, p = setup.params<MatchingParams>()](const KernelCall& call) {
+    call.ParallelFor(
+        matrices, 50 * height * width, [&](int64_t begin, int64_t end, std::byte* lane) {
+          for (int64_t i = begin; i < end; ++i) {
+            Match(p, call.in<T>(0) + i * height * width,
+                  std::span(call.out<T>(0) + i * height, height),
+                  std::span(call.out<T>(1) + i * width, width), reinterpret_cast<Scored<T>*>(lane));
+          }
+        });
+  };
+}
+
+}  // namespace
+
+void RegisterBoxes(Transaction& tx) {
+  OpDef(tx, "_contrib_box_iou", "The intersection over union of each box of lhs with each of rhs.")
+      .inputs({"lhs", "rhs"})
+      .params<IouParams>()
+      .output_shape(IouShape)
+      .real_kernel(BuildIou<float>, BuildIou<double>);
+
+  OpDef(tx, "_contrib_box_decode", "Turns offsets from anchors into corner boxes.")
+      .inputs({"data", "anchors"})
+      .params<DecodeParams>()
+      .output_shape(DecodedShape)
+      .real_kernel(BuildDecode<float>, BuildDecode<double>);
+
+  OpDef(tx, "_contrib_bipartite_matching",
+        "Pairs the rows of score matrices with their columns, best score first. The outputs give "
+        "each row's column and each column's row, or -1.")
+      .inputs({"data"})
+      .params<MatchingParams>()
+      .outputs({"output0", "output1"})
+      .forward_shapes(InferMatching)
+      .real_kernel(BuildMatching<float>, BuildMatching<double>);
+}
+
+}  // namespace opreg::ops

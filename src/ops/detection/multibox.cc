@@ -1,0 +1,204 @@
+// MultiBoxPrior and MultiBoxDetection: the anchors and the final step of an SSD detector.
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "base/integers.h"
+#include "ops/common/rules.h"
+#include "ops/detection/box.h"
+
+namespace opreg::ops {
+namespace {
+
+struct PriorParams {
+  void Declare(Fields& fields) {
+    fields.Optional("sizes", sizes, "The anchors' heights at ratio 1, as shares of the image's.");
+    fields.Optional("ratios", ratios, "Their widths over their heights.");
+    fields.Optional("clip", clip, "Whether to cut anchors off at the image's edges.");
+    fields.Optional("steps", steps, "The distance between cells, (y, x). -1 spreads them evenly.");
+    fields.Optional("offsets", offsets, "Where in its cell an anchor's centre is, (y, x).")
+        .AtLeast(0)
+        .AtMost(1);
+  }
+  void Check() const {
+    Require(!sizes.empty() && !ratios.empty(), "sizes and ratios must not be empty");
+    Require(steps.size() == 2 && offsets.size() == 2, "steps and offsets must have 2 numbers each");
+  }
+  int64_t anchors_per_cell() const { return std::ssize(sizes) + std::ssize(ratios) - 1; }
+
+  Reals sizes = {1};
+  Reals ratios = {1};
+  bool clip = false;
+  Reals steps = {-1, -1};
+  Reals offsets = {0.5, 0.5};
+};
+
+Shape PriorShape(const ShapeInference& shapes) {
+  RequireRank(shapes, 0, 4);
+  const Shape data = shapes.in(0);
+  return {1, CheckedProduct({data[2], data[3], shapes.params<PriorParams>().anchors_per_cell()}),
+          4};
+}
+
+// The result is constant, so it is computed once per plan.
+template <typename T>
+Kernel BuildPrior(KernelSetup& setup) {
+  const Shape& data = setup.in(0).shape;
+  return
+      [p = setup.params<PriorParams>(), rows = data[2], columns = data[3]](const KernelCall& call) {
+        const bool has_steps = p.steps[0] > 0 && p.steps[1] > 0;
+        const T step_y = has_steps ? p.steps[0] : 1.0 / rows;
+        const T step_x = has_steps ? p.steps[1] : 1.0 / columns;
+        T* y = call.out<T>();
+        for (int64_t cell = 0; cell < rows * columns; ++cell) {
+          const int64_t row = cell / columns;
+          const T center_y = (row + static_cast<T>(p.offsets[0])) * step_y;
+          const T center_x = (cell % columns + static_cast<T>(p.offsets[1])) * step_x;
+          const auto add = [&](T size, T ratio) {
+            const T stretch = std::sqrt(ratio);
+            const auto box =
+                Box<T>::Around(center_x, center_y, size * rows / columns * stretch, size / stretch);
+            (p.clip ? box.Clipped(1, 1) : box).Store(y);
+            y += 4;
+          };
+          for (const double size : p.sizes) add(size, p.ratios[0]);
+          for (size_t i = 1; i < p.ratios.size(); ++i) add(p.sizes[0], p.ratios[i]);
+        }
+      };
+}
+
+struct DetectionParams {
+  void Declare(Fields& fields) {
+    fields.Optional("clip", clip, "Whether to cut boxes off at the image's edges.");
+    fields.Optional("threshold", least_score, "The lowest score that counts.");
+    fields.Optional("nms_threshold", too_much_overlap,
+                    "The overlap from which a box is suppressed. Outside (0, 1] none is, and the "
+                    "rows are not sorted.");
+    fields.Optional("force_suppress", across_classes, "Let any class suppress any other.");
+    variances.Declare(fields);
+    fields.Optional("nms_topk", topk, "If positive, how many of the best boxes can survive.");
+    fields.Ignored({"background_id"});
+  }
+  void Check() const { variances.Check(); }
+
+  bool clip = true;
+  float least_score = 0.01F;
+  float too_much_overlap = 0.5F;
+  bool across_classes = false;
+  Variances variances;
+  int64_t topk = -1;
+};
+
+constexpr int64_t kColumns = 6;  // The class, the score and the box.
+
+void InferDetection(ShapeInference& shapes) {
+  RequireRank(shapes, 0, 3, 3);
+  const Shape scores = shapes.in(0);
+  if (!scores.is_known()) return;
+  shapes.set_in(1, {scores[0], 4 * scores[2]});
+  shapes.set_in(2, {1, scores[2], 4});
+  shapes.set_out(0, {scores[0], scores[2], kColumns});
+}
+
+template <typename T>
+struct Detection {
+  // Each anchor's best class but the background, which is class 0.
+  void Classify(const T* scores, Scored<T>* best) const {
+    std::fill_n(best, anchors, Scored<T>{-1, 0});
+    for (int64_t id = 1; id < classes; ++id) {
+      for (int64_t i = 0; i < anchors; ++i) {
+        if (scores[id * anchors + i] > best[i].score) best[i] = {scores[id * anchors + i], id};
+      }
+    }
+  }
+
+  // Writes a row for each anchor that scores well enough, and returns their number.
+  int64_t Decode(const Scored<T>* best, const T* offsets, const T* priors, T* rows) const {
+    const Reals& unit = p.variances.values;
+    int64_t count = 0;
+    for (int64_t i = 0; i < anchors; ++i) {
+      if (best[i].index == 0 || best[i].score < p.least_score) continue;
+      const auto offset = [&](int k) { return offsets[4 * i + k] * static_cast<T>(unit[k]); };
+      const auto box =
+          Box<T>::Load(priors + 4 * i).Moved(offset(0), offset(1), offset(2), offset(3));
+      T* row = rows + kColumns * count++;
+      row[0] = best[i].index - 1;
+      row[1] = best[i].score;
+      (p.clip ? box.Clipped(1, 1) : box).Store(row + 2);
+    }
+    return count;
+  }
+
+  // Rows beyond nms_topk lose their class but stay as they were before sorting, as in MXNet.
+  void Suppress(const T* unsorted, int64_t count, const Shortlist<T>& list, T* rows) const {
+    for (int64_t i = 0; i < count; ++i) {
+      list.scored[i] = {unsorted[i * kColumns + 1], i};
+      rows[i * kColumns] = -1;
+    }
+    Suppressor<T> suppressor(list.kept, std::nextafter(T{p.too_much_overlap}, T{0}));
+    for (const Scored<T>& candidate : Rank(list.scored, count, p.topk)) {
+      std::copy_n(unsorted + candidate.index * kColumns, kColumns, rows);
+      const int64_t kind = p.across_classes ? 0 : static_cast<int64_t>(rows[0]);
+      if (!suppressor.Admit(Box<T>::Load(rows + 2), kind)) rows[0] = -1;
+      rows += kColumns;
+    }
+  }
+
+  int64_t ScratchBytes() const {
+    return Shortlist<T>::Bytes(anchors) + anchors * kColumns * sizeof(T);
+  }
+
+  void Run(const KernelCall& call, int64_t image, std::byte* scratch) const {
+    const Shortlist<T> list(scratch, anchors);
+    T* rows = call.out<T>() + image * anchors * kColumns;
+    std::fill_n(rows, anchors * kColumns, T{-1});
+    Classify(call.in<T>(0) + image * classes * anchors, list.scored);
+    const int64_t count =
+        Decode(list.scored, call.in<T>(1) + image * anchors * 4, call.in<T>(2), rows);
+    if (!(p.too_much_overlap > 0 && p.too_much_overlap <= 1)) return;
+    T* unsorted = reinterpret_cast<T*>(scratch + Shortlist<T>::Bytes(anchors));
+    std::copy_n(rows, count * kColumns, unsorted);
+    Suppress(unsorted, count, list, rows);
+  }
+
+  DetectionParams p;
+  int64_t classes;
+  int64_t anchors;
+};
+
+template <typename T>
+Kernel BuildDetection(KernelSetup& setup) {
+  const Shape& scores = setup.in(0).shape;
+  const Detection<T> detection{setup.params<DetectionParams>(), scores[1], scores[2]};
+  setup.ReserveLaneScratch(detection.ScratchBytes());
+  return [=](const KernelCall& call) {
+    call.ParallelFor(scores[0], 100 * scores[2], [&](int64_t begin, int64_t end, std::byte* lane) {
+      for (int64_t image = begin; image < end; ++image) detection.Run(call, image, lane);
+    });
+  };
+}
+
+}  // namespace
+
+void RegisterMultibox(Transaction& tx) {
+  OpDef(tx, "_contrib_MultiBoxPrior",
+        "Anchor boxes for each cell of a feature map: every size with the first ratio, then the "
+        "first size with the other ratios.")
+      .aliases({"MultiBoxPrior", "_npx_multibox_prior"})
+      .inputs({"data"})
+      .params<PriorParams>()
+      .output_shape(PriorShape)
+      .ignored_inputs({0})
+      .real_kernel(BuildPrior<float>, BuildPrior<double>);
+
+  OpDef(tx, "_contrib_MultiBoxDetection",
+        "Turns class scores and offsets from anchors into rows (class, score, left, top, right, "
+        "bottom), best first. The class is -1 in rows that were suppressed or are unused.")
+      .aliases({"MultiBoxDetection", "_npx_multibox_detection"})
+      .inputs({"cls_prob", "loc_pred", "anchor"})
+      .params<DetectionParams>()
+      .shapes(InferDetection)
+      .real_kernel(BuildDetection<float>, BuildDetection<double>);
+}
+
+}  // namespace opreg::ops

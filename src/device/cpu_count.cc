@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <cstdio>
 #include <memory>
@@ -74,6 +75,17 @@ int UsableCpus() {
                        ? CPU_COUNT_S(sizeof mask, mask)
                        : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
   return std::max(1, std::min(cpus, CgroupCpuQuota().value_or(cpus)));
+}
+
+int64_t SecondLevelCacheBytes() {
+  // Remembered, because asking runs CPUID, which a virtual machine makes very slow.
+  static constinit std::atomic<int64_t> known = 0;
+  if (known.load(std::memory_order_relaxed) == 0) {
+    const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    known.store(reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 512 << 10,
+                std::memory_order_relaxed);
+  }
+  return known.load(std::memory_order_relaxed);
 }
 
 std::optional<int> ParseThreadCount(const char* text) {

@@ -1,6 +1,7 @@
 #ifndef OPREG_DEVICE_CPU_COUNT_H_
 #define OPREG_DEVICE_CPU_COUNT_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -8,6 +9,9 @@ namespace opreg {
 
 // The CPUs that this process may use: its affinity mask, capped by its cgroup's quota.
 int UsableCpus();
+
+// Of one core; a common size if the system does not tell.
+int64_t SecondLevelCacheBytes();
 
 // The tightest CPU quota of this process's cgroup (version 1 or 2) and its ancestors, rounded up.
 // `root` stands in for "/".

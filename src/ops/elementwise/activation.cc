@@ -100,7 +100,7 @@ Kernel BuildLeakyRelu(KernelSetup& setup) {
                    } else if (type == LeakyReluParams::kSelu) {
                      y[i] = kSeluScale * (x > 0 ? x : kSeluAlpha * std::expm1(x));
                    } else if (type == LeakyReluParams::kGelu) {
-                     y[i] = x * (1 + std::erf(x / std::numbers::sqrt2_v<T>)) / 2;
+                     y[i] = x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<T>));
                    } else {
                      y[i] = kPrelu(x, slope);
                    }

@@ -1,0 +1,168 @@
+// Any convolution as a matrix product whose rows are output pixels. The windows are not copied out:
+// channels-last, a window is a few contiguous runs of the input, and the micro-kernel reads those.
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/fused_conv.h"
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/kernels.h"
+#include "base/integers.h"
+
+namespace opreg::cpu {
+namespace {
+
+using ops::Slide;
+
+int64_t Padded(const Slide& slide) { return slide.in + 2 * slide.pad; }
+
+// The input as the product reads it: channels-last, with its padding written out.
+struct Canvas {
+  explicit Canvas(const FusedConv& conv)
+      : pixel(conv.input.channels),
+        row(pixel * Padded(conv.window.width)),
+        plane(row * Padded(conv.window.height)),
+        item(plane * Padded(conv.window.depth)),
+        is_copy(item != conv.input.channels * conv.input.pixels || conv.input.channel_stride != 1) {
+  }
+
+  // Strides.
+  int64_t pixel;
+  int64_t row;
+  int64_t plane;
+  int64_t item;
+  bool is_copy;
+};
+
+// Padding that dwarfs both the input and the output, as a huge dilation has, is not worth writing.
+bool HasModestCanvas(const FusedConv& conv) {
+  const ops::Window& w = conv.window;
+  const double pixels = 1.0 * Padded(w.depth) * Padded(w.height) * Padded(w.width);
+  return pixels <= 16.0 * std::max(w.in_pixels(), w.out_pixels()) + 8192;
+}
+
+Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas) {
+  const ops::Window& w = conv.window;
+  // Without groups or dilation, the taps of one row of the window follow each other.
+  const int64_t taps_per_run = conv.groups == 1 && w.width.dilate == 1 ? w.width.kernel : 1;
+  std::vector<int64_t> runs;
+  for (int64_t z = 0; z < w.depth.kernel; ++z) {
+    for (int64_t y = 0; y < w.height.kernel; ++y) {
+      for (int64_t x = 0; x < w.width.kernel; x += taps_per_run) {
+        runs.push_back(z * w.depth.dilate * canvas.plane + y * w.height.dilate * canvas.row +
+                       x * w.width.dilate * canvas.pixel);
+      }
+    }
+  }
+  return {conv.batch * conv.output.pixels, conv.output.channels / conv.groups, std::move(runs),
+          taps_per_run * conv.channels_per_group()};
+}
+
+class Convolution {
+ public:
+  explicit Convolution(KernelSetup& setup)
+      : conv_(setup), canvas_(conv_), gemm_(MakeGemm(conv_, canvas_)) {
+    if (canvas_.is_copy) {
+      copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
+    }
+    weights_ = FusedConv::PackWeights(
+        setup, gemm_.packing(), conv_.groups * gemm_.packed_size(),
+        [conv = conv_, gemm = gemm_](const float* weight, const float* scale, float* packed) {
+          const int64_t filters = conv.output.channels / conv.groups;
+          const int64_t depth = conv.channels_per_group() * conv.window.taps();
+          for (int64_t g = 0; g < conv.groups; ++g) {
+            gemm.Pack(
+                {weight + g * filters * depth, 1, depth, scale + g * filters, conv.window.taps()},
+                packed + g * gemm.packed_size());
+          }
+        });
+  }
+
+  void operator()(const KernelCall& call) const {
+    const float* input = call.in<float>(FusedConv::Params::kData);
+    if (canvas_.is_copy) {
+      const int64_t rows = conv_.batch * canvas_.item / canvas_.row;
+      call.ParallelFor(rows, canvas_.row / 4, [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) CopyRow(input, row, call.get<float>(copy_));
+      });
+      input = call.get<float>(copy_);
+    }
+    const auto locate = [this](int64_t first, int64_t count, int64_t* offsets) {
+      LocateWindows(first, count, offsets);
+    };
+    const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
+    const int64_t pieces = gemm_.pieces();
+    call.ParallelFor(conv_.groups * pieces, gemm_.piece_cost(), [&](int64_t begin, int64_t end) {
+      for (int64_t g = begin / pieces; g * pieces < end; ++g) {
+        const int64_t filter = g * (conv_.output.channels / conv_.groups);
+        gemm_.RunPieces({.a = input + g * conv_.channels_per_group(),
+                         .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
+                         .bias = call.in<float>(FusedConv::Params::kShift) + filter,
+                         .addend = FusedConv::Residual(call, filter),
+                         .clamp = conv_.clamp,
+                         .c = call.out<float>() + filter,
+                         .c_stride = conv_.output.channels,
+                         .locate_rows = &locate_rows},
+                        std::max<int64_t>(begin - g * pieces, 0),
+                        std::min(end - g * pieces, pieces));
+      }
+    });
+  }
+
+ private:
+  // Writes one row of the canvas, counted through all planes and items.
+  void CopyRow(const float* input, int64_t row, float* canvas) const {
+    const ops::Window& w = conv_.window;
+    const int64_t y = row % Padded(w.height) - w.height.pad;
+    const int64_t z = row / Padded(w.height) % Padded(w.depth) - w.depth.pad;
+    float* to = canvas + row * canvas_.row;
+    if (y < 0 || y >= w.height.in || z < 0 || z >= w.depth.in) {
+      std::fill_n(to, canvas_.row, 0);
+      return;
+    }
+    const int64_t item = row / Padded(w.height) / Padded(w.depth);
+    const float* from = input + conv_.input(item, 0, (z * w.height.in + y) * w.width.in);
+    const int64_t channels = canvas_.pixel;
+    to = std::fill_n(to, w.width.pad * channels, 0);
+    if (conv_.input.channel_stride == 1) {
+      std::memcpy(to, from, w.width.in * channels * sizeof(float));
+    } else {
+      for (int64_t c = 0; c < channels; ++c, from += conv_.input.channel_stride) {
+        for (int64_t x = 0; x < w.width.in; ++x) to[x * channels + c] = from[x];
+      }
+    }
+    std::fill_n(to + w.width.in * channels, w.width.pad * channels, 0);
+  }
+
+  // Where on the canvas the windows of some consecutive output pixels start.
+  void LocateWindows(int64_t first, int64_t count, int64_t* offsets) const {
+    const ops::Window& w = conv_.window;
+    for (int64_t row = first / w.width.out, x = first % w.width.out; count > 0; ++row, x = 0) {
+      const int64_t plane = row / w.height.out;
+      const int64_t start = plane / w.depth.out * canvas_.item +
+                            plane % w.depth.out * w.depth.stride * canvas_.plane +
+                            row % w.height.out * w.height.stride * canvas_.row;
+      for (; x < w.width.out && count > 0; ++x, --count) {
+        *offsets++ = start + x * w.width.stride * canvas_.pixel;
+      }
+    }
+  }
+
+  FusedConv conv_;
+  Canvas canvas_;
+  Gemm gemm_;
+  Scratch copy_;
+  Derived weights_;
+};
+
+}  // namespace
+
+void RegisterConvolution(Transaction& tx) {
+  AddKernel(tx, "_opreg_conv",
+            {"gemm", [](KernelSetup& setup) { return Convolution(setup); },
+             [](const NodeView& node) {
+               const FusedConv conv(node);
+               return conv.output.channel_stride == 1 && HasModestCanvas(conv);
+             }});
+}
+
+}  // namespace opreg::cpu

@@ -1,0 +1,48 @@
+// What the kernels of "_opreg_conv" have in common.
+#ifndef OPREG_BACKENDS_CPU_FUSED_CONV_H_
+#define OPREG_BACKENDS_CPU_FUSED_CONV_H_
+
+#include "opreg/kernel.h"
+#include "ops/nn/convolution.h"
+
+namespace opreg::cpu {
+
+struct FusedConv : ops::ConvGeometry {
+  using Params = ops::FusedConvParams;
+
+  explicit FusedConv(const NodeView& node) : FusedConv(node, node.params<Params>()) {}
+
+  bool is_channels_last() const { return input.channel_stride == 1 && output.channel_stride == 1; }
+  bool is_flat() const {
+    return window.depth.in == 1 && window.depth.out == 1 && window.depth.kernel == 1 &&
+           window.depth.pad == 0;
+  }
+
+  // The weight times the scale, in whatever order `pack` writes it.
+  template <typename Pack>
+  static Derived PackWeights(KernelSetup& setup, std::string_view recipe, int64_t floats,
+                             Pack pack) {
+    return setup.Derive(recipe, {Params::kWeight, Params::kScale}, floats * int64_t{sizeof(float)},
+                        [pack](std::span<const void* const> inputs, void* packed) {
+                          pack(static_cast<const float*>(inputs[0]),
+                               static_cast<const float*>(inputs[1]), static_cast<float*>(packed));
+                        });
+  }
+
+  // The residual from `offset` on, or null if there is none.
+  static const float* Residual(const KernelCall& call, int64_t offset) {
+    const auto* residual = call.in<float>(Params::kResidual);
+    return residual == nullptr ? nullptr : residual + offset;
+  }
+
+  Clamp clamp;
+
+ private:
+  FusedConv(const NodeView& node, const Params& p)
+      : ConvGeometry(Of(node, p.window, p.num_group, p.input_layout, p.output_layout)),
+        clamp(p.clamp) {}
+};
+
+}  // namespace opreg::cpu
+
+#endif  // OPREG_BACKENDS_CPU_FUSED_CONV_H_

@@ -1,0 +1,115 @@
+// The innermost loops of the tuned kernels. Each is written once, in Highway, and compiled for
+// every instruction set; everything around them is plain C++. A kernel takes its routines when it
+// is built, and keeps them, because how its weights are packed depends on the width of a vector.
+//
+// Images are channels-last, so a vector always holds neighbouring channels of one pixel.
+// No routine needs aligned memory, or touches any beyond what it is given.
+#ifndef OPREG_BACKENDS_CPU_SIMD_ROUTINES_H_
+#define OPREG_BACKENDS_CPU_SIMD_ROUTINES_H_
+
+#include <cstdint>
+
+#include "graph/rewrite_attrs.h"
+#include "ops/nn/window.h"
+
+namespace opreg::cpu {
+
+// Rows of the block of a product that the registers hold.
+inline constexpr int64_t kTileRows = 6;
+
+// c = clamp(bias + addend + a * b), for one panel of b. Row r of `a` starts at a + row_offsets[r],
+// and is the concatenation of runs, run i at run_offsets[i] from there. That lets a convolution
+// read its windows where they are.
+struct PanelProduct {
+  int64_t rows;
+  int64_t columns;  // At most the width of a panel.
+  const float* a;
+  const int64_t* row_offsets;
+  const int64_t* run_offsets;
+  int64_t runs;
+  int64_t run_length;
+  const float* b;       // One row for each element of a row of `a`, padded to whole vectors.
+  const float* bias;    // One for each column, or null.
+  const float* addend;  // Laid out like `c`, which it may be; or null.
+  Clamp clamp;
+  float* c;
+  int64_t c_stride;
+  const float* next_b;  // The panel to fetch into the cache meanwhile, or null.
+};
+
+struct GemmRoutines {
+  int64_t lanes;
+  int64_t panel_width;
+  void (*multiply)(const PanelProduct&);
+};
+const GemmRoutines& ChooseGemmRoutines();
+
+// Winograd's F(m x m, 3 x 3) turns a tile of m + 2 squared pixels into as many "positions".
+struct WinogradRoutines {
+  // Nine taps to positions, in place. Each is `count` floats.
+  void (*transform_filters)(float* data, int64_t count);
+  // The pixels of a tile, row by row, to positions that are `stride` apart.
+  void (*transform_input)(const float* const* pixels, int64_t channels, float* positions,
+                          int64_t stride);
+  // Positions to the first `height` by `width` pixels of a tile of the output.
+  struct Output {
+    const float* positions;
+    int64_t stride;
+    int64_t channels;
+    const float* bias;
+    const float* residual;  // Laid out like `pixels`, which it may be; or null.
+    Clamp clamp;
+    float* pixels;
+    int64_t pixel_stride;
+    int64_t row_stride;
+    int64_t height;
+    int64_t width;
+  };
+  void (*transform_output)(const Output&);
+};
+const WinogradRoutines& ChooseWinogradRoutines(int m);  // 2 or 4.
+
+// One output row of an operator that treats each channel by itself. Only the rows of the window
+// that fall on the input are given.
+struct WindowRow {
+  ops::Slide along;
+  int64_t channels;
+  const float* input;  // The first of those rows.
+  int64_t rows;
+  int64_t row_stride;
+  float* output;
+};
+
+struct DepthwiseRow : WindowRow {
+  const float* weights;  // (rows, along.kernel, channels)
+  const float* bias;
+  const float* residual;  // Laid out like `output`, which it may be; or null.
+  Clamp clamp;
+};
+
+struct WindowRoutines {
+  void (*depthwise)(const DepthwiseRow&);
+  void (*max)(const WindowRow&);
+  // Each sum is multiplied by row_factor and by the factor of its column.
+  void (*sum)(const WindowRow&, float row_factor, const float* column_factors);
+};
+const WindowRoutines& ChooseWindowRoutines();
+
+// See ops/common/elementwise.h for the meaning of the arguments.
+struct RowRoutines {
+  using Unary = void (*)(const float*, float*, int64_t);
+  using Binary = void (*)(const float*, int64_t, const float*, int64_t, float*, int64_t);
+
+  Unary abs, negative, square, sqrt, rsqrt, reciprocal, exp, sigmoid, tanh, softrelu, softsign,
+      gelu;
+  Binary add, subtract, multiply, divide, maximum, minimum, prelu;
+  void (*clamp)(const float* x, Clamp clamp, float* y, int64_t count);
+  // y = clamp(x * scale + shift). `step` is that of both scale and shift.
+  void (*scale_shift)(const float* x, const float* scale, const float* shift, int64_t step,
+                      Clamp clamp, float* y, int64_t count);
+};
+const RowRoutines& ChooseRowRoutines();
+
+}  // namespace opreg::cpu
+
+#endif  // OPREG_BACKENDS_CPU_SIMD_ROUTINES_H_

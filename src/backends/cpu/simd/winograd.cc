@@ -1,0 +1,173 @@
+// The transforms of Winograd's minimal filtering, F(2x2, 3x3) on the points 0, 1, -1 and infinity,
+// and F(4x4, 3x3) on 2 and -2 as well (Lavin and Gray, "Fast algorithms for convolutional neural
+// networks", 2015). Each 2-D transform is the 1-D one down the columns and then along the rows.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cc"
+#include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
+
+#include "backends/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opreg::cpu::HWY_NAMESPACE {
+namespace {
+
+template <typename D, typename V = hn::Vec<D>>
+HWY_INLINE V Plus(D d, V sum, float factor, V x) {
+  return hn::MulAdd(hn::Set(d, factor), x, sum);
+}
+
+// G g: three taps to m + 2 positions.
+template <typename D, typename V, size_t kSize>
+HWY_INLINE void FilterLine(D d, const V (&g)[3], V (&u)[kSize]) {
+  const auto times = [d](float factor, V x) HWY_ATTR { return hn::Mul(hn::Set(d, factor), x); };
+  const V outer = hn::Add(g[0], g[2]);
+  const float unit = kSize == 4 ? 0.5F : -1.0F / 6;
+  u[0] = kSize == 4 ? g[0] : times(0.25F, g[0]);
+  u[1] = times(unit, hn::Add(outer, g[1]));
+  u[2] = times(unit, hn::Sub(outer, g[1]));
+  if constexpr (kSize == 6) {
+    const V even = Plus(d, g[0], 4, g[2]);
+    u[3] = times(1.0F / 24, Plus(d, even, 2, g[1]));
+    u[4] = times(1.0F / 24, Plus(d, even, -2, g[1]));
+  }
+  u[kSize - 1] = g[2];
+}
+
+// B' x: m + 2 pixels to as many positions.
+template <typename D, typename V, size_t kSize>
+HWY_INLINE void InputLine(D d, const V (&x)[kSize], V (&v)[kSize]) {
+  if constexpr (kSize == 4) {
+    v[0] = hn::Sub(x[0], x[2]);
+    v[1] = hn::Add(x[1], x[2]);
+    v[2] = hn::Sub(x[2], x[1]);
+    v[3] = hn::Sub(x[3], x[1]);
+  } else {
+    const V even_at_1 = Plus(d, x[4], -4, x[2]);
+    const V odd_at_1 = Plus(d, x[3], -4, x[1]);
+    const V even_at_2 = hn::Sub(x[4], x[2]);
+    const V odd_at_2 = hn::Sub(x[3], x[1]);
+    v[0] = Plus(d, even_at_2, 4, hn::Sub(x[0], x[2]));
+    v[1] = hn::Add(even_at_1, odd_at_1);
+    v[2] = hn::Sub(even_at_1, odd_at_1);
+    v[3] = Plus(d, even_at_2, 2, odd_at_2);
+    v[4] = Plus(d, even_at_2, -2, odd_at_2);
+    v[5] = Plus(d, hn::Sub(x[5], x[3]), -4, odd_at_2);
+  }
+}
+
+// A' m: m + 2 positions to m pixels.
+template <typename D, typename V, size_t kTile>
+HWY_INLINE void OutputLine(D d, const V (&m)[kTile + 2], V (&y)[kTile]) {
+  const V even_at_1 = hn::Add(m[1], m[2]);
+  const V odd_at_1 = hn::Sub(m[1], m[2]);
+  if constexpr (kTile == 2) {
+    y[0] = hn::Add(m[0], even_at_1);
+    y[1] = hn::Add(m[3], odd_at_1);
+  } else {
+    const V even_at_2 = hn::Add(m[3], m[4]);
+    const V odd_at_2 = hn::Sub(m[3], m[4]);
+    y[0] = hn::Add(hn::Add(m[0], even_at_1), even_at_2);
+    y[1] = Plus(d, odd_at_1, 2, odd_at_2);
+    y[2] = Plus(d, even_at_1, 4, even_at_2);
+    y[3] = Plus(d, hn::Add(m[5], odd_at_1), 8, odd_at_2);
+  }
+}
+
+// Takes a square of kIn by kIn vectors from load(row, column), and gives each row of the
+// transformed square to take(row, vectors).
+template <int kIn, int kOut, typename D, typename Load, typename Line, typename Take>
+HWY_INLINE void Transform(D /*d*/, const Load& load, const Line& line, const Take& take) {
+  hn::Vec<D> half[kOut][kIn];
+  hn::Vec<D> in[kIn];
+  hn::Vec<D> out[kOut];
+  OPREG_UNROLL for (int column = 0; column < kIn; ++column) {
+    OPREG_UNROLL for (int row = 0; row < kIn; ++row) in[row] = load(row, column);
+    line(in, out);
+    OPREG_UNROLL for (int row = 0; row < kOut; ++row) half[row][column] = out[row];
+  }
+  for (int row = 0; row < kOut; ++row) {
+    line(half[row], out);
+    take(row, out);
+  }
+}
+
+template <typename D, size_t kSize>
+HWY_INLINE void StoreRow(D d, const hn::Vec<D> (&row)[kSize], float* first, int64_t stride) {
+  OPREG_UNROLL for (size_t i = 0; i < kSize; ++i) hn::StoreU(row[i], d, first + i * stride);
+}
+
+template <int kSize>
+void TransformFilters(float* data, int64_t count) {
+  ForEachVector(count, [=](auto d, int64_t i) HWY_ATTR {
+    Transform<3, kSize>(
+        d,
+        [=](int row, int column)
+            HWY_ATTR { return hn::LoadU(d, data + (row * 3 + column) * count + i); },
+        [=](const auto& in, auto& out) HWY_ATTR { FilterLine(d, in, out); },
+        [=](int row, const auto& out)
+            HWY_ATTR { StoreRow(d, out, data + row * kSize * count + i, count); });
+  });
+}
+
+template <int kSize>
+void TransformInput(const float* const* pixels, int64_t channels, float* positions,
+                    int64_t stride) {
+  ForEachVector(channels, [=](auto d, int64_t c) HWY_ATTR {
+    Transform<kSize, kSize>(
+        d,
+        [=](int row, int column)
+            HWY_ATTR { return hn::LoadU(d, pixels[row * kSize + column] + c); },
+        [=](const auto& in, auto& out) HWY_ATTR { InputLine(d, in, out); },
+        [=](int row, const auto& out)
+            HWY_ATTR { StoreRow(d, out, positions + row * kSize * stride + c, stride); });
+  });
+}
+
+template <typename D, size_t kTile>
+HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, int64_t row, int64_t c,
+                          hn::Vec<D> (&y)[kTile]) {
+  if (row >= o.height) return;
+  const int64_t first = row * o.row_stride + c;
+  OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
+    y[x] = hn::Add(y[x], hn::LoadU(d, o.bias + c));
+    if (o.residual != nullptr && x < o.width) {
+      y[x] = hn::Add(y[x], hn::LoadU(d, o.residual + first + x * o.pixel_stride));
+    }
+  }
+  ClampAll(d, o.clamp, y);
+  OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
+    if (x < o.width) hn::StoreU(y[x], d, o.pixels + first + x * o.pixel_stride);
+  }
+}
+
+template <int kSize>
+void TransformOutput(const WinogradRoutines::Output& output) {
+  const WinogradRoutines::Output o = output;  // A copy, which no store can alias.
+  ForEachVector(o.channels, [&](auto d, int64_t c) HWY_ATTR {
+    Transform<kSize, kSize - 2>(
+        d,
+        [&](int row, int column)
+            HWY_ATTR { return hn::LoadU(d, o.positions + (row * kSize + column) * o.stride + c); },
+        [&](const auto& in, auto& out) HWY_ATTR { OutputLine(d, in, out); },
+        [&](int row, auto& out) HWY_ATTR { FinishRow(d, o, row, c, out); });
+  });
+}
+
+template <int kSize>
+constexpr WinogradRoutines kRoutines = {TransformFilters<kSize>, TransformInput<kSize>,
+                                        TransformOutput<kSize>};
+
+const WinogradRoutines* Routines(int m) { return m == 2 ? &kRoutines<4> : &kRoutines<6>; }
+
+}  // namespace
+}  // namespace opreg::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opreg::cpu {
+
+HWY_EXPORT(Routines);
+const WinogradRoutines& ChooseWinogradRoutines(int m) { return *HWY_DYNAMIC_DISPATCH(Routines)(m); }
+
+}  // namespace opreg::cpu
+#endif

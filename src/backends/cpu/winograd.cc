@@ -1,0 +1,243 @@
+// 3x3 convolution by Winograd's method. The output is cut into tiles of m by m pixels. Transformed,
+// a tile is (m + 2)^2 "positions" that do not interact, so the convolution becomes that many matrix
+// products whose rows are tiles: 2.25 (m = 2) or 4 (m = 4) times fewer multiplications.
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/fused_conv.h"
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/kernels.h"
+#include "base/integers.h"
+
+namespace opreg::cpu {
+namespace {
+
+constexpr int kLargestTile = 4;
+constexpr int kDirect = 1;
+constexpr int64_t kBandFilters = 64;
+
+int64_t CountTiles(const FusedConv& conv, int m) {
+  return conv.batch * CeilDiv(conv.window.height.out, m) * CeilDiv(conv.window.width.out, m);
+}
+
+// In multiply-adds. It knows nothing of the machine, since the choice changes the rounding.
+double EstimateCost(const FusedConv& conv, int m) {
+  // Fetching a weight from memory takes as long as using it on this many rows.
+  constexpr double kRowsPerFetch = 10;
+  constexpr double kTransformCost = 24;  // Per position and channel, in and out alike.
+  const double channels = conv.input.channels;
+  const double filters = conv.output.channels;
+  const double tiles = CountTiles(conv, m);
+  const double positions = (m + 2) * (m + 2);
+  const double transforms = m == kDirect ? 0 : tiles * (channels + filters) * kTransformCost;
+  return positions * (channels * filters * std::max(tiles, kRowsPerFetch) + transforms);
+}
+
+// The best m, or kDirect.
+int ChooseTile(const FusedConv& conv) {
+  const auto is_plain = [](const ops::Slide& slide) {
+    return slide.kernel == 3 && slide.stride == 1 && slide.dilate == 1;
+  };
+  if (conv.groups != 1 || !conv.is_channels_last() || !conv.is_flat() ||
+      !is_plain(conv.window.height) || !is_plain(conv.window.width)) {
+    return kDirect;
+  }
+  return std::min({kDirect, 2, kLargestTile},
+                  [&](int a, int b) { return EstimateCost(conv, a) < EstimateCost(conv, b); });
+}
+
+// `total` things in groups of `size`, of which the last may be smaller.
+struct Groups {
+  int64_t count() const { return CeilDiv(total, size); }
+  int64_t SizeOf(int64_t group) const { return std::min(size, total - group * size); }
+  bool IsLast(int64_t group) const { return group == count() - 1; }
+
+  int64_t total;
+  int64_t size;
+};
+
+class Winograd {
+ public:
+  explicit Winograd(KernelSetup& setup)
+      : conv_(setup),
+        m_(ChooseTile(conv_)),
+        positions_((m_ + 2) * (m_ + 2)),
+        simd_(&ChooseWinogradRoutines(m_)),
+        blocks_(GroupTiles(CountTiles(conv_, m_))),
+        bands_{conv_.output.channels, kBandFilters},
+        input_stride_(Staggered(blocks_.size * conv_.input.channels)),
+        product_stride_(Staggered(blocks_.size * bands_.size)),
+        zeros_(conv_.input.channels) {
+    for (const int64_t block : {int64_t{0}, blocks_.count() - 1}) {
+      for (const int64_t band : {int64_t{0}, bands_.count() - 1}) {
+        gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), conv_.input.channels);
+      }
+    }
+    const int64_t input_bytes = positions_ * input_stride_ * sizeof(float);
+    const int64_t product_bytes = positions_ * product_stride_ * sizeof(float);
+    if (blocks_.count() == 1) shared_input_ = setup.ReserveScratch(input_bytes);
+    setup.ReserveLaneScratch(product_bytes + (blocks_.count() == 1 ? 0 : input_bytes));
+
+    const int64_t last = bands_.count() - 1;
+    weights_ = FusedConv::PackWeights(
+        setup, Str("m=", m_, " ", GemmOf(0, 0).packing()),
+        BandStart(last) + positions_ * GemmOf(0, last).packed_size(),
+        [self = *this](const float* weight, const float* scale, float* packed) {
+          self.PackFilters(weight, scale, packed);
+        });
+  }
+
+  void operator()(const KernelCall& call) const {
+    const int64_t band_cost = positions_ * GemmOf(0, 0).pieces() * GemmOf(0, 0).piece_cost();
+    if (blocks_.count() > 1) {
+      call.ParallelFor(blocks_.count(), bands_.count() * band_cost,
+                       [&](int64_t begin, int64_t end, std::byte* lane) {
+                         auto* products = reinterpret_cast<float*>(lane);
+                         float* inputs = products + positions_ * product_stride_;
+                         for (int64_t block = begin; block < end; ++block) {
+                           TransformTiles(call, block, 0, blocks_.SizeOf(block), inputs);
+                           ComputeBands(call, block, 0, bands_.count(), inputs, products);
+                         }
+                       });
+      return;
+    }
+    // Few tiles: the threads share the transformed input, and divide the filters.
+    float* inputs = call.get<float>(shared_input_);
+    call.ParallelFor(
+        blocks_.total, positions_ * conv_.input.channels / 2,
+        [&](int64_t begin, int64_t end) { TransformTiles(call, 0, begin, end, inputs); });
+    call.ParallelFor(bands_.count(), band_cost, [&](int64_t begin, int64_t end, std::byte* lane) {
+      ComputeBands(call, 0, begin, end, inputs, reinterpret_cast<float*>(lane));
+    });
+  }
+
+ private:
+  // The corner of a tile in the output.
+  struct Corner {
+    int64_t item;
+    int64_t y;
+    int64_t x;
+  };
+
+  // Tiles go in blocks whose transforms stay in the cache, yet which are enough rows to pay for a
+  // pass over the weights. Filters go in bands, so that the products stay there too.
+  static Groups GroupTiles(int64_t tiles) {
+    constexpr int64_t kMostInOneBlock = 64;
+    constexpr int64_t kUsual = 5 * kTileRows;
+    if (tiles <= kMostInOneBlock) return {tiles, tiles};
+    return {tiles, RoundUp(CeilDiv(tiles, CeilDiv(tiles, kUsual)), kTileRows)};
+  }
+
+  // An odd number of cache lines, so that the positions of a tile fall into different sets.
+  static int64_t Staggered(int64_t floats) {
+    constexpr int64_t kLine = kAlignment / sizeof(float);
+    return (CeilDiv(floats, kLine) | 1) * kLine;
+  }
+
+  const Gemm& GemmOf(int64_t block, int64_t band) const {
+    return gemms_[(blocks_.IsLast(block) ? 2 : 0) + (bands_.IsLast(band) ? 1 : 0)];
+  }
+
+  // The packed weights are (band, position, panel...), in the order in which they are used.
+  int64_t BandStart(int64_t band) const { return band * positions_ * GemmOf(0, 0).packed_size(); }
+
+  // The taps are packed into the first nine positions, and transformed there.
+  void PackFilters(const float* weight, const float* scale, float* packed) const {
+    const int64_t depth = 9 * conv_.input.channels;
+    for (int64_t band = 0; band < bands_.count(); ++band) {
+      const Gemm& gemm = GemmOf(0, band);
+      const int64_t filter = band * bands_.size;
+      float* positions = packed + BandStart(band);
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        gemm.Pack({weight + filter * depth + tap, 9, depth, scale + filter},
+                  positions + tap * gemm.packed_size());
+      }
+      simd_->transform_filters(positions, gemm.packed_size());
+    }
+  }
+
+  Corner Locate(int64_t tile) const {
+    const int64_t across = CeilDiv(conv_.window.width.out, m_);
+    const int64_t down = CeilDiv(conv_.window.height.out, m_);
+    return {tile / across / down, tile / across % down * m_, tile % across * m_};
+  }
+
+  void TransformTiles(const KernelCall& call, int64_t block, int64_t begin, int64_t end,
+                      float* inputs) const {
+    const ops::Window& w = conv_.window;
+    const auto* data = call.in<float>(FusedConv::Params::kData);
+    std::array<const float*, (kLargestTile + 2) * (kLargestTile + 2)> pixels{};
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const Corner corner = Locate(block * blocks_.size + tile);
+      const float** pixel = pixels.data();
+      for (int64_t y = w.height.Start(corner.y), i = 0; i < m_ + 2; ++i, ++y) {
+        for (int64_t x = w.width.Start(corner.x), j = 0; j < m_ + 2; ++j, ++x) {
+          const bool is_inside = y >= 0 && y < w.height.in && x >= 0 && x < w.width.in;
+          *pixel++ =
+              is_inside ? data + conv_.input(corner.item, 0, y * w.width.in + x) : zeros_.data();
+        }
+      }
+      simd_->transform_input(pixels.data(), conv_.input.channels,
+                             inputs + tile * conv_.input.channels, input_stride_);
+    }
+  }
+
+  void ComputeBands(const KernelCall& call, int64_t block, int64_t begin, int64_t end,
+                    const float* inputs, float* products) const {
+    for (int64_t band = begin; band < end; ++band) {
+      const Gemm& gemm = GemmOf(block, band);
+      const float* weights = call.get<float>(weights_) + BandStart(band);
+      for (int64_t position = 0; position < positions_; ++position) {
+        gemm.Run({.a = inputs + position * input_stride_,
+                  .a_stride = conv_.input.channels,
+                  .packed = weights + position * gemm.packed_size(),
+                  .c = products + position * product_stride_,
+                  .c_stride = bands_.size,
+                  .next_packed = weights + (position + 1) * gemm.packed_size()});
+      }
+      for (int64_t tile = 0; tile < blocks_.SizeOf(block); ++tile) {
+        WriteTile(call, Locate(block * blocks_.size + tile), band, products + tile * bands_.size);
+      }
+    }
+  }
+
+  void WriteTile(const KernelCall& call, Corner corner, int64_t band, const float* products) const {
+    const ops::Window& w = conv_.window;
+    const int64_t filter = band * bands_.size;
+    const int64_t first = conv_.output(corner.item, filter, corner.y * w.width.out + corner.x);
+    simd_->transform_output({.positions = products,
+                             .stride = product_stride_,
+                             .channels = bands_.SizeOf(band),
+                             .bias = call.in<float>(FusedConv::Params::kShift) + filter,
+                             .residual = FusedConv::Residual(call, first),
+                             .clamp = conv_.clamp,
+                             .pixels = call.out<float>() + first,
+                             .pixel_stride = conv_.output.channels,
+                             .row_stride = conv_.output.channels * w.width.out,
+                             .height = w.height.out - corner.y,
+                             .width = w.width.out - corner.x});
+  }
+
+  FusedConv conv_;
+  int m_;
+  int64_t positions_;
+  const WinogradRoutines* simd_;
+  Groups blocks_;         // Of tiles.
+  Groups bands_;          // Of filters.
+  int64_t input_stride_;  // Between positions.
+  int64_t product_stride_;
+  std::vector<float> zeros_;  // A pixel of padding.
+  std::vector<Gemm> gemms_;
+  Scratch shared_input_;
+  Derived weights_;
+};
+
+}  // namespace
+
+void RegisterWinograd(Transaction& tx) {
+  AddKernel(tx, "_opreg_conv",
+            {"winograd", [](KernelSetup& setup) { return Winograd(setup); },
+             [](const NodeView& node) { return ChooseTile(FusedConv(node)) != kDirect; }, 1});
+}
+
+}  // namespace opreg::cpu

@@ -1,0 +1,263 @@
+// Each tuned kernel against the portable one, on every instruction set that this CPU has.
+#include <gmock/gmock.h>
+#include <hwy/targets.h>
+
+#include <cfloat>
+#include <cmath>
+#include <random>
+
+#include "device/threads.h"
+#include "opreg/params.h"
+#include "runtime/session.h"
+#include "support/net.h"
+
+namespace opreg::test {
+namespace {
+
+using testing::Contains;
+using testing::StartsWith;
+
+class TunedKernels : public testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override {
+    hwy::SetSupportedTargetsForTest(0);
+    SetThreadLimit(0);
+  }
+
+  int64_t Draw(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random_() % (high - low + 1));
+  }
+  int64_t Pick(std::initializer_list<int64_t> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+  Tensor Random(const Shape& shape, float low = -1) {
+    return Tensor::Random(shape, random_(), low);
+  }
+
+  // Plans are cached by model, so each instruction set gets a model of its own.
+  Net NewNet() const {
+    Net net;
+    net.Variable(hwy::TargetName(GetParam()));
+    return net;
+  }
+
+  // Runs `net` through the kernel whose name starts with `kernel`, on one thread and on all.
+  static Tensor RunTuned(const Net& net, const std::string& kernel) {
+    Session session = net.MakeSession();
+    std::vector<std::string> used;
+    for (const Program::Step& step : session.plan().program().steps()) {
+      used.push_back(step.attrs->op->name + "/" + step.kernel.definition->name);
+    }
+    EXPECT_THAT(used, Contains(StartsWith(kernel)));
+    SetThreadLimit(1);
+    Tensor serial = Forward(session).at(0);
+    SetThreadLimit(64);
+    EXPECT_TRUE(Forward(session).at(0) == serial) << "the threads changed the result";
+    return serial;
+  }
+
+  static void Check(const Net& net, const std::string& kernel) {
+    SCOPED_TRACE(net.json());
+    EXPECT_TRUE(IsCloseToScale(RunTuned(net, kernel), net.Run(Mode::kPortable).at(0), 2e-5));
+  }
+
+  struct Conv {
+    Shape data;
+    int64_t filters;
+    Ints kernel;
+    int64_t groups = 1;
+    AttrDict attrs = {};
+    bool feeds_weight = false;
+  };
+
+  // With a bias, a residual and an activation, each drawn at random.
+  void CheckConv(Conv c, const std::string& kernel) {
+    SCOPED_TRACE(Str(c.data));
+    Net net = NewNet();
+    const Tensor weight = Random(Shape{c.filters, c.data[1] / c.groups}.Append(Shape(c.kernel)));
+    std::vector<Net::Entry> inputs = {net.Input("data", Random(c.data)),
+                                      c.feeds_weight ? net.Input("w", weight) : net.Weight(weight)};
+    if (Draw(0, 1) == 1) inputs.push_back(net.Weight(Random({c.filters})));
+    c.attrs.insert({{"kernel", Str(c.kernel)},
+                    {"num_filter", Str(c.filters)},
+                    {"num_group", Str(c.groups)},
+                    {"no_bias", inputs.size() == 2 ? "1" : "0"}});
+    Net::Entry y = net.Op("Convolution", inputs, c.attrs);
+    if (Draw(0, 1) == 1) {
+      const Shape shape = Net(net).Output(y).MakeSession(Mode::kPortable).Describe(0).shape;
+      y = net.Op("elemwise_add", {y, net.Op("negative", {net.Input("skip", Random(shape))})});
+    }
+    const int64_t activation = Draw(0, 3);
+    if (activation == 1) y = net.Op("relu", {y});
+    if (activation == 2) y = net.Op("clip", {y}, {{"a_min", "-30"}, {"a_max", "6"}});
+    if (activation == 3) y = net.Op("LeakyReLU", {y}, {{"slope", "0.1"}});
+    Check(net.Output(y), "_opreg_conv/" + kernel);
+  }
+
+  // Strides, dilations and paddings for `kernel`. Appends extents that fit them to `data`.
+  AttrDict DrawWindow(const Ints& kernel, Shape& data, int64_t most_extra) {
+    Ints stride;
+    Ints dilate;
+    Ints pad;
+    for (const int64_t extent : kernel) {
+      stride.push_back(Pick({1, 1, 2, 2, 3}));
+      dilate.push_back(Pick({1, 1, 1, 2}));
+      const int64_t reach = dilate.back() * (extent - 1) + 1;
+      pad.push_back(Pick({0, reach / 2, reach / 2, reach}));
+      data.Append(std::max<int64_t>(reach - 2 * pad.back(), 1) + Draw(0, most_extra));
+    }
+    return {{"stride", Str(stride)}, {"dilate", Str(dilate)}, {"pad", Str(pad)}};
+  }
+
+ private:
+  std::mt19937 random_{1};
+};
+
+TEST_P(TunedKernels, Convolution) {
+  for (int i = 0; i < 60; ++i) {
+    const int64_t groups = Pick({1, 1, 1, 2, 3});
+    Conv c{{Draw(1, 2), groups * Pick({2, 3, 5, 16, 17})},
+           groups * Pick({1, 3, 8, 15, 33, 48, 65}),
+           {},
+           groups};
+    const int64_t axes = Pick({1, 2, 2, 2, 3});
+    for (int axis = 0; axis < axes; ++axis)
+      c.kernel.push_back(axes == 3 ? Draw(1, 2) : Pick({1, 2, 4, 5}));
+    c.attrs = DrawWindow(c.kernel, c.data, axes == 3 ? 2 : 7);
+    c.feeds_weight = i % 7 == 0;
+    CheckConv(c, "gemm");
+  }
+}
+
+TEST_P(TunedKernels, ConvolutionInSeveralSlabsAndBlocks) {
+  CheckConv({{1, 1100, 3, 5}, 70, {1, 1}}, "gemm");
+  CheckConv({{1, 200, 7, 7}, 21, {3, 3}, 1, {{"stride", "(2,2)"}, {"pad", "(1,1)"}}}, "gemm");
+  CheckConv({{1, 90, 6, 6}, 19, {3, 3}, 1, {{"dilate", "(2,2)"}, {"pad", "(2,2)"}}}, "gemm");
+  CheckConv({{2, 3, 37, 41}, 10, {7, 7}, 1, {{"stride", "(2,2)"}, {"pad", "(3,3)"}}}, "gemm");
+}
+
+TEST_P(TunedKernels, Winograd) {
+  const AttrDict padded = {{"pad", "(1,1)"}};
+  CheckConv({{1, 64, 7, 7}, 70, {3, 3}, 1, padded}, "winograd");     // Small tiles.
+  CheckConv({{1, 29, 13, 14}, 135, {3, 3}, 1, padded}, "winograd");  // Three bands of filters.
+  CheckConv({{2, 21, 25, 23}, 27, {3, 3}}, "winograd");              // Several blocks of tiles.
+  CheckConv({{1, 23, 33, 35}, 19, {3, 3}, 1, {{"pad", "(3,0)"}}}, "winograd");
+  CheckConv({{3, 32, 8, 8}, 32, {3, 3}, 1, padded, true}, "winograd");
+  CheckConv({{1, 37, 2, 50}, 43, {3, 3}, 1, padded}, "winograd");
+}
+
+TEST_P(TunedKernels, Depthwise) {
+  for (int i = 0; i < 60; ++i) {
+    const int64_t channels = Pick({2, 3, 7, 8, 16, 23, 37});
+    Conv c{
+        {Draw(1, 2), channels}, channels, {Pick({1, 3, 5}), Pick({1, 3, 3, 3, 5, 5, 7})}, channels};
+    c.attrs = DrawWindow(c.kernel, c.data, 19);
+    c.feeds_weight = i % 7 == 0;
+    CheckConv(c, "depthwise");
+  }
+}
+
+TEST_P(TunedKernels, FullyConnected) {
+  for (int i = 0; i < 30; ++i) {
+    const int64_t depth = Pick({1, 2, 31, 64, 513, 1030});
+    const int64_t hidden = Pick({1, 7, 16, 17, 63, 64, 100});
+    Net net = NewNet();
+    const Net::Entry x = net.Input("data", Random({Pick({1, 2, 5, 6, 7, 13, 26}), depth}));
+    Check(net.Output(net.Op("FullyConnected",
+                            {x, net.Weight(Random({hidden, depth})), net.Weight(Random({hidden}))},
+                            {{"num_hidden", Str(hidden)}})),
+          "FullyConnected/gemm");
+  }
+}
+
+TEST_P(TunedKernels, Pooling) {
+  for (int i = 0; i < 90; ++i) {
+    Shape data = {Draw(1, 2), Pick({8, 9, 15, 32, 71})};
+    const Ints kernel = {Draw(1, 4), Draw(1, 4)};
+    AttrDict attrs = DrawWindow(kernel, data, 8);
+    attrs.erase("dilate");
+    attrs.insert({{"kernel", Str(kernel)},
+                  {"pool_type", std::array{"max", "avg", "sum"}[i % 3]},
+                  {"pooling_convention", Draw(0, 1) == 1 ? "full" : "valid"},
+                  {"count_include_pad", Str(Draw(0, 1))},
+                  {"global_pool", i % 10 == 0 ? "1" : "0"}});
+    Net net = NewNet();
+    net.Output(net.Op("Pooling", {net.Input("data", Random(data))}, attrs));
+    EXPECT_TRUE(IsClose(RunTuned(net, "Pooling/simd"), net.Run(Mode::kPortable).at(0), 1e-5, 1e-5))
+        << net.json();
+  }
+}
+
+TEST_P(TunedKernels, BatchNormInEitherLayout) {
+  for (const int64_t axis : {1, -1}) {
+    for (const int64_t channels : {1, 5, 16, 35}) {
+      Net net = NewNet();
+      std::vector<Net::Entry> inputs = {net.Input("data", Random({2, channels, 3, channels}))};
+      for (int i = 0; i < 4; ++i)
+        inputs.push_back(net.Weight(Random({channels}, i == 3 ? 0.1F : -1)));
+      const Net::Entry y = net.Op("BatchNorm", inputs, {{"axis", Str(axis)}, {"fix_gamma", "0"}});
+      Check(net.Output(net.Op("LeakyReLU", {y})), "_opreg_scale_shift/simd");
+    }
+  }
+}
+
+// Ordinary numbers of every size, then those where approximations go wrong.
+Tensor Awkward(int64_t shift) {
+  std::vector<double> numbers = {0,  NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX,
+                                 88, -88, 90,       -110,      1e-20};
+  for (int i = 0; i < 120; ++i) numbers.push_back((i % 2 == 0 ? 1e-4 : -1e-4) * std::pow(1.13, i));
+  std::rotate(numbers.begin(), numbers.begin() + shift, numbers.end());
+  return Tensor::Of({std::ssize(numbers)}, numbers);
+}
+
+TEST_P(TunedKernels, FunctionsOfOneNumber) {
+  std::vector<std::pair<std::string, AttrDict>> nodes = {
+      {"LeakyReLU", {{"act_type", "gelu"}}},
+      {"LeakyReLU", {}},
+      {"clip", {{"a_min", "-1"}, {"a_max", "2"}}}};
+  for (const char* op : {"abs", "negative", "square", "sqrt", "rsqrt", "reciprocal", "exp",
+                         "sigmoid", "tanh", "softsign", "relu"}) {
+    nodes.push_back({op, {}});
+  }
+  for (const char* type : {"relu", "sigmoid", "tanh", "softrelu", "softsign"}) {
+    nodes.push_back({"Activation", {{"act_type", type}}});
+  }
+  for (const char* op :
+       {"_plus", "_minus", "_rminus", "_mul", "_div", "_rdiv", "_maximum", "_minimum"}) {
+    nodes.push_back({Str(op, "_scalar"), {{"scalar", "0.3"}}});
+  }
+  for (const auto& [op, attrs] : nodes) {
+    Net net = NewNet();
+    net.Output(net.Op(op, {net.Input("data", Awkward(0))}, attrs));
+    EXPECT_TRUE(IsClose(RunTuned(net, op + "/simd"), net.Run(Mode::kPortable).at(0), 2e-6, 5e-7))
+        << net.json();
+  }
+}
+
+TEST_P(TunedKernels, FunctionsOfTwoNumbersAreExact) {
+  const auto check = [&](const std::string& op, const Tensor& a, const Tensor& b) {
+    Net net = NewNet();
+    net.Output(net.Op(op, {net.Input("a", a), net.Input("b", b)}));
+    EXPECT_TRUE(IsClose(RunTuned(net, op + "/simd"), net.Run(Mode::kPortable).at(0), 0, 0)) << op;
+  };
+  for (const char* op :
+       {"elemwise_add", "elemwise_sub", "elemwise_mul", "elemwise_div", "_maximum", "_minimum"}) {
+    check(op, Awkward(0), Awkward(1));
+  }
+  for (const char* op : {"broadcast_add", "broadcast_sub", "broadcast_mul", "broadcast_div",
+                         "broadcast_maximum", "broadcast_minimum", "_opreg_prelu"}) {
+    check(op, Random({2, 3, 19}), Random({3, 1}));
+    check(op, Random({2, 1, 1}), Random({1, 5, 33}));
+    check(op, Random({3, 30011}), Random({30011}));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, TunedKernels,
+                         testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
+                         [](const auto& target) {
+                           return std::string(hwy::TargetName(target.param));
+                         });
+
+}  // namespace
+}  // namespace opreg::test

@@ -57,12 +57,12 @@ struct DecodeParams {
   BoxFormat format = BoxFormat::kCenter;
 };
 
-// The whole batch shares one set of anchors. Like MXNet, this reads only the first of several.
+// The whole batch shares one set of anchors.
 Shape DecodedShape(const ShapeInference& shapes) {
   RequireRank(shapes, 0, 3, 3);
   const Shape boxes = BoxesOf(shapes, 0);
   const Shape anchors = BoxesOf(shapes, 1);
-  Require(anchors == boxes || anchors == boxes.With(0, 1), "anchors of shape ", shapes.in(1),
+  Require(anchors == boxes.With(0, 1), "anchors of shape ", shapes.in(1),
           " do not fit offsets of shape ", shapes.in(0));
   return shapes.in(0);
 }

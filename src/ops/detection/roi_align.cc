@@ -52,7 +52,7 @@ Shape AlignedShape(const ShapeInference& shapes) {
   const Shape out = PooledRegions(shapes, p, p.size[0], p.size[1]);
   if (!p.is_sensitive) return out;
   const int64_t bins = p.size[0] * p.size[1];
-  Require(out[1] >= bins, "position_sensitive needs a channel for each of the ", bins,
+  Require(out[1] % bins == 0, "position_sensitive needs as many channels for each of the ", bins,
           " bins, but the data has shape ", shapes.in(0));
   return out.With(1, out[1] / bins);
 }

@@ -16,7 +16,8 @@ struct BilinearResizeParams : ImageLayout {
     fields.Optional("height", height, "The new height, unless it has a scale.").AtLeast(1);
     fields.Optional("width", width, "The new width, unless it has a scale.").AtLeast(1);
     fields.Optional("scale_height", scale_height, "The factor for the height.").AtLeast(0);
-    fields.Optional("scale_width", scale_width, "The factor for the width.").AtLeast(0);
+    fields.Optional("scale_width", scale_width, "The factor for the width. Only with scale_height.")
+        .AtLeast(0);
     fields.Optional(
         "mode", mode,
         {"size", "odd_scale", "like", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"},
@@ -26,9 +27,10 @@ struct BilinearResizeParams : ImageLayout {
                     "Whether the corner pixels' centres stay in place, rather than the edges.");
     DeclareLayout(fields);
   }
-  void Check() const {
-    Require(mode != kOddScale || (scale_height && scale_width),
-            "mode 'odd_scale' needs both scale_height and scale_width");
+  void Check() {
+    if (!scale_height) scale_width.reset();
+    Require(scale_width || (mode != kOddScale && !(mode == kSize && scale_height)),
+            "scaling needs both scale_height and scale_width");
   }
   int64_t num_inputs() const { return mode == kLike ? 2 : 1; }
 

@@ -9,13 +9,13 @@
 namespace opreg::ops {
 namespace {
 
-enum class Filter { kNearest, kLinear, kArea, kCubic, kLanczos, kEnlargingArea };
+enum class Filter { kNearest, kLinear, kCubic, kArea, kLanczos, kEnlargingArea };
 
 struct ResizeParams {
   void Declare(Fields& fields) {
     fields.Required("size", size, "(width, height), or one number for both.").AtLeast(1);
     fields.Optional("keep_ratio", keep_ratio, "Whether one number is just the shorter side.");
-    fields.Optional("interp", filter, "0 nearest, 1 linear, 2 area, 3 cubic, 4 Lanczos.")
+    fields.Optional("interp", filter, "0 nearest, 1 linear, 2 cubic, 3 area, 4 Lanczos.")
         .AtLeast(0)
         .AtMost(4);
   }

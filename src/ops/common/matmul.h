@@ -1,0 +1,93 @@
+// Matrix products. The right operand is copied into panels of a few columns, which stay in the
+// cache while rows of the left one pass by. Only the innermost routine, a Multiplier, differs
+// between the portable kernels and the tuned ones.
+#ifndef OPREG_OPS_COMMON_MATMUL_H_
+#define OPREG_OPS_COMMON_MATMUL_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "opreg/kernel.h"
+#include "ops/common/strided.h"
+
+namespace opreg::ops {
+
+// The most rows that are multiplied at once. It is a multiple of all usual register blocks.
+inline constexpr int64_t kMostPanelRows = 96;
+
+// c = a * panel. No extent is 0.
+template <typename T>
+struct PanelProduct {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;  // At most Multiplier::panel_width.
+  const T* a;
+  int64_t a_stride;  // Between rows.
+  const T* panel;    // Aligned. Its rows are filled up with zeros to a multiple of the granule.
+  T* c;
+  int64_t c_stride;
+};
+
+template <typename T>
+struct Multiplier {
+  int64_t panel_width;
+  int64_t granule;  // A divisor of panel_width.
+  std::function<void(const PanelProduct<T>&)> multiply;
+};
+
+template <typename T>
+Multiplier<T> PortableMultiplier();
+
+// Where the elements of a batch of matrices lie in a tensor.
+struct MatrixLayout {
+  int64_t row_stride;
+  int64_t column_stride = 1;
+  Strides batch_strides = {};
+  int64_t first = 0;
+};
+
+// c = alpha * a * b, for each index of `batch`. The column stride of c is 1.
+struct Product {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  MatrixLayout a;
+  MatrixLayout b;
+  MatrixLayout c;
+  Shape batch = {};
+  double alpha = 1;
+  // If given: the node's input that b is part of, to be packed ahead of all runs. That is once per
+  // model if it is constant, and else once per call.
+  std::optional<int> packed_input = std::nullopt;
+};
+
+// A part of a kernel that computes one Product, for T of float or double. Immutable and
+// thread-safe. It uses the lane scratch.
+template <typename T>
+class ProductStep {
+ public:
+  ProductStep(KernelSetup& setup, const Product& product, const Multiplier<T>& multiplier);
+
+  void Run(const KernelCall& call, const T* a, const T* b, T* c) const;
+
+ private:
+  void PackAhead(KernelSetup& setup, int input);
+  void CopyLeftOperandFirst(KernelSetup& setup);
+  void RunTile(PanelProduct<T> tile) const;
+
+  Product product_;
+  Multiplier<T> multiplier_;
+  int64_t panel_size_ = 0;  // In elements.
+  std::optional<Derived> packed_;
+  Strides packed_strides_;  // Over the batch, in matrices.
+  Kernel copy_a_;           // Makes the rows of a contiguous, if they are not.
+  Scratch a_copy_;
+};
+
+// Runs a kernel of one input and one output as a part of another.
+void RunOn(const Kernel& kernel, KernelCall call, const void* input, void* output);
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_COMMON_MATMUL_H_

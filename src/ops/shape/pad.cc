@@ -1,7 +1,8 @@
-// Pad.
+// Pad and its NumPy twin.
 #include <algorithm>
 #include <cstring>
 
+#include "base/text.h"
 #include "graph/rewrite_attrs.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -11,7 +12,7 @@ namespace opreg::ops {
 namespace {
 
 struct PadParams {
-  enum Mode { kConstant, kEdge, kReflect };
+  enum Mode { kConstant, kEdge, kReflect, kSymmetric, kMaximum, kMinimum };
   void Declare(Fields& fields) {
     fields.Required("mode", mode, {"constant", "edge", "reflect"},
                     "What the new cells hold. reflect mirrors without repeating the edge.");
@@ -25,7 +26,38 @@ struct PadParams {
   Mode mode = kConstant;
   Ints width;
   double value = 0;
+  bool may_mirror_again = false;  // Whether the padding may be wider than what it reflects.
 };
+
+// NumPy's spelling of the same, with more modes.
+struct NumpyPadParams {
+  void Declare(Fields& fields) {
+    fields.Required("pad_width", pairs, "For each axis: (cells before it, cells after it).");
+    fields.Optional("mode", pad.mode,
+                    {"constant", "edge", "reflect", "symmetric", "maximum", "minimum"},
+                    "What the new cells hold. symmetric mirrors with the edge, reflect without.");
+    fields.Optional("constant_value", pad.value, "For mode constant.");
+    fields.Optional("constant_values", pad.value, "The same.");
+    fields.Optional("reflect_type", reflect_type, "Must be 'even'.");
+  }
+  void Check() {
+    Require(reflect_type == "even", "reflect_type must be 'even', but is ", Quoted(reflect_type));
+    std::string flat = pairs;
+    std::replace_if(
+        flat.begin(), flat.end(), [](char c) { return std::strchr("()[]", c) != nullptr; }, ' ');
+    pad.width = ParseParams<PadParams>({{"mode", "edge"}, {"pad_width", "(" + flat + ")"}}).width;
+  }
+
+  PadParams pad;
+  std::string pairs;
+  std::string reflect_type = "even";
+};
+
+void ParseNumpyPad(NodeAttrs* attrs) {
+  PadParams pad = ParseParams<NumpyPadParams>(attrs->dict).pad;
+  pad.may_mirror_again = true;
+  attrs->parsed = pad;
+}
 
 Shape Padded(const ShapeInference& shapes) {
   const auto& p = shapes.params<PadParams>();
@@ -36,7 +68,7 @@ Shape Padded(const ShapeInference& shapes) {
   Shape output = input;
   for (int axis = 0; axis < input.rank(); ++axis) {
     const int64_t wider = std::max(p.before(axis), p.after(axis));
-    const int64_t needed = p.mode == PadParams::kReflect ? wider + 1 : 1;
+    const int64_t needed = p.mode == PadParams::kReflect && !p.may_mirror_again ? wider + 1 : 1;
     Require(p.mode == PadParams::kConstant || wider == 0 || input[axis] >= needed, "axis ", axis,
             " of shape ", input, " is too short to supply ", wider, " cells of padding");
     output[axis] += p.before(axis) + p.after(axis);
@@ -50,8 +82,11 @@ constexpr int64_t kOutside = -1;
 OPREG_HD int64_t Source(PadParams::Mode mode, int64_t at, int64_t extent) {
   if (at >= 0 && at < extent) return at;
   if (mode == PadParams::kConstant) return kOutside;
-  if (mode == PadParams::kEdge) return at < 0 ? 0 : extent - 1;
-  return at < 0 ? -at : 2 * (extent - 1) - at;
+  const bool repeats_edge = mode == PadParams::kSymmetric;
+  if (extent == 1 || !(repeats_edge || mode == PadParams::kReflect)) return at < 0 ? 0 : extent - 1;
+  const int64_t period = repeats_edge ? 2 * extent : 2 * (extent - 1);
+  const int64_t phase = (at % period + period) % period;
+  return phase < extent ? phase : period - phase - (repeats_edge ? 1 : 0);
 }
 
 // A row runs along the last axis that is padded. Each of its cells spans the axes after that.
@@ -93,11 +128,39 @@ Kernel BuildPadOf(const PadParams& p, const Shape& input, const Shape& output, W
   return ForEach(output.size(0, last), length, pad_row);
 }
 
+// Overwrites the padding along one axis of the output with the extreme of each line.
+template <typename Word>
+Kernel BuildExtremes(const PadParams& p, const Value& output, int axis) {
+  const AroundAxis view(output.shape, axis);
+  const int64_t first = p.before(axis);
+  const int64_t end = view.extent - p.after(axis);
+  const double sign = p.mode == PadParams::kMaximum ? 1 : -1;
+  return ForEach(view.lines(), view.extent,
+                 [=, dtype = output.dtype] OPREG_HD(int64_t line, const Word* /*x*/, Word* y) {
+                   y += view.LineStart(line);
+                   const auto rank = [&](int64_t k) {
+                     return sign * LoadElement<double>(y, dtype, k * view.inner);
+                   };
+                   int64_t best = first;
+                   for (int64_t k = first; k < end; ++k) best = rank(k) > rank(best) ? k : best;
+                   for (int64_t k = 0; k < view.extent; ++k) {
+                     if (k < first || k >= end) y[k * view.inner] = y[best * view.inner];
+                   }
+                 });
+}
+
 Kernel BuildPad(KernelSetup& setup) {
   const auto& p = setup.params<PadParams>();
-  return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
-    return BuildPadOf(p, setup.in(0).shape, setup.out().shape,
-                      WordOf<Word>(p.value, setup.out().dtype));
+  return ByWidth(setup.out().dtype, [&]<typename Word>(Word) -> Kernel {
+    std::vector<Kernel> steps = {BuildPadOf(p, setup.in(0).shape, setup.out().shape,
+                                            WordOf<Word>(p.value, setup.out().dtype))};
+    if (p.mode != PadParams::kMaximum && p.mode != PadParams::kMinimum) return steps[0];
+    for (int axis = 0; axis < setup.out().shape.rank(); ++axis) {
+      steps.push_back(BuildExtremes<Word>(p, setup.out(), axis));
+    }
+    return [steps](const KernelCall& call) {
+      for (const Kernel& step : steps) step(call);
+    };
   });
 }
 
@@ -117,6 +180,13 @@ void RegisterPad(Transaction& tx) {
       .params<PadParams>()
       .output_shape(Padded)
       .set(kIsView, [](const NodeView& node) { return node.in(0).shape == node.out().shape; })
+      .set(kChannelsLast, PadChannelsLast)
+      .kernel(BuildPad);
+
+  OpDef(tx, "_npi_pad", "Adds cells at both ends of each axis, as numpy.pad does.")
+      .inputs({"data"})
+      .parser(ParseNumpyPad, DocumentParams<NumpyPadParams>())
+      .output_shape(Padded)
       .set(kChannelsLast, PadChannelsLast)
       .kernel(BuildPad);
 }

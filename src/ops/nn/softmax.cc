@@ -6,12 +6,13 @@
 #include <limits>
 
 #include "base/elements.h"
-#include "base/integers.h"
 #include "graph/rewrite_attrs.h"
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
+#include "ops/common/reals.h"
 #include "ops/common/rules.h"
 #include "ops/nn/labels.h"
+#include "ops/nn/line_bundle.h"
 
 namespace opreg::ops {
 namespace {
@@ -24,72 +25,52 @@ struct Normalization {
   DType length_dtype = DType::kUnknown;  // Of input 1, if that is a length for each line.
 };
 
-// Lines that lie side by side in memory are done together, a cache line at a time.
-constexpr int64_t kLinesAtOnce = 16;
-
 template <typename T>
-OPREG_HD void NormalizeLines(const Normalization& job, int64_t first_line, int64_t lines,
-                             const T* x, const void* lengths, T* y) {
+OPREG_HD void Normalize(const Normalization& job, const LineBundle& bundle, const T* x,
+                        const void* lengths, T* y) {
   const auto factor = static_cast<T>(job.factor);
-  const int64_t start = job.around.LineStart(first_line);
-  int64_t length[kLinesAtOnce];
-  T top[kLinesAtOnce];
-  double sum[kLinesAtOnce];
-  for (int64_t i = 0; i < lines; ++i) {
+  int64_t length[LineBundle::kMaxLines];
+  T top[LineBundle::kMaxLines];
+  double sum[LineBundle::kMaxLines];
+  for (int64_t i = 0; i < bundle.lines(); ++i) {
     length[i] = lengths == nullptr
                     ? job.around.extent
-                    : LoadElement<int64_t>(lengths, job.length_dtype, first_line + i);
+                    : LoadElement<int64_t>(lengths, job.length_dtype, bundle.first_line() + i);
     top[i] = -std::numeric_limits<T>::infinity();
     sum[i] = 0;
   }
-  const auto for_each_counted = [&](const auto& visit) {
-    for (int64_t k = 0; k < job.around.extent; ++k) {
-      for (int64_t i = 0, at = start + k * job.around.inner; i < lines; ++i, ++at) {
-        if (k < length[i]) {
-          visit(i, at);
-        } else {
-          y[at] = 0;
-        }
+  const auto visit_counted = [&](const auto& visit) {
+    bundle.Visit([&](int64_t at, int64_t line, int64_t position) {
+      if (position < length[line]) {
+        visit(at, line);
+      } else {
+        y[at] = 0;
       }
-    }
+    });
   };
-  for_each_counted([&](int64_t i, int64_t at) {
+  visit_counted([&](int64_t at, int64_t line) {
     y[at] = x[at] * factor;
-    top[i] = std::max(top[i], y[at]);
+    top[line] = std::max(top[line], y[at]);
   });
-  for_each_counted([&](int64_t i, int64_t at) {
-    const T shifted = y[at] - top[i];
-    const T power = std::exp(shifted);
-    y[at] = job.logarithm ? shifted : power;
-    sum[i] += power;
+  visit_counted([&](int64_t at, int64_t line) {
+    const T power = std::exp(y[at] - top[line]);
+    y[at] = job.logarithm ? y[at] - top[line] : power;
+    sum[line] += power;
   });
-  if (job.logarithm) {
-    for (int64_t i = 0; i < lines; ++i) sum[i] = std::log(sum[i]);
-    for_each_counted([&](int64_t i, int64_t at) { y[at] -= static_cast<T>(sum[i]); });
-  } else {
-    for_each_counted([&](int64_t i, int64_t at) { y[at] /= static_cast<T>(sum[i]); });
-  }
+  for (int64_t i = 0; job.logarithm && i < bundle.lines(); ++i) sum[i] = std::log(sum[i]);
+  visit_counted([&](int64_t at, int64_t line) {
+    const auto total = static_cast<T>(sum[line]);
+    y[at] = job.logarithm ? y[at] - total : y[at] / total;
+  });
 }
 
 template <typename T>
 Kernel BuildNormalization(const Normalization& job) {
-  constexpr int64_t kElementCost = 15;
-  const int64_t inner = job.around.inner;
-  const int64_t groups = CeilDiv(inner, kLinesAtOnce);
-  return ForEach(job.around.outer * groups,
-                 kElementCost * job.around.extent * std::min(inner, kLinesAtOnce),
-                 [=] OPREG_HD(int64_t item, const T* x, const void* lengths, T* y) {
-                   const int64_t first = item % groups * kLinesAtOnce;
-                   const int64_t left = inner - first;
-                   NormalizeLines(job, item / groups * inner + first,
-                                  left < kLinesAtOnce ? left : kLinesAtOnce, x, lengths, y);
+  constexpr int64_t kExponentialFactor = 3;
+  return ForEach(LineBundle::Count(job.around), kExponentialFactor * LineBundle::Cost(job.around),
+                 [=] OPREG_HD(int64_t i, const T* x, const void* lengths, T* y) {
+                   Normalize(job, LineBundle(job.around, i), x, lengths, y);
                  });
-}
-
-// Lengths and labels may have any dtype.
-bool HasRealData(const NodeView& node) {
-  const DType dtype = node.in(0).dtype;
-  return dtype == node.out().dtype && (dtype == DType::kFloat32 || dtype == DType::kFloat64);
 }
 
 Kernel BuildForDType(const KernelSetup& setup, const Normalization& job) {
@@ -238,12 +219,6 @@ void InferWarpCtc(ShapeInference& shapes) {
 
 SoftmaxView ViewOfWarpCtc(const NodeView& node) { return {node.in(0).shape, 1}; }
 
-void FloatDataAnyLabel(TypeInference& types) {
-  types.Unify(0, 0);
-  Require(types.out() == DType::kUnknown || IsFloat(types.out()),
-          "it needs floats, but its data is ", types.out());
-}
-
 }  // namespace
 
 void RegisterSoftmax(Transaction& tx) {
@@ -267,7 +242,7 @@ void RegisterSoftmax(Transaction& tx) {
       .params<SoftmaxOutputParams>()
       .ignored_inputs({1})
       .shapes(InferSoftmaxOutput)
-      .types(FloatDataAnyLabel);
+      .types(FloatData);
 
   DefineSoftmaxOfView(tx, "WarpCTC",
                       "A softmax of (steps * batch, classes) with a CTC loss, which inference "
@@ -277,7 +252,7 @@ void RegisterSoftmax(Transaction& tx) {
       .params<WarpCtcParams>()
       .ignored_inputs({1})
       .shapes(InferWarpCtc)
-      .types(FloatDataAnyLabel);
+      .types(FloatData);
 }
 
 }  // namespace opreg::ops

@@ -1,0 +1,145 @@
+#include "ops/sequence/attention.h"
+
+#include <cmath>
+
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+struct AttentionParams {
+  void Declare(Fields& fields) {
+    fields.Required("heads", heads, "The number of heads.").AtLeast(1);
+  }
+  int64_t heads = 1;
+};
+
+// An input of shape (steps, batch, heads * parts * width).
+struct Projections {
+  Projections(const NodeView& node, int input, int64_t part_count) : parts(part_count) {
+    const Shape& shape = node.in(input).shape;
+    const int64_t heads = node.params<AttentionParams>().heads;
+    Require(shape.rank() == 3 && shape[2] > 0 && shape[2] % (heads * parts) == 0, "input ", input,
+            " has shape ", shape, ", but must be (steps, batch, a multiple of ", heads * parts,
+            ")");
+    steps = shape[0];
+    matrices = shape[1] * heads;
+    width = shape[2] / (heads * parts);
+  }
+
+  // A (steps, width) matrix for each head of each sample.
+  MatrixLayout Part(int64_t part) const {
+    return {matrices * parts * width, 1, {parts * width}, steps > 0 ? part * width : 0};
+  }
+
+  int64_t parts;
+  int64_t steps;
+  int64_t matrices;
+  int64_t width;
+};
+
+int64_t PartsOf(Attention kind) { return kind == Attention::kSelf ? 3 : 2; }
+
+Product ScoresProduct(const NodeView& node, Attention kind) {
+  const Projections queries(node, 0, kind == Attention::kSelf ? 3 : 1);
+  const Projections keys(node, node.num_inputs() - 1, PartsOf(kind));
+  Require(queries.matrices == keys.matrices && queries.width == keys.width, "the queries ",
+          node.in(0).shape, " do not fit the keys and values ",
+          node.in(node.num_inputs() - 1).shape);
+  MatrixLayout transposed = keys.Part(keys.parts - 2);
+  std::swap(transposed.row_stride, transposed.column_stride);
+  return {.rows = queries.steps,
+          .depth = keys.width,
+          .columns = keys.steps,
+          .a = queries.Part(0),
+          .b = transposed,
+          .c = {keys.steps, 1, {queries.steps * keys.steps}},
+          .batch = {keys.matrices},
+          .alpha = 1 / std::sqrt(static_cast<double>(keys.width))};
+}
+
+Product ValuesProduct(const NodeView& node, Attention kind) {
+  const Projections values(node, 0, PartsOf(kind));
+  const Shape& weights = node.in(1).shape;
+  Require(weights.rank() == 3 && weights[0] == values.matrices && weights[2] == values.steps &&
+              (kind != Attention::kSelf || weights[1] == values.steps),
+          "the attention has shape ", weights, ", but must be ",
+          Shape{values.matrices, kind == Attention::kSelf ? values.steps : kUnknownExtent,
+                values.steps});
+  return {.rows = weights[1],
+          .depth = values.steps,
+          .columns = values.width,
+          .a = {values.steps, 1, {weights[1] * values.steps}},
+          .b = values.Part(values.parts - 1),
+          .c = {values.matrices * values.width, 1, {values.width}},
+          .batch = {values.matrices}};
+}
+
+template <typename T>
+Kernel BuildProduct(KernelSetup& setup, const Product& product, const Multiplier<T>& multiplier,
+                    int a, int b) {
+  return [=, step = ProductStep<T>(setup, product, multiplier)](const KernelCall& call) {
+    step.Run(call, call.in<T>(a), call.in<T>(b), call.out<T>());
+  };
+}
+
+void DefineScores(Transaction& tx, std::string_view name, Attention kind, const Names& inputs) {
+  const auto shape = [=](const ShapeInference& shapes) -> Shape {
+    const Product product = ScoresProduct(shapes.node(), kind);
+    return {product.batch[0], product.rows, product.columns};
+  };
+  const auto builder = [=](auto multiplier) {
+    return [=](KernelSetup& setup) { return BuildAttentionScores(setup, multiplier, kind); };
+  };
+  OpDef(tx, name,
+        "Each head's queries times its keys, over the root of their width, as (batch * heads, "
+        "queries, keys).")
+      .inputs(inputs)
+      .params<AttentionParams>()
+      .output_shape(shape)
+      .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
+}
+
+void DefineValues(Transaction& tx, std::string_view name, Attention kind, const Names& inputs) {
+  const auto shape = [=](const ShapeInference& shapes) -> Shape {
+    return {ValuesProduct(shapes.node(), kind).rows, shapes.in(0)[1],
+            shapes.in(0)[2] / PartsOf(kind)};
+  };
+  const auto builder = [=](auto multiplier) {
+    return [=](KernelSetup& setup) { return BuildAttendedValues(setup, multiplier, kind); };
+  };
+  OpDef(tx, name,
+        "Each head's values, weighted by the attention, as (queries, batch, heads * width).")
+      .inputs(inputs)
+      .params<AttentionParams>()
+      .output_shape(shape)
+      .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
+}
+
+}  // namespace
+
+template <typename T>
+Kernel BuildAttentionScores(KernelSetup& setup, const Multiplier<T>& multiplier, Attention kind) {
+  return BuildProduct(setup, ScoresProduct(setup, kind), multiplier, 0, setup.num_inputs() - 1);
+}
+
+template <typename T>
+Kernel BuildAttendedValues(KernelSetup& setup, const Multiplier<T>& multiplier, Attention kind) {
+  return BuildProduct(setup, ValuesProduct(setup, kind), multiplier, 1, 0);
+}
+
+template Kernel BuildAttentionScores(KernelSetup&, const Multiplier<float>&, Attention);
+template Kernel BuildAttendedValues(KernelSetup&, const Multiplier<float>&, Attention);
+
+void RegisterAttention(Transaction& tx) {
+  DefineScores(tx, "_contrib_interleaved_matmul_selfatt_qk", Attention::kSelf,
+               {"queries_keys_values"});
+  DefineScores(tx, "_contrib_interleaved_matmul_encdec_qk", Attention::kEncoderDecoder,
+               {"queries", "keys_values"});
+  DefineValues(tx, "_contrib_interleaved_matmul_selfatt_valatt", Attention::kSelf,
+               {"queries_keys_values", "attention"});
+  DefineValues(tx, "_contrib_interleaved_matmul_encdec_valatt", Attention::kEncoderDecoder,
+               {"keys_values", "attention"});
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,341 @@
+// Layers of LSTM, GRU or plain recurrent cells.
+#include "ops/sequence/rnn.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/elements.h"
+#include "base/integers.h"
+#include "ops/common/reals.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+enum Input { kData, kParameters, kState, kCell };
+
+struct RnnParams {
+  enum Mode { kRelu, kTanh, kLstm, kGru };
+  static constexpr int kMostLayers = 1024;
+
+  void Declare(Fields& fields) {
+    fields.Required("state_size", hidden, "The number of cells in a layer.").AtLeast(1);
+    fields.Required("num_layers", layers, "The number of layers.").AtLeast(1).AtMost(kMostLayers);
+    fields.Required("mode", mode, {"rnn_relu", "rnn_tanh", "lstm", "gru"}, "The kind of cell.");
+    fields.Optional("bidirectional", bidirectional, "Each layer also reads the steps backwards.");
+    fields.Optional("state_outputs", state_outputs, "Also give the final states.");
+    fields.Optional("projection_size", projection, "LSTM: project each output to this width.")
+        .AtLeast(1);
+    fields.Optional("lstm_state_clip_min", clip_min, "LSTM: the lowest value of a cell.");
+    fields.Optional("lstm_state_clip_max", clip_max, "LSTM: the highest value of a cell.");
+    fields.Optional("lstm_state_clip_nan", clip_nan,
+                    "With clipping: NaN becomes the lowest value.");
+    fields.Optional("use_sequence_length", use_lengths,
+                    "Steps beyond a sequence's length give 0 and leave its state as it is.");
+    fields.Ignored({"p"});
+  }
+  void Check() const {
+    Require(mode == kLstm || (!projection && !clip_min), "only an LSTM can project or clip");
+    Require(clip_min.has_value() == clip_max.has_value() && clip_min <= clip_max,
+            "clipping needs a lowest value and a highest one that is not below it");
+  }
+
+  int num_states() const { return mode == kLstm ? 2 : 1; }
+  int64_t num_outputs() const { return state_outputs ? 1 + num_states() : 1; }
+  int64_t directions() const { return bidirectional ? 2 : 1; }
+  int64_t gates() const { return hidden * (mode == kLstm ? 4 : mode == kGru ? 3 : 1); }
+  int64_t width() const { return projection.value_or(hidden); }  // Of one direction's output.
+
+  int64_t hidden = 1;
+  int64_t layers = 1;
+  Mode mode = kLstm;
+  bool bidirectional = false;
+  bool state_outputs = false;
+  std::optional<int64_t> projection;
+  std::optional<double> clip_min;
+  std::optional<double> clip_max;
+  bool clip_nan = false;
+  bool use_lengths = false;
+};
+
+Names RnnInputs(const NodeAttrs& attrs) {
+  const auto& p = attrs.params<RnnParams>();
+  Names names = {"data", "parameters", "state"};
+  if (p.mode == RnnParams::kLstm) names.emplace_back("state_cell");
+  if (p.use_lengths) names.emplace_back("sequence_length");
+  return names;
+}
+
+// Where the parts of the parameter vector start: all weights, and then all biases, each by layer
+// and then by direction.
+struct ParameterLayout {
+  struct Sweep {
+    int64_t input_width;
+    int64_t input_weights;
+    int64_t state_weights;
+    int64_t projection_weights;
+    int64_t biases;  // Those of the input, and then those of the state.
+  };
+
+  ParameterLayout(const RnnParams& p, int64_t data_width) {
+    for (int64_t i = 0; i < p.layers * p.directions(); ++i) {
+      Sweep& sweep = sweeps.emplace_back();
+      sweep.input_width = i < p.directions() ? data_width : p.directions() * p.width();
+      sweep.input_weights = Take(p.gates(), sweep.input_width);
+      sweep.state_weights = Take(p.gates(), p.width());
+      sweep.projection_weights = Take(p.projection.value_or(0), p.hidden);
+    }
+    for (Sweep& sweep : sweeps) sweep.biases = Take(2, p.gates());
+  }
+
+  int64_t Take(int64_t rows, int64_t columns) {
+    const int64_t count = CheckedProduct({rows, columns});
+    Require(count <= kMaxExtent - size, "it would have more than ", kMaxExtent, " parameters");
+    return std::exchange(size, size + count);
+  }
+
+  std::vector<Sweep> sweeps;
+  int64_t size = 0;
+};
+
+// The batch size may come from any input or output. Begin states seldom have their own.
+void InferRnn(ShapeInference& shapes) {
+  const auto& p = shapes.params<RnnParams>();
+  RequireRank(shapes, kData, 3, 3);
+  shapes.set_in(kData, Shape::OfRank(3));
+  shapes.set_out(0, {shapes.in(kData)[0], shapes.in(kData)[1], p.directions() * p.width()});
+  int64_t batch = shapes.out()[1];
+  for (int round = 0; round < 2; ++round) {
+    for (int i = 0; i < p.num_states(); ++i) {
+      shapes.set_in(kState + i, {p.layers * p.directions(), batch, i == 0 ? p.width() : p.hidden});
+      if (p.state_outputs) shapes.Unify(kState + i, 1 + i);
+      batch = shapes.in(kState + i)[1];
+    }
+  }
+  shapes.set_in(kData, {shapes.out()[0], batch, kUnknownExtent});
+  shapes.set_out(0, shapes.out().With(1, batch));
+  if (p.use_lengths) shapes.set_in(shapes.num_inputs() - 1, {batch});
+  if (const int64_t width = shapes.in(kData)[2]; width != kUnknownExtent) {
+    shapes.set_in(kParameters, {ParameterLayout(p, width).size});
+  }
+}
+
+template <typename T>
+class RnnKernel {
+ public:
+  RnnKernel(KernelSetup& setup, const RnnRoutines<T>& routines)
+      : p_(setup.params<RnnParams>()),
+        routines_(routines),
+        steps_(setup.in(kData).shape[0]),
+        batch_(setup.in(kData).shape[1]),
+        length_dtype_(setup.in(setup.num_inputs() - 1).dtype) {
+    const auto reserve = [&](int64_t rows, int64_t columns) {
+      return setup.ReserveScratch(CheckedProduct({rows, columns, sizeof(T)}));
+    };
+    from_input_ = reserve(steps_ * batch_, p_.gates());
+    from_state_ = reserve(batch_, p_.gates());
+    state_ = reserve(batch_, p_.width());
+    cells_ = reserve(batch_, p_.hidden);
+    unprojected_ = reserve(batch_, p_.hidden);
+    projected_ = reserve(batch_, p_.projection.value_or(0));
+    between_layers_ = reserve(p_.layers > 1 ? steps_ * batch_ : 0, p_.directions() * p_.width());
+
+    // Weights are stored as (columns, depth).
+    const auto product = [&](int64_t rows, int64_t depth, int64_t columns, int64_t weights) {
+      return ProductStep<T>(setup,
+                            {.rows = rows,
+                             .depth = depth,
+                             .columns = columns,
+                             .a = {depth},
+                             .b = {.row_stride = 1, .column_stride = depth, .first = weights},
+                             .c = {columns},
+                             .packed_input = kParameters},
+                            routines.multiplier);
+    };
+    const ParameterLayout layout(p_, setup.in(kData).shape[2]);
+    for (const ParameterLayout::Sweep& at : layout.sweeps) {
+      sweeps_.push_back(
+          {product(steps_ * batch_, at.input_width, p_.gates(), at.input_weights),
+           product(batch_, p_.width(), p_.gates(), at.state_weights),
+           product(batch_, p_.hidden, p_.projection.value_or(0), at.projection_weights),
+           at.biases});
+    }
+  }
+
+  void operator()(const KernelCall& call) const {
+    const T* x = call.in<T>(kData);
+    for (int64_t layer = 0; layer < p_.layers; ++layer) {
+      // Layers take turns with two buffers, so that the last one writes the output.
+      T* y = (p_.layers - layer) % 2 == 1 ? call.out<T>() : call.get<T>(between_layers_);
+      for (int64_t direction = 0; direction < p_.directions(); ++direction) {
+        RunSweep(call, layer * p_.directions() + direction, x, y);
+      }
+      x = y;
+    }
+  }
+
+ private:
+  // One direction of one layer.
+  struct Sweep {
+    ProductStep<T> of_input;  // For all steps at once.
+    ProductStep<T> of_state;
+    ProductStep<T> projection;
+    int64_t biases;
+  };
+
+  void RunSweep(const KernelCall& call, int64_t index, const T* x, T* y) const {
+    T* const states[] = {call.get<T>(state_), call.get<T>(cells_)};
+    const int64_t sizes[] = {batch_ * p_.width(), batch_ * p_.hidden};
+    for (int i = 0; i < p_.num_states(); ++i) {
+      std::copy_n(call.in<T>(kState + i) + index * sizes[i], sizes[i], states[i]);
+    }
+    sweeps_[index].of_input.Run(call, x, nullptr, call.get<T>(from_input_));
+    const int64_t direction = index % p_.directions();
+    for (int64_t i = 0; i < steps_; ++i) {
+      RunStep(call, sweeps_[index], direction == 0 ? i : steps_ - 1 - i,
+              y + direction * p_.width());
+    }
+    for (int i = 0; p_.state_outputs && i < p_.num_states(); ++i) {
+      std::copy_n(states[i], sizes[i], call.out<T>(1 + i) + index * sizes[i]);
+    }
+  }
+
+  void RunStep(const KernelCall& call, const Sweep& sweep, int64_t step, T* y) const {
+    constexpr int64_t kGateCost = 5;
+    const auto is_within_length = [&](int64_t sample) {
+      return !p_.use_lengths ||
+             step < LoadElement<int64_t>(call.inputs.back(), length_dtype_, sample);
+    };
+    const int64_t width = p_.width();
+    T* state = call.get<T>(state_);
+    T* fresh = call.get<T>(unprojected_);
+    sweep.of_state.Run(call, state, nullptr, call.get<T>(from_state_));
+    call.ParallelFor(batch_, kGateCost * p_.gates(), [&](int64_t begin, int64_t end) {
+      for (int64_t n = begin; n < end; ++n) {
+        if (!is_within_length(n)) {
+          std::fill_n(fresh + n * p_.hidden, p_.hidden, 0);
+          continue;
+        }
+        T* of_input = call.get<T>(from_input_) + (step * batch_ + n) * p_.gates();
+        T* of_state = call.get<T>(from_state_) + n * p_.gates();
+        const T* biases = call.in<T>(kParameters) + sweep.biases;
+        Add(biases, of_input, p_.gates());
+        Add(biases + p_.gates(), of_state, p_.gates());
+        RunCells(of_input, of_state, state + n * width, call.get<T>(cells_) + n * p_.hidden,
+                 fresh + n * p_.hidden);
+      }
+    });
+    if (p_.projection) {
+      sweep.projection.Run(call, fresh, nullptr, call.get<T>(projected_));
+      fresh = call.get<T>(projected_);
+    }
+    for (int64_t n = 0; n < batch_; ++n) {
+      std::copy_n(fresh + n * width, width, y + (step * batch_ + n) * p_.directions() * width);
+      if (is_within_length(n)) std::copy_n(fresh + n * width, width, state + n * width);
+    }
+  }
+
+  static void Add(const T* x, T* sums, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) sums[i] += x[i];
+  }
+
+  // For one sample. `gates` has the input's share of them, and is overwritten.
+  void RunCells(T* gates, const T* of_state, const T* state, T* cells, T* y) const {
+    const int64_t size = p_.hidden;
+    Add(of_state, gates, p_.mode == RnnParams::kGru ? 2 * size : p_.gates());
+    switch (p_.mode) {
+      case RnnParams::kRelu:
+        return static_cast<void>(std::transform(gates, gates + size, y, Relu<T>));
+      case RnnParams::kTanh:
+        return routines_.tanh(gates, y, size);
+      case RnnParams::kLstm:
+        return RunLstm(gates, cells, y);
+      case RnnParams::kGru:
+        return RunGru(gates, of_state + 2 * size, state, y);
+    }
+  }
+
+  void RunLstm(T* gates, T* cells, T* y) const {
+    const int64_t size = p_.hidden;
+    const T* input = gates;
+    const T* forget = gates + size;
+    T* candidate = gates + 2 * size;
+    T* output = gates + 3 * size;
+    routines_.sigmoid(gates, gates, 2 * size);
+    routines_.tanh(candidate, candidate, size);
+    routines_.sigmoid(output, output, size);
+    for (int64_t i = 0; i < size; ++i) cells[i] = forget[i] * cells[i] + input[i] * candidate[i];
+    if (p_.clip_min && p_.clip_max) {
+      for (int64_t i = 0; i < size; ++i) {
+        const double cell = p_.clip_nan && std::isnan(cells[i]) ? *p_.clip_min : cells[i];
+        cells[i] = static_cast<T>(std::clamp(cell, *p_.clip_min, *p_.clip_max));
+      }
+    }
+    routines_.tanh(cells, y, size);
+    for (int64_t i = 0; i < size; ++i) y[i] *= output[i];
+  }
+
+  void RunGru(T* gates, const T* candidate_of_state, const T* state, T* y) const {
+    const int64_t size = p_.hidden;
+    const T* reset = gates;
+    const T* keep = gates + size;
+    T* candidate = gates + 2 * size;
+    routines_.sigmoid(gates, gates, 2 * size);
+    for (int64_t i = 0; i < size; ++i) candidate[i] += reset[i] * candidate_of_state[i];
+    routines_.tanh(candidate, candidate, size);
+    for (int64_t i = 0; i < size; ++i) y[i] = (1 - keep[i]) * candidate[i] + keep[i] * state[i];
+  }
+
+  RnnParams p_;
+  RnnRoutines<T> routines_;
+  int64_t steps_;
+  int64_t batch_;
+  DType length_dtype_;
+  std::vector<Sweep> sweeps_;
+  Scratch from_input_;  // The input's share of all gates, at all steps.
+  Scratch from_state_;  // The state's share, at one step.
+  Scratch state_;
+  Scratch cells_;
+  Scratch unprojected_;
+  Scratch projected_;
+  Scratch between_layers_;
+};
+
+template <typename T>
+Kernel BuildPortably(KernelSetup& setup) {
+  constexpr auto kSigmoid = [](T x) { return Sigmoid(x); };
+  constexpr auto kTanh = [](T x) { return std::tanh(x); };
+  return BuildRnn<T>(
+      setup, {PortableMultiplier<T>(), MapRow<decltype(kSigmoid), T>, MapRow<decltype(kTanh), T>});
+}
+
+}  // namespace
+
+template <typename T>
+Kernel BuildRnn(KernelSetup& setup, const RnnRoutines<T>& routines) {
+  return RnnKernel<T>(setup, routines);
+}
+
+template Kernel BuildRnn(KernelSetup&, const RnnRoutines<float>&);
+
+void RegisterRnn(Transaction& tx) {
+  OpDef(tx, "RNN",
+        "Recurrent layers over data of shape (steps, batch, features). States have shape (layers "
+        "* directions, batch, width).")
+      .aliases({"_npx_rnn"})
+      .inputs({"data", "parameters", "state", "state_cell", "sequence_length"}, FNames(RnnInputs))
+      .params<RnnParams>()
+      .outputs({"output", "state_output", "statecell_output"}, CountOf(&RnnParams::num_outputs))
+      .shapes(InferRnn)
+      .types([](TypeInference& types) {
+        LeadingFloats(types, kState + types.params<RnnParams>().num_states());
+      })
+      .kernel(
+          [](KernelSetup& setup) {
+            return setup.out().dtype == DType::kFloat32 ? BuildPortably<float>(setup)
+                                                        : BuildPortably<double>(setup);
+          },
+          HasRealData);
+}
+
+}  // namespace opreg::ops

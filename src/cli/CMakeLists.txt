@@ -1,0 +1,19 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(OPREG_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
+find_library(OPREG_STB_LIBRARY stb REQUIRED)
+
+add_library(opreg_stb INTERFACE)
+target_include_directories(opreg_stb SYSTEM INTERFACE ${OPREG_STB_INCLUDE_DIR})
+target_link_libraries(opreg_stb INTERFACE ${OPREG_STB_LIBRARY})
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(opreg_cli ${sources})
+target_link_libraries(opreg_cli PRIVATE
+                      opreg_internal opreg_stb CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(opreg_cli PRIVATE OPREG_CLI_VERSION="${PROJECT_VERSION}")
+# At the top of the build folder, the file would take the name of the library's target.
+set_target_properties(opreg_cli PROPERTIES
+                      OUTPUT_NAME opreg RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# These expand large templates that run once. Optimising them would only slow the build.
+set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)

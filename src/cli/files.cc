@@ -1,0 +1,165 @@
+#include "cli/files.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <map>
+#include <memory>
+
+#include "base/text.h"
+#include "graph/attr_text.h"
+
+namespace opreg::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSymbolSuffixes[] = {"-symbol.json", ".json"};  // The best first.
+constexpr std::string_view kParamsSuffix = ".params";
+
+std::string Without(const std::string& text, std::string_view suffix) {
+  return text.substr(0, text.size() - suffix.size());
+}
+
+// Sorted.
+std::vector<std::string> ListNames(const fs::path& folder, std::string_view suffix) {
+  std::vector<std::string> names;
+  std::error_code unreadable;  // The same as empty.
+  for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, unreadable)) {
+    std::string name = entry.path().filename();
+    if (name.ends_with(suffix)) names.push_back(std::move(name));
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+struct Checkpoint {
+  std::string prefix;
+  std::optional<int64_t> epoch;
+};
+
+// From PREFIX-EPOCH.params or PREFIX.params.
+Checkpoint ParseCheckpoint(const std::string& path) {
+  const std::string stem = Without(path, kParamsSuffix);
+  const size_t dash = stem.find_last_not_of("0123456789");
+  if (dash == std::string::npos || stem[dash] != '-') return {stem, std::nullopt};
+  const std::optional<int64_t> epoch = ParseInteger(std::string_view(stem).substr(dash + 1));
+  return {epoch ? stem.substr(0, dash) : stem, epoch};
+}
+
+std::optional<std::string> SymbolOf(const std::string& prefix) {
+  for (const std::string_view suffix : kSymbolSuffixes) {
+    if (Exists(Str(prefix, suffix))) return Str(prefix, suffix);
+  }
+  return std::nullopt;
+}
+
+std::string SymbolInFolder(const fs::path& folder) {
+  for (const std::string_view suffix : kSymbolSuffixes) {
+    const std::vector<std::string> names = ListNames(folder, suffix);
+    Require(names.size() <= 1, "the folder ", Quoted(folder.string()),
+            " has several models, so name one of them: ", Join(names));
+    if (!names.empty()) return folder / names[0];
+  }
+  Fail("the folder ", Quoted(folder.string()), " has no file named *-symbol.json");
+}
+
+std::string PrefixOf(const std::string& symbol) {
+  for (const std::string_view suffix : kSymbolSuffixes) {
+    if (symbol.ends_with(suffix)) return Without(symbol, suffix);
+  }
+  return symbol;
+}
+
+std::string ParamsOf(const fs::path& prefix, std::optional<int64_t> epoch) {
+  std::map<int64_t, std::string> epochs;
+  for (const std::string& name : ListNames(prefix.parent_path(), kParamsSuffix)) {
+    const Checkpoint checkpoint = ParseCheckpoint(name);
+    if (checkpoint.epoch && checkpoint.prefix == prefix.filename()) {
+      epochs[*checkpoint.epoch] = prefix.parent_path() / name;
+    }
+  }
+  if (epoch) {
+    std::vector<int64_t> saved;
+    saved.reserve(epochs.size());
+    for (const auto& [number, path] : epochs) saved.push_back(number);
+    Require(epochs.contains(*epoch), Quoted(prefix.string()), " has no epoch ", *epoch, "; it has ",
+            saved.empty() ? "none" : Join(saved));
+    return epochs[*epoch];
+  }
+  if (!epochs.empty()) return epochs.rbegin()->second;
+  const std::string plain = Str(prefix.string(), kParamsSuffix);
+  return Exists(plain) ? plain : "";
+}
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+[[noreturn]] void FailOn(const char* action, const std::string& path) {
+  const std::string reason = std::generic_category().message(errno);
+  Fail("cannot ", action, " ", Quoted(path), ": ", reason);
+}
+
+}  // namespace
+
+ModelFiles FindModel(const ModelName& name) {
+  const std::string& path = name.path;
+  std::error_code missing;
+  ModelFiles files{.symbol = path, .params = name.params};
+  if (fs::is_directory(path, missing) && (path.ends_with('/') || !SymbolOf(path))) {
+    files.symbol = SymbolInFolder(path);
+  } else if (path.ends_with(kParamsSuffix)) {
+    Require(!name.epoch && name.params.empty(), Quoted(path),
+            " is a parameter file already, so --epoch and --params do not apply");
+    Require(Exists(path), "there is no file ", Quoted(path));
+    const std::string prefix = ParseCheckpoint(path).prefix;
+    const std::optional<std::string> whole = SymbolOf(Without(path, kParamsSuffix));
+    const std::optional<std::string> symbol = whole ? whole : SymbolOf(prefix);
+    if (!symbol) Fail(Quoted(path), " needs its symbol, ", Quoted(prefix + "-symbol.json"));
+    return {*symbol, path};
+  } else if (const std::optional<std::string> symbol = SymbolOf(path)) {
+    files.symbol = *symbol;
+  }
+  Require(Exists(files.symbol), "there is no model at ", Quoted(path),
+          ": expected a folder, a file, or the PREFIX of PREFIX-symbol.json");
+  if (files.params.empty()) files.params = ParamsOf(PrefixOf(files.symbol), name.epoch);
+  return files;
+}
+
+std::optional<std::string> FindBeside(const std::string& other, std::string_view name) {
+  const std::string path = fs::path(other).replace_filename(name);
+  return Exists(path) ? std::optional(path) : std::nullopt;
+}
+
+bool Exists(const std::string& path) {
+  std::error_code unreachable;
+  return fs::exists(path, unreachable);
+}
+
+std::string ReadFile(const std::string& path) {
+  std::string bytes;
+  std::error_code is_pipe;
+  if (const uintmax_t size = fs::file_size(path, is_pipe); !is_pipe) bytes.reserve(size);
+  const File file(std::fopen(path.c_str(), "rb"));
+  if (!file) FailOn("read", path);
+  std::array<char, 1 << 16> chunk;
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+    bytes.append(chunk.data(), count);
+  }
+  if (std::ferror(file.get()) != 0) FailOn("read", path);
+  return bytes;
+}
+
+void WriteFile(const std::string& path, std::string_view bytes) {
+  const File file(std::fopen(path.c_str(), "wb"));
+  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
+      std::fflush(file.get()) != 0) {
+    FailOn("write", path);
+  }
+}
+
+}  // namespace opreg::cli

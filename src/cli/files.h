@@ -1,0 +1,36 @@
+// Finding, reading and writing the user's files. Errors name the file.
+#ifndef OPREG_CLI_FILES_H_
+#define OPREG_CLI_FILES_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace opreg::cli {
+
+// A model as the user named it.
+struct ModelName {
+  std::string path;  // A prefix, a folder, or either file.
+  std::optional<int64_t> epoch;
+  std::string params;  // For a parameter file that is not named after the symbol.
+};
+
+struct ModelFiles {
+  std::string symbol;
+  std::string params;  // Empty if there is none.
+};
+
+// Takes the latest epoch, unless the name says otherwise. Throws Error.
+ModelFiles FindModel(const ModelName& name);
+
+// The path of a file in the same folder as `other`, if it exists.
+std::optional<std::string> FindBeside(const std::string& other, std::string_view name);
+
+bool Exists(const std::string& path);
+std::string ReadFile(const std::string& path);
+void WriteFile(const std::string& path, std::string_view bytes);
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_FILES_H_

@@ -1,0 +1,53 @@
+// Turns a picture into the input of a model.
+#ifndef OPREG_CLI_IMAGE_H_
+#define OPREG_CLI_IMAGE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opreg/shape.h"
+
+namespace opreg::cli {
+
+struct ImageSize {
+  int64_t height;
+  int64_t width;
+};
+
+// An element is (pixel * scale - mean) / deviation.
+struct ImageOptions {
+  std::optional<double> scale;    // 1 / 255 by default.
+  std::vector<double> mean;       // One, or one per channel of the model. ImageNet's by default.
+  std::vector<double> deviation;  // Likewise.
+  bool raw = false;               // Changes those defaults to 1, 0 and 1.
+  bool bgr = false;
+  // Cuts the picture to the model's proportions, and keeps this share of each side around the
+  // centre. Without it the whole picture is resized.
+  std::optional<double> crop;
+};
+
+// Upright RGB pixels. Thread-compatible.
+class Image {
+ public:
+  static bool Recognizes(std::string_view file);  // JPEG, PNG or BMP.
+  explicit Image(std::string_view file);          // Throws Error.
+
+  ImageSize size() const { return size_; }
+
+  // The elements of a tensor in NCHW, NHWC, CHW or HWC with one or three channels. Each item of a
+  // batch gets the same ones. Throws Error for other shapes.
+  std::vector<float> ToTensor(const Shape& shape, const ImageOptions& options) const;
+
+ private:
+  std::vector<uint8_t> Resized(ImageSize target, const ImageOptions& options) const;
+
+  ImageSize size_ = {};
+  std::vector<uint8_t> pixels_;
+};
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_IMAGE_H_

@@ -1,0 +1,141 @@
+#include "cli/json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace opreg::cli {
+namespace {
+
+using Tree = nlohmann::ordered_json;
+
+std::string Dump(const Tree& tree) {
+  return tree.dump(2, ' ', false, Tree::error_handler_t::replace) + "\n";
+}
+
+template <typename T>
+Tree If(bool is_known, const T& value) {
+  return is_known ? Tree(value) : Tree();
+}
+
+template <typename Range, typename Convert>
+Tree Each(const Range& items, const Convert& convert) {
+  Tree array = Tree::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Tree ValueTree(const Value& value) {
+  const auto extent = [](int64_t count) { return If(count != kUnknownExtent, count); };
+  return {{"name", value.name},
+          {"shape", If(value.shape.has_rank(), Each(value.shape, extent))},
+          {"dtype", If(value.dtype != DType::kUnknown, Str(value.dtype))}};
+}
+
+Tree FilesTree(const ModelFiles& files) {
+  return {{"symbol", files.symbol}, {"params", If(!files.params.empty(), files.params)}};
+}
+
+Tree InputTree(const RunReport::Input& input) {
+  Tree tree = ValueTree(input.value);
+  tree["file"] = If(!input.file.empty(), input.file);
+  return tree;
+}
+
+Tree PredictionTree(const Prediction& prediction) {
+  return {{"class", prediction.index},
+          {"score", prediction.score},
+          {"probability", prediction.probability},
+          {"label", If(prediction.label.has_value(), prediction.label.value_or(""))}};
+}
+
+Tree OutputTree(const OutputSummary& output) {
+  Tree tree = ValueTree(output.value);
+  tree.update(
+      {{"min", output.min},
+       {"mean", output.mean},
+       {"max", output.max},
+       {"first", output.first},
+       {"top", Each(output.top, [](const auto& item) { return Each(item, PredictionTree); })}});
+  return tree;
+}
+
+Tree ProvenanceTree(const Provenance& provenance) {
+  return {{"level", provenance.level},
+          {"file", provenance.where.file},
+          {"line", provenance.where.line},
+          {"group", If(!provenance.group.empty(), provenance.group)},
+          {"plugin", If(!provenance.plugin.empty(), provenance.plugin)}};
+}
+
+Tree OpTree(const OpReference& op) {
+  const auto parameter = [](const Argument& argument) -> Tree {
+    return {
+        {"name", argument.name}, {"type", argument.type}, {"description", argument.description}};
+  };
+  const auto kernel = [](const OpReference::Implementation& kernel) -> Tree {
+    return {{"device", kernel.device},
+            {"name", kernel.name},
+            {"provenance", ProvenanceTree(kernel.provenance)}};
+  };
+  Tree attributes = Tree::object();
+  for (const auto& [key, settings] : op.attributes)
+    attributes[key] = Each(settings, ProvenanceTree);
+  return {{"name", op.name},
+          {"aliases", op.aliases},
+          {"description", op.description},
+          {"inputs", op.inputs},
+          {"parameters", Each(op.parameters, parameter)},
+          {"kernels", Each(op.kernels, kernel)},
+          {"attributes", attributes}};
+}
+
+}  // namespace
+
+std::string ToJson(const RunReport& report) {
+  const Timing& timing = report.timing;
+  return Dump({{"files", FilesTree(report.files)},
+               {"inputs", Each(report.inputs, InputTree)},
+               {"outputs", Each(report.outputs, OutputTree)},
+               {"startup_ms", 1000 * report.startup_seconds},
+               {"threads", report.threads},
+               {"threads_per_request", report.threads_per_request},
+               {"median_ms", 1000 * timing.median_seconds},
+               {"p99_ms", 1000 * timing.p99_seconds},
+               {"requests", timing.requests},
+               {"requests_per_second", timing.requests / timing.seconds}});
+}
+
+std::string ToJson(const Inspection& inspection) {
+  const auto count = [&](const Inspection::Operator& op) -> Tree {
+    return {{"name", op.name},
+            {"nodes", op.nodes},
+            {"flops", If(inspection.flops.has_value(), op.flops)},
+            {"registered", op.is_registered}};
+  };
+  Tree plan;
+  if (const auto& footprint = inspection.footprint) {
+    plan = {{"steps", footprint->steps},
+            {"shared_bytes", footprint->shared_bytes},
+            {"bytes_per_predictor", footprint->session_bytes}};
+  }
+  return Dump({{"files", FilesTree(inspection.files)},
+               {"inputs", Each(inspection.inputs, ValueTree)},
+               {"shape_guessed", inspection.is_shape_guessed},
+               {"labels", Each(inspection.labels, ValueTree)},
+               {"outputs", Each(inspection.outputs, ValueTree)},
+               {"operators", Each(inspection.operators, count)},
+               {"parameters", inspection.parameters},
+               {"parameter_bytes", inspection.parameter_bytes},
+               {"flops", If(inspection.flops.has_value(), inspection.flops.value_or(0))},
+               {"plan", plan},
+               {"missing_weights", inspection.missing_weights},
+               {"unused_arrays", inspection.unused_arrays},
+               {"problems", inspection.problems}});
+}
+
+std::string ToJson(const OpReference& op) { return Dump(OpTree(op)); }
+
+std::string ToJson(const std::vector<OpReference>& ops) { return Dump(Each(ops, OpTree)); }
+
+std::string ErrorToJson(const std::string& message) { return Dump({{"error", message}}); }
+
+}  // namespace opreg::cli

@@ -1,0 +1,23 @@
+// The output of --json. It is valid whatever the names hold: bytes that are not UTF-8 become
+// U+FFFD. What is unknown or not finite is null.
+#ifndef OPREG_CLI_JSON_H_
+#define OPREG_CLI_JSON_H_
+
+#include <string>
+#include <vector>
+
+#include "cli/inspect.h"
+#include "cli/ops.h"
+#include "cli/run.h"
+
+namespace opreg::cli {
+
+std::string ToJson(const RunReport& report);
+std::string ToJson(const Inspection& inspection);
+std::string ToJson(const OpReference& op);
+std::string ToJson(const std::vector<OpReference>& ops);
+std::string ErrorToJson(const std::string& message);
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_JSON_H_

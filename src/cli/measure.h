@@ -1,0 +1,29 @@
+#ifndef OPREG_CLI_MEASURE_H_
+#define OPREG_CLI_MEASURE_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "cli/display.h"
+
+namespace opreg::cli {
+
+struct Timing {
+  int64_t requests = 0;
+  double seconds = 0;
+  double median_seconds = 0;
+  double p99_seconds = 0;
+};
+
+// Calls each of `callers` over and over, on a thread of its own, after one call that is not timed:
+// `repeat` times if that is given, or else for `seconds`. Passes on what they throw.
+Timing Measure(const std::vector<std::function<void()>>& callers, std::optional<int64_t> repeat,
+               double seconds, const Progress& progress);
+
+double SecondsNow();  // Since an arbitrary start.
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_MEASURE_H_

@@ -1,0 +1,205 @@
+#include "cli/run.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "base/elements.h"
+#include "base/integers.h"
+#include "base/text.h"
+#include "device/threads.h"
+#include "format/file_kind.h"
+#include "format/npy.h"
+#include "format/symbol.h"
+#include "graph/attr_text.h"
+#include "opreg/builtins.h"
+#include "runtime/session.h"
+
+namespace opreg::cli {
+namespace {
+
+// Where an input comes from: an array, a picture, or neither for zeros.
+struct Source {
+  std::string file;
+  std::optional<Value> array;
+  std::optional<Image> image;
+};
+
+Source ReadSource(const std::string& file) {
+  const std::string bytes = ReadFile(file);
+  return WithContext([&] { return Quoted(file); },
+                     [&]() -> Source {
+                       if (bytes.starts_with(kNpyMagic)) return {file, ReadNpy(bytes), {}};
+                       if (Image::Recognizes(bytes)) return {file, {}, Image(bytes)};
+                       Fail("expected JPEG, PNG, BMP or .npy, but found ", RecognizeFile(bytes));
+                     });
+}
+
+// Reads the inputs, and gives the outline their shapes.
+ByName<Source> ReadSources(const Names& arguments, Outline& outline) {
+  ByName<Source> sources;
+  for (const auto& [name, file] : outline.Assign(arguments, Exists)) {
+    const Source& source = sources[name] = ReadSource(file);
+    if (source.array && !outline.has_given_shape(name)) outline.SetShape(name, source.array->shape);
+  }
+  for (const auto& [name, source] : sources) {
+    if (source.image && !outline.has_given_shape(name)) {
+      Require(outline.GuessPictureShape(name, source.image->size()), "input ", Quoted(name),
+              " accepts no usual shape of a picture; give one with --size or --shape");
+    }
+  }
+  Require(outline.missing_weights().empty(),
+          "these weights are not in the parameter file: ", Join(outline.missing_weights()));
+  if (arguments.empty()) outline.GuessOnlyInput();
+  for (const std::string& name : outline.inputs()) {
+    if (!sources.emplace(name, Source{}).second || outline.has_given_shape(name)) continue;
+    Require(arguments.empty() && outline.variable(name).shape.is_known(), "input ", Quoted(name),
+            " has no value: give ", name, "=FILE, or --shape ", name,
+            "=EXTENTS to fill it with zeros");
+  }
+  outline.InferShapes();
+  return sources;
+}
+
+// In the shape and dtype of `variable`.
+std::string MakeElements(const Source& source, const Value& variable, ImageOptions options) {
+  const int64_t count = variable.shape.size();
+  std::string bytes(variable.bytes(), '\0');
+  if (source.array) {
+    const Value& array = *source.array;
+    Require(array.shape.size() == count, "the array has shape ", array.shape,
+            ", which cannot be read as ", variable.shape);
+    ConvertElements(array.constant->bytes.data(), array.dtype, bytes.data(), variable.dtype, count);
+  } else if (source.image) {
+    options.raw = options.raw || !IsFloat(variable.dtype);
+    ConvertElements(source.image->ToTensor(variable.shape, options).data(), DType::kFloat32,
+                    bytes.data(), variable.dtype, count);
+  }
+  return bytes;
+}
+
+Names ReadLabels(const std::string& path) {
+  const std::string file = ReadFile(path);
+  Names labels;
+  for (std::string_view rest = file; !Trim(rest).empty();) {
+    const size_t end = std::min(rest.find('\n'), rest.size());
+    labels.emplace_back(Trim(rest.substr(0, end)));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return labels;
+}
+
+std::string ToNpy(Value value, const void* elements) {
+  const DType own = value.dtype;
+  if (own == DType::kBfloat16) value.dtype = DType::kFloat32;  // NumPy has no such type.
+  std::string payload(value.bytes(), '\0');
+  ConvertElements(elements, own, payload.data(), value.dtype, value.shape.size());
+
+  // The first letters of "float32", "int8", "uint8" and "bool" are NumPy's codes for them.
+  std::string header = Str("{'descr': '<", NameOf(value.dtype).substr(0, 1), WidthOf(value.dtype),
+                           "', 'fortran_order': False, 'shape': (", Join(value.shape),
+                           value.shape.rank() == 1 ? "," : "", ")}");
+  constexpr int64_t kPreambleBytes = 10;
+  header.resize(RoundUp(kPreambleBytes + std::ssize(header) + 1, 64) - kPreambleBytes, ' ');
+  header.back() = '\n';
+  const std::string version_and_size = {1, 0, static_cast<char>(header.size() & 0xff),
+                                        static_cast<char>(header.size() >> 8)};
+  return Str(kNpyMagic, version_and_size, header, payload);
+}
+
+std::vector<OutputSummary> CollectOutputs(const Session& session, const Names& names,
+                                          const ModelFiles& files, const RunOptions& options) {
+  const std::optional<std::string> labels_file =
+      options.labels.empty() ? FindBeside(files.symbol, "synset.txt") : options.labels;
+  const Names labels = labels_file ? ReadLabels(*labels_file) : Names();
+
+  std::vector<OutputSummary> outputs;
+  Names shapes;
+  bool uses_labels = false;
+  for (size_t i = 0; i < names.size(); ++i) {
+    Value value = session.Describe(i);
+    value.name = names[i];
+    const void* elements = session.Elements(i);
+    if (!options.save.empty()) WriteFile(Str(options.save, i, ".npy"), ToNpy(value, elements));
+    outputs.push_back(Summarize(value, elements, options.top, labels));
+    shapes.push_back(Str(value.shape));
+    uses_labels = uses_labels || (!labels.empty() && outputs[i].classes == std::ssize(labels));
+  }
+  Require(uses_labels || options.labels.empty(), Quoted(options.labels), " has ",
+          Counted(std::ssize(labels), "label"), ", but the outputs have the shapes ", Join(shapes));
+  return outputs;
+}
+
+}  // namespace
+
+RunReport Run(const RunOptions& options) {
+  const Progress progress;
+  progress.Show("Loading");
+  const double start = SecondsNow();
+  SetThreadLimit(options.threads_per_request);
+  RunReport report;
+  report.threads = options.threads;
+  report.threads_per_request = ThreadLimit();
+  report.files = FindModel(options.model.name);
+  Require(!report.files.params.empty(), "there is no parameter file beside ",
+          Quoted(report.files.symbol), ": expected PREFIX-EPOCH.params, or give --params");
+
+  const std::string symbol = ReadFile(report.files.symbol);
+  const std::shared_ptr<const Model> model = Model::Load(symbol, ReadFile(report.files.params));
+  const Snapshot registry = RegisterBuiltins().snapshot();
+  Outline outline(ReadSymbol(symbol, registry), model->parameters(), options.model, registry);
+  const ByName<Source> sources = ReadSources(options.inputs, outline);
+
+  progress.Show("Compiling");
+  std::deque<Session> sessions;
+  for (int i = 0; i < options.threads; ++i) sessions.emplace_back(model, outline.MakeRequest());
+  std::vector<std::string> elements;
+  for (const auto& input : sources) {
+    const Value& variable = sessions[0].plan().variables().at(input.first).value;
+    report.inputs.push_back({variable, input.second.file});
+    elements.push_back(
+        WithContext([&] { return "input " + Quoted(input.first); },
+                    [&] { return MakeElements(input.second, variable, options.image); }));
+  }
+  std::vector<std::function<void()>> callers;
+  callers.reserve(sessions.size());
+  for (Session& session : sessions) {
+    callers.emplace_back([&] {
+      for (size_t i = 0; i < elements.size(); ++i) {
+        const Value& input = report.inputs[i].value;
+        session.SetInput(input.name, elements[i].data(), input.shape.size());
+      }
+      session.Forward();
+    });
+  }
+
+  progress.Show("Running");
+  callers[0]();
+  report.startup_seconds = SecondsNow() - start;
+  report.outputs = CollectOutputs(sessions[0], outline.OutputNames(), report.files, options);
+  report.timing = Measure(callers, options.repeat, options.seconds, progress);
+  return report;
+}
+
+std::string ToText(const RunReport& report) {
+  Rows head = {{"Model", Str(report.files.symbol, ", ", report.files.params)}};
+  for (const auto& [value, file] : report.inputs) {
+    head.push_back({"Input", Str(value.name, "  ", value.shape, "  ", value.dtype, "  ",
+                                 file.empty() ? "zeros" : "from " + file)});
+  }
+  std::string text = Table(head);
+  for (const OutputSummary& output : report.outputs) text += "\n" + ToText(output);
+
+  const auto milliseconds = [](double seconds) { return Rounded(1000 * seconds) + " ms"; };
+  const Timing& timing = report.timing;
+  return text + "\n" +
+         Table({{"Start-up", milliseconds(report.startup_seconds) + " to the first result"},
+                {"Threads", Str(Counted(report.threads, "caller"), ", at most ",
+                                Counted(report.threads_per_request, "thread"), " per request")},
+                {"Latency", Str("median ", milliseconds(timing.median_seconds), ", p99 ",
+                                milliseconds(timing.p99_seconds))},
+                {"Throughput",
+                 Str(Rounded(timing.requests / timing.seconds), " requests/s (",
+                     Grouped(timing.requests), " in ", Rounded(timing.seconds), " s)")}});
+}
+
+}  // namespace opreg::cli

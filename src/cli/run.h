@@ -1,0 +1,49 @@
+// opreg run: computes a model's outputs, and measures how fast that goes.
+#ifndef OPREG_CLI_RUN_H_
+#define OPREG_CLI_RUN_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/measure.h"
+#include "cli/outline.h"
+#include "cli/summary.h"
+
+namespace opreg::cli {
+
+struct RunOptions {
+  ModelOptions model;
+  Names inputs;  // Each "[NAME=]FILE".
+  ImageOptions image;
+  std::string labels;
+  int64_t top = 5;
+  std::string save;  // Output i goes to this prefix and "i.npy".
+
+  int threads = 1;              // Callers.
+  int threads_per_request = 0;  // The default of the library.
+  std::optional<int64_t> repeat;
+  double seconds = 1;
+};
+
+struct RunReport {
+  struct Input {
+    Value value;
+    std::string file;  // Empty for zeros.
+  };
+
+  ModelFiles files;
+  std::vector<Input> inputs;
+  std::vector<OutputSummary> outputs;
+  double startup_seconds = 0;  // From nothing to the first result.
+  int threads = 0;
+  int threads_per_request = 0;  // At most.
+  Timing timing;
+};
+
+RunReport Run(const RunOptions& options);  // Throws Error.
+std::string ToText(const RunReport& report);
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_RUN_H_

@@ -1,0 +1,18 @@
+# Builds the files of data/ into the program, as string literals.
+set(literals "")
+function(opreg_embed macro file)
+  file(READ data/${file} hex HEX)
+  string(REGEX REPLACE .. [[\\x\0]] escaped ${hex})
+  set(literals "${literals}#define ${macro} \"${escaped}\"\n" PARENT_SCOPE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS data/${file})
+endfunction()
+opreg_embed(DIGITS_SYMBOL digits-symbol.json)
+opreg_embed(DIGITS_PARAMS digits-0020.params)
+opreg_embed(DIGITS_HELD_OUT held_out.nd)
+file(CONFIGURE OUTPUT embedded.h CONTENT "@literals@" @ONLY)
+
+add_executable(opreg_demo digits.cc)
+target_include_directories(opreg_demo PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(opreg_demo PRIVATE -Wno-overlength-strings)
+target_link_libraries(opreg_demo PRIVATE opreg::opreg)
+set_target_properties(opreg_demo PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,0 +1,438 @@
+#include <gmock/gmock.h>
+#include <stb_image_write.h>
+
+#include <cmath>
+
+#include "cli/shell.h"
+#include "format/json.h"
+#include "format/npy.h"
+#include "support/net.h"
+
+namespace opreg::test {
+namespace {
+
+using testing::AllOf;
+using testing::DoubleNear;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+using testing::Pointwise;
+using testing::StartsWith;
+
+double Number(const Json& json) { return std::stod(json.text); }
+
+// One member of each item of an array.
+std::vector<std::string> Column(const Json& array, std::string_view key) {
+  std::vector<std::string> texts;
+  texts.reserve(array.items.size());
+  for (const Json& item : array.items) texts.push_back(item.Get(key).text);
+  return texts;
+}
+
+std::string ShapeOf(const Json& value) {
+  Shape shape;
+  for (const Json& extent : value.Get("shape").items) shape.Append(extent.integer);
+  return Str(shape);
+}
+
+std::string Npy(const std::string& shape, const std::vector<double>& elements) {
+  const std::string header = "{'descr': '<f8', 'fortran_order': False, 'shape': " + shape + "}\n";
+  const std::string version_and_size = {1, 0, static_cast<char>(header.size()), 0};
+  return Str(kNpyMagic, version_and_size, header,
+             Tensor::Of({std::ssize(elements)}, elements, DType::kFloat64).bytes);
+}
+
+enum Format { kPng, kBmp, kJpeg };
+
+std::string Picture(int height, int width, const std::vector<uint8_t>& rgb, Format format = kPng) {
+  std::string file;
+  const auto append = [](void* to, void* data, int size) {
+    static_cast<std::string*>(to)->append(static_cast<const char*>(data), size);
+  };
+  if (format == kPng) stbi_write_png_to_func(append, &file, width, height, 3, rgb.data(), 0);
+  if (format == kBmp) stbi_write_bmp_to_func(append, &file, width, height, 3, rgb.data());
+  if (format == kJpeg) stbi_write_jpg_to_func(append, &file, width, height, 3, rgb.data(), 100);
+  return file;
+}
+
+std::vector<uint8_t> Greys(const std::vector<uint8_t>& levels) {
+  std::vector<uint8_t> rgb;
+  for (const uint8_t level : levels) rgb.insert(rgb.end(), 3, level);
+  return rgb;
+}
+
+// Three classes, with the scores (x0, x1, x0 + x1) + bias.
+Net Classifier(double bias = 0) {
+  Net net;
+  net.Output(
+      net.Op("FullyConnected",
+             {net.Variable("data"), net.Weight(Tensor::Of({3, 2}, {1, 0, 0, 1, 1, 1}), "fc_weight"),
+              net.Weight(Tensor::Of({3}, {bias, bias, bias}), "fc_bias")},
+             {{"num_hidden", "3"}}, "fc"));
+  return net;
+}
+
+Net Echo(const AttrDict& input = {}, const std::string& name = "echo") {
+  Net net;
+  net.Output(net.Op("_copy", {net.Variable("data", input)}, {}, name));
+  return net;
+}
+
+// It accepts only pictures of 28 x 28 with one channel.
+Net LeNet(bool channels_last = false) {
+  Net net;
+  auto x = net.Variable("data");
+  if (channels_last) x = net.Op("transpose", {x}, {{"axes", "(0,3,1,2)"}});
+  x = net.Op("Convolution", {x, net.Weight(Tensor::Random({2, 1, 3, 3}, 1), "conv_weight")},
+             {{"kernel", "(3,3)"}, {"num_filter", "2"}, {"no_bias", "1"}}, "conv");
+  x = net.Op("relu", {x}, {}, "relu");
+  x = net.Op("FullyConnected", {x, net.Weight(Tensor::Random({10, 2 * 26 * 26}, 2), "fc_weight")},
+             {{"num_hidden", "10"}, {"no_bias", "1"}}, "fc");
+  net.Output(net.Op("SoftmaxOutput", {x, net.Variable("softmax_label")}, {}, "softmax"));
+  return net;
+}
+
+class Cli : public testing::Test, protected Shell {
+ protected:
+  Cli() {
+    Save("m", Classifier());
+    Save("echo", Echo());
+    Write("x.npy", Npy("(1, 2)", {1, 2}));
+  }
+
+  void Save(const std::string& prefix, const Net& net, const std::string& epoch = "0000") {
+    Write(prefix + "-symbol.json", net.json());
+    Write(Str(prefix, "-", epoch, ".params"), net.params());
+  }
+
+  Result Opreg(const std::string& arguments, int status = 0) {
+    Result result = Execute("opreg " + arguments);
+    EXPECT_EQ(result.status, status) << "opreg " << arguments << "\n" << result.err;
+    return result;
+  }
+  Json Report(const std::string& arguments, int status = 0) {
+    const std::string out = Opreg(arguments + " --json", status).out;
+    EXPECT_TRUE(IsStrictJson(out)) << out;
+    return ParseJson(DelimitJsonObject(out.c_str()));
+  }
+  Json RunOnce(const std::string& arguments) { return Report("run --repeat 1 " + arguments); }
+  std::string Failure(const std::string& arguments, int status = 1) {
+    const Result result = Opreg(arguments, status);
+    EXPECT_EQ(result.out, "");
+    return result.err;
+  }
+
+  // The first output, through --save.
+  Tensor Output(const std::string& arguments) {
+    RunOnce(arguments + " --save out");
+    const Value array = ReadNpy(Read("out0.npy"));
+    const auto* bytes = reinterpret_cast<const char*>(array.constant->bytes.data());
+    return {array.shape, array.dtype, std::string(bytes, array.bytes())};
+  }
+  std::vector<double> Elements(const std::string& arguments) {
+    return Output(arguments).elements();
+  }
+};
+
+TEST_F(Cli, EveryCommandHasHelpAndVersion) {
+  for (const std::string command : {"", "run", "inspect", "ops"}) {
+    EXPECT_THAT(Opreg(command + " --help").out, AllOf(HasSubstr("Usage:"), HasSubstr("--json")));
+    EXPECT_THAT(Opreg(command + " --version").out, testing::MatchesRegex("opreg [0-9.]+\n"));
+  }
+}
+
+TEST_F(Cli, BadUsageExitsWithTwo) {
+  EXPECT_THAT(Failure("", 2), HasSubstr("Usage:"));
+  EXPECT_THAT(Failure("walk", 2), HasSubstr("walk"));
+  EXPECT_THAT(Failure("run", 2), HasSubstr("MODEL is required"));
+  for (const std::string option : {"--threads 0", "--threads x", "--top 0", "--seconds nan",
+                                   "--crop 2", "--repeat 1 --seconds 1", "--frobnicate"}) {
+    EXPECT_THAT(Failure("run m x.npy " + option, 2), HasSubstr("see --help"));
+  }
+  EXPECT_THAT(Report("run", 2).Get("error").text, HasSubstr("MODEL"));
+}
+
+TEST_F(Cli, FailsIfItCannotPrint) {
+  EXPECT_THAT(Failure("ops >/dev/full"), HasSubstr("cannot write"));
+}
+
+TEST_F(Cli, FindsAModelHoweverItIsNamed) {
+  Save("zoo/net-1", Classifier(9), "0009");
+  Save("zoo/net-1", Classifier(10), "10");
+  Write("zoo/net-1-large-0099.params", "of another model");
+  Write("other.bin", Classifier(7).params());
+  for (const std::string model : {"zoo", "zoo/", "zoo/net-1", "zoo/net-1-symbol.json"}) {
+    EXPECT_THAT(Elements(model + " x.npy"), ElementsAre(11, 12, 13)) << model;
+  }
+  EXPECT_THAT(Elements("zoo/net-1-0009.params x.npy"), ElementsAre(10, 11, 12));
+  EXPECT_THAT(Elements("zoo --epoch 9 x.npy"), ElementsAre(10, 11, 12));
+  EXPECT_THAT(Elements("zoo --params other.bin x.npy"), ElementsAre(8, 9, 10));
+  EXPECT_THAT(Failure("run zoo --epoch 3"), HasSubstr("no epoch 3; it has 9, 10"));
+}
+
+TEST_F(Cli, SaysWhyThereIsNoModel) {
+  Write("empty/readme", "");
+  Write("lone-symbol.json", Classifier().json());
+  Write("orphan-0001.params", Classifier().params());
+  EXPECT_THAT(Failure("run nothing"), HasSubstr("no model at 'nothing'"));
+  EXPECT_THAT(Failure("run empty"), HasSubstr("no file named *-symbol.json"));
+  EXPECT_THAT(Failure("run ."), HasSubstr("several models"));
+  EXPECT_THAT(Failure("run lone"), HasSubstr("no parameter file"));
+  EXPECT_THAT(Failure("run orphan-0001.params"), HasSubstr("'orphan-symbol.json'"));
+  EXPECT_THAT(Failure("inspect x.npy"), HasSubstr("a NumPy array"));
+  EXPECT_THAT(Report("run nothing", 1).Get("error").text, HasSubstr("no model"));
+}
+
+TEST_F(Cli, RunRanksTheClassesOfEachItem) {
+  Write("batch.npy", Npy("(2, 2)", {1, 2, 3, -1}));
+  Write("synset.txt", "cat\r\ndog\r\nboth\r\n");
+  const Json top = RunOnce("m batch.npy --top 2").Get("outputs").items.at(0).Get("top");
+  ASSERT_EQ(top.items.size(), 2);
+  EXPECT_THAT(Column(top.items[0], "class"), ElementsAre("2", "1"));
+  EXPECT_THAT(Column(top.items[1], "label"), ElementsAre("cat", "both"));
+  EXPECT_NEAR(Number(top.items[0].items[0].Get("probability")),
+              1 / (1 + std::exp(-1) + std::exp(-2)), 1e-9);
+
+  Write("names", "a\nb\nc");
+  EXPECT_THAT(
+      Opreg("run m x.npy --labels names --seconds 0").out,
+      AllOf(HasSubstr("2  3.0000        66.5%  c\n"), HasSubstr("p99"), HasSubstr("requests/s")));
+  Write("names", "a\nb\n");
+  EXPECT_THAT(Failure("run m x.npy --labels names"), HasSubstr("has 2 labels"));
+}
+
+TEST_F(Cli, RunKeepsProbabilitiesAndRanksNanLast) {
+  Write("p.npy", Npy("(2, 3)", {0.25, 0.75, 0, NAN, -1, 1}));
+  const Json output = RunOnce("echo p.npy").Get("outputs").items.at(0);
+  EXPECT_EQ(Number(output.Get("top").items.at(0).items.at(0).Get("probability")), 0.75);
+  EXPECT_THAT(Column(output.Get("top").items.at(1), "class"), ElementsAre("2", "1", "0"));
+  EXPECT_EQ(output.Get("max").kind, Json::kNull);
+}
+
+TEST_F(Cli, RunSummarizesWhatIsNoListOfScores) {
+  Write("map.npy", Npy("(1, 2, 2)", {1, 2, 3, 6}));
+  EXPECT_THAT(Opreg("run echo map.npy --seconds 0").out, HasSubstr("min 1, mean 3, max 6"));
+}
+
+TEST_F(Cli, RunMeasuresEveryCaller) {
+  const Json report = Report("run m x.npy --threads 4 --threads-per-request 1 --repeat 25");
+  EXPECT_EQ(report.Get("requests").integer, 100);
+  EXPECT_EQ(report.Get("threads_per_request").integer, 1);
+  EXPECT_GT(Number(report.Get("median_ms")), 0);
+  EXPECT_GE(Number(report.Get("p99_ms")), Number(report.Get("median_ms")));
+  EXPECT_GT(Number(report.Get("requests_per_second")), 0);
+}
+
+TEST_F(Cli, RunMatchesFilesWithInputs) {
+  Net net;
+  net.Output(net.Op("elemwise_sub", {net.Variable("data10"), net.Variable("data2")}));
+  Save("two", net);
+  Write("a=b.npy", Npy("(1, 2)", {10, 10}));
+  EXPECT_THAT(Elements("two x.npy a=b.npy"), ElementsAre(9, 8));
+  EXPECT_THAT(Elements("two a=b.npy data2=x.npy"), ElementsAre(9, 8));
+  EXPECT_THAT(Elements("two data10=x.npy data2=a=b.npy"), ElementsAre(-9, -8));
+  EXPECT_THAT(Elements("two --shape data2=1,2 data10=x.npy"), ElementsAre(1, 2));
+  EXPECT_THAT(Failure("run two x.npy"), HasSubstr("input 'data10' has no value"));
+  EXPECT_THAT(Failure("run two data=x.npy"), HasSubstr("its inputs are: data2, data10"));
+  EXPECT_THAT(Failure("run two data2=x.npy data2=x.npy"), HasSubstr("given twice"));
+  EXPECT_THAT(Failure("run two x.npy x.npy x.npy"), HasSubstr("no input left"));
+}
+
+TEST_F(Cli, RunConvertsAndReshapesArrays) {
+  EXPECT_EQ(Output("echo x.npy"), Tensor::Of({1, 2}, {1, 2}));
+  EXPECT_EQ(Output("echo x.npy --shape 2 --dtype int8"), Tensor::Of({2}, {1, 2}, DType::kInt8));
+  EXPECT_THAT(Failure("run echo x.npy --shape 3"), HasSubstr("(1,2), which cannot be read as (3)"));
+  EXPECT_THAT(Failure("run echo x.npy --shape 1,-2"), HasSubstr("positive integers"));
+  EXPECT_THAT(Failure("run echo x.npy --dtype real"), HasSubstr("'real'"));
+  EXPECT_THAT(Failure("run m x.npy --shape 2,1"), HasSubstr("node 'fc'"));
+}
+
+TEST_F(Cli, RunNamesTheFileThatIsBad) {
+  Write("page.jpg", "<html>");
+  Write("cut.png", Picture(1, 1, {1, 2, 3}).substr(0, 40));
+  EXPECT_THAT(Failure("run echo absent.png"), HasSubstr("cannot read 'absent.png'"));
+  EXPECT_THAT(Failure("run echo page.jpg"), AllOf(HasSubstr("'page.jpg'"), HasSubstr("HTML")));
+  EXPECT_THAT(Failure("run echo cut.png"), HasSubstr("'cut.png': the picture cannot be decoded"));
+}
+
+TEST_F(Cli, RunComputesAnInnerOutput) {
+  Save("lenet", LeNet());
+  const Json report = RunOnce("lenet --output relu --output fc_output");
+  EXPECT_THAT(Column(report.Get("outputs"), "name"), ElementsAre("relu", "fc_output"));
+  EXPECT_EQ(ShapeOf(report.Get("outputs").items.at(0)), "(1,2,26,26)");
+  EXPECT_THAT(Failure("run lenet --output rellu"), HasSubstr("did you mean 'relu'"));
+}
+
+TEST_F(Cli, PicturesAreNormalizedInEveryLayout) {
+  Write("p.png", Picture(1, 2, {255, 0, 51, 10, 20, 30}));
+  Write("p.bmp", Picture(1, 2, {255, 0, 51, 10, 20, 30}, kBmp));
+  EXPECT_THAT(Elements("echo p.png --raw --size 1x2"), ElementsAre(255, 10, 0, 20, 51, 30));
+  EXPECT_THAT(Elements("echo p.bmp --raw --size 1x2 --bgr"), ElementsAre(51, 30, 0, 20, 255, 10));
+  EXPECT_THAT(Elements("echo p.png --dtype uint8 --shape 1,2,2,3"),
+              ElementsAre(255, 0, 51, 10, 20, 30, 255, 0, 51, 10, 20, 30));
+  EXPECT_THAT(Elements("echo p.png --raw --shape 2,1,1,2"), ElementsAre(82, 18, 82, 18));
+  EXPECT_THAT(Elements("echo --scale 2 --mean 10,-20,2 --std 10 p.png --size 1x2"),
+              ElementsAre(50, 1, 2, 6, 10, 5.8F));
+
+  Write("dot.png", Picture(1, 1, {255, 0, 51}));
+  const std::vector<double> rgb = {(1 - 0.485) / 0.229, -0.456 / 0.224, (0.2 - 0.406) / 0.225};
+  EXPECT_THAT(Elements("echo dot.png --size 1"), Pointwise(DoubleNear(1e-6), rgb));
+  EXPECT_THAT(Elements("echo dot.png --size 1 --bgr"),
+              Pointwise(DoubleNear(1e-6), {rgb[2], rgb[1], rgb[0]}));
+  EXPECT_THAT(Failure("run echo p.png --mean 1,2"), HasSubstr("--mean has 2 values"));
+  EXPECT_THAT(Failure("run echo p.png --std 0"), HasSubstr("--std must not be 0"));
+  EXPECT_THAT(Failure("run echo p.png --shape 1,6"), HasSubstr("a picture needs"));
+}
+
+TEST_F(Cli, PicturesAreResizedOrCropped) {
+  Write("wide.png", Picture(1, 4, Greys({0, 100, 200, 0})));
+  Write("ring.png", Picture(3, 3, Greys({0, 0, 0, 0, 90, 0, 0, 0, 0})));
+  EXPECT_THAT(Elements("echo wide.png --raw --shape 1,1,1,2 --crop 1"), ElementsAre(100, 200));
+  EXPECT_THAT(Elements("echo ring.png --raw --shape 1,1,1,1 --crop 0.33"), ElementsAre(90));
+  // The triangle has the weights 1, 3, 3, 1.
+  EXPECT_THAT(Elements("echo wide.png --raw --shape 1,1,1,2"),
+              Pointwise(DoubleNear(0.5), {62.5, 87.5}));
+}
+
+TEST_F(Cli, PhotographsAreTurnedUpright) {
+  const std::string jpeg = Picture(2, 3, Greys({0, 40, 80, 120, 160, 200}), kJpeg);
+  const std::vector<double> upright[] = {{0, 40, 80, 120, 160, 200}, {80, 40, 0, 200, 160, 120},
+                                         {200, 160, 120, 80, 40, 0}, {120, 160, 200, 0, 40, 80},
+                                         {0, 120, 40, 160, 80, 200}, {120, 0, 160, 40, 200, 80},
+                                         {200, 80, 160, 40, 120, 0}, {80, 200, 40, 160, 0, 120}};
+  // A segment of Exif with one entry, the orientation, whose value is third from the end.
+  std::string exif("\xff\xe1\0\36Exif\0\0MM\0*\0\0\0\10\0\1\1\22\0\3\0\0\0\1\0?\0\0", 32);
+  for (char turn = 1; turn <= 8; ++turn) {
+    exif.end()[-3] = turn;
+    Write("p.jpg", std::string(jpeg).insert(2, exif));
+    EXPECT_THAT(Elements(Str("echo p.jpg --raw --shape 1,1,", turn < 5 ? "2,3" : "3,2")),
+                Pointwise(DoubleNear(3), upright[turn - 1]))
+        << int{turn};
+  }
+}
+
+TEST_F(Cli, TheShapeOfAPictureIsFoundFromTheModel) {
+  Write("p.png", Picture(1, 1, {1, 2, 3}));
+  Save("grey", LeNet());
+  Save("last", LeNet(true));
+  Save("declared", Echo({{"__shape__", "(32, 3, 5, 7)"}}));
+  const auto shape = [&](const std::string& model) {
+    return ShapeOf(RunOnce(model + " p.png").Get("inputs").items.at(0));
+  };
+  EXPECT_EQ(shape("echo"), "(1,3,224,224)");
+  EXPECT_EQ(shape("grey"), "(1,1,28,28)");
+  EXPECT_EQ(shape("last"), "(1,28,28,1)");
+  EXPECT_EQ(shape("declared"), "(1,3,5,7)");
+  EXPECT_THAT(Failure("run m p.png"), HasSubstr("accepts no usual shape"));
+}
+
+TEST_F(Cli, InspectCountsWhatAModelCosts) {
+  Save("lenet", LeNet());
+  const Json report = Report("inspect lenet --shape 4,1,28,28");
+  EXPECT_THAT(Column(report.Get("inputs"), "name"), ElementsAre("data"));
+  EXPECT_THAT(Column(report.Get("labels"), "name"), ElementsAre("softmax_label"));
+  EXPECT_THAT(Column(report.Get("outputs"), "name"), ElementsAre("softmax_output"));
+  EXPECT_THAT(Column(report.Get("outputs"), "dtype"), ElementsAre("float32"));
+  EXPECT_EQ(ShapeOf(report.Get("outputs").items.at(0)), "(4,10)");
+  constexpr int kFeatures = 2 * 26 * 26;
+  EXPECT_EQ(report.Get("parameters").integer, 18 + 10 * kFeatures);
+  EXPECT_EQ(Number(report.Get("flops")), 4 * (kFeatures * (2 * 9 + 1 + 2 * 10) + 10));
+  EXPECT_GE(report.Get("plan").Get("shared_bytes").integer, 4 * 10 * kFeatures);
+  EXPECT_GE(report.Get("plan").Get("bytes_per_predictor").integer, 16 * (28 * 28 + kFeatures));
+  EXPECT_THAT(Opreg("inspect lenet").out, AllOf(HasSubstr("(1,1,28,28)  float32  a guess"),
+                                                HasSubstr("13,538"), HasSubstr("Nothing is")));
+}
+
+TEST_F(Cli, InspectAsksForShapesThatItCannotGuess) {
+  EXPECT_THAT(Opreg("inspect m").out, HasSubstr("Give each input a shape"));
+  EXPECT_EQ(Report("inspect m").Get("flops").kind, Json::kNull);
+  EXPECT_THAT(Opreg("inspect m --shape 1,5", 1).out, HasSubstr("node 'fc'"));
+}
+
+TEST_F(Cli, InspectListsEverythingThatIsWrong) {
+  Net net;
+  net.Weight(Tensor::Of({1}, {0}), "spare");
+  auto x = net.Op("Mystery", {net.Variable("data")}, {}, "first");
+  x = net.Op("Mystery", {x[2]}, {}, "second");
+  x = net.Op("Activaton", {x}, {}, "typo");
+  x = net.Op("Activation", {x}, {{"act_type", "swirl"}}, "act");
+  net.Output(net.Op("FullyConnected", {x, net.Variable("fc_weight"), net.Variable("fc_bias")},
+                    {{"num_hidden", "3"}}));
+  Save("bad", net);
+  const Json report = Report("inspect bad", 1);
+  std::vector<std::string> problems;
+  for (const Json& problem : report.Get("problems").items) problems.push_back(problem.text);
+  EXPECT_THAT(problems,
+              ElementsAre(AllOf(HasSubstr("node 'act'"), HasSubstr("'swirl'")),
+                          HasSubstr("did you mean 'Activation'"),
+                          "operator 'Mystery' is not registered, in node 'first' and 1 more",
+                          HasSubstr("lacks 2 weights: 'fc_weight', 'fc_bias'")));
+  EXPECT_THAT(Column(report.Get("inputs"), "name"), ElementsAre("data"));
+  EXPECT_THAT(Column(report.Get("operators"), "nodes"), ElementsAre("2", "1", "1", "1"));
+  EXPECT_THAT(Column(report.Get("operators"), "registered"),
+              ElementsAre("false", "true", "false", "true"));
+  EXPECT_THAT(report.Get("unused_arrays").items.at(0).text, HasSubstr("spare"));
+  EXPECT_THAT(Opreg("inspect bad --dot", 1).out, HasSubstr("Mystery\\nfirst\" fillcolor"));
+
+  Write("m-0000.params", "version https://git-lfs");
+  EXPECT_THAT(Opreg("inspect m", 1).out, AllOf(HasSubstr("FullyConnected"), HasSubstr("Git LFS")));
+}
+
+TEST_F(Cli, InspectDrawsTheGraph) {
+  EXPECT_THAT(Opreg("inspect m --shape 5,2 --dot").out,
+              AllOf(StartsWith("digraph"), HasSubstr("FullyConnected\\nfc\\nfc_weight (3,2)"),
+                    HasSubstr("input0 -> node0 [label=\"(5,2)\"]"),
+                    HasSubstr("node0 -> output0 [label=\"(5,3)\"]")));
+}
+
+TEST_F(Cli, NamesMayHoldAnyBytes) {
+  Write("odd-0000.params", Echo().params());
+  std::string json = Echo({}, "NAME").json();
+  Write("odd-symbol.json", json.replace(json.find("NAME"), 4, "a\\\"\\\\\\u001b\xff"));
+  for (const std::string command : {"inspect odd --shape 2", "run odd x.npy --seconds 0"}) {
+    EXPECT_EQ(Report(command).Get("outputs").items.at(0).Get("name").text,
+              "a\"\\\x1b\xef\xbf\xbd_output");
+    EXPECT_THAT(Opreg(command).out, AllOf(HasSubstr("\\x1b"), Not(HasSubstr("\x1b"))));
+  }
+  EXPECT_THAT(Opreg("inspect odd --dot").out, HasSubstr(R"(a\"\\\\x1b)"));
+}
+
+TEST_F(Cli, OpsDescribesAnOperatorByAnyName) {
+  const Json op = Report("ops _npx_convolution");
+  EXPECT_EQ(op.Get("name").text, "Convolution");
+  EXPECT_THAT(Column(op.Get("parameters"), "name"), testing::Contains("num_filter"));
+  const Json& portable = op.Get("kernels").items.back();
+  EXPECT_EQ(portable.Get("name").text, "portable");
+  EXPECT_THAT(portable.Get("provenance").Get("file").text, HasSubstr("src/ops/"));
+  EXPECT_THAT(Opreg("ops Convolution").out,
+              AllOf(HasSubstr("data, weight, bias"), HasSubstr("num_filter: int, required"),
+                    HasSubstr("FInferShape")));
+  EXPECT_THAT(Failure("ops Convolutoin"), HasSubstr("did you mean 'Convolution'"));
+}
+
+TEST_F(Cli, OpsListsThemAll) {
+  EXPECT_THAT(Opreg("ops").out, AllOf(HasSubstr("\nActivation "), HasSubstr("\ntranspose ")));
+  EXPECT_TRUE(IsStrictJson(Opreg("ops --json").out));
+  EXPECT_THAT(Opreg("ops --markdown").out,
+              AllOf(HasSubstr("`Convolution`"), HasSubstr("| `sqrt` |"), Not(HasSubstr(".cc:"))));
+}
+
+TEST(Demo, IsAsAccurateAsMxnet) {
+  std::map<std::string, std::vector<double>> held_out;
+  for (const auto& [name, array] : ReadArrays(ReadFile("../demo/data/held_out.nd"))) {
+    held_out[name] = array.elements();
+  }
+  const std::vector<double>& labels = held_out["labels"];
+  int right = 0;
+  for (size_t i = 0; i < labels.size(); ++i) right += labels[i] == held_out["mxnet_answers"][i];
+  ASSERT_GT(right, 0.98 * labels.size());
+
+  const Shell::Result demo = Shell().Execute("opreg_demo");
+  EXPECT_EQ(demo.status, 0) << demo.out << demo.err;
+  EXPECT_THAT(demo.out,
+              AllOf(HasSubstr(Str(": ", right, " of ", labels.size(), " held-out digits")),
+                    HasSubstr("all got the same bits"), HasSubstr("requests per second")));
+}
+
+}  // namespace
+}  // namespace opreg::test

@@ -38,6 +38,7 @@ void RegisterPasses(Transaction& tx) {
          optimization("Keeps images channels-last wherever that is faster.", ChooseLayouts));
   define(900, "FoldConstants",
          optimization("Computes now what depends only on weights.", FoldConstants));
+  define(1000, "DetachOutputs", rewrite("Copies outputs that are views of inputs.", DetachOutputs));
 }
 
 void ApplyPlanPasses(Graph& graph, const PassContext& context) {

@@ -22,6 +22,7 @@ void LowerNodes(Graph& graph, const PassContext& context);
 void FuseEpilogues(Graph& graph, const PassContext& context);
 void ChooseLayouts(Graph& graph, const PassContext& context);
 void FoldConstants(Graph& graph, const PassContext& context);
+void DetachOutputs(Graph& graph, const PassContext& context);
 
 void RegisterPasses(Transaction& tx);
 

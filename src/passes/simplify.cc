@@ -1,4 +1,4 @@
-// Passes that look at one node at a time.
+// The small passes.
 #include <algorithm>
 
 #include "graph/dispatch.h"
@@ -42,6 +42,23 @@ void LowerNodes(Graph& graph, const PassContext& context) {
     }
     rewriter.Keep(node);
   });
+}
+
+// An output that shared the memory of an input would change when the input is set again.
+void DetachOutputs(Graph& graph, const PassContext& context) {
+  std::vector<bool> is_input(graph.values.size());
+  for (const ValueId id : graph.variables) is_input[id] = !graph.values[id].constant;
+  const std::vector<int> uses = CountUses(graph);
+  for (const Node& node : graph.nodes) {
+    is_input[node.outputs[0]] =
+        !node.inputs.empty() && is_input[node.inputs[0]] && IsView(context, {graph, node}, uses);
+  }
+  for (ValueId& id : graph.outputs) {
+    if (!is_input[id]) continue;
+    const ValueId copy = graph.Add({graph.values[id].shape, graph.values[id].dtype});
+    graph.nodes.push_back({MakeAttrs(context.registry, "_opreg_copy", "output", {}), {id}, {copy}});
+    id = copy;
+  }
 }
 
 }  // namespace opreg

@@ -1,0 +1,137 @@
+// What the passes make of particular graphs.
+#include <gmock/gmock.h>
+
+#include "opreg/params.h"
+#include "runtime/session.h"
+#include "support/net.h"
+
+namespace opreg::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr int64_t kChannels = 8;
+
+class Passes : public testing::Test {
+ protected:
+  Net::Entry Weight(const Shape& shape, float low = -1) {
+    return net.Weight(Tensor::Random(shape, ++seed, low));
+  }
+  Net::Entry Image() { return net.Input("data", Tensor::Random({2, kChannels, 5, 6}, 0)); }
+  Net::Entry Conv(Net::Entry x) {
+    return net.Op("Convolution", {x, Weight({kChannels, kChannels, 1, 1}), Weight({kChannels})},
+                  {{"kernel", "(1,1)"}, {"num_filter", Str(kChannels)}});
+  }
+  Net::Entry Norm(Net::Entry x) {
+    return net.Op("BatchNorm",
+                  {x, Weight({kChannels}), Weight({kChannels}), Weight({kChannels}),
+                   Weight({kChannels}, 0.1F)},
+                  {{"fix_gamma", "False"}});
+  }
+  Net::Entry Relu(Net::Entry x) { return net.Op("Activation", {x}, {{"act_type", "relu"}}); }
+
+  // The operators that run, having checked that they compute what the portable plan does.
+  std::vector<std::string> Steps() const {
+    Session session = net.MakeSession();
+    const std::vector<Tensor> actual = Forward(session);
+    const std::vector<Tensor> expected = net.Run(Mode::kPortable);
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(IsCloseToScale(actual[i], expected[i], 1e-5));
+    std::vector<std::string> steps;
+    for (const Program::Step& step : session.plan().program().steps())
+      steps.push_back(step.attrs->op->name);
+    return steps;
+  }
+
+  Net net;
+  uint32_t seed = 0;
+};
+
+TEST_F(Passes, AResidualBlockIsTwoConvolutionsBetweenTwoTranspositions) {
+  const Net::Entry x = Image();
+  const Net::Entry y = Norm(Conv(net.Op("Dropout", {Relu(Norm(Conv(x)))})));
+  net.Output(Relu(net.Op("elemwise_add", {x, y})));
+  EXPECT_THAT(Steps(), ElementsAre("transpose", "_opreg_conv", "_opreg_conv", "transpose"));
+}
+
+TEST_F(Passes, AValueWithAnotherUserIsNotFusedAway) {
+  const Net::Entry conv = Conv(Image());
+  net.Output(net.Op("elemwise_mul", {conv, Relu(Norm(conv))}));
+  EXPECT_THAT(Steps(), ElementsAre("transpose", "_opreg_conv", "_opreg_scale_shift", "elemwise_mul",
+                                   "transpose"));
+}
+
+TEST_F(Passes, AnEpilogueKeepsItsOrder) {
+  const Net::Entry x = Image();
+  net.Output(Norm(net.Op("elemwise_add", {Conv(x), x})));
+  net.Output(net.Op("elemwise_add", {Relu(Conv(x)), x}));
+  EXPECT_THAT(Steps(), testing::IsSupersetOf({"_opreg_scale_shift", "elemwise_add"}));
+}
+
+TEST_F(Passes, WhatDependsOnlyOnWeightsIsComputedOnce) {
+  const Net::Entry table = net.Op("exp", {net.Op("transpose", {Weight({6, 5})})});
+  net.Output(net.Op("broadcast_mul", {Image(), table}));
+  EXPECT_THAT(Steps(), ElementsAre("broadcast_mul"));
+}
+
+TEST_F(Passes, AChainNeedsMemoryForTwoValues) {
+  Net::Entry x = Image();
+  for (int i = 0; i < 30; ++i) x = net.Op("tanh", {Conv(x)});
+  const int64_t one = Aligned(net.inputs().at("data").shape.size() * sizeof(float));
+  EXPECT_LT(net.Output(x).MakeSession().plan().program().arena_bytes(), 3 * one);
+}
+
+TEST_F(Passes, AViewKeepsItsInputFromBeingOverwritten) {
+  const Net::Entry x = net.Op("negative", {net.Input("data", Tensor::Of({1, 2}, {1, 2}))});
+  net.Output(net.Op("Reshape", {x}, {{"shape", "(2,)"}})).Output(net.Op("square", {x}));
+  EXPECT_THAT(net.Run(), ElementsAre(Tensor::Of({2}, {-1, -2}), Tensor::Of({1, 2}, {1, 4})));
+}
+
+TEST_F(Passes, ShapesFlowBackwards) {
+  const Net::Entry state = net.Variable("state", {{"__shape__", "(0, 3)"}});
+  const Net::Entry hidden =
+      net.Op("FullyConnected", {net.Op("tanh", {state}), net.Variable("weight")},
+             {{"num_hidden", "4"}, {"no_bias", "1"}});
+  net.Output(net.Op("elemwise_add", {hidden, net.Input("data", Tensor::Random({7, 4}, 0))}));
+  const Session session = net.MakeSession();
+  EXPECT_EQ(session.plan().variables().at("state").value.shape, Shape({7, 3}));
+  EXPECT_EQ(session.plan().variables().at("weight").value.shape, Shape({4, 3}));
+}
+
+TEST_F(Passes, DtypesFlowBackwards) {
+  net.Output(net.Op("elemwise_add", {net.Op("abs", {net.Variable("open")}), net.Variable("data")}));
+  const Session session(
+      Model::Load(net.json(), net.params()),
+      {.shapes = {{"data", {2}}}, .dtypes = {{"data", DType::kInt32}, {"open", DType::kUnknown}}});
+  EXPECT_EQ(session.plan().variables().at("open").value.dtype, DType::kInt32);
+}
+
+TEST_F(Passes, InputsOfTwoDtypesDoNotMix) {
+  net.Output(net.Op("elemwise_add", {net.Input("a", Tensor::Of({1}, {1})),
+                                     net.Input("b", Tensor::Of({1}, {1}, DType::kFloat64))}));
+  EXPECT_THAT(ErrorOf([&] { net.Run(); }),
+              HasSubstr("input 'rhs' (variable 'b') has dtype float64, but float32 is expected"));
+}
+
+TEST_F(Passes, RareDtypesKeepTheirArithmetic) {
+  const Tensor big = Tensor::Of({2}, {16777217, -7}, DType::kInt32);
+  EXPECT_EQ(RunOp("elemwise_div", {big, Tensor::Of({2}, {1, 2}, DType::kInt32)}),
+            Tensor::Of({2}, {16777217, -3}, DType::kInt32));
+  const Tensor bytes = Tensor::Of({2}, {200, 5}, DType::kUint8);
+  EXPECT_EQ(RunOp("_mul_scalar", {bytes}, {{"scalar", "2.5"}}),
+            Tensor::Of({2}, {144, 10}, DType::kUint8));
+  EXPECT_EQ(RunOp("_mul_scalar", {bytes}, {{"scalar", "2.5"}, {"is_int", "False"}}),
+            Tensor::Of({2}, {500, 12.5}, DType::kFloat64));
+}
+
+TEST_F(Passes, APlanBeyondTheLimitIsRefusedBeforeItAllocates) {
+  net.Output(net.Op("exp", {net.Variable("data")}));
+  const auto create = [&] {
+    Session(Model::Load(net.json(), net.params()), {.shapes = {{"data", {1 << 17, 1 << 17}}}});
+  };
+  EXPECT_THAT(ErrorOf(create), HasSubstr("bytes of memory; the limit is"));
+}
+
+}  // namespace
+}  // namespace opreg::test

@@ -18,6 +18,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <typeinfo>
 #include <vector>
 
@@ -66,26 +67,18 @@ inline constexpr uint32_t kVarg = UINT32_MAX;
 namespace internal {
 
 class Commit;
-struct Setting;
+struct Link;
 
-// One version of one attribute of one operator. Immutable once it is reachable.
-struct Link {
-  uint64_t commit;       // Readers of an earlier version skip this link.
-  const void* value;     // That of `winner`, one load nearer.
-  const Link* previous;  // The version before, or null.
-  const Setting* added;
-  const Setting* winner;  // The best of `added` and all earlier ones.
+// One attribute of one operator.
+struct Cell {
+  // The value in force. Null if there is none, and while a commit is changing it.
+  std::atomic<const void*> settled;
+  std::atomic<const Link*>
+      newest;  // All of its versions, perhaps with one that is not yet visible.
 };
 
-using Cell = std::atomic<const Link*>;
-
-// Where an operator's cell lies in every column.
-struct Slot {
-  uint32_t segment;
-  uint32_t offset;
-};
-
-// One attribute of all operators. Segments double in size and never move.
+// One attribute of all operators. A registry's operators lie in one array, so the address of an
+// operator says where its cell is, and one comparison rules out null and foreign operators too.
 class OPREG_API Column {
  public:
   Column(const Column&) = delete;
@@ -93,28 +86,32 @@ class OPREG_API Column {
   virtual ~Column();
 
   // The newest link that `version` can see, or null.
-  inline const Link* Find(const Op* op, uint64_t version) const;
+  const Link* Find(const Op* op, uint64_t version) const;
 
   const std::string& key() const { return key_; }
 
  protected:
   Column() = default;
-  inline const Link* FindLatest(const Op* op) const;
+  inline const void* FindLatest(const Op* op) const;  // The value in force, or null.
 
  private:
   friend class Commit;
-  static constexpr int kSegments = 26;
 
-  const Registry* registry_ = nullptr;
-  const std::atomic<uint64_t>* version_ = nullptr;  // The registry's.
-  std::atomic<Cell*> segments_[kSegments] = {};
+  inline const Cell* FindCell(const Op* op) const;
+  [[gnu::cold]] const void* FindUnsettled(const Op* op) const;
+
+  const Op* first_op_ = nullptr;
+  std::atomic<size_t> bytes_ = 0;       // Of the cells. It grows after `cells_` has.
+  std::atomic<Cell*> cells_ = nullptr;  // Grows by copying.
   std::string key_;
+  std::vector<std::vector<Cell>> copies_;  // All are kept, since readers may be in them.
 };
 
 // What the registry needs to know of an attribute's C++ type.
 struct AttrType {
   const std::type_info* id;
   std::unique_ptr<Column> (*make_column)();
+  size_t scalar_bytes;  // The size of a number, an enum or a pointer, which is copied; else 0.
 };
 
 OPREG_API const Column& BindGlobalKey(std::string_view key, AttrType type);
@@ -129,19 +126,16 @@ class OpMap final : public internal::Column {
  public:
   // Throws Error, naming the key and the operator, if the attribute is not set.
   const T& operator[](const Op* op) const {
-    const internal::Link* link = FindLatest(op);
-    if (link == nullptr) internal::FailMissing(op, key());
-    return *static_cast<const T*>(link->value);
+    const T* value = find(op);
+    if (value == nullptr) internal::FailMissing(op, key());
+    return *value;
   }
 
   // The rest accept null, and operators of other registries, as operators with nothing set.
-  const T* find(const Op* op) const {
-    const internal::Link* link = FindLatest(op);
-    return link == nullptr ? nullptr : static_cast<const T*>(link->value);
-  }
+  const T* find(const Op* op) const { return static_cast<const T*>(FindLatest(op)); }
   const T& get(const Op* op, const T& fallback) const {
-    const internal::Link* link = FindLatest(op);
-    return link == nullptr ? fallback : *static_cast<const T*>(link->value);
+    const T* value = find(op);
+    return value == nullptr ? fallback : *value;
   }
   bool contains(const Op* op) const { return FindLatest(op) != nullptr; }
   int count(const Op* op) const { return contains(op) ? 1 : 0; }
@@ -151,7 +145,9 @@ namespace internal {
 
 template <typename T>
 AttrType AttrTypeOf() {
-  return {&typeid(T), []() -> std::unique_ptr<Column> { return std::make_unique<OpMap<T>>(); }};
+  return {&typeid(T), []() -> std::unique_ptr<Column> { return std::make_unique<OpMap<T>>(); },
+          std::is_scalar_v<T> ? sizeof(T)
+                              : 0};  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
 }
 
 }  // namespace internal
@@ -185,34 +181,36 @@ class OPREG_API Op {
   const Registry& registry() const { return *registry_; }
 
  private:
-  friend class internal::Column;
   friend class internal::Commit;
-  Op(const Registry* registry, internal::Slot slot, std::string_view canonical)
-      : registry_(registry), slot_(slot), name(canonical) {}
+  Op(const Registry* registry, const std::string& canonical)
+      : registry_(registry), name(canonical) {}
 
   const Registry* const registry_;
-  const internal::Slot slot_;
 
  public:
-  const std::string name;  // Canonical, also when the operator was found by an alias.
+  const std::string& name;  // Canonical, also when the operator was found by an alias.
 };
 
 namespace internal {
 
-const Link* Column::Find(const Op* op, uint64_t version) const {
-  if (op == nullptr || op->registry_ != registry_) return nullptr;
-  // Pairs with the release in Commit::CellOf.
-  const Cell* segment = segments_[op->slot_.segment].load(std::memory_order_acquire);
-  if (segment == nullptr) return nullptr;
-  // Pairs with the release of the cell in Commit::Publish.
-  const Link* link = segment[op->slot_.offset].load(std::memory_order_acquire);
-  while (link != nullptr && link->commit > version) link = link->previous;
-  return link;
+const Cell* Column::FindCell(const Op* op) const {
+  static_assert(sizeof(Cell) == sizeof(Op));
+  const size_t offset = reinterpret_cast<uintptr_t>(op) - reinterpret_cast<uintptr_t>(first_op_);
+  // Both pair with Commit::Grow.
+  if (offset >= bytes_.load(std::memory_order_acquire)) return nullptr;
+  const auto* cells = reinterpret_cast<const char*>(cells_.load(std::memory_order_acquire));
+  if (cells == nullptr) __builtin_unreachable();
+  return reinterpret_cast<const Cell*>(cells + offset);
 }
 
-const Link* Column::FindLatest(const Op* op) const {
-  // Pairs with the release of the version in Commit::Publish.
-  return Find(op, version_->load(std::memory_order_acquire));
+const void* Column::FindLatest(const Op* op) const {
+  const Cell* cell = FindCell(op);
+  if (cell == nullptr) return nullptr;
+  const void* value = cell->settled.load(std::memory_order_acquire);  // Pairs with Commit::Settle.
+  if (value != nullptr) [[likely]] {
+    return value;
+  }
+  return cell->newest.load(std::memory_order_relaxed) == nullptr ? nullptr : FindUnsettled(op);
 }
 
 }  // namespace internal

@@ -48,8 +48,7 @@ class OPREG_API Snapshot {
 
   template <typename T>
   const T* Find(const Op* op, AttrKey<T> key) const {
-    const internal::Link* link = FindLink(op, key.name, &typeid(T));
-    return link == nullptr ? nullptr : static_cast<const T*>(link->value);
+    return static_cast<const T*>(FindValue(op, key.name, typeid(T)));
   }
   template <typename T>
   const T& Get(const Op* op, AttrKey<T> key) const {
@@ -108,6 +107,7 @@ class OPREG_API Snapshot {
 
   const internal::Link* FindLink(const Op* op, std::string_view key,
                                  const std::type_info* type) const;
+  const void* FindValue(const Op* op, std::string_view key, const std::type_info& type) const;
   static std::vector<const internal::Setting*> Ranked(const internal::Link* newest);
   const Op* FindTableRow(std::string_view name) const;
   std::vector<std::string_view> ListTableRows(std::string_view table) const;
@@ -131,8 +131,9 @@ class OPREG_API Registry {
 
   Snapshot snapshot() const;
 
+  // As of the latest commit; see Snapshot.
   const Op* FindOp(std::string_view name) const;
-  const Op* GetOp(std::string_view name) const { return snapshot().GetOp(name); }
+  const Op* GetOp(std::string_view name) const;
 
   // The first set or get of a key fixes its type; another type then throws, naming both. Getting
   // a key that nobody has used yet therefore counts as a write, and waits for other writers.
@@ -150,8 +151,9 @@ class OPREG_API Registry {
 
   // Runs `block` and commits its transaction, unless a block of this name has been committed.
   // Threads that arrive meanwhile return after that commit. If the block or its commit throws,
-  // the exception goes to its own caller and the next caller tries again. Blocks may nest;
-  // re-entry, and a cycle of waiting threads, throw Error. Once done, a call is a lock-free read.
+  // the exception goes to its own caller and the next caller tries again. Blocks may nest,
+  // and then commit separately; re-entry, and a cycle of waiting threads, throw Error. Once done,
+  // a call is a lock-free read.
   void Once(std::string_view name, FunctionRef<void(Transaction&)> block);
 
  private:

@@ -57,6 +57,8 @@ class Transaction;
 
 namespace internal {
 
+class DeferredStatics;
+
 // A value with its provenance. Made before the commit, so that no user code runs under the lock.
 struct OPREG_API Setting {
   virtual ~Setting();
@@ -69,6 +71,11 @@ struct TypedSetting final : Setting {
   explicit TypedSetting(T&& initial) : stored(std::move(initial)) { value = &stored; }
   T stored;
 };
+
+// Conversions that C++ allows, but that a typed key must not: 1.5 to an int, "no" to a bool.
+template <typename From, typename To>
+concept Mistaken = std::is_integral_v<To> &&
+    (std::is_floating_point_v<From> || std::is_pointer_v<From>);
 
 struct Change {
   enum Kind { kOpen, kAlias, kInclude, kSetField, kSetAttr, kSetGroupAttr, kDefine };
@@ -139,6 +146,8 @@ class OPREG_API OpBuilder {
                       Where where = Where::Here()) {
     return set_attr<T>(key.name, std::move(value), level, where);
   }
+  template <typename T, internal::Mistaken<T> Wrong>
+  OpBuilder& set_attr(AttrKey<T> key, Wrong value, int level = 0, Where where = {}) = delete;
 
   Transaction& transaction() const { return subject_.transaction(); }
 
@@ -164,6 +173,9 @@ class GroupBuilder {
                          SourceLocation where = SourceLocation::Here()) {
     return set_attr<T>(key.name, std::move(value), level, where);
   }
+  template <typename T, internal::Mistaken<T> Wrong>
+  GroupBuilder& set_attr(AttrKey<T> key, Wrong value, int level = 0,
+                         SourceLocation where = {}) = delete;
 
   Transaction& transaction() const { return subject_.transaction(); }
 
@@ -191,9 +203,13 @@ class OPREG_API Transaction {
     internal::Subject(*this, name)
         .Set<T>(internal::Change::kDefine, table.name, std::move(value), level, where);
   }
+  template <typename T, internal::Mistaken<T> Wrong>
+  void define(TableKey<T> table, std::string_view name, Wrong value, int level = 0,
+              SourceLocation where = {}) = delete;
 
  private:
   friend class internal::Commit;
+  friend class internal::DeferredStatics;
   friend class internal::Subject;
 
   std::string plugin_;

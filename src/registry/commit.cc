@@ -1,6 +1,8 @@
 #include "registry/commit.h"
 
+#include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "base/process_lock.h"
 #include "base/text.h"
@@ -8,13 +10,7 @@
 namespace opreg::internal {
 namespace {
 
-constexpr uint64_t kAnyVersion = UINT64_MAX;
-constexpr uint32_t kFirstSegment = 64;  // Cells. Each further segment has twice as many.
-
-Slot SlotOf(uint32_t index) {
-  const uint32_t shifted = index + kFirstSegment;
-  return {std::bit_width(shifted / kFirstSegment) - 1, shifted - std::bit_floor(shifted)};
-}
+constexpr size_t kFewestCells = 64;
 
 template <typename Target, typename Staged>
 const Target* FindIn(const NameTable<Target>& table, const Staged& staged, std::string_view name) {
@@ -24,11 +20,11 @@ const Target* FindIn(const NameTable<Target>& table, const Staged& staged, std::
 }
 
 template <typename Target, typename Staged>
-const Target& AddTo(std::forward_list<Named<Target>>& owner, Staged& staged, std::string_view name,
-                    uint64_t commit, Target target) {
+const Named<Target>& AddTo(std::forward_list<Named<Target>>& owner, Staged& staged,
+                           std::string_view name, uint64_t commit, Target target) {
   const Named<Target>& record = owner.emplace_front(name, commit, std::move(target));
   staged.emplace(record.name, &record);
-  return record.target;
+  return record;
 }
 
 template <typename T>
@@ -37,9 +33,14 @@ void Adopt(std::forward_list<T>& owner, std::forward_list<T>& staged) noexcept {
 }
 
 template <typename Target>
-void InsertAll(NameTable<Target>& table, std::forward_list<Named<Target>>& owner,
-               std::forward_list<Named<Target>>& staged) noexcept {
+void InsertAll(NameTable<Target>& table, const std::forward_list<Named<Target>>& staged) noexcept {
   for (const Named<Target>& record : staged) table.Insert(record);
+}
+
+template <typename Target>
+void SettleAll(std::forward_list<Named<Target>>& owner,
+               std::forward_list<Named<Target>>& staged) noexcept {
+  for (Named<Target>& record : staged) record.settled.store(true, std::memory_order_release);
   Adopt(owner, staged);
 }
 
@@ -50,19 +51,20 @@ void Commit::Apply(Registry& registry, Transaction& transaction,
   // Declared before the lock, so that rejected values are destroyed after it is released.
   std::optional<Commit> commit;
   const ProcessLock lock(LockId::kRegistryWriter);
-  commit.emplace(Commit(registry));
-  for (Change& change : transaction.changes_) commit->Stage(change, transaction.plugin_);
-  if (block) commit->storage_.blocks.emplace_front(*block, commit->number_, Done{});
-  commit->Reserve();
-  commit->Publish();
+  commit.emplace(registry);
+  commit->Stage(transaction, block);
+  commit->LinkIn();
+  commit->Reveal();
+  commit->Settle();
 }
 
 const Key& Commit::BindKey(Registry& registry, std::string_view key, AttrType type) {
   const ProcessLock lock(LockId::kRegistryWriter);
   Commit commit(registry);
   const Key& bound = commit.OpenKey(key, type);
-  commit.Reserve();
+  commit.state_.keys.Reserve(1);
   commit.LinkIn();
+  commit.Settle();
   return bound;
 }
 
@@ -70,7 +72,16 @@ Commit::Commit(Registry& registry)
     : registry_(registry),
       state_(*registry.state_),
       number_(state_.version.load(std::memory_order_relaxed) + 1),
-      slots_used_(state_.slots_used) {}
+      num_ops_(state_.num_ops) {}
+
+void Commit::Stage(Transaction& transaction, std::optional<std::string_view> block) {
+  for (Change& change : transaction.changes_) Stage(change, transaction.plugin_);
+  if (block) storage_.blocks.emplace_front(*block, number_, Done{});
+  state_.op_names.Reserve(op_names_.size());
+  state_.row_names.Reserve(row_names_.size());
+  state_.keys.Reserve(keys_.size());
+  state_.blocks.Reserve(block ? 1 : 0);
+}
 
 void Commit::Stage(Change& change, const std::string& plugin) {
   switch (change.kind) {
@@ -104,27 +115,29 @@ const OpName* Commit::FindOp(std::string_view name) const {
 
 const OpName& Commit::OpenOp(const Change& change, const std::string& plugin) {
   if (const OpName* known = FindOp(change.subject)) return *known;
-  return AddTo(storage_.op_names, op_names_, change.subject, number_,
-               NewOp(change.subject, {change.where, 0, plugin, {}}));
+  return AddOp(storage_.op_names, op_names_, change.subject, {change.where, 0, plugin, {}});
 }
 
 const Op* Commit::OpenRow(std::string_view name) {
   if (const OpName* known = FindIn(state_.row_names, row_names_, name)) return known->op;
-  return AddTo(storage_.row_names, row_names_, name, number_, NewOp(name, {})).op;
+  return AddOp(storage_.row_names, row_names_, name, {}).op;
 }
 
-OpName Commit::NewOp(std::string_view name, Provenance provenance) {
-  const uint32_t index = slots_used_++;
-  Require(index < INT32_MAX, "the registry is full");
-  std::unique_ptr<Op> op(new Op(&registry_, SlotOf(index), name));
-  return {storage_.ops.emplace_front(std::move(op)).get(), index, std::move(provenance)};
+// If the commit fails, the next one uses the same place.
+const OpName& Commit::AddOp(std::forward_list<Named<OpName>>& owner, Staged<OpName>& staged,
+                            std::string_view name, Provenance provenance) {
+  Require(num_ops_ < OpArray::kCapacity, "the registry is full: it holds at most ",
+          OpArray::kCapacity, " operators and names in tables");
+  Op* place = state_.ops->at(num_ops_++);
+  const auto& record = AddTo(owner, staged, name, number_, OpName{place, std::move(provenance)});
+  new (place) Op(&registry_, record.name);
+  return record.target;
 }
 
 void Commit::AddAlias(const OpName& op, std::string_view alias, Provenance provenance) {
   const OpName* taken = FindOp(alias);
   if (taken == nullptr) {
-    AddTo(storage_.op_names, op_names_, alias, number_,
-          OpName{op.op, op.index, std::move(provenance)});
+    AddTo(storage_.op_names, op_names_, alias, number_, OpName{op.op, std::move(provenance)});
   } else if (taken->op != op.op) {
     Fail(Quoted(alias), " cannot become an alias of operator ", Quoted(op.op->name), " at ",
          provenance, ": it names operator ", Quoted(taken->op->name), " since ", taken->provenance);
@@ -137,10 +150,9 @@ const Key& Commit::OpenKey(std::string_view key, AttrType type) {
     return *known;
   }
   std::unique_ptr<Column> column = type.make_column();
-  column->registry_ = &registry_;
-  column->version_ = &state_.version;
+  column->first_op_ = state_.ops->at(0);
   column->key_ = key;
-  return AddTo(storage_.keys, keys_, key, 0, Key{std::move(column), type.id});
+  return AddTo(storage_.keys, keys_, key, 0, Key{std::move(column), type.id}).target;
 }
 
 Group::Attr Commit::TakeSetting(Change& change) {
@@ -148,8 +160,14 @@ Group::Attr Commit::TakeSetting(Change& change) {
   Require(change.kind == Change::kSetField || provenance.level > 0, "the level of attribute ",
           Quoted(change.object), " must be positive, but is ", provenance.level, " at ",
           provenance);
+  Require(change.kind == Change::kSetField || !change.object.starts_with(kFieldPrefix), "the key ",
+          Quoted(change.object), " at ", provenance, " is reserved for the fields of operators");
   const Key& key = WithContext([&] { return Str(provenance); },
                                [&]() -> const Key& { return OpenKey(change.object, change.type); });
+  if (const size_t bytes = change.type.scalar_bytes; bytes > 0) {
+    void* place = key.scalars->allocate(bytes, std::bit_floor(bytes));
+    change.setting->value = std::memcpy(place, change.setting->value, bytes);
+  }
   return {key.column.get(), storage_.settings.emplace_front(std::move(change.setting)).get()};
 }
 
@@ -174,8 +192,9 @@ void Commit::SetGroupAttr(const std::string& group, Group::Attr attr) {
 }
 
 void Commit::Set(const Op* op, Group::Attr attr) {
-  Cell& cell = CellOf(*attr.column, op);
-  const Link*& head = heads_.try_emplace(&cell, cell.load(std::memory_order_relaxed)).first->second;
+  Grow(*attr.column, op);
+  const Link* published = CellOf(*attr.column, op).newest.load(std::memory_order_relaxed);
+  const Link*& head = heads_[attr.column].try_emplace(op, published).first->second;
   const Provenance& mine = attr.setting->provenance;
   const Setting* winner = attr.setting;
   if (head != nullptr && mine.level > 0 && mine.level <= head->winner->provenance.level) {
@@ -187,37 +206,59 @@ void Commit::Set(const Op* op, Group::Attr attr) {
            " is set twice at level ", mine.level, ": at ", other, " and at ", mine);
     }
   }
-  head = &storage_.links.emplace_front(Link{number_, winner->value, head, attr.setting, winner});
+  head = &storage_.links.emplace_front(Link{number_, head, attr.setting, winner});
 }
 
-// An empty segment means the same as none, so it can be published before the commit is sure.
-Cell& Commit::CellOf(Column& column, const Op* op) {
-  std::atomic<Cell*>& slot = column.segments_[op->slot_.segment];
-  Cell* segment = slot.load(std::memory_order_relaxed);
-  if (segment == nullptr) {
-    segment = new Cell[size_t{kFirstSegment} << op->slot_.segment]();
-    slot.store(segment, std::memory_order_release);
+Cell& Commit::CellOf(const Column& column, const Op* op) {
+  return column.cells_.load(std::memory_order_relaxed)[op - column.first_op_];
+}
+
+// An empty cell means the same as none, so this can be published before the commit is sure.
+void Commit::Grow(Column& column, const Op* op) {
+  const size_t needed = op - column.first_op_ + 1;
+  const size_t count = column.bytes_.load(std::memory_order_relaxed) / sizeof(Cell);
+  if (needed <= count) return;
+  std::vector<Cell>& grown =
+      column.copies_.emplace_back(std::max(kFewestCells, std::bit_ceil(needed)));
+  for (size_t i = 0; i < count; ++i) {
+    const Cell& cell = CellOf(column, column.first_op_ + i);
+    grown[i].settled.store(cell.settled.load(std::memory_order_relaxed), std::memory_order_relaxed);
+    grown[i].newest.store(cell.newest.load(std::memory_order_relaxed), std::memory_order_relaxed);
   }
-  return segment[op->slot_.offset];
-}
-
-void Commit::Reserve() {
-  state_.op_names.Reserve(op_names_.size());
-  state_.row_names.Reserve(row_names_.size());
-  state_.keys.Reserve(keys_.size());
-  state_.blocks.Reserve(1);
+  column.cells_.store(grown.data(), std::memory_order_release);
+  column.bytes_.store(grown.size() * sizeof(Cell), std::memory_order_release);
 }
 
 void Commit::LinkIn() noexcept {
+  InsertAll(state_.keys, storage_.keys);
+  InsertAll(state_.op_names, storage_.op_names);
+  InsertAll(state_.row_names, storage_.row_names);
+  InsertAll(state_.blocks, storage_.blocks);
+  for (const auto& [column, heads] : heads_) {
+    for (const auto& [op, head] : heads) {
+      Cell& cell = CellOf(*column, op);
+      cell.settled.store(nullptr, std::memory_order_relaxed);
+      cell.newest.store(head, std::memory_order_release);
+    }
+  }
+}
+
+void Commit::Reveal() noexcept { state_.version.store(number_, std::memory_order_release); }
+
+void Commit::Settle() noexcept {
+  for (const auto& [column, heads] : heads_) {
+    for (const auto& [op, head] : heads) {
+      CellOf(*column, op).settled.store(head->winner->value, std::memory_order_release);
+    }
+  }
   Storage& owner = state_.storage;
-  InsertAll(state_.keys, owner.keys, storage_.keys);
-  InsertAll(state_.op_names, owner.op_names, storage_.op_names);
-  InsertAll(state_.row_names, owner.row_names, storage_.row_names);
-  InsertAll(state_.blocks, owner.blocks, storage_.blocks);
-  Adopt(owner.ops, storage_.ops);
+  SettleAll(owner.keys, storage_.keys);
+  SettleAll(owner.op_names, storage_.op_names);
+  SettleAll(owner.row_names, storage_.row_names);
+  SettleAll(owner.blocks, storage_.blocks);
   Adopt(owner.settings, storage_.settings);
   Adopt(owner.links, storage_.links);
-  state_.slots_used = slots_used_;
+  state_.num_ops = num_ops_;
 
   state_.groups.merge(groups_);  // Takes the new groups and leaves additions to old ones.
   for (auto& [name, added] : groups_) {
@@ -225,12 +266,6 @@ void Commit::LinkIn() noexcept {
     group.members.merge(added.members);
     group.attrs.splice(group.attrs.end(), added.attrs);
   }
-}
-
-void Commit::Publish() noexcept {
-  LinkIn();
-  for (const auto& [cell, head] : heads_) cell->store(head, std::memory_order_release);
-  state_.version.store(number_, std::memory_order_release);
 }
 
 }  // namespace opreg::internal

@@ -38,6 +38,10 @@ const Visit* AwaitedBy(const ThreadMark& thread) {
   return nullptr;
 }
 
+void Forget(const OnceGate* gate) {
+  visits->remove_if([gate](const Visit& visit) { return visit.gate == gate; });
+}
+
 // Follows who waits for whom. Every thread checks before it waits, so a cycle that does not pass
 // through the caller cannot exist, and the walk ends.
 void RequireNoCycle(const Visit& mine) {
@@ -62,13 +66,18 @@ OnceGate::OnceGate(const void* registry, std::string_view name) {
   Visit wanted{this, registry, std::string(name), ThreadMark::Current()};
   RequireNoCycle(wanted);
   Visit& mine = visits->emplace_back(std::move(wanted));
-  while (Occupant(mine) != nullptr) lock.Wait();
+  try {
+    while (Occupant(mine) != nullptr) lock.Wait();
+  } catch (...) {  // The thread was cancelled. Its successor must not seem to be waiting.
+    Forget(this);
+    throw;
+  }
   mine.inside = true;
 }
 
 OnceGate::~OnceGate() {
   ProcessLock lock(LockId::kOnceBlocks);
-  visits->remove_if([this](const Visit& visit) { return visit.gate == this; });
+  Forget(this);
   lock.NotifyAll();
 }
 

@@ -28,8 +28,19 @@ uint32_t Op::support_level() const { return registry_->snapshot().SupportLevel(t
 
 namespace internal {
 
-Column::~Column() {
-  for (std::atomic<Cell*>& segment : segments_) delete[] segment.load(std::memory_order_relaxed);
+Column::~Column() = default;
+
+const Link* Column::Find(const Op* op, uint64_t version) const {
+  const Cell* cell = FindCell(op);
+  if (cell == nullptr) return nullptr;
+  const Link* link = cell->newest.load(std::memory_order_acquire);  // Pairs with Commit::LinkIn.
+  while (link != nullptr && link->commit > version) link = link->previous;
+  return link;
+}
+
+const void* Column::FindUnsettled(const Op* op) const {
+  const Link* link = Find(op, op->registry().snapshot().version());
+  return link == nullptr ? nullptr : link->winner->value;
 }
 
 void FailMissing(const Op* op, std::string_view key) {

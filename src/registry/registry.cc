@@ -10,10 +10,6 @@ namespace {
 
 constinit Immortal<Registry> global_registry;
 
-uint64_t LatestVersion(const internal::RegistryState& state) {
-  return state.version.load(std::memory_order_acquire);  // Pairs with Commit::Publish.
-}
-
 }  // namespace
 
 Registry& Registry::Global() { return *global_registry; }
@@ -22,11 +18,16 @@ Registry::Registry() : state_(std::make_unique<internal::RegistryState>()) {}
 
 Registry::~Registry() = default;
 
-Snapshot Registry::snapshot() const { return {state_.get(), LatestVersion(*state_)}; }
+Snapshot Registry::snapshot() const { return {state_.get(), state_->LatestVersion()}; }
 
 const Op* Registry::FindOp(std::string_view name) const {
-  const auto* record = state_->op_names.Find(name, LatestVersion(*state_));
+  const auto* record = state_->FindLatest(state_->op_names, name);
   return record == nullptr ? nullptr : record->target.op;
+}
+
+const Op* Registry::GetOp(std::string_view name) const {
+  const Op* op = FindOp(name);
+  return op != nullptr ? op : snapshot().GetOp(name);
 }
 
 void Registry::Commit(Transaction transaction) {
@@ -34,7 +35,7 @@ void Registry::Commit(Transaction transaction) {
 }
 
 void Registry::Once(std::string_view name, FunctionRef<void(Transaction&)> block) {
-  const auto is_done = [&] { return state_->blocks.Find(name, LatestVersion(*state_)) != nullptr; };
+  const auto is_done = [&] { return state_->FindLatest(state_->blocks, name) != nullptr; };
   if (is_done()) return;
   const internal::OnceGate gate(this, name);
   if (is_done()) return;

@@ -38,15 +38,11 @@ const Op* Snapshot::GetOp(std::string_view name) const {
 }
 
 std::vector<const Op*> Snapshot::ListOps() const {
-  std::vector<std::pair<uint32_t, const Op*>> numbered;
-  state_->op_names.ForEach(version_, [&](const auto& record) {
-    const internal::OpName& target = record.target;
-    if (record.name == target.op->name) numbered.emplace_back(target.index, target.op);
-  });
-  std::sort(numbered.begin(), numbered.end());
   std::vector<const Op*> ops;
-  ops.reserve(numbered.size());
-  for (const auto& [index, op] : numbered) ops.push_back(op);
+  state_->op_names.ForEach(version_, [&](const auto& record) {
+    if (record.name == record.target.op->name) ops.push_back(record.target.op);
+  });
+  std::sort(ops.begin(), ops.end());  // They lie in order of creation.
   return ops;
 }
 
@@ -116,6 +112,12 @@ const internal::Link* Snapshot::FindLink(const Op* op, std::string_view key,
   if (record == nullptr) return nullptr;
   if (type != nullptr) record->target.RequireType(*type);
   return record->target.column->Find(op, version_);
+}
+
+const void* Snapshot::FindValue(const Op* op, std::string_view key,
+                                const std::type_info& type) const {
+  const internal::Link* link = FindLink(op, key, &type);
+  return link == nullptr ? nullptr : link->winner->value;
 }
 
 // By level, and the newest first among the writes of a field.

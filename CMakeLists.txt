@@ -4,6 +4,8 @@ project(opreg VERSION 0.1.0 LANGUAGES C CXX
 
 option(OPREG_BUILD_CLI "Build the program opreg, which needs CLI11 and stb" OFF)
 option(OPREG_BUILD_TESTS "Build the tests, which need GoogleTest" OFF)
+option(OPREG_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark and Abseil" OFF)
+option(OPREG_REGISTRY_ONLY "Build only opreg::registry, which needs no other library" OFF)
 option(OPREG_WERROR "Treat compiler warnings as errors" OFF)
 set(OPREG_SANITIZE "" CACHE STRING "Sanitizers to build with: thread, or address,undefined")
 
@@ -19,14 +21,17 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/compiler.cmake)
 add_subdirectory(src)
-if(OPREG_BUILD_CLI)
+if(OPREG_BUILD_CLI AND NOT OPREG_REGISTRY_ONLY)
   add_subdirectory(src/cli)
 endif()
-if(PROJECT_IS_TOP_LEVEL OR OPREG_BUILD_TESTS)
+if((PROJECT_IS_TOP_LEVEL OR OPREG_BUILD_TESTS) AND NOT OPREG_REGISTRY_ONLY)
   add_subdirectory(demo)
 endif()
 
 if(OPREG_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(OPREG_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
 endif()

@@ -1,8 +1,4 @@
 find_package(Threads REQUIRED)
-find_package(TBB REQUIRED)
-find_package(hwy REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_path(OPREG_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # The public headers, for users and for ourselves.
 add_library(opreg_headers INTERFACE)
@@ -18,10 +14,50 @@ function(opreg_objects name)
   target_link_libraries(${name} PUBLIC opreg_headers Threads::Threads)
 endfunction()
 
-opreg_objects(opreg_registry_objects base registry)
-target_include_directories(opreg_registry_objects SYSTEM PRIVATE ${OPREG_XXHASH_INCLUDE_DIR})
+function(opreg_library name type output_name)
+  add_library(${name} ${type})
+  foreach(objects IN LISTS ARGN)
+    target_sources(${name} PRIVATE $<TARGET_OBJECTS:${objects}>)
+  endforeach()
+  target_link_libraries(${name} PUBLIC opreg_headers Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${output_name} LINKER_LANGUAGE CXX)
+  if(type STREQUAL SHARED)
+    set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+    set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION}
+                          SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+    # nodelete: worker threads, fork handlers and the registry all point into the library.
+    # -Bsymbolic-functions: our calls stay ours when the real MXNet is loaded too.
+    target_link_options(${name} PRIVATE
+                        LINKER:--version-script=${exports},-z,nodelete,-Bsymbolic-functions)
+  endif()
+endfunction()
 
-opreg_objects(opreg_runtime_objects device graph format ops passes backends/cpu runtime capi)
+# The registry is a library of its own too. It takes from base/ what needs no other library.
+set(registry_base base/c_boundary.cc base/error.cc base/process_lock.cc base/text.cc)
+opreg_objects(opreg_registry_objects registry)
+target_sources(opreg_registry_objects PRIVATE ${registry_base})
+opreg_objects(opreg_registry_only_objects registry_only)
+opreg_library(opreg_registry SHARED opreg_registry
+              opreg_registry_objects opreg_registry_only_objects)
+opreg_library(opreg_registry_static STATIC opreg_registry
+              opreg_registry_objects opreg_registry_only_objects)
+add_library(opreg::registry ALIAS opreg_registry)
+add_library(opreg::registry_static ALIAS opreg_registry_static)
+if(OPREG_REGISTRY_ONLY)
+  return()
+endif()
+
+find_package(TBB REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(OPREG_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+opreg_objects(opreg_runtime_objects base device graph format ops passes backends/cpu runtime capi)
+get_target_property(sources opreg_runtime_objects SOURCES)
+list(TRANSFORM registry_base PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(REMOVE_ITEM sources ${registry_base})
+set_target_properties(opreg_runtime_objects PROPERTIES SOURCES "${sources}")
+target_include_directories(opreg_runtime_objects SYSTEM PRIVATE ${OPREG_XXHASH_INCLUDE_DIR})
 target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opreg_runtime_objects PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json)
 if(OPREG_SANITIZE MATCHES thread)
@@ -45,24 +81,6 @@ foreach(file IN LISTS files)
   string(APPEND operator_files ")")
 endforeach()
 file(CONFIGURE OUTPUT operator_files.h CONTENT "#define OPREG_OPERATOR_FILES(X)${operator_files}\n")
-
-function(opreg_library name type output_name)
-  add_library(${name} ${type})
-  foreach(objects IN LISTS ARGN)
-    target_sources(${name} PRIVATE $<TARGET_OBJECTS:${objects}>)
-  endforeach()
-  target_link_libraries(${name} PUBLIC opreg_headers Threads::Threads)
-  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${output_name} LINKER_LANGUAGE CXX)
-  if(type STREQUAL SHARED)
-    set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-    set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION}
-                          SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
-    # nodelete: worker threads, fork handlers and the registry all point into the library.
-    # -Bsymbolic-functions: our calls stay ours when the real MXNet is loaded too.
-    target_link_options(${name} PRIVATE
-                        LINKER:--version-script=${exports},-z,nodelete,-Bsymbolic-functions)
-  endif()
-endfunction()
 
 opreg_library(opreg SHARED opreg opreg_registry_objects opreg_runtime_objects)
 opreg_library(opreg_static STATIC opreg opreg_registry_objects opreg_runtime_objects)

@@ -3,13 +3,18 @@ find_package(GTest REQUIRED)
 # Tests spend their time in the library. Optimising them too would only slow the build.
 add_compile_options(-O0)
 
+# Builds the tests that are labelled "stress", which are the ones to run under ThreadSanitizer.
+add_custom_target(stress_tests)
+
+if(OPREG_REGISTRY_ONLY)
+  add_subdirectory(registry)
+  return()
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cc)
 add_library(opreg_test_support STATIC ${sources})
 target_include_directories(opreg_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(opreg_test_support PUBLIC opreg_internal GTest::gmock)
-
-# Builds the tests that are labelled "stress", which are the ones to run under ThreadSanitizer.
-add_custom_target(stress_tests)
 
 # opreg_test(NAME SOURCES...) makes the program NAME_test and the test NAME. Tests run in this
 # folder, and find their files in data/.

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels.h"
 #include "ops/operators.h"
 #include "passes/passes.h"
+#include "registry/startup.h"
 
 namespace opreg {
 
@@ -12,6 +13,7 @@ Registry& RegisterBuiltins(Registry& registry) {
     cpu::RegisterKernels(tx);
     RegisterPasses(tx);
   });
+  internal::FinishStartup(registry);
   return registry;
 }
 

@@ -343,6 +343,36 @@ TEST_F(Cli, InspectCountsWhatAModelCosts) {
                                                 HasSubstr("13,538"), HasSubstr("Nothing is")));
 }
 
+TEST_F(Cli, InspectCountsTheMultiplyAddsOfProducts) {
+  const auto count = [&](const std::string& op, const std::vector<Shape>& shapes,
+                         const AttrDict& attrs) {
+    Net net;
+    std::vector<Net::Entry> inputs;
+    std::string options;
+    for (const Shape& shape : shapes) {
+      options += Str(" --shape '", shape, "'");
+      inputs.push_back(net.Variable(Str("data", inputs.size())));
+    }
+    Save("one", net.Output(net.Op(op, inputs, attrs)));
+    return Number(Report("inspect one" + options).Get("flops")) / 2;
+  };
+  const AttrDict grouped = {
+      {"kernel", "(3,3)"}, {"num_filter", "6"}, {"num_group", "2"}, {"no_bias", "1"}};
+  EXPECT_EQ(count("Convolution", {{1, 4, 5, 5}, {6, 2, 3, 3}}, grouped), 3 * 3 * 6 * 2 * 9);
+  EXPECT_EQ(count("Deconvolution", {{1, 4, 5, 5}, {4, 3, 3, 3}}, grouped), 5 * 5 * 4 * 3 * 9);
+  EXPECT_EQ(count("dot", {{7, 2, 3}, {7, 5}}, {{"transpose_a", "1"}}), 6 * 7 * 5);
+  EXPECT_EQ(count("batch_dot", {{2, 3, 7}, {2, 5, 7}}, {{"transpose_b", "1"}}), 2 * 3 * 7 * 5);
+  EXPECT_EQ(count("_npi_matmul", {{3, 7}, {2, 7, 5}}, {}), 2 * 3 * 7 * 5);
+  // 5 steps, a batch of 2, and 2 heads of 7.
+  const AttrDict heads = {{"heads", "2"}};
+  EXPECT_EQ(count("_contrib_interleaved_matmul_selfatt_qk", {{5, 2, 42}}, heads), 4 * 5 * 5 * 7);
+  EXPECT_EQ(count("_contrib_interleaved_matmul_selfatt_valatt", {{5, 2, 42}, {4, 5, 5}}, heads),
+            4 * 5 * 5 * 7);
+  EXPECT_EQ(count("RNN", {{5, 2, 3}, {36}, {1, 2, 4}},
+                  {{"mode", "rnn_tanh"}, {"state_size", "4"}, {"num_layers", "1"}}),
+            5 * 2 * 36);
+}
+
 TEST_F(Cli, InspectAsksForShapesThatItCannotGuess) {
   EXPECT_THAT(Opreg("inspect m").out, HasSubstr("Give each input a shape"));
   EXPECT_EQ(Report("inspect m").Get("flops").kind, Json::kNull);
@@ -412,7 +442,11 @@ TEST_F(Cli, OpsDescribesAnOperatorByAnyName) {
 
 TEST_F(Cli, OpsListsThemAll) {
   EXPECT_THAT(Opreg("ops").out, AllOf(HasSubstr("\nActivation "), HasSubstr("\ntranspose ")));
-  EXPECT_TRUE(IsStrictJson(Opreg("ops --json").out));
+  const std::string json = Opreg("ops --json").out;
+  EXPECT_TRUE(IsStrictJson(json));
+  // Reopening an operator under a wrong name would make one without a description.
+  const Json ops = ParseJson(Str("{\"ops\": ", json, "}")).Get("ops");
+  for (const Json& op : ops.items) EXPECT_NE(op.Get("description").text, "") << op.Get("name").text;
   EXPECT_THAT(Opreg("ops --markdown").out,
               AllOf(HasSubstr("`Convolution`"), HasSubstr("| `sqrt` |"), Not(HasSubstr(".cc:"))));
 }

@@ -171,6 +171,69 @@ TEST_P(TunedKernels, FullyConnected) {
   }
 }
 
+TEST_P(TunedKernels, Products) {
+  for (int i = 0; i < 40; ++i) {
+    const std::string op = std::array{"dot", "batch_dot", "_linalg_gemm2", "_npi_matmul"}[i % 4];
+    const int64_t depth = Pick({1, 5, 64, 530});
+    const Shape batch = op == "dot" ? Shape() : Shape{Draw(1, 3)};
+    AttrDict attrs;
+    const auto operand = [&](const char* transpose, int64_t rows, int64_t columns) {
+      if (op != "_npi_matmul" && Draw(0, 1) == 1) {
+        attrs[transpose] = "True";
+        std::swap(rows, columns);
+      }
+      const bool repeats = op == "_npi_matmul" && Draw(0, 2) == 0;
+      return Random(Shape(repeats ? Shape{1} : batch).Append({rows, columns}));
+    };
+    Net net = NewNet();
+    const Net::Entry a = net.Input("a", operand("transpose_a", Pick({2, 7, 97}), depth));
+    const Tensor b = operand("transpose_b", depth, Pick({1, 2, 3, 17, 64, 131}));
+    if (op == "_linalg_gemm2") attrs["alpha"] = "-1.5";
+    net.Output(net.Op(op, {a, Draw(0, 1) == 1 ? net.Weight(b) : net.Input("b", b)}, attrs));
+    Check(net, op + "/gemm");
+  }
+}
+
+TEST_P(TunedKernels, Attention) {
+  for (int i = 0; i < 12; ++i) {
+    const bool self = i % 2 == 0;
+    const std::string op = Str("_contrib_interleaved_matmul_", self ? "selfatt" : "encdec");
+    const int64_t batch = Draw(1, 2);
+    const int64_t heads = Draw(1, 3);
+    const int64_t width = heads * Pick({1, 5, 64, 70});
+    const AttrDict attrs = {{"heads", Str(heads)}};
+    Net net = NewNet();
+    std::vector inputs = {
+        net.Input("keys", Random({Pick({1, 9, 100}), batch, (self ? 3 : 2) * width}))};
+    if (!self) inputs.insert(inputs.begin(), net.Input("queries", Random({13, batch, width})));
+    net.Output(net.Op(op + "_valatt", {inputs.back(), net.Op(op + "_qk", inputs, attrs)}, attrs));
+    Check(net, op + (i % 4 < 2 ? "_qk/gemm" : "_valatt/gemm"));
+  }
+}
+
+TEST_P(TunedKernels, Rnn) {
+  for (int i = 0; i < 12; ++i) {
+    const std::string mode = std::array{"lstm", "gru", "rnn_tanh", "rnn_relu"}[i % 4];
+    const int64_t gates = std::array{4, 3, 1, 1}[i % 4];
+    const int64_t hidden = Pick({3, 17, 70});
+    const int64_t features = Pick({1, 33});
+    const int64_t batch = Pick({1, 7});
+    // Two layers in both directions, of which the second has an input of 2 * hidden.
+    const int64_t count = 2 * gates * hidden * (features + 4 * hidden + 4);
+    Net net = NewNet();
+    std::vector inputs = {net.Input("data", Random({Draw(1, 15), batch, features})),
+                          net.Weight(Tensor::Random({count}, i, -0.2F, 0.2F)),
+                          net.Input("state", Random({4, batch, hidden}))};
+    if (mode == "lstm") inputs.push_back(net.Input("cell", Random({4, batch, hidden})));
+    net.Output(net.Op("RNN", inputs,
+                      {{"mode", mode},
+                       {"state_size", Str(hidden)},
+                       {"num_layers", "2"},
+                       {"bidirectional", "1"}}));
+    Check(net, "RNN/gemm");
+  }
+}
+
 TEST_P(TunedKernels, Pooling) {
   for (int i = 0; i < 90; ++i) {
     Shape data = {Draw(1, 2), Pick({8, 9, 15, 32, 71})};

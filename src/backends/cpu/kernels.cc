@@ -17,6 +17,7 @@ void RegisterKernels(Transaction& tx) {
   RegisterElementwise(tx);
   RegisterFullyConnected(tx);
   RegisterPooling(tx);
+  RegisterProducts(tx);
   RegisterWinograd(tx);
 }
 

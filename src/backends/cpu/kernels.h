@@ -18,6 +18,7 @@ void RegisterDepthwise(Transaction& tx);
 void RegisterElementwise(Transaction& tx);
 void RegisterFullyConnected(Transaction& tx);
 void RegisterPooling(Transaction& tx);
+void RegisterProducts(Transaction& tx);
 void RegisterWinograd(Transaction& tx);
 
 struct Tuned {

@@ -1,0 +1,91 @@
+// The operators that are made of matrix products, around the micro-kernel in simd/gemm.cc.
+#include "ops/linalg/products.h"
+
+#include <algorithm>
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/simd/routines.h"
+#include "base/integers.h"
+#include "ops/sequence/attention.h"
+#include "ops/sequence/rnn.h"
+
+namespace opreg::cpu {
+namespace {
+
+constexpr const char* kName = "gemm";
+
+// A long panel is taken in slabs that stay in the cache for all rows.
+void MultiplyPanel(const GemmRoutines& simd, const ops::PanelProduct<float>& p) {
+  constexpr int64_t kSlabDepth = 512;
+  int64_t row_offsets[ops::kMostPanelRows];
+  for (int64_t row = 0; row < p.rows; ++row) row_offsets[row] = row * p.a_stride;
+  const int64_t width = RoundUp(p.columns, simd.lanes);
+  for (int64_t k = 0; k < p.depth; k += kSlabDepth) {
+    const int64_t length = std::min(kSlabDepth, p.depth - k);
+    simd.multiply({.rows = p.rows,
+                   .columns = p.columns,
+                   .a = p.a,
+                   .row_offsets = row_offsets,
+                   .run_offsets = &k,
+                   .runs = 1,
+                   .run_length = length,
+                   .b = p.panel + k * width,
+                   .bias = nullptr,
+                   .addend = k == 0 ? nullptr : p.c,
+                   .clamp = {},
+                   .c = p.c,
+                   .c_stride = p.c_stride,
+                   .next_b = p.panel + (k + length) * width});
+  }
+}
+
+ops::Multiplier<float> ChooseMultiplier() {
+  const GemmRoutines& simd = ChooseGemmRoutines();
+  return {simd.panel_width, simd.lanes,
+          [&simd](const ops::PanelProduct<float>& product) { MultiplyPanel(simd, product); }};
+}
+
+constexpr std::pair<const char*, ops::FContraction> kContractions[] = {
+    {"dot", ops::ContractionOfDot},
+    {"batch_dot", ops::ContractionOfBatchDot},
+    {"_linalg_gemm2", ops::ContractionOfGemm2},
+    {"_linalg_syrk", ops::ContractionOfSyrk},
+    {"_np_dot", ops::ContractionOfNumpyDot},
+    {"_npi_matmul", ops::ContractionOfMatmul},
+    {"_npi_tensordot", ops::ContractionOfTensordot},
+    {"_npi_tensordot_int_axes", ops::ContractionOfTensordotIntAxes},
+    {"_npi_einsum", ops::ContractionOfEinsum},
+};
+
+void AddAttention(Transaction& tx, const std::string& prefix, ops::Attention kind) {
+  AddKernel(tx, prefix + "_qk", {kName, [=](KernelSetup& setup) {
+                                   return BuildAttentionScores(setup, ChooseMultiplier(), kind);
+                                 }});
+  AddKernel(tx, prefix + "_valatt", {kName, [=](KernelSetup& setup) {
+                                       return BuildAttendedValues(setup, ChooseMultiplier(), kind);
+                                     }});
+}
+
+Kernel BuildGemm(KernelSetup& setup) { return ops::BuildGemm(setup, ChooseMultiplier()); }
+
+Kernel BuildRnn(KernelSetup& setup) {
+  const RowRoutines& rows = ChooseRowRoutines();
+  return ops::BuildRnn<float>(setup, {ChooseMultiplier(), rows.sigmoid, rows.tanh});
+}
+
+}  // namespace
+
+void RegisterProducts(Transaction& tx) {
+  for (const auto& [op, describe] : kContractions) {
+    const auto build = [describe = describe](KernelSetup& setup) {
+      return BuildContraction(setup, describe(setup), ChooseMultiplier());
+    };
+    AddKernel(tx, op, {kName, build});
+  }
+  AddKernel(tx, "_linalg_gemm", {kName, BuildGemm});
+  AddAttention(tx, "_contrib_interleaved_matmul_selfatt", ops::Attention::kSelf);
+  AddAttention(tx, "_contrib_interleaved_matmul_encdec", ops::Attention::kEncoderDecoder);
+  AddKernel(tx, "RNN", {kName, BuildRnn});
+}
+
+}  // namespace opreg::cpu

@@ -33,7 +33,8 @@ struct TargetParams {
 
 enum Input { kAnchor, kLabel, kPrediction };
 
-// The outputs' shapes do not wait for the label, which nobody supplies at inference.
+// Nobody supplies the label at inference, where the targets only go to loss heads that ignore them.
+// Nothing else tells its shape, so a variable without one gets the smallest.
 void InferTarget(ShapeInference& shapes) {
   for (int i = 0; i < shapes.num_inputs(); ++i) RequireRank(shapes, i, 3, 3);
   const Shape predictions = shapes.in(kPrediction);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/integers.h"
+#include "graph/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
@@ -61,6 +62,17 @@ Kernel BuildAdaptivePooling(KernelSetup& setup) {
   });
 }
 
+// Bins of one size are ordinary pooling, which has tuned kernels.
+std::optional<ValueId> LowerEvenBins(Rewriter& rewriter, const Node& node) {
+  const auto& p = node.attrs->params<AdaptivePoolingParams>();
+  const Planes in = p.PlanesOf(rewriter.shape(node.inputs[0]));
+  const bool is_even = in.height % p.size.front() == 0 && in.width % p.size.back() == 0;
+  if (!is_even || p.layout != ImageLayout::kNchw) return std::nullopt;
+  const std::string bin = Str(Ints{in.height / p.size.front(), in.width / p.size.back()});
+  return rewriter.Emit("Pooling", {{"pool_type", "avg"}, {"kernel", bin}, {"stride", bin}},
+                       node.inputs);
+}
+
 }  // namespace
 
 void RegisterAdaptivePooling(Transaction& tx) {
@@ -70,6 +82,8 @@ void RegisterAdaptivePooling(Transaction& tx) {
       .inputs({"data"})
       .params<AdaptivePoolingParams>()
       .output_shape(PooledShape)
+      .types(AllFloats)
+      .set(kLower, LowerEvenBins)
       .set(kChannelsLast, SwitchLayout<AdaptivePoolingParams>)
       .real_kernel(BuildAdaptivePooling<float>, BuildAdaptivePooling<double>);
 }

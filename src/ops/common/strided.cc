@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/integers.h"
 #include "ops/common/for_each.h"
 
 namespace opreg::ops {
@@ -11,6 +12,22 @@ namespace {
 // Counted from the end, with 1 before the first axis.
 int64_t ExtentFromEnd(const Shape& shape, int back) {
   return back <= shape.rank() ? shape[shape.rank() - back] : 1;
+}
+
+// Fills rows [begin, end) of the dense matrix `y`.
+template <typename Word>
+OPREG_HD void CopyRows(const Word* x, int64_t row_step, int64_t step, Word* y, int64_t length,
+                       int64_t begin, int64_t end) {
+  constexpr int64_t kShortestWorthACall = 8;
+  for (int64_t row = begin; row < end; ++row) {
+    const Word* from = x + row * row_step;
+    Word* to = y + row * length;
+    if (step == 1 && length >= kShortestWorthACall) {
+      std::memcpy(to, from, length * sizeof(Word));
+    } else {
+      for (int64_t i = 0; i < length; ++i) to[i] = from[i * step];
+    }
+  }
 }
 
 }  // namespace
@@ -61,21 +78,27 @@ RowWalk::RowWalk(const Shape& shape, const Strides& first, const Strides& second
   for (int axis = 1; axis < rank_; ++axis) rows_ *= axes_[axis].extent;
 }
 
+// The work is cut into runs of evenly spaced rows, so that short rows do not each pay for finding
+// their start.
 Kernel StridedCopy(DType dtype, const Shape& shape, const Strides& strides, int64_t first) {
+  constexpr int64_t kElementsPerRun = 2048;
   const RowWalk walk(shape, strides);
+  const int64_t length = walk.row_length();
+  const int64_t step = walk.step(0);
+  int leading = shape.rank();
+  while (shape.size(leading, shape.rank()) < length) --leading;
+  const RowWalk starts(shape.Slice(0, leading), strides.Slice(0, leading));
+  const int64_t run = CeilDiv(kElementsPerRun, std::max<int64_t>(length, 1));
+  const int64_t runs = CeilDiv(starts.row_length(), run);
+  const int64_t cost = std::min(run, starts.row_length()) * length;
   return ByWidth(dtype, [&]<typename Word>(Word) {
-    return ForEach(walk.rows(), walk.row_length(),
-                   [=] OPREG_HD(int64_t row, const Word* x, Word* y) {
-                     const int64_t length = walk.row_length();
-                     const int64_t step = walk.step(0);
-                     x += first + walk.RowStart(0, row);
-                     y += row * length;
-                     if (step == 1) {
-                       std::memcpy(y, x, length * sizeof(Word));
-                     } else {
-                       for (int64_t i = 0; i < length; ++i) y[i] = x[i * step];
-                     }
-                   });
+    return ForEach(starts.rows() * runs, cost, [=] OPREG_HD(int64_t index, const Word* x, Word* y) {
+      const int64_t begin = index % runs * run;
+      const int64_t end = begin + run < starts.row_length() ? begin + run : starts.row_length();
+      x += first + starts.RowStart(0, index / runs);
+      y += index / runs * starts.row_length() * length;
+      CopyRows(x, starts.step(0), step, y, length, begin, end);
+    });
   });
 }
 

@@ -124,6 +124,10 @@ Kernel Reduce(const Reduction& reduction, const Term& term, const Finish& finish
 // The base of a reduction's parameters.
 struct ReducedAxes {
   void DeclareAxes(Fields& fields, std::string_view key = "axis");
+  // Outside NumPy mode an empty list means all axes, even with `exclude`.
+  void TakeEmptyAsAll() {
+    if (axes && axes->empty()) axes.reset();
+  }
   std::vector<bool> Mark(const Shape& input) const;
 
   std::optional<Ints> axes;  // All if there is no list.

@@ -1,19 +1,30 @@
 // Functions of two numbers. Each comes in up to four forms: for tensors of one shape, for tensors
-// that broadcast, and for a tensor with a scalar on its right or on its left.
+// that broadcast, and for a tensor with a scalar on its right or on its left. NumPy mode has twins
+// of the last three, with other dtype rules.
 #include <cmath>
 
 #include "graph/rewrite_attrs.h"
 #include "ops/common/elementwise.h"
-#include "ops/common/for_each.h"
+#include "ops/common/numpy.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
 namespace {
 
+// The dtype of a result in NumPy mode.
+enum Result { kPromoted, kQuotient, kBool };
+
+// Stands for _npi_NAME, _npi_NAME_scalar and, if the order matters, _npi_rNAME_scalar.
+struct NumpyTwins {
+  const char* name = nullptr;
+  Result result = kPromoted;
+};
+
 // Each form is a name followed by its aliases.
 struct Function {
   const char* formula;
   Rows<BinaryRow> rows;
+  NumpyTwins numpy;
   Names same_shape;
   Names broadcast;
   Names right_scalar;
@@ -33,54 +44,131 @@ std::vector<Function> Functions() {
   return {
       {"a + b",
        OPREG_OF_A_B(a + b),
+       {"add"},
        {"elemwise_add", "_Plus", "_add", "_plus", "_sparse_elemwise_add"},
        {"broadcast_add", "broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"},
        {"_plus_scalar", "_PlusScalar"}},
       {"a - b",
        OPREG_OF_A_B(a - b),
+       {"subtract"},
        {"elemwise_sub", "_Minus", "_minus", "_sub", "_sparse_elemwise_sub"},
        {"broadcast_sub", "broadcast_minus", "_sparse_broadcast_sub", "_sparse_broadcast_minus"},
        {"_minus_scalar", "_MinusScalar"},
        {"_rminus_scalar", "_RMinusScalar"}},
       {"a * b",
        OPREG_OF_A_B(a * b),
+       {"multiply"},
        {"elemwise_mul", "_Mul", "_mul", "_sparse_elemwise_mul"},
        {"broadcast_mul", "_sparse_broadcast_mul"},
        {"_mul_scalar", "_MulScalar"}},
       {"a / b",
        OPREG_OF_A_B(a / b),
+       {"true_divide", kQuotient},
        {"elemwise_div", "_Div", "_div", "_sparse_elemwise_div"},
        {"broadcast_div", "_sparse_broadcast_div"},
        {"_div_scalar", "_DivScalar"},
        {"_rdiv_scalar", "_RDivScalar"}},
       {"a mod b (with the sign of b; 0 if b is 0)",
        OPREG_OF_A_B(Mod(a, b)),
+       {"mod"},
        {"_mod", "_Mod"},
        {"broadcast_mod"},
        {"_mod_scalar", "_ModScalar"},
        {"_rmod_scalar", "_RModScalar"}},
       {"a to the power of b",
        OPREG_OF_A_B(std::pow(a, b)),
+       {"power"},
        {"_power", "_Power"},
        {"broadcast_power"},
        {"_power_scalar", "_PowerScalar"},
        {"_rpower_scalar", "_RPowerScalar"}},
       {"max(a, b)",
        OPREG_OF_A_B(Maximum(a, b)),
+       {},
        {"_maximum", "_Maximum"},
        {"broadcast_maximum", "_npi_maximum"},
        {"_maximum_scalar", "_MaximumScalar", "_npi_maximum_scalar"}},
       {"min(a, b)",
        OPREG_OF_A_B(Minimum(a, b)),
+       {},
        {"_minimum", "_Minimum"},
        {"broadcast_minimum", "_npi_minimum"},
        {"_minimum_scalar", "_MinimumScalar", "_npi_minimum_scalar"}},
       {"sqrt(a * a + b * b)",
        OPREG_OF_A_B(std::hypot(a, b)),
+       {},
        {"_hypot", "_Hypot"},
        {"broadcast_hypot"},
        {"_hypot_scalar", "_HypotScalar", "_npi_hypot_scalar"}},
   };
+}
+
+// A comparison or a logical operator, whose other names follow from `name` ("not_equal").
+Function Predicate(const char* formula, Rows<BinaryRow> rows, const char* numpy, const char* name,
+                   const char* alias, const char* scalar_alias) {
+  return {formula,
+          rows,
+          {numpy, kBool},
+          {Str("_", name), alias},
+          {Str("broadcast_", name)},
+          {Str("_", name, "_scalar"), scalar_alias}};
+}
+
+std::vector<Function> Predicates() {
+  return {
+      Predicate("a == b", OPREG_OF_A_B(a == b), "equal", "equal", "_Equal", "_EqualScalar"),
+      Predicate("a != b", OPREG_OF_A_B(a != b), "not_equal", "not_equal", "_Not_Equal",
+                "_NotEqualScalar"),
+      Predicate("a > b", OPREG_OF_A_B(a > b), "greater", "greater", "_Greater", "_GreaterScalar"),
+      Predicate("a >= b", OPREG_OF_A_B(a >= b), "greater_equal", "greater_equal", "_Greater_Equal",
+                "_GreaterEqualScalar"),
+      Predicate("a < b", OPREG_OF_A_B(a < b), "less", "lesser", "_Lesser", "_LesserScalar"),
+      Predicate("a <= b", OPREG_OF_A_B(a <= b), "less_equal", "lesser_equal", "_Lesser_Equal",
+                "_LesserEqualScalar"),
+      Predicate("a and b", OPREG_OF_A_B(a != 0 && b != 0), nullptr, "logical_and", "_Logical_And",
+                "_LogicalAndScalar"),
+      Predicate("a or b", OPREG_OF_A_B(a != 0 || b != 0), nullptr, "logical_or", "_Logical_Or",
+                "_LogicalOrScalar"),
+      Predicate("a xor b", OPREG_OF_A_B((a != 0) != (b != 0)), nullptr, "logical_xor",
+                "_Logical_Xor", "_LogicalXorScalar"),
+  };
+}
+
+// Unlike the other operators, it does not convert the scalar to the dtype of an integer tensor.
+OpDef DefineScalarQuotient(Transaction& tx, std::string_view name, std::string description,
+                           Rows<BinaryRow> rows, ScalarSide side) {
+  const auto builder = [side]<typename T>(BinaryRow<T> row) {
+    return [=](KernelSetup& setup) {
+      return BuildWithScalar(setup, row, static_cast<T>(setup.params<ScalarParams>().scalar), side);
+    };
+  };
+  return DefineElementwise(tx, name, std::move(description))
+      .inputs({"data"})
+      .params<ScalarParams>()
+      .same_shape()
+      .types(OutputIsQuotient)
+      .real_kernel(builder(rows.for_float), builder(rows.for_double));
+}
+
+void DefineNumpyTwins(Transaction& tx, const Function& f) {
+  const Result result = f.numpy.result;
+  DefineBroadcast(tx, Str("_npi_", f.numpy.name), Str(f.formula, ", as in NumPy."), f.rows)
+      .types(result == kBool       ? OutputIsBool
+             : result == kQuotient ? OutputIsQuotient
+                                   : OutputIsPromoted)
+      .set(kLower, LowerTo(f.broadcast[0]));
+  for (const ScalarSide side : {ScalarSide::kRight, ScalarSide::kLeft}) {
+    const bool left = side == ScalarSide::kLeft;
+    const Names& original = left ? f.left_scalar : f.right_scalar;
+    if (original.empty()) continue;
+    const std::string name = Str("_npi_", left ? "r" : "", f.numpy.name, "_scalar");
+    const std::string text =
+        Str(f.formula, ", as in NumPy, where ", left ? "a" : "b", " is a scalar.");
+    OpDef op = result == kQuotient ? DefineScalarQuotient(tx, name, text, f.rows, side)
+                                   : DefineWithScalar(tx, name, text, f.rows, side);
+    op.set(kLower, LowerTo(original[0]));
+    if (result == kBool) op.types(OutputIsBool);
+  }
 }
 
 Names Aliases(const Names& form) { return {form.begin() + 1, form.end()}; }
@@ -92,6 +180,7 @@ void Define(Transaction& tx, const Function& f) {
       .aliases(Aliases(f.broadcast));
   DefineWithScalar(tx, f.right_scalar[0], Str(f.formula, ", where b is a scalar."), f.rows)
       .aliases(Aliases(f.right_scalar));
+  if (f.numpy.name != nullptr) DefineNumpyTwins(tx, f);
   if (f.left_scalar.empty()) return;
   DefineWithScalar(tx, f.left_scalar[0], Str(f.formula, ", where a is a scalar."), f.rows,
                    ScalarSide::kLeft)
@@ -127,6 +216,7 @@ Kernel BuildAddN(KernelSetup& setup) {
 
 void RegisterBinary(Transaction& tx) {
   for (const Function& function : Functions()) Define(tx, function);
+  for (const Function& predicate : Predicates()) Define(tx, predicate);
 
   OpDef(tx, "add_n", "The sum of any number of tensors of one shape.")
       .aliases({"ElementWiseSum", "_sparse_add_n", "_sparse_ElementWiseSum"})

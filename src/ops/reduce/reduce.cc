@@ -1,6 +1,7 @@
 // sum, mean, prod, max, min and their kin.
 #include <cmath>
 
+#include "ops/common/numpy.h"
 #include "ops/common/reduction.h"
 
 namespace opreg::ops {
@@ -11,36 +12,61 @@ struct ReduceParams : ReducedAxes {
     DeclareAxes(fields);
     fields.Optional("exclude", exclude, "Reduce the axes that are not listed.");
   }
-  void Check() {
-    if (axes && axes->empty()) axes.reset();
-  }
+  void Check() { TakeEmptyAsAll(); }
 };
 
-enum Variant { kTotal, kMean, kSkippingNan };
+struct NumpyParams : ReducedAxes {
+  void Declare(Fields& fields) {
+    DeclareAxes(fields);
+    fields.Optional("dtype", dtype, "The dtype of the output.");
+    fields.Optional("initial", initial, "Must be None.");
+  }
+  void Check() const { Require(!initial, "'initial' must be None"); }
+
+  std::optional<DType> dtype;
+  std::optional<double> initial;
+};
+
+enum Variant { kTotal, kMean, kSkippingNan, kOfTruths };
 
 template <typename T, typename Fold, Variant kVariant>
 Kernel BuildFold(const Reduction& reduction) {
-  Require(reduction.count() > 0 || std::isfinite(Fold::kIdentity),
+  Require(reduction.count() > 0 || reduction.tiles() == 0 || std::isfinite(Fold::kIdentity),
           "an empty axis has no largest or smallest element");
   const double divisor = kVariant == kMean ? static_cast<double>(reduction.count()) : 1;
   return Reduce<T, Fold>(
       reduction,
-      [] OPREG_HD(double x) {
+      [] OPREG_HD(double x) -> double {
+        if (kVariant == kOfTruths) return x != 0;
         return kVariant == kSkippingNan && std::isnan(x) ? Fold::kIdentity : x;
       },
       [=] OPREG_HD(double total) { return total / divisor; });
 }
 
-template <typename Fold, Variant kVariant = kTotal>
-OpDef Define(Transaction& tx, std::string_view name, std::string description) {
+template <typename Fold, Variant kVariant = kTotal, typename Params = ReduceParams>
+OpDef Define(Transaction& tx, std::string_view name, std::string description,
+             const char* input = "data") {
   const auto builder = []<typename T>(T) {
-    return [](KernelSetup& setup) {
-      return BuildFold<T, Fold, kVariant>(ReductionOf<ReduceParams>(setup));
-    };
+    return
+        [](KernelSetup& setup) { return BuildFold<T, Fold, kVariant>(ReductionOf<Params>(setup)); };
   };
-  return DefineReduction<ReduceParams>(tx, name, std::move(description))
+  return DefineReduction<Params>(tx, name, std::move(description), input)
       .real_kernel(builder(float{}), builder(double{}));
 }
+
+// `natural` gives the output's dtype from the input's, unless a parameter does.
+template <typename Fold, Variant kVariant = kTotal>
+OpDef DefineNumpy(Transaction& tx, std::string_view name, const char* result,
+                  DType (*natural)(DType)) {
+  return Define<Fold, kVariant, NumpyParams>(tx, name, Str(result, " over some axes, as in NumPy."),
+                                             "a")
+      .types([=](TypeInference& types) {
+        types.set_out(0, types.params<NumpyParams>().dtype.value_or(natural(types.in(0))));
+      });
+}
+
+DType SameType(DType dtype) { return dtype; }
+DType BoolType(DType /*dtype*/) { return DType::kBool; }
 
 }  // namespace
 
@@ -52,6 +78,15 @@ void RegisterReduce(Transaction& tx) {
   Define<Smallest>(tx, "min", "The smallest element over some axes.").aliases({"min_axis"});
   Define<Sum, kSkippingNan>(tx, "nansum", "The sum over some axes, without the NaNs.");
   Define<Product, kSkippingNan>(tx, "nanprod", "The product over some axes, without the NaNs.");
+
+  DefineNumpy<Sum>(tx, "_np_sum", "The sum", TypeOfSum);
+  DefineNumpy<Sum, kMean>(tx, "_npi_mean", "The mean", TypeOfQuotient);
+  DefineNumpy<Product>(tx, "_np_prod", "The product", TypeOfSum).aliases({"_np_product"});
+  DefineNumpy<Largest>(tx, "_np_max", "The largest element", SameType).aliases({"_np_amax"});
+  DefineNumpy<Smallest>(tx, "_np_min", "The smallest element", SameType).aliases({"_np_amin"});
+  DefineNumpy<Product, kOfTruths>(tx, "_np_all", "Whether no element is 0", BoolType);
+  DefineNumpy<Sum, kOfTruths>(tx, "_np_any", "Whether an element is not 0", BoolType)
+      .aliases({"_np_sometrue"});
 }
 
 }  // namespace opreg::ops

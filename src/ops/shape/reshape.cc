@@ -7,7 +7,25 @@
 namespace opreg::ops {
 namespace {
 
-struct ReshapeParams {
+constexpr int64_t kInfer = -1;
+
+// What the numbers in a new shape mean, other than kInfer. Each operator has codes of its own.
+struct Codes {
+  static constexpr int64_t kNone = INT64_MIN;
+  int64_t copy = kNone;
+  int64_t copy_rest = kNone;
+  int64_t merge = kNone;
+  int64_t split = kNone;
+  int64_t drop = kNone;
+};
+
+struct NewShape {
+  Ints shape;
+  bool reverse = false;
+};
+
+struct ReshapeParams : NewShape {
+  static constexpr Codes kCodes = {.copy = 0, .copy_rest = -2, .merge = -3, .split = -4};
   void Declare(Fields& fields) {
     fields
         .Optional("shape", shape,
@@ -28,16 +46,37 @@ struct ReshapeParams {
     reverse = false;
   }
 
-  Ints shape;
-  bool reverse = false;
   Ints target_shape;
   bool keep_highest = false;
 };
 
-enum Code { kCopy = 0, kInfer = -1, kCopyRest = -2, kMerge = -3, kSplit = -4 };
+struct NumpyReshapeParams : NewShape {
+  static constexpr Codes kCodes = {};
+  enum Order { kRowMajor };
+  void Declare(Fields& fields) {
+    fields.Required("newshape", shape, "The extents, of which one may be -1.").AtLeast(kInfer);
+    DeclareOrder(fields);
+  }
+  void DeclareOrder(Fields& fields) { fields.Optional("order", order, {"C"}, "Row-major."); }
+  Order order = kRowMajor;
+};
+
+struct NpxReshapeParams : NumpyReshapeParams {
+  static constexpr Codes kCodes = {
+      .copy = -2, .copy_rest = -4, .merge = -5, .split = -6, .drop = -3};
+  void Declare(Fields& fields) {
+    fields
+        .Required("newshape", shape,
+                  "Extents or codes: -1 infers an extent, -2 copies one, -3 drops an extent of 1, "
+                  "-4 copies the rest, -5 merges two, and -6 splits one into the next two.")
+        .AtLeast(-6);
+    fields.Optional("reverse", reverse, "Match the codes with the axes from the right.");
+    DeclareOrder(fields);
+  }
+};
 
 // The extents that `codes` make of `input`, with kInfer left in place.
-Ints Decode(const Ints& input, const Ints& codes) {
+Ints Decode(const Ints& input, const Ints& codes, const Codes& meaning) {
   Ints result;
   size_t axis = 0;
   const auto take = [&] {
@@ -45,15 +84,15 @@ Ints Decode(const Ints& input, const Ints& codes) {
     return input[axis++];
   };
   for (size_t i = 0; i < codes.size(); ++i) {
-    if (codes[i] == kCopy) {
+    if (codes[i] == meaning.copy) {
       result.push_back(take());
-    } else if (codes[i] == kCopyRest) {
+    } else if (codes[i] == meaning.copy_rest) {
       while (axis < input.size()) result.push_back(take());
-    } else if (codes[i] == kMerge) {
+    } else if (codes[i] == meaning.merge) {
       result.push_back(take());
       result.back() *= take();
-    } else if (codes[i] == kSplit) {
-      Require(i + 2 < codes.size(), "-4 must be followed by two extents");
+    } else if (codes[i] == meaning.split) {
+      Require(i + 2 < codes.size(), meaning.split, " must be followed by two extents");
       const int64_t whole = take();
       int64_t first = codes[++i];
       int64_t second = codes[++i];
@@ -61,6 +100,9 @@ Ints Decode(const Ints& input, const Ints& codes) {
       if (second == kInfer && first > 0) second = whole / first;
       Require(first > 0 && first * second == whole, "an extent of ", whole, " does not split so");
       result.insert(result.end(), {first, second});
+    } else if (codes[i] == meaning.drop) {
+      const int64_t extent = take();
+      Require(extent == 1, "an extent of ", extent, " cannot be dropped");
     } else {
       result.push_back(codes[i]);
       ++axis;
@@ -69,12 +111,12 @@ Ints Decode(const Ints& input, const Ints& codes) {
   return result;
 }
 
-Shape Reshaped(const Shape& input, const ReshapeParams& p) {
+Shape Reshaped(const Shape& input, const NewShape& p, const Codes& codes) {
   const auto oriented = [&](Ints list) {
     if (p.reverse) std::reverse(list.begin(), list.end());
     return list;
   };
-  Shape result(oriented(Decode(oriented({input.begin(), input.end()}), oriented(p.shape))));
+  Shape result(oriented(Decode(oriented({input.begin(), input.end()}), oriented(p.shape), codes)));
   if (const auto* open = std::find(result.begin(), result.end(), kInfer); open != result.end()) {
     const int64_t axis = open - result.begin();
     const int64_t others = result.With(axis, 1).size();
@@ -95,22 +137,66 @@ void InferOnlyUnknownExtent(ShapeInference& shapes) {
   if (others > 0) shapes.set_in(0, input.With(open - input.begin(), shapes.out().size() / others));
 }
 
-void InferReshape(ShapeInference& shapes) {
-  const auto& p = shapes.params<ReshapeParams>();
+void InferNewShape(ShapeInference& shapes, const NewShape& p, const Codes& codes) {
   const Shape input = shapes.in(0);
   if (input.is_known()) {
     return shapes.set_out(
         0, WithContext([&] { return Str("cannot reshape ", input, " by ", p.shape); },
-                       [&] { return Reshaped(input, p); }));
+                       [&] { return Reshaped(input, p, codes); }));
   }
-  if (std::all_of(p.shape.begin(), p.shape.end(), [](int64_t code) { return code >= kInfer; })) {
-    Shape partial(p.shape);
-    for (int axis = 0; axis < partial.rank(); ++axis) {
-      if (partial[axis] == kCopy) partial[axis] = kUnknownExtent;
-    }
-    shapes.set_out(0, partial);
+  Ints partial = p.shape;
+  std::replace(partial.begin(), partial.end(), codes.copy, kUnknownExtent);
+  if (std::all_of(partial.begin(), partial.end(), [](int64_t code) { return code >= kInfer; })) {
+    shapes.set_out(0, Shape(partial));
   }
   InferOnlyUnknownExtent(shapes);
+}
+
+template <typename Params>
+OpDef DefineReshape(Transaction& tx, std::string_view name, const char* input) {
+  OpDef op(tx, name, "Gives the elements another shape.");
+  op.inputs({input}).params<Params>();
+  return op
+      .shapes([](ShapeInference& shapes) {
+        InferNewShape(shapes, shapes.params<Params>(), Params::kCodes);
+      })
+      .view();
+}
+
+struct ReshapeLikeParams {
+  // Some neighbouring axes.
+  struct Range {
+    std::pair<int64_t, int64_t> Resolve(const Shape& shape) const {
+      const auto resolve = [&](int64_t axis) { return axis < 0 ? axis + shape.rank() : axis; };
+      const int64_t first = resolve(begin.value_or(0));
+      const int64_t last = resolve(end.value_or(shape.rank()));
+      Require(first >= 0 && first <= last && last <= shape.rank(), "axes ", first, " to ", last,
+              " are not a range within shape ", shape);
+      return {first, last};
+    }
+    std::optional<int64_t> begin;
+    std::optional<int64_t> end;
+  };
+  void Declare(Fields& fields) {
+    fields.Optional("lhs_begin", lhs.begin, "The first axis of lhs to replace.");
+    fields.Optional("lhs_end", lhs.end, "The axis after the last.");
+    fields.Optional("rhs_begin", rhs.begin, "The first axis of rhs to put in their place.");
+    fields.Optional("rhs_end", rhs.end, "The axis after the last.");
+  }
+  Range lhs;
+  Range rhs;
+};
+
+Shape ReshapedLike(const ShapeInference& shapes) {
+  const auto& p = shapes.params<ReshapeLikeParams>();
+  const Shape input = shapes.in(0);
+  const auto [first, last] = p.lhs.Resolve(input);
+  const auto [like_first, like_last] = p.rhs.Resolve(shapes.in(1));
+  const Shape middle = shapes.in(1).Slice(like_first, like_last);
+  Require(middle.size() == input.size(first, last), "cannot reshape ", input.Slice(first, last),
+          " to ", middle, ": the numbers of elements differ");
+  return OrOneElement(shapes,
+                      input.Slice(0, first).Append(middle).Append(input.Slice(last, input.rank())));
 }
 
 void InferFlatten(ShapeInference& shapes) {
@@ -173,12 +259,20 @@ Shape Viewed(const ShapeInference& shapes) {
 }  // namespace
 
 void RegisterReshape(Transaction& tx) {
-  OpDef(tx, "Reshape", "Gives the elements another shape.")
-      .aliases({"reshape"})
-      .inputs({"data"})
-      .params<ReshapeParams>()
-      .shapes(InferReshape)
+  DefineReshape<ReshapeParams>(tx, "Reshape", "data").aliases({"reshape"});
+  DefineReshape<NumpyReshapeParams>(tx, "_np_reshape", "a");
+  DefineReshape<NpxReshapeParams>(tx, "_npx_reshape", "a").aliases({"_npi_reshape"});
+
+  OpDef(tx, "reshape_like", "Gives the elements the shape of another tensor.")
+      .aliases({"_npx_reshape_like"})
+      .inputs({"lhs", "rhs"})
+      .params<ReshapeLikeParams>()
+      .output_shape(ReshapedLike)
+      .types(OutputTypeOfFirstInput)
+      .ignored_inputs({1})
       .view();
+
+  OpDef(tx, "_np_copy", "The input.").inputs({"a"}).same_shape().view();
 
   OpDef(tx, "Flatten", "Merges all axes but the first.")
       .aliases({"flatten", "_npx_batch_flatten"})
@@ -193,11 +287,13 @@ void RegisterReshape(Transaction& tx) {
       .shapes(InferExpandDims)
       .view();
 
-  OpDef(tx, "squeeze", "Removes axes of extent 1.")
-      .inputs({"data"})
-      .params<SqueezeParams>()
-      .output_shape(Squeezed)
-      .view();
+  for (const char* name : {"squeeze", "_np_squeeze"}) {
+    OpDef(tx, name, "Removes axes of extent 1.")
+        .inputs({"data"})
+        .params<SqueezeParams>()
+        .output_shape(Squeezed)
+        .view();
+  }
 
   OpDef(tx, "_opreg_view", "Reshape without codes, as passes insert it.")
       .inputs({"data"})

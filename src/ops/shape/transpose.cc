@@ -1,9 +1,10 @@
-// transpose and SwapAxis.
+// transpose, SwapAxis and moveaxis.
 #include "ops/shape/transpose.h"
 
 #include <algorithm>
 #include <numeric>
 
+#include "ops/common/numpy.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 
@@ -31,6 +32,36 @@ Ints PermutationOfSwap(const NodeAttrs& attrs, const Shape& input) {
   Ints axes(input.rank());
   std::iota(axes.begin(), axes.end(), 0);
   std::swap(axes[input.Axis(p.first)], axes[input.Axis(p.second)]);
+  return axes;
+}
+
+struct MoveAxisParams {
+  void Declare(Fields& fields) {
+    fields.Required("source", source, "The axes to move.");
+    fields.Required("destination", destination, "Where they are in the output.");
+  }
+  void Check() const {
+    Require(source.size() == destination.size(), "source ", source, " and destination ",
+            destination, " must be equally long");
+  }
+  Ints source;
+  Ints destination;
+};
+
+Ints PermutationOfMove(const NodeAttrs& attrs, const Shape& input) {
+  const auto& p = attrs.params<MoveAxisParams>();
+  const std::vector<bool> moved = MarkAxes(input, p.source);
+  const std::vector<bool> taken = MarkAxes(input, p.destination);
+  Ints axes(input.rank());
+  for (size_t i = 0; i < p.source.size(); ++i) {
+    axes[input.Axis(p.destination[i])] = input.Axis(p.source[i]);
+  }
+  int place = 0;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (moved[axis]) continue;
+    while (taken[place]) ++place;
+    axes[place++] = axis;
+  }
   return axes;
 }
 
@@ -86,6 +117,14 @@ void RegisterTranspose(Transaction& tx) {
   AsTransposition(swap, PermutationOfSwap)
       .aliases({"swapaxes", "_npi_swapaxes"})
       .params<SwapAxisParams>();
+
+  OpDef twin(tx, "_np_transpose", "Puts the axes in another order, as in NumPy.");
+  AsTransposition(twin, PermutationOfTranspose)
+      .params<TransposeParams>()
+      .set(kLower, LowerTo("transpose"));
+
+  OpDef move(tx, "_np_moveaxis", "Moves some axes, and leaves the others in their order.");
+  AsTransposition(move, PermutationOfMove).params<MoveAxisParams>();
 }
 
 }  // namespace opreg::ops

@@ -1,0 +1,28 @@
+// What the operators of NumPy mode share. The dtype rules are MXNet 1.9.1's, which are not quite
+// NumPy's: any float beats any integer, and a quotient of integers is float32.
+#ifndef OPREG_OPS_COMMON_NUMPY_H_
+#define OPREG_OPS_COMMON_NUMPY_H_
+
+#include <string>
+
+#include "graph/rewrite_attrs.h"
+#include "opreg/inference.h"
+
+namespace opreg::ops {
+
+// These give kUnknown for kUnknown.
+DType TypeOfSum(DType dtype);
+DType TypeOfQuotient(DType dtype);
+
+// Dtype rules for operators whose inputs may differ in dtype.
+void OutputIsPromoted(TypeInference& types);
+void OutputIsQuotient(TypeInference& types);
+void OutputIsBool(TypeInference& types);
+
+// Replaces a float32 node with one of `original`, which must compute the same from the same
+// attributes. So a twin needs no tuned kernels and no fusion rules of its own.
+FLower LowerTo(std::string original);
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_COMMON_NUMPY_H_

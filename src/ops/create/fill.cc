@@ -1,0 +1,121 @@
+// Tensors whose elements are all the same.
+#include <algorithm>
+
+#include "ops/common/words.h"
+#include "ops/create/create.h"
+
+namespace opreg::ops {
+namespace {
+
+struct FillParams : Created {
+  void Declare(Fields& fields) {
+    DeclareShape(fields);
+    DeclareType(fields);
+  }
+  void DeclareShape(Fields& fields) {
+    fields
+        .Optional("shape", shape,
+                  "The extents. What uses the output decides those that are -1, and outside NumPy "
+                  "mode those that are 0.")
+        .AtLeast(kUnknownExtent);
+  }
+  std::optional<Ints> shape;
+};
+
+struct FullParams : FillParams {
+  void Declare(Fields& fields) {
+    FillParams::Declare(fields);
+    fields.Required("value", value, "Each element.");
+  }
+  double value = 0;
+};
+
+struct UntypedParams : FillParams {
+  void Declare(Fields& fields) {
+    DeclareShape(fields);
+    fields.Optional("dtype", code, "The number of a dtype, or -1 to leave it to inference.");
+    fields.Ignored({"ctx"});
+  }
+  void Check() {
+    dtype = DTypeFromCode(code).value_or(DType::kUnknown);
+    Require(code == -1 || dtype != DType::kUnknown, "no dtype has the number ", code);
+  }
+  int64_t code = -1;
+};
+
+struct FullLikeParams {
+  void Declare(Fields& fields) {
+    fields.Required("fill_value", value, "Each element.");
+    fields.Optional("dtype", dtype, "The dtype of the output. By default the input's.");
+    fields.Ignored({"ctx"});
+  }
+  double value = 0;
+  std::optional<DType> dtype;
+};
+
+template <typename Params>
+void InferFilled(ShapeInference& shapes) {
+  std::optional<Ints> extents = shapes.params<Params>().shape;
+  if (!extents) return;
+  if (!shapes.numpy_shapes()) {
+    if (extents->empty()) return;
+    std::replace(extents->begin(), extents->end(), int64_t{0}, kUnknownExtent);
+  }
+  shapes.set_out(0, Shape(*extents));
+}
+
+Kernel Fill(const KernelSetup& setup, double value) {
+  return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
+    const Word word = WordOf<Word>(value, setup.out().dtype);
+    return ForEach(setup.out().shape.size(), 1, [=] OPREG_HD(int64_t i, Word * y) { y[i] = word; });
+  });
+}
+
+KernelBuilder FillWith(double value) {
+  return [value](KernelSetup& setup) { return Fill(setup, value); };
+}
+
+template <typename Params>
+Kernel BuildFull(KernelSetup& setup) {
+  return Fill(setup, setup.params<Params>().value);
+}
+
+template <typename Params>
+OpDef DefineFilled(Transaction& tx, std::string_view name, std::string description) {
+  return DefineCreation<Params>(tx, name, std::move(description)).shapes(InferFilled<Params>);
+}
+
+OpDef DefineLike(Transaction& tx, std::string_view name, const char* elements,
+                 const char* input = "data") {
+  return OpDef(tx, name, Str(elements, " in the shape of the input."))
+      .inputs({input})
+      .same_shape()
+      .ignored_inputs({0});
+}
+
+}  // namespace
+
+void RegisterFill(Transaction& tx) {
+  for (const char* name : {"_zeros", "_npi_zeros"}) {
+    DefineFilled<FillParams>(tx, name, "A tensor of zeros.").kernel(FillWith(0));
+  }
+  for (const char* name : {"_ones", "_npi_ones"}) {
+    DefineFilled<FillParams>(tx, name, "A tensor of ones.").kernel(FillWith(1));
+  }
+  DefineFilled<UntypedParams>(tx, "_zeros_without_dtype", "A tensor of zeros of any dtype.")
+      .kernel(FillWith(0));
+  DefineFilled<FullParams>(tx, "_full", "A tensor of one value.")
+      .aliases({"_npi_full"})
+      .kernel(BuildFull<FullParams>);
+
+  DefineLike(tx, "zeros_like", "Zeros").aliases({"_sparse_zeros_like"}).kernel(FillWith(0));
+  DefineLike(tx, "ones_like", "Ones").kernel(FillWith(1));
+  DefineLike(tx, "_npi_full_like", "One value", "a")
+      .params<FullLikeParams>()
+      .types([](TypeInference& types) {
+        types.set_out(0, types.params<FullLikeParams>().dtype.value_or(types.in(0)));
+      })
+      .kernel(BuildFull<FullLikeParams>);
+}
+
+}  // namespace opreg::ops

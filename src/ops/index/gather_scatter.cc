@@ -1,0 +1,158 @@
+// Operators that read or write the cells that a list of coordinates names.
+#include <algorithm>
+#include <cstring>
+
+#include "base/elements.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+// Indices of shape (depth, ...) give positions on the first `depth` axes of a tensor. Each names a
+// cell, which spans the other axes.
+class Cells {
+ public:
+  Cells(const Value& tensor, const Shape& indices, DType index_dtype)
+      : extents_(tensor.shape.Slice(0, indices[0])),
+        index_dtype_(index_dtype),
+        count_(indices.size(1, indices.rank())),
+        bytes_(tensor.shape.size(indices[0], tensor.shape.rank()) * WidthOf(tensor.dtype)) {}
+
+  // The shape of all the cells that are named.
+  static Shape Gathered(const Shape& tensor, const Shape& indices) {
+    Require(indices.rank() >= 2 && indices[0] <= tensor.rank(), "indices of shape ", indices,
+            " must have two or more axes, and at most ", tensor.rank(),
+            " positions along the first");
+    return indices.Without(0).Append(tensor.Slice(indices[0], tensor.rank()));
+  }
+
+  int64_t count() const { return count_; }
+  int64_t bytes() const { return bytes_; }  // Of one cell.
+
+  // In bytes. Throws Error if the cell is not in the tensor.
+  int64_t Offset(const void* indices, int64_t cell) const {
+    int64_t offset = 0;
+    for (int axis = 0; axis < extents_.rank(); ++axis) {
+      const auto index = LoadElement<int64_t>(indices, index_dtype_, axis * count_ + cell);
+      const int64_t extent = extents_[axis];
+      Require(index >= -extent && index < extent, "index ", index, " is outside axis ", axis,
+              ", which has extent ", extent);
+      offset = offset * extent + (index < 0 ? index + extent : index);
+    }
+    return offset * bytes_;
+  }
+
+ private:
+  Shape extents_;
+  DType index_dtype_;
+  int64_t count_;
+  int64_t bytes_;
+};
+
+Kernel BuildGather(KernelSetup& setup) {
+  const Cells cells(setup.in(0), setup.in(1).shape, setup.in(1).dtype);
+  return [cells](const KernelCall& call) {
+    constexpr int64_t kCostOfOffset = 16;
+    call.ParallelFor(cells.count(), kCostOfOffset + cells.bytes() / 4,
+                     [&](int64_t begin, int64_t end) {
+                       for (int64_t cell = begin; cell < end; ++cell) {
+                         const int64_t offset = cells.Offset(call.in(1), cell);
+                         std::memcpy(call.out<std::byte>() + cell * cells.bytes(),
+                                     call.in<std::byte>(0) + offset, cells.bytes());
+                       }
+                     });
+  };
+}
+
+// Which input is what.
+struct Roles {
+  std::optional<int> background;  // Zeros if there is none.
+  int values;
+  int indices;
+};
+
+// Cells are written in order, so the last of several values for one cell stays.
+Kernel BuildScatter(const KernelSetup& setup, Roles roles, const Shape& indices) {
+  const Cells cells(setup.out(), indices, setup.in(roles.indices).dtype);
+  return [=, bytes = setup.out().bytes()](const KernelCall& call) {
+    auto* y = call.out<std::byte>();
+    if (roles.background) {
+      std::memcpy(y, call.in(*roles.background), bytes);
+    } else {
+      std::memset(y, 0, bytes);
+    }
+    for (int64_t cell = 0; cell < cells.count(); ++cell) {
+      std::memcpy(y + cells.Offset(call.in(roles.indices), cell),
+                  call.in<std::byte>(roles.values) + cell * cells.bytes(), cells.bytes());
+    }
+  };
+}
+
+struct ScatterParams {
+  void Declare(Fields& fields) {
+    fields.Required("shape", shape, "The shape of the output.").AtLeast(0);
+  }
+  Ints shape;
+};
+
+OpDef DefineScatter(Transaction& tx, std::string_view name, std::string description,
+                    const Names& inputs, Roles roles) {
+  const auto infer = [=](ShapeInference& shapes) {
+    shapes.set_out(0, Shape(shapes.params<ScatterParams>().shape));
+    if (roles.background) shapes.Unify(*roles.background, 0);
+    if (const Shape indices = shapes.in(roles.indices); indices.is_known()) {
+      shapes.set_in(roles.values, Cells::Gathered(shapes.out(), indices));
+    }
+  };
+  return OpDef(tx, name, std::move(description))
+      .inputs(inputs)
+      .params<ScatterParams>()
+      .shapes(infer)
+      .types([=](TypeInference& types) {
+        types.Unify(0, 0);
+        types.Unify(roles.values, 0);
+      })
+      .kernel([=](KernelSetup& setup) {
+        return BuildScatter(setup, roles, setup.in(roles.indices).shape);
+      });
+}
+
+void InferIndexCopy(ShapeInference& shapes) {
+  shapes.Unify(0, 0);
+  RequireRank(shapes, 0, 1);
+  shapes.set_in(1, Shape::OfRank(1));
+  if (shapes.in(0).has_rank()) shapes.set_in(2, shapes.in(0).With(0, shapes.in(1)[0]));
+}
+
+}  // namespace
+
+void RegisterGatherScatter(Transaction& tx) {
+  OpDef(tx, "gather_nd",
+        "Takes the cells whose coordinates lie along the first axis of the indices.")
+      .aliases({"_npi_gather_nd", "_npx_gather_nd"})
+      .inputs({"data", "indices"})
+      .output_shape(
+          [](const ShapeInference& shapes) { return Cells::Gathered(shapes.in(0), shapes.in(1)); })
+      .types(OutputTypeOfFirstInput)
+      .kernel(BuildGather);
+
+  DefineScatter(tx, "scatter_nd", "The reverse of gather_nd: puts cells into a tensor of zeros.",
+                {"data", "indices"}, {std::nullopt, 0, 1});
+  DefineScatter(tx, "_scatter_set_nd",
+                "Puts the cells of rhs into a copy of lhs, as scatter_nd does.",
+                {"lhs", "rhs", "indices"}, {0, 1, 2})
+      .aliases({"_npi_scatter_set_nd"});
+
+  OpDef(tx, "_contrib_index_copy", "Replaces some rows of a tensor.")
+      .inputs({"old_tensor", "index_vector", "new_tensor"})
+      .shapes(InferIndexCopy)
+      .types([](TypeInference& types) {
+        types.Unify(0, 0);
+        types.Unify(2, 0);
+      })
+      .kernel([](KernelSetup& setup) {
+        return BuildScatter(setup, {0, 2, 1}, {1, setup.in(1).shape[0]});
+      });
+}
+
+}  // namespace opreg::ops

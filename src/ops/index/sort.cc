@@ -1,0 +1,180 @@
+// sort, argsort and topk. Equal elements keep their order, and NaN is larger than any number.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "base/elements.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+// All three operators are topk with some parameters fixed.
+struct Ordering {
+  enum Result { kIndices, kValues, kBoth, kMask };
+
+  void DeclareOrder(Fields& fields) {
+    fields.Optional("axis", axis, "The axis to sort along. None flattens the input.");
+    fields.Optional("is_ascend", ascending, "Put the smallest element first.");
+  }
+  void DeclareIndexType(Fields& fields) {
+    fields.Optional("dtype", index_dtype, "The dtype of the indices.");
+  }
+
+  // Values always come with their indices, which only `both` shows.
+  int64_t num_outputs() const { return result == kValues || result == kBoth ? 2 : 1; }
+  int64_t num_visible() const { return result == kBoth ? 2 : 1; }
+
+  Shape ShapeToSort(const Shape& input) const { return axis ? input : Shape{input.size()}; }
+  int64_t Count(int64_t extent) const { return k > 0 ? k : extent; }
+
+  std::optional<int64_t> axis = -1;
+  bool ascending = true;
+  int64_t k = 0;
+  Result result = kIndices;
+  DType index_dtype = DType::kFloat32;
+};
+
+struct SortParams : Ordering {
+  void Declare(Fields& fields) { DeclareOrder(fields); }
+  void Check() {
+    result = kValues;
+    index_dtype = DType::kInt32;
+  }
+};
+
+struct ArgsortParams : Ordering {
+  void Declare(Fields& fields) {
+    DeclareOrder(fields);
+    DeclareIndexType(fields);
+  }
+};
+
+struct TopkParams : Ordering {
+  TopkParams() : Ordering{.ascending = false, .k = 1} {}
+  void Declare(Fields& fields) {
+    DeclareOrder(fields);
+    fields.Optional("k", k, "How many elements to take. All if it is not positive.");
+    fields.Optional("ret_typ", result, {"indices", "value", "both", "mask"},
+                    "both is values, then indices. A mask is 1 at the elements taken, else 0.");
+    DeclareIndexType(fields);
+  }
+};
+
+void InferShapes(ShapeInference& shapes, const Ordering& p) {
+  const Shape sorted = p.ShapeToSort(shapes.in(0));
+  const int axis = sorted.Axis(p.axis.value_or(0));
+  Require(p.k <= sorted[axis], "k is ", p.k, ", but there are only ", sorted[axis],
+          " elements to choose from");
+  for (int i = 0; i < shapes.num_outputs(); ++i) {
+    shapes.set_out(
+        i, p.result == Ordering::kMask ? shapes.in(0) : sorted.With(axis, p.Count(sorted[axis])));
+  }
+}
+
+void InferTypes(TypeInference& types, const Ordering& p) {
+  if (p.result != Ordering::kIndices) types.Unify(0, 0);
+  if (p.result != Ordering::kMask) types.set_out(types.num_outputs() - 1, p.index_dtype);
+}
+
+// A key and a position. Sorting these gives one result whatever the algorithm.
+using Entry = std::pair<uint64_t, int64_t>;
+
+// Unsigned integers that are ordered as the elements are.
+template <typename T>
+uint64_t KeyOf(T element) {
+  constexpr uint64_t kSign = uint64_t{1} << 63;
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<uint64_t>(int64_t{element}) ^ kSign;
+  } else {
+    const auto real = ConvertElement<double>(element);
+    if (std::isnan(real)) return UINT64_MAX;
+    const auto bits = std::bit_cast<uint64_t>(real);
+    return real < 0 ? ~bits : bits | kSign;
+  }
+}
+
+// Sorts and writes one line at a time.
+class LineSorter {
+ public:
+  LineSorter(const Value& input, const Ordering& p)
+      : p_(p), dtype_(input.dtype), in_(p.ShapeToSort(input.shape), p.axis.value_or(0)), out_(in_) {
+    out_.extent = p.Count(in_.extent);
+  }
+
+  int64_t lines() const { return in_.lines(); }
+  int64_t extent() const { return in_.extent; }
+
+  void Run(const KernelCall& call, int64_t line, Entry* entries) const {
+    const int64_t start = in_.LineStart(line);
+    VisitDType(dtype_, [&]<typename T>(T) {
+      const uint64_t flip = p_.ascending ? 0 : UINT64_MAX;
+      const T* x = call.in<T>(0) + start;
+      for (int64_t i = 0; i < extent(); ++i) entries[i] = {KeyOf(x[i * in_.inner]) ^ flip, i};
+    });
+    std::nth_element(entries, entries + out_.extent, entries + extent());
+    if (p_.result == Ordering::kMask) {
+      for (int64_t i = 0; i < extent(); ++i) {
+        StoreElement(call.out(), dtype_, start + entries[i].second * in_.inner,
+                     i < out_.extent ? 1 : 0);
+      }
+      return;
+    }
+    std::sort(entries, entries + out_.extent);
+    const int64_t width = WidthOf(dtype_);
+    for (int64_t i = 0, to = out_.LineStart(line); i < out_.extent; ++i, to += out_.inner) {
+      const int64_t position = entries[i].second;
+      StoreElement(call.outputs.back(), p_.index_dtype, to, position);
+      if (p_.result == Ordering::kIndices) continue;
+      std::memcpy(call.out<std::byte>() + to * width,
+                  call.in<std::byte>(0) + (start + position * in_.inner) * width, width);
+    }
+  }
+
+ private:
+  Ordering p_;
+  DType dtype_;
+  AroundAxis in_;
+  AroundAxis out_;
+};
+
+Kernel BuildOrdering(KernelSetup& setup, const Ordering& p) {
+  constexpr int64_t kCostPerElement = 32;
+  const LineSorter sorter(setup.in(0), p);
+  setup.ReserveLaneScratch(sorter.extent() * int64_t{sizeof(Entry)});
+  return [sorter](const KernelCall& call) {
+    call.ParallelFor(sorter.lines(), sorter.extent() * kCostPerElement,
+                     [&](int64_t begin, int64_t end, std::byte* scratch) {
+                       for (int64_t line = begin; line < end; ++line) {
+                         sorter.Run(call, line, reinterpret_cast<Entry*>(scratch));
+                       }
+                     });
+  };
+}
+
+template <typename Params>
+OpDef DefineOrdering(Transaction& tx, std::string_view name, std::string description) {
+  OpDef op(tx, name, std::move(description));
+  op.inputs({"data"}).params<Params>();
+  return op.outputs({}, CountOf<Params>(&Params::num_outputs))
+      .visible_outputs(CountOf<Params>(&Params::num_visible))
+      .forward_shapes([](ShapeInference& shapes) { InferShapes(shapes, shapes.params<Params>()); })
+      .types([](TypeInference& types) { InferTypes(types, types.params<Params>()); })
+      .kernel([](KernelSetup& setup) { return BuildOrdering(setup, setup.params<Params>()); });
+}
+
+}  // namespace
+
+void RegisterSort(Transaction& tx) {
+  DefineOrdering<SortParams>(tx, "sort", "Sorts along an axis.").aliases({"_npi_sort"});
+  DefineOrdering<ArgsortParams>(tx, "argsort", "The indices that would sort along an axis.")
+      .aliases({"_npi_argsort"});
+  DefineOrdering<TopkParams>(tx, "topk",
+                             "The k largest or smallest elements along an axis, in order.")
+      .aliases({"_npx_topk"});
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,186 @@
+// Operators that look elements up along one axis: take, Embedding, pick and batch_take.
+#include <cstring>
+
+#include "base/elements.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+enum Mode { kClip, kWrap, kRaise };
+
+// Reads a tensor of indices of any dtype as positions in [0, extent).
+struct Positions {
+  OPREG_HD int64_t operator()(const void* indices, int64_t i) const {
+    const auto index = LoadElement<int64_t>(indices, dtype, i);
+    if (index >= 0 && index < extent) return index;
+    if (mode == kWrap) return (index % extent + extent) % extent;
+    return index < 0 ? 0 : extent - 1;
+  }
+  DType dtype;
+  int64_t extent;
+  Mode mode;
+};
+
+void RequireSomethingToTake(const Shape& data, int axis, const Shape& output) {
+  Require(data[axis] > 0 || output.size() == 0, "axis ", axis, " of shape ", data,
+          " is empty, so nothing can be taken from it");
+}
+
+// Of the two inputs, number `table` holds the elements and the other the indices.
+Kernel BuildLookup(const KernelSetup& setup, int table, int64_t axis, Mode mode) {
+  const AroundAxis around(setup.in(table).shape, axis);
+  const Positions position{setup.in(1 - table).dtype, around.extent, mode};
+  const int64_t count = setup.in(1 - table).shape.size();
+  return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
+    return ForEach(around.outer * count, around.inner + 4,
+                   [=] OPREG_HD(int64_t i, const void* first, const void* second, Word* y) {
+                     const int64_t at = position(table == 0 ? second : first, i % count);
+                     const Word* x = static_cast<const Word*>(table == 0 ? first : second) +
+                                     (i / count * around.extent + at) * around.inner;
+                     if (around.inner == 1) {
+                       y[i] = *x;
+                     } else {
+                       std::memcpy(y + i * around.inner, x, around.inner * sizeof(Word));
+                     }
+                   });
+  });
+}
+
+struct TakeParams {
+  void Declare(Fields& fields) {
+    fields.Optional("axis", axis, "The axis that the indices refer to.");
+    fields.Optional("mode", mode, {"clip", "wrap", "raise"},
+                    "What to do with an index outside it.");
+  }
+  int64_t axis = 0;
+  Mode mode = kClip;
+};
+
+Shape Taken(const ShapeInference& shapes) {
+  const Shape data = shapes.in(0);
+  const int axis = data.Axis(shapes.params<TakeParams>().axis);
+  const Shape output =
+      data.Slice(0, axis).Append(shapes.in(1)).Append(data.Slice(axis + 1, data.rank()));
+  RequireSomethingToTake(data, axis, output);
+  return output;
+}
+
+Kernel BuildTake(KernelSetup& setup) {
+  const auto& p = setup.params<TakeParams>();
+  Kernel lookup = BuildLookup(setup, 0, p.axis, p.mode);
+  if (p.mode != kRaise) return lookup;
+  return [lookup, extent = AroundAxis(setup.in(0).shape, p.axis).extent, dtype = setup.in(1).dtype,
+          count = setup.in(1).shape.size()](const KernelCall& call) {
+    for (int64_t i = 0; i < count; ++i) {
+      const auto index = LoadElement<int64_t>(call.in(1), dtype, i);
+      Require(index >= 0 && index < extent, "index ", index, " is outside an axis of extent ",
+              extent);
+    }
+    lookup(call);
+  };
+}
+
+struct EmbeddingParams {
+  void Declare(Fields& fields) {
+    fields.Required("input_dim", rows, "The size of the vocabulary.").AtLeast(1);
+    fields.Required("output_dim", columns, "The length of each vector.").AtLeast(1);
+    fields.Optional("dtype", dtype, "The dtype of the weight, unless it has one already.");
+    fields.Ignored({"sparse_grad", "deterministic"});
+  }
+  int64_t rows = 0;
+  int64_t columns = 0;
+  DType dtype = DType::kFloat32;
+};
+
+void InferEmbedding(ShapeInference& shapes) {
+  const auto& p = shapes.params<EmbeddingParams>();
+  shapes.set_in(1, {p.rows, p.columns});
+  if (shapes.in(0).has_rank()) shapes.set_out(0, shapes.in(0).Append(p.columns));
+}
+
+void InferEmbeddingType(TypeInference& types) {
+  types.Unify(1, 0);
+  if (types.out() != DType::kUnknown) return;
+  types.set_out(0, types.params<EmbeddingParams>().dtype);
+  types.Unify(1, 0);
+}
+
+OpDef DefineEmbedding(Transaction& tx, std::string_view name) {
+  return OpDef(tx, name, "Replaces each index with that row of the weight. Indices are clipped.")
+      .inputs({"data", "weight"})
+      .params<EmbeddingParams>()
+      .shapes(InferEmbedding)
+      .types(InferEmbeddingType)
+      .kernel([](KernelSetup& setup) { return BuildLookup(setup, 1, 0, kClip); });
+}
+
+struct PickParams {
+  void Declare(Fields& fields) {
+    fields.Optional("axis", axis, "The axis that the indices refer to.");
+    fields.Optional("keepdims", keepdims, "Leave that axis in place, with extent 1.");
+    fields.Optional("mode", mode, {"clip", "wrap"}, "What to do with an index outside it.");
+  }
+  int64_t axis = -1;
+  bool keepdims = false;
+  Mode mode = kClip;
+};
+
+// The indices may have the picked axis, with extent 1, or not.
+void InferPicked(ShapeInference& shapes, const PickParams& p) {
+  const Shape data = shapes.in(0);
+  if (!data.is_known()) return;
+  const int axis = data.Axis(p.axis);
+  const Shape kept = data.With(axis, 1);
+  const Shape dropped = OrOneElement(shapes, data.Without(axis));
+  RequireSomethingToTake(data, axis, kept);
+  shapes.set_out(0, p.keepdims ? kept : dropped);
+  const bool is_variable = !shapes.node().in(1).name.empty();
+  if (shapes.in(1).has_rank() || is_variable) {
+    shapes.set_in(1, shapes.in(1).rank() == kept.rank() ? kept : dropped);
+  }
+}
+
+Kernel BuildPicked(const KernelSetup& setup, const PickParams& p) {
+  constexpr int64_t kCost = 8;
+  const AroundAxis around(setup.in(0).shape, p.axis);
+  const Positions position{setup.in(1).dtype, around.extent, p.mode};
+  return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
+    return ForEach(around.lines(), kCost,
+                   [=] OPREG_HD(int64_t line, const Word* x, const void* indices, Word* y) {
+                     y[line] = x[around.LineStart(line) + position(indices, line) * around.inner];
+                   });
+  });
+}
+
+}  // namespace
+
+void RegisterTake(Transaction& tx) {
+  OpDef(tx, "take", "Replaces an axis with the axes of a tensor of indices into it.")
+      .aliases({"_npi_take"})
+      .inputs({"a", "indices"})
+      .params<TakeParams>()
+      .output_shape(Taken)
+      .types(OutputTypeOfFirstInput)
+      .kernel(BuildTake);
+
+  DefineEmbedding(tx, "Embedding").aliases({"_npx_embedding", "_sparse_Embedding"});
+  DefineEmbedding(tx, "_contrib_SparseEmbedding");
+
+  OpDef(tx, "pick", "Takes one element from each line along an axis.")
+      .aliases({"_npx_pick", "choose_element_0index"})
+      .inputs({"data", "index"})
+      .params<PickParams>()
+      .shapes([](ShapeInference& shapes) { InferPicked(shapes, shapes.params<PickParams>()); })
+      .types(OutputTypeOfFirstInput)
+      .kernel([](KernelSetup& setup) { return BuildPicked(setup, setup.params<PickParams>()); });
+
+  OpDef(tx, "batch_take", "Takes one element from each row. Indices are clipped.")
+      .inputs({"a", "indices"})
+      .shapes([](ShapeInference& shapes) { InferPicked(shapes, {}); })
+      .types(OutputTypeOfFirstInput)
+      .kernel([](KernelSetup& setup) { return BuildPicked(setup, {}); });
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,136 @@
+// where, and its twins in NumPy mode.
+#include <algorithm>
+
+#include "graph/rewrite_attrs.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+#include "ops/common/strided.h"
+#include "ops/common/words.h"
+
+namespace opreg::ops {
+namespace {
+
+// An input as it is broadcast to the output.
+class Operand {
+ public:
+  Operand(const Shape& shape, const Shape& output)
+      : walk_(output, BroadcastStrides(shape, output)) {}
+
+  // Elements are step() apart within each run of this many, and so within any divisor of it.
+  int64_t run() const { return walk_.row_length(); }
+  OPREG_HD int64_t step() const { return walk_.step(0); }
+  OPREG_HD int64_t Offset(int64_t element) const {
+    return walk_.RowStart(0, element / walk_.row_length()) + element % walk_.row_length() * step();
+  }
+
+ private:
+  RowWalk walk_;
+};
+
+// For a node with two inputs: what stands in for x or for y.
+struct Scalar {
+  double value = 0;
+  bool is_x = false;
+};
+
+Kernel BuildSelect(const KernelSetup& setup, const Shape& condition_shape, Scalar scalar = {}) {
+  const Value& output = setup.out();
+  const DType condition_dtype = setup.in(0).dtype;
+  const Operand test(condition_shape, output.shape);
+  const Operand first(setup.in(1).shape, output.shape);
+  const Operand second(setup.in(setup.num_inputs() - 1).shape, output.shape);
+  const int64_t run = std::max<int64_t>(std::min({test.run(), first.run(), second.run()}), 1);
+  return ByWidth(output.dtype, [&]<typename Word>(Word) {
+    const Word word = WordOf<Word>(scalar.value, output.dtype);
+    return ForEach(
+        output.shape.size() / run, 2 * run,
+        [=] OPREG_HD(int64_t index, const void* condition, const Word* a, const Word* b, Word* y) {
+          const int64_t start = index * run;
+          const int64_t at = test.Offset(start);
+          const int64_t b_step = b != nullptr ? second.step() : 0;
+          a += first.Offset(start);
+          b = b != nullptr ? b + second.Offset(start) : &word;
+          for (int64_t i = 0; i < run; ++i) {
+            const bool holds =
+                LoadElement<Bool>(condition, condition_dtype, at + i * test.step()).byte != 0;
+            y[start + i] = holds != scalar.is_x ? a[i * first.step()] : b[i * b_step];
+          }
+        });
+  });
+}
+
+void InferWhere(ShapeInference& shapes) {
+  for (const int input : {1, 2, 1}) shapes.Unify(input, 0);
+  const Shape condition = shapes.in(0);
+  if (condition.rank() == 1 && shapes.out().rank() > 1) {
+    shapes.set_in(0, {shapes.out()[0]});
+  } else if (condition.rank() > 1 || (condition.has_rank() && shapes.out().has_rank())) {
+    for (const int input : {0, 1, 2}) shapes.Unify(input, 0);
+  }
+}
+
+Kernel BuildWhere(KernelSetup& setup) {
+  Shape condition = setup.in(0).shape;
+  return BuildSelect(
+      setup, condition.Append(Shape::OfRank(setup.out().shape.rank() - condition.rank(), 1)));
+}
+
+std::optional<ChannelsLast> UnlessSelectingRows(const NodeView& node) {
+  return node.in(0).shape.rank() == 4 ? AnyLayout(node) : std::nullopt;
+}
+
+void InferSelectedType(TypeInference& types) {
+  for (const int input : {1, types.num_inputs() - 1, 1}) types.Unify(input, 0);
+}
+
+Shape BroadcastOfInputs(const ShapeInference& shapes) {
+  Shape shape;
+  for (int i = 0; i < shapes.num_inputs(); ++i) shape = BroadcastShape(shape, shapes.in(i));
+  return shape;
+}
+
+struct WhereScalarParams {
+  void Declare(Fields& fields) { fields.Optional("scalar", scalar, "The other choice."); }
+  double scalar = 0;
+};
+
+OpDef DefineNumpyWhere(Transaction& tx, std::string_view name, const char* choices,
+                       const Names& inputs) {
+  return OpDef(tx, name, Str(choices, ", with broadcasting."))
+      .inputs(inputs)
+      .output_shape(BroadcastOfInputs)
+      .types(InferSelectedType)
+      .set(kChannelsLast, AnyLayout);
+}
+
+KernelBuilder WithScalar(bool is_x) {
+  return [is_x](KernelSetup& setup) {
+    return BuildSelect(setup, setup.in(0).shape, {setup.params<WhereScalarParams>().scalar, is_x});
+  };
+}
+
+}  // namespace
+
+void RegisterWhere(Transaction& tx) {
+  OpDef(tx, "where", "x where the condition is not 0, else y. A vector of conditions selects rows.")
+      .aliases({"_sparse_where"})
+      .inputs({"condition", "x", "y"})
+      .shapes(InferWhere)
+      .types(InferSelectedType)
+      .set(kChannelsLast, UnlessSelectingRows)
+      .kernel(BuildWhere);
+
+  DefineNumpyWhere(tx, "_npi_where", "x where the condition is not 0, else y",
+                   {"condition", "x", "y"})
+      .kernel([](KernelSetup& setup) { return BuildSelect(setup, setup.in(0).shape); });
+  DefineNumpyWhere(tx, "_npi_where_lscalar", "A scalar where the condition is not 0, else x",
+                   {"condition", "x"})
+      .params<WhereScalarParams>()
+      .kernel(WithScalar(true));
+  DefineNumpyWhere(tx, "_npi_where_rscalar", "y where the condition is not 0, else a scalar",
+                   {"condition", "y"})
+      .params<WhereScalarParams>()
+      .kernel(WithScalar(false));
+}
+
+}  // namespace opreg::ops

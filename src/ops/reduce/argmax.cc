@@ -1,0 +1,116 @@
+// argmax and argmin. The first of equal elements wins, and NaN beats any number.
+#include <cmath>
+
+#include "base/elements.h"
+#include "base/integers.h"
+#include "graph/rewrite_attrs.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+
+namespace opreg::ops {
+namespace {
+
+struct ArgParams {
+  void Declare(Fields& fields) {
+    fields.Optional("axis", axis, "The axis to search. By default the flattened input.");
+    fields.Optional("keepdims", keepdims, "Leave what was searched in place, with extent 1.");
+  }
+  AroundAxis Around(const Shape& input) const {
+    return axis ? AroundAxis(input, *axis) : AroundAxis({input.size()}, 0);
+  }
+  std::optional<int64_t> axis;
+  bool keepdims = false;
+};
+
+constexpr ArgParams kOverChannels = {.axis = 1};
+
+enum Extreme { kSmallest = -1, kLargest = 1 };
+
+Shape Searched(const ShapeInference& shapes, const ArgParams& p) {
+  const Shape input = shapes.in(0);
+  const AroundAxis around = p.Around(input);
+  Require(around.extent > 0 || around.lines() == 0, "shape ", input, " has no element to find");
+  if (!p.axis) return OrOneElement(shapes, Shape::OfRank(p.keepdims ? input.rank() : 0, 1));
+  const int axis = input.Axis(*p.axis);
+  return p.keepdims ? input.With(axis, 1) : OrOneElement(shapes, input.Without(axis));
+}
+
+// Neighbouring lines are searched together, which reads memory in order.
+template <typename T>
+Kernel BuildSearchOf(const AroundAxis& around, T sign, DType dtype) {
+  constexpr int64_t kTile = 64;
+  const int64_t tiles = CeilDiv(around.inner, kTile);
+  const int64_t cost = around.extent * std::min(around.inner, kTile);
+  return ForEach(around.outer * tiles, cost, [=] OPREG_HD(int64_t tile, const T* x, void* y) {
+    const int64_t first = tile % tiles * kTile;
+    const int64_t width = around.inner - first < kTile ? around.inner - first : kTile;
+    const int64_t line = tile / tiles * around.inner + first;
+    x += around.LineStart(line);
+    T best[kTile];
+    int64_t where[kTile];
+    for (int64_t i = 0; i < width; ++i) {
+      best[i] = sign * x[i];
+      where[i] = 0;
+    }
+    for (int64_t k = 1; k < around.extent; ++k) {
+      for (int64_t i = 0; i < width; ++i) {
+        const T value = sign * x[k * around.inner + i];
+        if (value <= best[i] || std::isnan(best[i])) continue;
+        best[i] = value;
+        where[i] = k;
+      }
+    }
+    for (int64_t i = 0; i < width; ++i) StoreElement(y, dtype, line + i, where[i]);
+  });
+}
+
+Kernel BuildSearch(const KernelSetup& setup, const ArgParams& p, Extreme extreme) {
+  const AroundAxis around = p.Around(setup.in(0).shape);
+  return setup.in(0).dtype == DType::kFloat32
+             ? BuildSearchOf<float>(around, extreme, setup.out().dtype)
+             : BuildSearchOf<double>(around, extreme, setup.out().dtype);
+}
+
+bool HasRealInput(const NodeView& node) {
+  return node.in(0).dtype == DType::kFloat32 || node.in(0).dtype == DType::kFloat64;
+}
+
+std::optional<ChannelsLast> SearchChannelsLast(const NodeView& node) {
+  const std::optional<int64_t> axis = node.params<ArgParams>().axis;
+  if (!axis || node.in(0).shape.rank() != 4) return std::nullopt;
+  return ChannelsLast{{{"axis", Str(ChannelsLastAxis(node.in(0).shape.Axis(*axis)))}}};
+}
+
+OpDef DefineSearch(Transaction& tx, std::string_view name, Extreme extreme, const char* dtype) {
+  const char* which = extreme == kLargest ? "largest" : "smallest";
+  return OpDef(tx, name, Str("The index of the ", which, " element along an axis, ", dtype, "."))
+      .inputs({"data"})
+      .params<ArgParams>()
+      .output_shape(
+          [](const ShapeInference& shapes) { return Searched(shapes, shapes.params<ArgParams>()); })
+      .set(kChannelsLast, SearchChannelsLast)
+      .kernel(
+          [=](KernelSetup& setup) {
+            return BuildSearch(setup, setup.params<ArgParams>(), extreme);
+          },
+          HasRealInput);
+}
+
+}  // namespace
+
+void RegisterArgmax(Transaction& tx) {
+  for (const Extreme extreme : {kLargest, kSmallest}) {
+    const char* name = extreme == kLargest ? "argmax" : "argmin";
+    DefineSearch(tx, name, extreme, "in the input's dtype");
+    DefineSearch(tx, Str("_npi_", name), extreme, "as int64").types([](TypeInference& types) {
+      types.set_out(0, DType::kInt64);
+    });
+  }
+  OpDef(tx, "argmax_channel", "argmax along axis 1.")
+      .inputs({"data"})
+      .output_shape([](const ShapeInference& shapes) { return Searched(shapes, kOverChannels); })
+      .kernel([](KernelSetup& setup) { return BuildSearch(setup, kOverChannels, kLargest); },
+              HasRealInput);
+}
+
+}  // namespace opreg::ops

@@ -1,0 +1,188 @@
+// Operators that put the same elements in another order: reverse, roll, depth_to_space and
+// space_to_depth.
+#include <algorithm>
+#include <cstring>
+
+#include "base/integers.h"
+#include "graph/rewrite_attrs.h"
+#include "ops/common/for_each.h"
+#include "ops/common/rules.h"
+#include "ops/common/strided.h"
+#include "ops/shape/slice.h"
+
+namespace opreg::ops {
+namespace {
+
+struct ReverseParams {
+  void Declare(Fields& fields) {
+    fields.Required("axis", axes, "The axes to reverse. None is all.");
+  }
+  std::vector<bool> Mark(const Shape& input) const {
+    return axes ? MarkAxes(input, *axes) : std::vector<bool>(input.rank(), true);
+  }
+  std::optional<Ints> axes;
+};
+
+void InferReverse(ShapeInference& shapes) {
+  shapes.UnifyAll();
+  if (shapes.in(0).has_rank()) shapes.params<ReverseParams>().Mark(shapes.in(0));
+}
+
+Kernel BuildReverse(KernelSetup& setup) {
+  const Shape& shape = setup.out().shape;
+  const std::vector<bool> reversed = setup.params<ReverseParams>().Mark(shape);
+  Window window(shape);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (reversed[axis]) window.Narrow(axis, shape[axis] - 1, shape[axis], -1);
+  }
+  return StridedCopy(setup.out().dtype, shape, window.strides, window.first);
+}
+
+std::optional<ChannelsLast> ReverseChannelsLast(const NodeView& node) {
+  const std::vector<bool> reversed = node.params<ReverseParams>().Mark(node.in(0).shape);
+  Ints axes;
+  for (int axis = 0; axis < 4; ++axis) {
+    if (reversed[axis]) axes.push_back(ChannelsLastAxis(axis));
+  }
+  return ChannelsLast{{{"axis", Str(axes)}}};
+}
+
+struct RollParams {
+  void Declare(Fields& fields) {
+    fields.Required("shift", shifts,
+                    "How far the elements move: one number, or one for each axis.");
+    fields.Optional("axis", axes, "The axes to roll. By default the flattened input.");
+  }
+  void Check() const {
+    Require(shifts.size() == 1 || (axes && shifts.size() == axes->size()), "shift ", shifts,
+            " must be one number, or one for each axis listed");
+  }
+  Ints shifts;
+  std::optional<Ints> axes;
+};
+
+void InferRoll(ShapeInference& shapes) {
+  shapes.UnifyAll();
+  if (shapes.in(0).has_rank())
+    MarkAxes(shapes.in(0), shapes.params<RollParams>().axes.value_or(Ints()));
+}
+
+// A row spans the last axis that is rolled and those after it, and moves in two pieces.
+Kernel BuildRoll(KernelSetup& setup) {
+  const auto& p = setup.params<RollParams>();
+  const Value& input = setup.in(0);
+  const Shape shape = p.axes && input.shape.rank() > 0 ? input.shape : Shape{input.shape.size()};
+  const Ints axes = p.axes.value_or(Ints{0});
+  Shape shifts = Shape::OfRank(shape.rank(), 0);
+  int last = 0;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = shape.Axis(axes[i]);
+    const int64_t extent = std::max<int64_t>(shape[axis], 1);
+    shifts[axis] = (p.shifts[i % p.shifts.size()] % extent + extent) % extent;
+    last = std::max(last, axis);
+  }
+  const int64_t cell = shape.size(last + 1, shape.rank()) * WidthOf(input.dtype);
+  return ForEach(shape.size(0, last), shape.size(last, shape.rank()),
+                 [=] OPREG_HD(int64_t row, const std::byte* x, std::byte* y) {
+                   const int64_t bytes = shape[last] * cell;
+                   x += row * bytes;
+                   int64_t stride = bytes;
+                   for (int axis = last - 1; axis >= 0; --axis) {
+                     y += (row + shifts[axis]) % shape[axis] * stride;
+                     stride *= shape[axis];
+                     row /= shape[axis];
+                   }
+                   const int64_t wrapped = shifts[last] * cell;
+                   std::memcpy(y, x + bytes - wrapped, wrapped);
+                   std::memcpy(y + wrapped, x, bytes - wrapped);
+                 });
+}
+
+struct BlockParams {
+  void Declare(Fields& fields) {
+    fields.Required("block_size", size, "The side of a block of pixels.").AtLeast(1);
+  }
+  int64_t size = 1;
+};
+
+Shape ShapeInSpace(const ShapeInference& shapes) {
+  RequireRank(shapes, 0, 4, 4);
+  const Shape in = shapes.in(0);
+  const int64_t b = shapes.params<BlockParams>().size;
+  Require(in[1] % (b * b) == 0, "the channels of shape ", in, " do not fill blocks of ", b, " by ",
+          b);
+  return {in[0], in[1] / (b * b), in[2] * b, in[3] * b};
+}
+
+Shape ShapeInDepth(const ShapeInference& shapes) {
+  RequireRank(shapes, 0, 4, 4);
+  const Shape in = shapes.in(0);
+  const int64_t b = shapes.params<BlockParams>().size;
+  Require(in[2] % b == 0 && in[3] % b == 0, "the pixels of shape ", in, " do not fill blocks of ",
+          b, " by ", b);
+  return {in[0], CheckedProduct({in[1], b, b}), in[2] / b, in[3] / b};
+}
+
+// Both directions transpose the input, seen as six axes.
+Kernel Transposed(DType dtype, const Shape& input, const Ints& axes) {
+  const Strides dense = DenseStrides(input);
+  Shape shape;
+  Strides strides;
+  for (const int64_t axis : axes) {
+    shape.Append(input[axis]);
+    strides.Append(dense[axis]);
+  }
+  return StridedCopy(dtype, shape, strides);
+}
+
+Kernel BuildDepthToSpace(KernelSetup& setup) {
+  const Shape& in = setup.in(0).shape;
+  const int64_t b = setup.params<BlockParams>().size;
+  return Transposed(setup.out().dtype, {in[0], b, b, setup.out().shape[1], in[2], in[3]},
+                    {0, 3, 4, 1, 5, 2});
+}
+
+Kernel BuildSpaceToDepth(KernelSetup& setup) {
+  const Shape& in = setup.in(0).shape;
+  const int64_t b = setup.params<BlockParams>().size;
+  return Transposed(setup.out().dtype, {in[0], in[1], in[2] / b, b, in[3] / b, b},
+                    {0, 3, 5, 1, 2, 4});
+}
+
+OpDef DefineReverse(Transaction& tx, std::string_view name) {
+  return OpDef(tx, name, "Reverses the order along some axes.")
+      .inputs({"data"})
+      .params<ReverseParams>()
+      .shapes(InferReverse)
+      .set(kChannelsLast, ReverseChannelsLast)
+      .kernel(BuildReverse);
+}
+
+}  // namespace
+
+void RegisterRearrange(Transaction& tx) {
+  DefineReverse(tx, "reverse").aliases({"flip"});
+  DefineReverse(tx, "_npi_flip");
+
+  OpDef(tx, "_np_roll",
+        "Shifts elements along some axes. What falls off one end enters at the other.")
+      .inputs({"data"})
+      .params<RollParams>()
+      .shapes(InferRoll)
+      .kernel(BuildRoll);
+
+  OpDef(tx, "depth_to_space",
+        "Spreads channels, read as (row, column, channel), over blocks of pixels.")
+      .inputs({"data"})
+      .params<BlockParams>()
+      .output_shape(ShapeInSpace)
+      .kernel(BuildDepthToSpace);
+
+  OpDef(tx, "space_to_depth", "Gathers blocks of pixels into channels, as (row, column, channel).")
+      .inputs({"data"})
+      .params<BlockParams>()
+      .output_shape(ShapeInDepth)
+      .kernel(BuildSpaceToDepth);
+}
+
+}  // namespace opreg::ops

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "format/custom_node.h"
 #include "format/json.h"
 #include "format/upgrade.h"
 #include "graph/attr_text.h"
@@ -123,6 +124,11 @@ class GraphReader {
     return entries;
   }
 
+  std::string NameOfNode(int64_t id) const {
+    const Json* name = nodes_[id].Find("name");
+    return name == nullptr ? Str(id) : Quoted(name->text);
+  }
+
   std::string DescribeNode(int64_t id) const {
     const Json* name = nodes_[id].Find("name");
     const Json* op = nodes_[id].Find("op");
@@ -161,21 +167,27 @@ class GraphReader {
 
   void RequireKnownOperators(const std::vector<Pending>& order) const {
     std::map<std::string_view, int64_t> unknown;  // With the first node of each.
+    MissingOpTypes missing(registry_);
     for (const Pending& node : order) {
       const std::string& op = nodes_[node.id].Get("op").text;
-      if (op != "null" && registry_.FindOp(op) == nullptr) unknown.emplace(op, node.id);
+      if (IsCustomNode(op)) {
+        WithContext([&] { return DescribeNode(node.id); },
+                    [&] { missing.Check(ReadDict(nodes_[node.id]), NameOfNode(node.id)); });
+      } else if (op != "null" && registry_.FindOp(op) == nullptr) {
+        unknown.emplace(op, node.id);
+      }
     }
-    if (unknown.empty()) return;
+    const std::string custom = missing.Complaint();
+    if (unknown.empty()) return Require(custom.empty(), custom);
     constexpr size_t kMostSuggestions = 20;
     const std::vector<std::string_view> known = registry_.ListNames();
     std::vector<std::string> lines;
     for (const auto& [op, id] : unknown) {
-      const Json* name = nodes_[id].Find("name");
-      lines.push_back(Str(Quoted(op), " in node ", name == nullptr ? Str(id) : Quoted(name->text),
+      lines.push_back(Str(Quoted(op), " in node ", NameOfNode(id),
                           lines.size() < kMostSuggestions ? Suggestion(op, known) : ""));
     }
     Fail(lines.size() == 1 ? "an operator is" : Str(lines.size(), " operators are"),
-         " not registered: ", Join(lines));
+         " not registered: ", Join(lines), custom.empty() ? "" : "; ", custom);
   }
 
   ValueId Resolve(const Entry& entry) const {
@@ -236,11 +248,12 @@ class GraphReader {
     }
     Node node{attrs, {}, {}};
     for (const Entry& entry : pending.inputs) node.inputs.push_back(Resolve(entry));
-    if (attrs->op == nullptr) {
+    if (attrs->op == nullptr && !IsCustomNode(op)) {
       attrs->parsed = UnsupportedNode{op, ""};
       return node;
     }
     try {
+      if (IsCustomNode(op)) ResolveCustomNode(*attrs, registry_);
       UpgradeAttrs(*attrs, dialect_.version);
       registry_.ParseAttrs(*attrs);
       CompleteInputs(node);

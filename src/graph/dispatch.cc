@@ -35,6 +35,7 @@ class Setup final : public KernelSetup {
 
   BoundKernel Bind(const KernelDef& definition) && {
     bound_.definition = &definition;
+    Require(definition.build != nullptr, "kernel '", definition.name, "' has no builder");
     bound_.run = definition.build(*this);
     Require(bound_.run != nullptr, "kernel '", definition.name, "' built nothing");
     if (!preparations_.empty()) {

@@ -23,7 +23,10 @@ void ApplyPasses(Graph& graph, const std::vector<std::string_view>& names,
                  const PassContext& context) {
   std::vector<const Pass*> passes;
   passes.reserve(names.size());
-  for (const std::string_view name : names) passes.push_back(&context.registry.Get(kPasses, name));
+  for (const std::string_view name : names) {
+    passes.push_back(&context.registry.Get(kPasses, name));
+    Require(passes.back()->body != nullptr, "pass ", Quoted(name), " has no body");
+  }
   for (size_t i = 0; i < passes.size(); ++i) {
     for (const std::string& needed : passes[i]->needs) {
       if (graph.attrs.contains(needed)) continue;

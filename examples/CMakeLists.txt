@@ -1,0 +1,29 @@
+# The tests build and run these. Each uses only what a project that depends on opreg would.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(toy_compiler toy_compiler/toy_compiler.cc)
+target_link_libraries(toy_compiler PRIVATE opreg::registry)
+add_test(NAME example.toy_compiler COMMAND toy_compiler "x 2 3 + * neg")
+set_tests_properties(example.toy_compiler PROPERTIES PASS_REGULAR_EXPRESSION
+                     "generic: push x. push 5. imul. neg\nfast: push x. push 5. fastmul. neg\n")
+
+if(OPREG_REGISTRY_ONLY)
+  return()
+endif()
+
+add_library(softshrink MODULE plugin/softshrink.cc)
+target_link_libraries(softshrink PRIVATE opreg::opreg)
+add_executable(predict plugin/predict.c)
+target_link_libraries(predict PRIVATE opreg::opreg)
+
+set(model ${CMAKE_CURRENT_SOURCE_DIR}/plugin/model-symbol.json)
+add_test(NAME example.plugin COMMAND predict ${model} $<TARGET_FILE:softshrink>)
+add_test(NAME example.plugin_from_environment COMMAND predict ${model})
+add_test(NAME example.plugin_missing COMMAND predict ${model})
+set_tests_properties(example.plugin example.plugin_from_environment PROPERTIES
+                     PASS_REGULAR_EXPRESSION "^-3 0 0 5 \n$")
+set_tests_properties(example.plugin_from_environment PROPERTIES
+                     ENVIRONMENT OPREG_PLUGINS=$<TARGET_FILE:softshrink>)
+set_tests_properties(example.plugin_missing PROPERTIES
+                     PASS_REGULAR_EXPRESSION "supplies the op_type 'softshrink' in node 'shrink'")

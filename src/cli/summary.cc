@@ -79,7 +79,7 @@ OutputSummary Summarize(const Value& value, const void* elements, int64_t top,
 
 std::string ToText(const OutputSummary& output) {
   const Value& value = output.value;
-  const std::string title = Table({{value.name, Str(value.shape), Str(value.dtype)}});
+  std::string title = Table({{value.name, Str(value.shape), Str(value.dtype)}});
   if (output.first.empty()) return title;
   if (output.top.empty()) {
     Names first;

@@ -187,14 +187,14 @@ class Planner {
     const Labels order = Joined(Joined(batch, rows), columns);
     const bool is_output = terms_.empty() && order == output_;
     Term c(is_output ? Place{} : Reserve(order), order, ShapeOf(order, extents_));
-    Product product = {.rows = SizeOf(rows),
-                       .depth = SizeOf(depth),
-                       .columns = SizeOf(columns),
-                       .a = AsMatrices(a, batch, rows, depth),
-                       .b = AsMatrices(b, batch, depth, columns),
-                       .c = AsMatrices(c, batch, rows, columns),
-                       .batch = ShapeOf(batch, extents_),
-                       .alpha = alpha};
+    MatrixProduct product = {.rows = SizeOf(rows),
+                             .depth = SizeOf(depth),
+                             .columns = SizeOf(columns),
+                             .a = AsMatrices(a, batch, rows, depth),
+                             .b = AsMatrices(b, batch, depth, columns),
+                             .c = AsMatrices(c, batch, rows, columns),
+                             .batch = ShapeOf(batch, extents_),
+                             .alpha = alpha};
     if (b.place.input && setup_.in(*b.place.input).constant) product.packed_input = b.place.input;
     steps_.emplace_back([step = ProductStep<T>(setup_, product, multiplier_), a = a.place,
                          b = b.place, c = c.place](const KernelCall& call) {

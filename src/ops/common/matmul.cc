@@ -48,7 +48,8 @@ Shape DistinctPart(Shape batch, const MatrixLayout& layout) {
 
 // Copies `columns` columns, of which the first starts at `b`.
 template <typename T>
-void PackPanel(const Product& product, int64_t granule, const T* b, int64_t columns, T* panel) {
+void PackPanel(const MatrixProduct& product, int64_t granule, const T* b, int64_t columns,
+               T* panel) {
   const int64_t row_stride = product.b.row_stride;
   const int64_t column_stride = product.b.column_stride;
   const int64_t width = RoundUp(columns, granule);
@@ -78,7 +79,7 @@ Multiplier<T> PortableMultiplier() {
 }
 
 template <typename T>
-ProductStep<T>::ProductStep(KernelSetup& setup, const Product& product,
+ProductStep<T>::ProductStep(KernelSetup& setup, const MatrixProduct& product,
                             const Multiplier<T>& multiplier)
     : product_(product),
       multiplier_(product.columns < kFewestWideColumns ? PortableMultiplier<T>() : multiplier) {
@@ -96,7 +97,7 @@ ProductStep<T>::ProductStep(KernelSetup& setup, const Product& product,
 
 template <typename T>
 void ProductStep<T>::PackAhead(KernelSetup& setup, int input) {
-  const Product& p = product_;
+  const MatrixProduct& p = product_;
   const Shape distinct = DistinctPart(p.batch, p.b);
   const int64_t width = multiplier_.panel_width;
   const int64_t granule = multiplier_.granule;
@@ -143,7 +144,7 @@ void ProductStep<T>::RunTile(PanelProduct<T> tile) const {
 
 template <typename T>
 void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) const {
-  const Product& p = product_;
+  const MatrixProduct& p = product_;
   if (copy_a_) {
     RunOn(copy_a_, call, a, call.get<T>(a_copy_));
     a = call.get<T>(a_copy_);

@@ -48,7 +48,7 @@ struct MatrixLayout {
 };
 
 // c = alpha * a * b, for each index of `batch`. The column stride of c is 1.
-struct Product {
+struct MatrixProduct {
   int64_t rows;
   int64_t depth;
   int64_t columns;
@@ -62,12 +62,12 @@ struct Product {
   std::optional<int> packed_input = std::nullopt;
 };
 
-// A part of a kernel that computes one Product, for T of float or double. Immutable and
+// A part of a kernel that computes one MatrixProduct, for T of float or double. Immutable and
 // thread-safe. It uses the lane scratch.
 template <typename T>
 class ProductStep {
  public:
-  ProductStep(KernelSetup& setup, const Product& product, const Multiplier<T>& multiplier);
+  ProductStep(KernelSetup& setup, const MatrixProduct& product, const Multiplier<T>& multiplier);
 
   void Run(const KernelCall& call, const T* a, const T* b, T* c) const;
 
@@ -76,7 +76,7 @@ class ProductStep {
   void CopyLeftOperandFirst(KernelSetup& setup);
   void RunTile(PanelProduct<T> tile) const;
 
-  Product product_;
+  MatrixProduct product_;
   Multiplier<T> multiplier_;
   int64_t panel_size_ = 0;  // In elements.
   std::optional<Derived> packed_;

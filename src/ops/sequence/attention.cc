@@ -40,7 +40,7 @@ struct Projections {
 
 int64_t PartsOf(Attention kind) { return kind == Attention::kSelf ? 3 : 2; }
 
-Product ScoresProduct(const NodeView& node, Attention kind) {
+MatrixProduct ScoresProduct(const NodeView& node, Attention kind) {
   const Projections queries(node, 0, kind == Attention::kSelf ? 3 : 1);
   const Projections keys(node, node.num_inputs() - 1, PartsOf(kind));
   Require(queries.matrices == keys.matrices && queries.width == keys.width, "the queries ",
@@ -58,7 +58,7 @@ Product ScoresProduct(const NodeView& node, Attention kind) {
           .alpha = 1 / std::sqrt(static_cast<double>(keys.width))};
 }
 
-Product ValuesProduct(const NodeView& node, Attention kind) {
+MatrixProduct ValuesProduct(const NodeView& node, Attention kind) {
   const Projections values(node, 0, PartsOf(kind));
   const Shape& weights = node.in(1).shape;
   Require(weights.rank() == 3 && weights[0] == values.matrices && weights[2] == values.steps &&
@@ -76,8 +76,8 @@ Product ValuesProduct(const NodeView& node, Attention kind) {
 }
 
 template <typename T>
-Kernel BuildProduct(KernelSetup& setup, const Product& product, const Multiplier<T>& multiplier,
-                    int a, int b) {
+Kernel BuildProduct(KernelSetup& setup, const MatrixProduct& product,
+                    const Multiplier<T>& multiplier, int a, int b) {
   return [=, step = ProductStep<T>(setup, product, multiplier)](const KernelCall& call) {
     step.Run(call, call.in<T>(a), call.in<T>(b), call.out<T>());
   };
@@ -85,7 +85,7 @@ Kernel BuildProduct(KernelSetup& setup, const Product& product, const Multiplier
 
 void DefineScores(Transaction& tx, std::string_view name, Attention kind, const Names& inputs) {
   const auto shape = [=](const ShapeInference& shapes) -> Shape {
-    const Product product = ScoresProduct(shapes.node(), kind);
+    const MatrixProduct product = ScoresProduct(shapes.node(), kind);
     return {product.batch[0], product.rows, product.columns};
   };
   const auto builder = [=](auto multiplier) {

@@ -41,7 +41,9 @@ void OutputIsBool(TypeInference& types) { types.set_out(0, DType::kBool); }
 FLower LowerTo(std::string original) {
   return [original = std::move(original)](Rewriter& rewriter,
                                           const Node& node) -> std::optional<ValueId> {
-    if (!rewriter.View(node).is_all(DType::kFloat32)) return std::nullopt;
+    // The two treat the dtype that a converted node once had in different ways.
+    const bool is_converted = node.attrs->dict.contains(kConvertedFrom);
+    if (is_converted || !rewriter.View(node).is_all(DType::kFloat32)) return std::nullopt;
     return rewriter.Emit(original, node.attrs->dict, node.inputs);
   };
 }

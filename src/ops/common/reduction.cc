@@ -65,6 +65,8 @@ OpDef& AsReduction(OpDef& op, const ReducedAxes& (*axes_of)(const NodeAttrs&), c
     const ReducedAxes& p = axes_of(*node.attrs);
     const Shape input = rewriter.shape(node.inputs[0]);
     if (p.keepdims || input.rank() != 4 || !p.Mark(input)[2] || !p.Mark(input)[3]) return {};
+    // The dtype rule would give a copy of a converted node its former dtype.
+    if (node.attrs->dict.contains(kConvertedFrom)) return {};
     const auto attrs = ChangeAttrs(rewriter.context().registry, *node.attrs, {{"keepdims", "1"}});
     return rewriter.Reshape(rewriter.Emit(attrs, node.inputs)[0], rewriter.shape(node.outputs[0]));
   };

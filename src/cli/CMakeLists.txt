@@ -15,5 +15,7 @@ target_compile_definitions(opreg_cli PRIVATE OPREG_CLI_VERSION="${PROJECT_VERSIO
 # At the top of the build folder, the file would take the name of the library's target.
 set_target_properties(opreg_cli PROPERTIES
                       OUTPUT_NAME opreg RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Plug-ins must find the registry that is linked in.
+set_target_properties(opreg_cli PROPERTIES ENABLE_EXPORTS ON)
 # These expand large templates that run once. Optimising them would only slow the build.
 set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)

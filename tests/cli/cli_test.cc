@@ -451,6 +451,14 @@ TEST_F(Cli, OpsListsThemAll) {
               AllOf(HasSubstr("`Convolution`"), HasSubstr("| `sqrt` |"), Not(HasSubstr(".cc:"))));
 }
 
+TEST_F(Cli, TheOperatorReferenceIsCurrent) {
+  Write("saved.md", ReadFile("../docs/operators.md"));
+  Write("current.md", Opreg("ops --markdown").out);
+  const Result difference = Execute("diff saved.md current.md");
+  EXPECT_EQ(difference.status, 0) << "Run ./dev docs to update docs/operators.md:\n"
+                                  << difference.out;
+}
+
 TEST(Demo, IsAsAccurateAsMxnet) {
   std::map<std::string, std::vector<double>> held_out;
   for (const auto& [name, array] : ReadArrays(ReadFile("../demo/data/held_out.nd"))) {

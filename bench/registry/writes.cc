@@ -40,8 +40,10 @@ void TimeWrites(benchmark::State& state, int count, int per_commit) {
 
 void AddWrites() {
   for (const int count : {1000, 10000, 100000}) {
-    benchmark::RegisterBenchmark(Str("register/singly/", count).c_str(), TimeWrites, count, 1);
-    benchmark::RegisterBenchmark(Str("register/at_once/", count).c_str(), TimeWrites, count, count);
+    for (const int per_commit : {1, count}) {
+      const std::string name = Str("register/", per_commit == 1 ? "singly/" : "at_once/", count);
+      benchmark::RegisterBenchmark(name.c_str(), TimeWrites, count, per_commit)->Repetitions(5);
+    }
   }
 }
 

@@ -13,11 +13,20 @@ namespace opreg::capi {
 
 // Slots are never freed, so a stale handle can always be looked at.
 struct alignas(64) Slot {
+  // Whoever waits for `mutex` holds `turnstile`, so a thread that calls in a loop cannot keep
+  // overtaking it.
+  std::unique_lock<std::mutex> Lock() {
+    const std::lock_guard in_line(turnstile);
+    return std::unique_lock(mutex);
+  }
+
+  std::mutex turnstile;
   std::mutex mutex;
   std::atomic<pthread_t> holder = {};  // Only ever compared with the reader's own thread.
+  // The live handle, or else the next one. Written under `mutex`; read without it only to refuse.
+  std::atomic<uint64_t> handle = 0;
 
   // Guarded by `mutex`.
-  uint64_t handle = 0;  // The latest one, also after it has been freed.
   Object* object = nullptr;
   bool lost_in_fork = false;
 
@@ -64,6 +73,7 @@ void AfterForkInChild() {
   for (uint64_t page = 0; page < pages_used; ++page) {
     for (uint64_t i = 0; i < kPageSlots; ++i) {
       Slot& slot = pages[page].load(std::memory_order_relaxed)[i];
+      std::construct_at(&slot.turnstile);
       if (slot.holder.load(std::memory_order_relaxed) == pthread_self()) continue;
       if (slot.mutex.try_lock()) {
         slot.mutex.unlock();
@@ -84,11 +94,10 @@ __attribute__((constructor(101))) void InstallForkHandler() {
 
 void* MakeHandle(std::unique_ptr<Object> object) {
   Slot& slot = *TakeFreeSlot();
-  const std::lock_guard lock(slot.mutex);
-  slot.handle += kSlots;
+  const auto lock = slot.Lock();
   slot.object = object.release();
   slot.lost_in_fork = false;
-  return reinterpret_cast<void*>(slot.handle);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(slot.handle.load());  // NOLINT(performance-no-int-to-ptr)
 }
 
 HandleLock::HandleLock(void* handle, const char* noun)
@@ -97,10 +106,11 @@ HandleLock::HandleLock(void* handle, const char* noun)
     Require(is_valid, "the handle of ", noun, " is not valid: it was freed, or never created");
   };
   Require(handle != nullptr, "the handle of ", noun, " is NULL");
-  require_valid(slot_ != nullptr);
+  // A stale handle must not wait for whoever has its slot now.
+  require_valid(slot_ != nullptr && slot_->handle == reinterpret_cast<uint64_t>(handle));
   Require(slot_->holder.load(std::memory_order_relaxed) != pthread_self(),
           "the handle is in use by this thread: a callback must not call back into it");
-  std::unique_lock lock(slot_->mutex);
+  auto lock = slot_->Lock();
   require_valid(slot_->handle == reinterpret_cast<uint64_t>(handle) && slot_->object != nullptr);
   Require(!slot_->lost_in_fork, "another thread was using the handle when the process forked");
   slot_->holder.store(pthread_self(), std::memory_order_relaxed);
@@ -119,6 +129,7 @@ HandleLock::~HandleLock() {
 Object* HandleLock::object() const { return slot_->object; }
 
 std::unique_ptr<Object> HandleLock::Retire() noexcept {
+  slot_->handle += kSlots;
   return std::unique_ptr<Object>(std::exchange(slot_->object, nullptr));
 }
 

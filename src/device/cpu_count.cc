@@ -58,7 +58,8 @@ std::optional<int> CgroupCpuQuota(const std::string& root) {
       continue;
     }
     // In a container the path may not exist, and the mount's root is then the group itself.
-    const std::string mount = Str(root, "/sys/fs/cgroup/", controllers);
+    // Version 1 always has "cpu", if only as a link to "cpu,cpuacct" or "cpuacct,cpu".
+    const std::string mount = Str(root, "/sys/fs/cgroup", controllers.empty() ? "" : "/cpu");
     for (std::string_view path = line.substr(second + 1);; path = path.substr(0, path.rfind('/'))) {
       const std::optional<int> quota = QuotaIn(Str(mount, path));
       if (quota && (!tightest || *quota < *tightest)) tightest = quota;

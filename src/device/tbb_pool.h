@@ -10,7 +10,10 @@ inline constexpr int kMaxThreads = 256;
 // Calls task(context, i) for each i in [0, count) and returns when all are done. The caller works
 // too, and does everything itself if the workers are busy, so tasks must not wait for each other.
 // All calls with one `threads` (2 to kMaxThreads) share `threads` - 1 workers. Thread-safe.
-void RunOnPool(int threads, int count, void (*task)(void*, int) noexcept, void* context);
+//
+// Returns false if no workers can be had. Some tasks may then not have been called.
+[[nodiscard]] bool RunOnPool(int threads, int count, void (*task)(void*, int) noexcept,
+                             void* context) noexcept;
 
 }  // namespace opreg
 

@@ -1,5 +1,7 @@
 #include "device/threads.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -35,9 +37,10 @@ alignas(64) constinit std::atomic<bool> exiting = false;
 // The fork count of the process that first used the pool, plus one.
 constinit std::atomic<uint64_t> pool_owner = 0;
 
-// TBB tears itself down in exit handlers that it registered before this one, so that run after it.
-__attribute__((constructor(101))) void WatchForExit() {
+__attribute__((constructor(101))) void WatchForExitAndFork() {
+  // TBB tears itself down in exit handlers that it registered earlier, and that so run later.
   std::atexit([] { exiting.store(true, std::memory_order_relaxed); });
+  pthread_atfork(nullptr, nullptr, [] { callers.store(0, std::memory_order_relaxed); });
 }
 
 // A child has none of its parent's workers, and may have inherited TBB's locks held.
@@ -61,8 +64,9 @@ class Loop {
   // TBB orders all of this already. `handover_` repeats it where ThreadSanitizer can see it.
   void Run(int threads, int lanes) {
     handover_.store(0, std::memory_order_release);
-    RunOnPool(threads, lanes, RunLane, this);
+    const bool is_done = RunOnPool(threads, lanes, RunLane, this);
     handover_.load(std::memory_order_acquire);  // Pairs with the end of RunLane.
+    if (!is_done) TakeRanges(0);
     if (error_) std::rethrow_exception(error_);
   }
 

@@ -1,12 +1,53 @@
 #include "passes/propagate.h"
 
+#include <bit>
 #include <deque>
+#include <map>
 #include <numeric>
 
 #include "base/text.h"
 #include "graph/knowledge.h"
 
 namespace opreg {
+namespace {
+
+// The nodes whose rules must run: first all of them, in order, and then those with new facts around
+// them. Of these a wide node waits for all narrower ones. Facts travel backwards one node at a
+// time, and running it after each step would take quadratic time.
+class Agenda {
+ public:
+  explicit Agenda(const Graph& graph) : graph_(graph), is_queued_(graph.nodes.size(), true) {
+    queues_[0].resize(graph.nodes.size());
+    std::iota(queues_[0].begin(), queues_[0].end(), 0);
+  }
+
+  void Add(size_t index) {
+    if (is_queued_[index]) return;
+    is_queued_[index] = true;
+    const Node& node = graph_.nodes[index];
+    queues_[std::bit_width((node.inputs.size() + node.outputs.size()) / kNarrow)].push_back(index);
+  }
+
+  const Node* Take() {
+    for (auto& [width, queue] : queues_) {
+      if (queue.empty()) continue;
+      const size_t index = queue.front();
+      queue.pop_front();
+      is_queued_[index] = false;
+      return &graph_.nodes[index];
+    }
+    return nullptr;
+  }
+
+ private:
+  static constexpr size_t kNarrow = 16;
+
+  const Graph& graph_;
+  std::vector<bool> is_queued_;
+  std::map<size_t, std::deque<size_t>> queues_;
+};
+
+}  // namespace
 
 template <typename T>
 void Propagate(Graph& graph, const Snapshot& registry, OnConflict on_conflict) {
@@ -15,9 +56,7 @@ void Propagate(Graph& graph, const Snapshot& registry, OnConflict on_conflict) {
     for (const ValueId id : graph.nodes[index].inputs) neighbours[id].push_back(index);
     for (const ValueId id : graph.nodes[index].outputs) neighbours[id].push_back(index);
   }
-  std::deque<size_t> queue(graph.nodes.size());
-  std::iota(queue.begin(), queue.end(), 0);
-  std::vector<bool> queued(graph.nodes.size(), true);
+  Agenda agenda(graph);
 
   // Knowledge only grows, which is why this ends.
   const auto learn = [&](ValueId id, const T& more) {
@@ -26,14 +65,10 @@ void Propagate(Graph& graph, const Snapshot& registry, OnConflict on_conflict) {
     Require(Knowledge<T>::Merge(known, more), "one value is needed with ", Knowledge<T>::kNoun, " ",
             before, " and with ", more);
     if (known == before) return;
-    for (const size_t index : neighbours[id]) {
-      if (!queued[index]) queue.push_back(index);
-      queued[index] = true;
-    }
+    for (const size_t index : neighbours[id]) agenda.Add(index);
   };
-  for (; !queue.empty(); queue.pop_front()) {
-    queued[queue.front()] = false;
-    const Node& node = graph.nodes[queue.front()];
+  while (const Node* next = agenda.Take()) {
+    const Node& node = *next;
     try {
       Inference<T> inference(registry, graph, node);
       Knowledge<T>::RunRule(inference);

@@ -1,5 +1,7 @@
 #include "runtime/model.h"
 
+#include <algorithm>
+
 #include "base/immortal.h"
 #include "device/float_mode.h"
 #include "format/symbol.h"
@@ -14,7 +16,8 @@ struct LoadedModels {
 };
 constinit Immortal<LoadedModels> loaded;
 
-// A rough figure for everything in a plan besides its constants.
+// Rough figures for everything in a model and in a plan besides their constants.
+constexpr int64_t kBytesPerSymbolByte = 4;
 constexpr int64_t kBytesPerStep = 2048;
 
 }  // namespace
@@ -41,14 +44,33 @@ std::shared_ptr<const Plan> Model::GetPlan(const PlanRequest& request,
                                       [&] { return Compile(request, registry); });
   if (!request.weights.empty()) return plan;  // Nobody else can ask for this one.
 
-  // Plans share most of their constants, so the model is charged for those of the latest.
-  int64_t bytes = parameters_.bytes() + 4 * std::ssize(symbol_json_);
-  for (const Constant* constant : plan->program().ListConstants()) {
+  const bool is_new = idle_plans_.Touch(plan, 0);
+  int64_t bytes = bytes_.load(std::memory_order_relaxed);
+  if (is_new || bytes == 0) {
+    bytes = CountBytes();
+    bytes_.store(bytes, std::memory_order_relaxed);
+  }
+  loaded->idle.Touch(shared_from_this(), bytes);
+  return plan;
+}
+
+int64_t Model::CountBytes() const {
+  int64_t bytes = parameters_.bytes() + kBytesPerSymbolByte * std::ssize(symbol_json_);
+  const std::vector<std::shared_ptr<const void>> plans = idle_plans_.List();
+  std::vector<const Constant*> constants;
+  for (const std::shared_ptr<const void>& plan : plans) {
+    const Program& program = static_cast<const Plan*>(plan.get())->program();
+    bytes += kBytesPerStep * std::ssize(program.steps());
+    const std::vector<const Constant*> own = program.ListConstants();
+    constants.insert(constants.end(), own.begin(), own.end());
+  }
+  // Plans share the constants that do not depend on their shapes.
+  std::sort(constants.begin(), constants.end());
+  constants.erase(std::unique(constants.begin(), constants.end()), constants.end());
+  for (const Constant* constant : constants) {
     if (!parameters_.Owns(constant)) bytes += constant->bytes.size();
   }
-  idle_plans_.Touch(plan, kBytesPerStep * std::ssize(plan->program().steps()));
-  loaded->idle.Touch(shared_from_this(), bytes + idle_plans_.bytes());
-  return plan;
+  return bytes;
 }
 
 std::shared_ptr<const Plan> Model::Compile(const PlanRequest& request,

@@ -1,6 +1,7 @@
 #ifndef OPREG_RUNTIME_MODEL_H_
 #define OPREG_RUNTIME_MODEL_H_
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -35,6 +36,7 @@ class Model : public std::enable_shared_from_this<Model> {
 
  private:
   std::shared_ptr<const Plan> Compile(const PlanRequest& request, const Snapshot& registry) const;
+  int64_t CountBytes() const;  // That the model and its idle plans keep alive.
 
   const std::string symbol_json_;
   const uint64_t graph_version_;  // Of the registry whose parsers read `graph_`.
@@ -44,6 +46,7 @@ class Model : public std::enable_shared_from_this<Model> {
   mutable SharedCache plans_;
   mutable SharedCache constants_;  // Folded and packed weights.
   mutable RecentlyUsed idle_plans_{kIdlePlans, INT64_MAX};
+  mutable std::atomic<int64_t> bytes_ = 0;  // The latest CountBytes, or 0.
 };
 
 }  // namespace opreg

@@ -6,7 +6,7 @@
 
 namespace opreg {
 
-void RecentlyUsed::Touch(std::shared_ptr<const void> object, int64_t bytes) {
+bool RecentlyUsed::Touch(std::shared_ptr<const void> object, int64_t bytes) {
   // Declared before the lock, so that what is dropped is destroyed after it is released.
   std::list<Entry> aside = {{std::move(object), bytes}};
   const ProcessLock lock(LockId::kCaches);
@@ -17,16 +17,21 @@ void RecentlyUsed::Touch(std::shared_ptr<const void> object, int64_t bytes) {
   const auto known = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
     return entry.object == aside.front().object;
   });
-  if (known != entries_.end()) drop(known);
-  if (bytes > most_bytes_) return;
+  const bool is_new = known == entries_.end();
+  if (!is_new) drop(known);
+  if (bytes > most_bytes_) return false;
   entries_.splice(entries_.begin(), aside, aside.begin());
   bytes_ += bytes;
   while (entries_.size() > most_objects_ || bytes_ > most_bytes_) drop(std::prev(entries_.end()));
+  return is_new;
 }
 
-int64_t RecentlyUsed::bytes() const {
+std::vector<std::shared_ptr<const void>> RecentlyUsed::List() const {
+  std::vector<std::shared_ptr<const void>> objects;
+  objects.reserve(most_objects_);
   const ProcessLock lock(LockId::kCaches);
-  return bytes_;
+  for (const Entry& entry : entries_) objects.push_back(entry.object);
+  return objects;
 }
 
 }  // namespace opreg

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <vector>
 
 namespace opreg {
 
@@ -14,10 +15,11 @@ class RecentlyUsed {
   RecentlyUsed(size_t most_objects, int64_t most_bytes)
       : most_objects_(most_objects), most_bytes_(most_bytes) {}
 
-  // An object that is larger than the total is not kept, and displaces nothing.
-  void Touch(std::shared_ptr<const void> object, int64_t bytes);
+  // An object that is larger than the total is not kept, and displaces nothing. Returns whether
+  // the object is kept and was not before.
+  bool Touch(std::shared_ptr<const void> object, int64_t bytes);
 
-  int64_t bytes() const;
+  std::vector<std::shared_ptr<const void>> List() const;  // The most recent first.
 
  private:
   struct Entry {

@@ -45,19 +45,19 @@ void AppendWeight(std::string& file, const Floats& weight, int64_t channels, int
 Floats Convolve(const Floats& input, const Floats& weight, int channels, int kernel) {
   const int side = static_cast<int>(std::lround(std::sqrt(input.size() / channels)));
   const int taps = channels * kernel * kernel;
-  Floats output(input.size());
-  for (int i = 0; i < std::ssize(output); ++i) {
-    double sum = 0;
-    for (int tap = 0; tap < taps; ++tap) {
-      const int x = i % side + tap % kernel - kernel / 2;
-      const int y = i / side % side + tap / kernel % kernel - kernel / 2;
-      if (x < 0 || x >= side || y < 0 || y >= side) continue;
-      sum += double{weight[i / side / side * taps + tap]} *
-             input[(tap / kernel / kernel * side + y) * side + x];
+  std::vector<double> sums(input.size());
+  for (int i = 0; i < channels * taps; ++i) {
+    const int dx = i % kernel - kernel / 2;
+    const int dy = i / kernel % kernel - kernel / 2;
+    const float* from = input.data() + i % taps / (kernel * kernel) * side * side;
+    double* to = sums.data() + i / taps * side * side;
+    for (int y = std::max(0, -dy); y < std::min(side, side - dy); ++y) {
+      for (int x = std::max(0, -dx), end = std::min(side, side - dx); x < end; ++x) {
+        to[y * side + x] += double{weight[i]} * from[(y + dy) * side + x + dx];
+      }
     }
-    output[i] = static_cast<float>(sum);
   }
-  return output;
+  return {sums.begin(), sums.end()};
 }
 
 struct DataShape {
@@ -148,6 +148,13 @@ Floats Api::PredictOnce(const Model& model, uint32_t seed) const {
   Floats output = Predict(handle, model.Input(seed));
   Ok(MXPredFree(handle));
   return output;
+}
+
+std::vector<std::string> Api::ListOperators() const {
+  uint32_t count = 0;
+  const char** names = nullptr;
+  Ok(MXListAllOpNames(&count, &names));
+  return {names, names + count};
 }
 
 void Api::Ok(int status, const char* file, int line) const {

@@ -10,6 +10,15 @@
 
 #include "opreg/c_predict_api.h"
 
+// clang-format off
+#define OPREG_HOST_FUNCTIONS(X) \
+  X(MXGetLastError) X(MXListAllOpNames) X(MXNDArrayFree) \
+  X(MXPredCreate) X(MXPredCreateMultiThread) X(MXPredForward) \
+  X(MXPredFree) X(MXPredGetOutput) X(MXPredGetOutputShape) \
+  X(MXPredReshape) X(MXPredSetInput) X(MXPredSetMonitorCallback) \
+  X(MXSetNumOMPThreads)
+// clang-format on
+
 namespace host {
 
 using Floats = std::vector<float>;
@@ -24,7 +33,7 @@ class Model {
   // Whether `output` is what plain loops in double precision make of `input`.
   bool IsRight(const Floats& input, const Floats& output) const;
 
-  static constexpr uint32_t kSide = 24;
+  static constexpr uint32_t kSide = 48;
   uint32_t channels;
   Floats wide_weight;    // 3x3.
   Floats narrow_weight;  // 1x1, named "narrow_weight".
@@ -45,6 +54,7 @@ struct Api {
   Floats Predict(void* handle, const Floats& input) const;
   // Creates, predicts for Input(seed) and frees.
   Floats PredictOnce(const Model& model, uint32_t seed = 0) const;
+  std::vector<std::string> ListOperators() const;
 
   void Ok(int status, const char* file = __builtin_FILE(), int line = __builtin_LINE()) const;
   bool FailsWith(int status, const std::string& part_of_message) const;
@@ -55,22 +65,9 @@ struct Api {
   }
 
   void* library;
-// Each is a member with the name and the type of the C function.
-#define OPREG_HOST_FUNCTION(name) decltype(::name)* name = Find<decltype(::name)>(#name)
-  OPREG_HOST_FUNCTION(MXGetLastError);
-  OPREG_HOST_FUNCTION(MXListAllOpNames);
-  OPREG_HOST_FUNCTION(MXNDArrayFree);
-  OPREG_HOST_FUNCTION(MXPredCreate);
-  OPREG_HOST_FUNCTION(MXPredCreateMultiThread);
-  OPREG_HOST_FUNCTION(MXPredForward);
-  OPREG_HOST_FUNCTION(MXPredFree);
-  OPREG_HOST_FUNCTION(MXPredGetOutput);
-  OPREG_HOST_FUNCTION(MXPredGetOutputShape);
-  OPREG_HOST_FUNCTION(MXPredReshape);
-  OPREG_HOST_FUNCTION(MXPredSetInput);
-  OPREG_HOST_FUNCTION(MXPredSetMonitorCallback);
-  OPREG_HOST_FUNCTION(MXSetNumOMPThreads);
-#undef OPREG_HOST_FUNCTION
+#define OPREG_HOST_MEMBER(name) decltype(::name)* name = Find<decltype(::name)>(#name);
+  OPREG_HOST_FUNCTIONS(OPREG_HOST_MEMBER)
+#undef OPREG_HOST_MEMBER
 };
 
 }  // namespace host

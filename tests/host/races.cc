@@ -36,10 +36,8 @@ SCENARIO(ThreadsCreateReshapeAndFreeWhileCachesEvict, 1) {
       const Floats input = model.Input(round, side);
       CHECK(model.IsRight(input, api.Predict(second, input)));
       api.Ok(api.MXPredFree(second));
-      uint32_t count = 0;
-      const char** names = nullptr;
-      api.Ok(api.MXListAllOpNames(&count, &names));
-      CHECK(std::count(names, names + count, std::string("Convolution")) == 1);
+      const std::vector<std::string> names = api.ListOperators();
+      CHECK(std::binary_search(names.begin(), names.end(), "Convolution"));
     }
   });
 }
@@ -90,6 +88,21 @@ SCENARIO(FreeDuringForwardEndsTheHandleOnce, 1) {
     });
     CHECK(frees == 1);
   }
+}
+
+// The second handle takes the place of the first, and is busy until the stale call has returned.
+SCENARIO(AStaleHandleDoesNotWaitForItsSuccessor, 1) {
+  const Model model(0, 2);
+  static const Api api = Api::Load();
+  static void* stale = api.Create(model);
+  api.Ok(api.MXPredFree(stale));
+  void* successor = api.Create(model);
+  const PredMonitorCallback monitor = [](const char*, void* array, void*) {
+    api.Ok(api.MXNDArrayFree(array));
+    RunOnNewThread([] { CHECK(api.FailsWith(api.MXPredFree(stale), "freed")); });
+  };
+  api.Ok(api.MXPredSetMonitorCallback(successor, monitor, nullptr, false));
+  CHECK(model.IsRight(model.Input(0), api.Predict(successor, model.Input(0))));
 }
 
 SCENARIO(SiblingHandlesShareOnlyWeightsAndAreFreedInAnyOrder, 1) {

@@ -19,7 +19,7 @@
 namespace host {
 namespace {
 
-constexpr int kSecondsUntilHung = 600;
+constexpr int kSecondsUntilHung = 300;
 
 struct Scenario {
   void (*body)();
@@ -76,6 +76,11 @@ void Fail(const std::string& what, const char* file, int line) {
   _exit(1);
 }
 
+void Skip(const std::string& reason) {
+  std::fprintf(stderr, "SKIPPED: %s\n", reason.c_str());
+  _exit(1);
+}
+
 void RunTogether(int count, const std::function<void(int)>& body) {
   std::atomic<int> waiting = count;
   std::vector<std::thread> threads(count);
@@ -106,6 +111,18 @@ bool SucceedsInChild(const std::function<void()>& body) {
   return status == 0;
 }
 
+void RepeatForEver(int count, const std::function<void(int)>& body) {
+  std::atomic<int> waiting = count;
+  for (int i = 0; i < count; ++i) {
+    std::thread([&waiting, body, i] {
+      body(i);
+      --waiting;
+      for (;;) body(i);
+    }).detach();
+  }
+  while (waiting > 0) std::this_thread::yield();
+}
+
 int CountThreads() { return static_cast<int>(ProcessStatus("Threads:")); }
 
 int CountCpus() {
@@ -114,18 +131,27 @@ int CountCpus() {
   return CPU_COUNT(&mask);
 }
 
+bool HasSeveralCpus() {
+  constexpr int64_t kUsualPeriod = 100'000;
+  for (const char* path : {"/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"}) {
+    int64_t quota = 0;
+    if (std::ifstream(path) >> quota && quota > 0 && quota <= kUsualPeriod) return false;
+  }
+  return CountCpus() > 1;
+}
+
 double ResidentMiB() { return static_cast<double>(ProcessStatus("RssAnon:")) / 1024; }
 
-}  // namespace host
-
-int main(int argc, char** argv) {
-  const auto found = host::Scenarios().find(argc > 1 ? argv[1] : "");
-  if (found == host::Scenarios().end()) {
+int RunScenario(int argc, char** argv) {
+  const auto found = Scenarios().find(argc > 1 ? argv[1] : "");
+  if (found == Scenarios().end()) {
     std::printf("usage: %s SCENARIO [RUNS]\n\n", argv[0]);
-    for (const auto& [name, scenario] : host::Scenarios()) std::printf("  %s\n", name.c_str());
+    for (const auto& [name, scenario] : Scenarios()) std::printf("  %s\n", name.c_str());
     return 2;
   }
   unsetenv("OPREG_NUM_THREADS");
   unsetenv("OMP_NUM_THREADS");
-  return host::Repeat(found->second, argc > 2 ? std::atoi(argv[2]) : found->second.runs);
+  return Repeat(found->second, argc > 2 ? std::atoi(argv[2]) : found->second.runs);
 }
+
+}  // namespace host

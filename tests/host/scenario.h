@@ -20,10 +20,14 @@
 namespace host {
 
 bool AddScenario(const char* name, void (*body)(), int runs);
+int RunScenario(int argc, char** argv);
 
 // Ends the process at once, from any thread.
 [[noreturn]] void Fail(const std::string& what, const char* file = __builtin_FILE(),
                        int line = __builtin_LINE());
+
+// The same, for a scenario that this machine cannot run. CTest reports it as skipped.
+[[noreturn]] void Skip(const std::string& reason);
 
 // Releases all threads together, as a server's workers are when it starts, and waits for them.
 void RunTogether(int count, const std::function<void(int)>& body);
@@ -32,8 +36,12 @@ void RunOnNewThread(const std::function<void()>& body);
 // Forks. The child runs `body` and calls exit. Returns whether its status was 0.
 bool SucceedsInChild(const std::function<void()>& body);
 
+// Starts threads that never end, and returns when each has been through `body` once.
+void RepeatForEver(int count, const std::function<void(int)>& body);
+
 int CountThreads();
-int CountCpus();
+int CountCpus();        // In the affinity mask.
+bool HasSeveralCpus();  // Also as far as a container's quota goes.
 double ResidentMiB();
 
 }  // namespace host

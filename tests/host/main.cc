@@ -1,0 +1,3 @@
+#include "host/scenario.h"
+
+int main(int argc, char** argv) { return host::RunScenario(argc, argv); }

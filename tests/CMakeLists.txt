@@ -36,3 +36,5 @@ foreach(folder IN LISTS folders)
     opreg_test(${folder} ${sources})
   endif()
 endforeach()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/fuzz ${PROJECT_BINARY_DIR}/fuzz)

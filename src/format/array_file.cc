@@ -2,12 +2,14 @@
 
 #include <cstring>
 
-#include "base/elements.h"
 #include "base/integers.h"
 #include "base/text.h"
 #include "format/byte_reader.h"
 #include "format/file_kind.h"
+#include "format/npy.h"
+#include "format/npz.h"
 #include "format/sparse.h"
+#include "format/zip.h"
 
 namespace opreg {
 namespace {
@@ -41,12 +43,9 @@ DType ReadDType(ByteReader& reader) {
   return *dtype;
 }
 
-std::vector<int64_t> ReadIndices(ByteReader& reader, const Value& layout) {
-  const ConstantPtr aligned = CopyConstant(reader.Take(layout.bytes(), "an index array"));
-  std::vector<int64_t> indices(layout.shape.size());
-  ConvertElements(aligned->bytes.data(), layout.dtype, indices.data(), DType::kInt64,
-                  layout.shape.size());
-  return indices;
+std::vector<int64_t> ReadIndices(ByteReader& reader, Value array) {
+  array.constant = CopyConstant(reader.Take(array.bytes(), "an index array"));
+  return ToIndices(array);
 }
 
 ConstantPtr ReadSparse(ByteReader& reader, const Value& dense, int32_t storage) {
@@ -92,7 +91,9 @@ ConstantPtr CopyConstant(std::string_view bytes) {
 }
 
 std::vector<Value> ReadArrayFile(std::string_view bytes) {
-  if (bytes.empty() || !kListMagic.starts_with(bytes.substr(0, kListMagic.size()))) {
+  if (MayBe(kZipMagic, bytes)) return ReadNpz(bytes);
+  if (MayBe(kNpyMagic, bytes)) return {ReadNpy(bytes)};
+  if (!MayBe(kListMagic, bytes)) {
     Fail("expected a list of arrays, but found ", RecognizeFile(bytes));
   }
   ByteReader reader(bytes);

@@ -1,4 +1,4 @@
-// Reads MXNet's files of arrays (.params and .nd), of any version.
+// Reads MXNet's files of arrays (.params and .nd), of any version, NumPy's .npz and .npy included.
 #ifndef OPREG_FORMAT_ARRAY_FILE_H_
 #define OPREG_FORMAT_ARRAY_FILE_H_
 

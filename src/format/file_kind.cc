@@ -14,7 +14,7 @@ constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
     {"{", "JSON (are the symbol and the parameters swapped?)"},
     {"<", "an HTML or XML page (did a download fail?)"},
     {"version https://git-lfs", "a Git LFS pointer (run 'git lfs pull' to get the file itself)"},
-    {"PK", "a ZIP archive"},
+    {"PK", "a ZIP archive (is it packed, or are the symbol and the parameters swapped?)"},
     {"\x1f\x8b", "gzip data (unpack it first)"},
     {"\x93NUMPY", "a NumPy array"},
     {"\xff\xfe", "UTF-16 text (save it as UTF-8)"},

@@ -9,6 +9,11 @@ namespace opreg {
 
 inline constexpr size_t kBytesToRecognize = 200;
 
+// Whether `bytes` start with `magic`, or are cut off within it.
+inline bool MayBe(std::string_view magic, std::string_view bytes) {
+  return !bytes.empty() && magic.starts_with(bytes.substr(0, magic.size()));
+}
+
 // What people pass by mistake, told from its first bytes: "an HTML page", "a file name"...
 std::string RecognizeFile(std::string_view bytes);
 

@@ -20,7 +20,7 @@ constexpr std::pair<std::string_view, DType> kTypeCodes[] = {
 
 // The header is a Python dict: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 std::string_view TakeHeader(ByteReader& reader, std::string_view file) {
-  if (file.empty() || !kNpyMagic.starts_with(file.substr(0, kNpyMagic.size()))) {
+  if (!MayBe(kNpyMagic, file)) {
     Fail("expected a NumPy array, but found ", RecognizeFile(file));
   }
   reader.Take(kNpyMagic.size(), "the signature");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/elements.h"
 #include "base/integers.h"
 
 namespace opreg {
@@ -10,7 +11,7 @@ namespace {
 
 std::shared_ptr<Constant> Zeros(const Value& dense) {
   auto zeros = std::make_shared<Constant>(Constant{Buffer(dense.bytes()), Digest::Unique()});
-  std::memset(zeros->bytes.data(), 0, dense.bytes());
+  std::fill_n(zeros->bytes.data(), dense.bytes(), std::byte{0});
   return zeros;
 }
 
@@ -28,13 +29,21 @@ void RequireStored(std::string_view stored, int64_t count, int64_t bytes_each) {
 
 }  // namespace
 
+std::vector<int64_t> ToIndices(const Value& array) {
+  std::vector<int64_t> indices(array.shape.size());
+  ConvertElements(array.constant->bytes.data(), array.dtype, indices.data(), DType::kInt64,
+                  array.shape.size());
+  return indices;
+}
+
 ConstantPtr DensifyRows(const Value& dense, std::string_view stored,
                         const std::vector<int64_t>& rows) {
+  Require(dense.shape.rank() >= 1, "a row-sparse array cannot be a scalar");
   const int64_t row_bytes = dense.shape.size(1, dense.shape.rank()) * WidthOf(dense.dtype);
   RequireIndices(rows, dense.shape[0], "row");
   RequireStored(stored, std::ssize(rows), row_bytes);
   const auto result = Zeros(dense);
-  for (size_t i = 0; i < rows.size(); ++i) {
+  for (size_t i = 0; row_bytes > 0 && i < rows.size(); ++i) {
     std::memcpy(result->bytes.data() + rows[i] * row_bytes, stored.data() + i * row_bytes,
                 row_bytes);
   }

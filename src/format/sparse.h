@@ -9,6 +9,9 @@
 
 namespace opreg {
 
+// The elements of a constant of any dtype.
+std::vector<int64_t> ToIndices(const Value& array);
+
 // These give the elements of `dense`, whose shape and dtype are set, from those that were stored.
 // The rest are zero. They throw Error if an index or a count does not fit.
 ConstantPtr DensifyRows(const Value& dense, std::string_view stored,

@@ -17,6 +17,7 @@ namespace {
 struct Dialect {
   int64_t version = kVersionOfUnmarkedFiles;
   bool numpy_shapes = false;
+  bool is_subgraph = false;  // Its variables are told apart by position, and may share a name.
 };
 
 enum class Strictness { kStrict, kLenient };
@@ -124,11 +125,6 @@ class GraphReader {
     return entries;
   }
 
-  std::string NameOfNode(int64_t id) const {
-    const Json* name = nodes_[id].Find("name");
-    return name == nullptr ? Str(id) : Quoted(name->text);
-  }
-
   std::string DescribeNode(int64_t id) const {
     const Json* name = nodes_[id].Find("name");
     const Json* op = nodes_[id].Find("op");
@@ -165,25 +161,39 @@ class GraphReader {
     return order;
   }
 
+  // Notes the first user of each operator that nobody supplies, in a node and its subgraphs.
+  void FindUnknownOperators(const Json& node, std::map<std::string_view, std::string>& unknown,
+                            MissingOpTypes& missing) const {
+    const std::string& op = node.Get("op").AsString("\"op\"");
+    const auto name = [&] { return Quoted(node.Get("name").text); };
+    if (IsCustomNode(op)) {
+      missing.Check(ReadDict(node), name());
+    } else if (op != "null" && registry_.FindOp(op) == nullptr) {
+      unknown.emplace(op, name());
+    }
+    const Json* subgraphs = node.Find("subgraphs");
+    if (subgraphs == nullptr) return;
+    for (const Json& subgraph : subgraphs->items) {
+      for (const Json& inner : subgraph.Get("nodes").items) {
+        FindUnknownOperators(inner, unknown, missing);
+      }
+    }
+  }
+
   void RequireKnownOperators(const std::vector<Pending>& order) const {
-    std::map<std::string_view, int64_t> unknown;  // With the first node of each.
+    std::map<std::string_view, std::string> unknown;
     MissingOpTypes missing(registry_);
     for (const Pending& node : order) {
-      const std::string& op = nodes_[node.id].Get("op").text;
-      if (IsCustomNode(op)) {
-        WithContext([&] { return DescribeNode(node.id); },
-                    [&] { missing.Check(ReadDict(nodes_[node.id]), NameOfNode(node.id)); });
-      } else if (op != "null" && registry_.FindOp(op) == nullptr) {
-        unknown.emplace(op, node.id);
-      }
+      WithContext([&] { return DescribeNode(node.id); },
+                  [&] { FindUnknownOperators(nodes_[node.id], unknown, missing); });
     }
     const std::string custom = missing.Complaint();
     if (unknown.empty()) return Require(custom.empty(), custom);
     constexpr size_t kMostSuggestions = 20;
     const std::vector<std::string_view> known = registry_.ListNames();
     std::vector<std::string> lines;
-    for (const auto& [op, id] : unknown) {
-      lines.push_back(Str(Quoted(op), " in node ", NameOfNode(id),
+    for (const auto& [op, user] : unknown) {
+      lines.push_back(Str(Quoted(op), " in node ", user,
                           lines.size() < kMostSuggestions ? Suggestion(op, known) : ""));
     }
     Fail(lines.size() == 1 ? "an operator is" : Str(lines.size(), " operators are"),
@@ -200,7 +210,7 @@ class GraphReader {
   }
 
   ValueId AddVariable(Value variable) {
-    if (!variable_names_.insert(variable.name).second) {
+    if (!dialect_.is_subgraph && !variable_names_.insert(variable.name).second) {
       Fail("two variables are named ", Quoted(variable.name));
     }
     return graph_.variables.emplace_back(graph_.Add(std::move(variable)));
@@ -241,9 +251,10 @@ class GraphReader {
     attrs->name = name;
     attrs->dict = ReadDict(json);
     if (const Json* subgraphs = json.Find("subgraphs")) {
+      const Dialect inner{dialect_.version, dialect_.numpy_shapes, true};
       for (const Json& subgraph : subgraphs->AsArray("\"subgraphs\"")) {
-        attrs->subgraphs.push_back(std::make_shared<Graph>(
-            GraphReader(subgraph, dialect_, registry_, strictness_).Read()));
+        attrs->subgraphs.push_back(
+            std::make_shared<Graph>(GraphReader(subgraph, inner, registry_, strictness_).Read()));
       }
     }
     Node node{attrs, {}, {}};

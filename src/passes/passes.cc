@@ -25,6 +25,7 @@ void RegisterPasses(Transaction& tx) {
           true,
           {"shape"},
           {"dtype"}});
+  define(275, "Expand", rewrite("Replaces nodes that are defined by others.", ExpandNodes));
   define(300, "PromoteTypes",
          rewrite("Converts around nodes whose dtypes no kernel accepts.", PromoteTypes));
   define(400, "DropIgnoredInputs",

@@ -15,6 +15,7 @@ inline constexpr const char* kConvertibleVariables = "convertible_variables";
 
 void InferShapes(Graph& graph, const PassContext& context);
 void InferTypes(Graph& graph, const PassContext& context);
+void ExpandNodes(Graph& graph, const PassContext& context);
 void PromoteTypes(Graph& graph, const PassContext& context);
 void DropIgnoredInputs(Graph& graph, const PassContext& context);
 void RemoveIdentities(Graph& graph, const PassContext& context);

@@ -1,0 +1,152 @@
+// The quantised twins of float operators. Each takes the parameters of its twin.
+#include <numeric>
+
+#include "base/text.h"
+#include "ops/common/quantized_layer.h"
+
+namespace opreg::ops {
+namespace {
+
+// What a twin may have besides.
+struct OutputParams {
+  void Declare(Fields& fields) {
+    calibration.Declare(fields);
+    fields.Optional("enable_float_output", is_real, "Leave the output as float32.");
+  }
+  Calibration calibration;
+  bool is_real = false;
+};
+
+// Reads one of the float operator's parameters, and leaves the rest to it.
+template <typename T>
+T Peek(const Layer& layer, std::string_view key, T value) {
+  Fields(layer.attrs).Optional(key, value, "");
+  return value;
+}
+
+void QuantizeAll(Layer& layer) {
+  layer.quantized.resize(layer.tensors.size());
+  std::iota(layer.quantized.begin(), layer.quantized.end(), 0);
+}
+
+void ReadOutputParams(Layer& layer) {
+  OutputParams params;
+  Fields fields(layer.attrs);
+  params.Declare(fields);
+  for (const Argument& argument : DocumentParams<OutputParams>()) layer.attrs.erase(argument.name);
+  layer.calibration = params.calibration;
+  if (params.calibration.is_given()) layer.output = Layer::kCalibrated;
+  if (params.is_real) layer.output = Layer::kReal;
+}
+
+void ReadBias(Layer& layer) {
+  if (!Peek(layer, "no_bias", false)) return;
+  layer.tensors.pop_back();
+  layer.quantized.pop_back();
+}
+
+void ReadActivation(Layer& layer) {
+  const auto type = Peek<std::string>(layer, "act_type", "");
+  Require(type == "relu", "act_type is ", Quoted(type), ", but only relu can be quantised");
+}
+
+void ReadPooling(Layer& layer) {
+  const auto type = Peek<std::string>(layer, "pool_type", "max");
+  Require(type == "max" || type == "avg", "pool_type is ", Quoted(type),
+          ", but only max and avg can be quantised");
+}
+
+void ReadConcat(Layer& layer) {
+  const auto count = Peek<int64_t>(layer, "num_args", 0);
+  Require(count >= 1 && count <= kMaxArity / 3, "num_args is ", count, ", but must be from 1 to ",
+          kMaxArity / 3);
+  layer.tensors.clear();
+  for (int64_t i = 0; i < count; ++i) layer.tensors.push_back(Str("arg", i));
+  QuantizeAll(layer);
+}
+
+void ReadBatchNorm(Layer& layer) {
+  ReadOutputParams(layer);
+  Require(layer.calibration.is_given(), "it needs min_calib_range and max_calib_range");
+}
+
+// These fused operators also exist in float.
+void ReadAttention(Layer& layer) {
+  const bool is_quantized = Peek(layer, "quantized", false);
+  layer.attrs.erase("quantized");
+  ReadOutputParams(layer);
+  if (is_quantized) return;
+  layer.quantized.clear();
+  layer.output = Layer::kReal;
+}
+
+OpDef Define(Transaction& tx, std::string_view name, Layer form, void (*read)(Layer&) = nullptr) {
+  if (form.quantized.empty()) QuantizeAll(form);
+  const bool has_output_params =
+      read == ReadOutputParams || read == ReadBatchNorm || read == ReadAttention;
+  return DefineLayer(tx, name, Str(form.op, " on quantised tensors, with the same parameters."),
+                     InputNamesOf(form),
+                     has_output_params ? DocumentParams<OutputParams>() : std::vector<Argument>(),
+                     [form, read](const NodeAttrs& attrs) {
+                       Layer layer = form;
+                       layer.attrs = attrs.dict;
+                       if (read != nullptr) read(layer);
+                       return layer;
+                     });
+}
+
+}  // namespace
+
+void RegisterQuantizedLayers(Transaction& tx) {
+  const Names data = {"data"};
+  const Names weighted = {"data", "weight", "bias"};
+  const Names pair = {"lhs", "rhs"};
+  const auto same_integers = [](std::string op, Names tensors, int64_t quantized) {
+    return Layer{.op = std::move(op),
+                 .tensors = std::move(tensors),
+                 .quantized = {quantized},
+                 .output = Layer::kSameIntegers};
+  };
+
+  Define(tx, "_contrib_quantized_flatten", same_integers("Flatten", data, 0));
+  Define(tx, "_contrib_quantized_act", same_integers("Activation", data, 0), ReadActivation);
+  Define(tx, "_contrib_quantized_embedding", same_integers("Embedding", {"data", "weight"}, 1));
+  Define(tx, "_contrib_quantized_pooling",
+         {.op = "Pooling", .tensors = data, .output = Layer::kSameRange}, ReadPooling);
+  Define(tx, "_contrib_quantized_concat",
+         {.op = "Concat", .tensors = data, .output = Layer::kUnion}, ReadConcat);
+  Define(tx, "_contrib_quantized_conv",
+         {.op = "Convolution", .tensors = weighted, .output = Layer::kProduct}, ReadBias);
+  Define(tx, "_contrib_quantized_fully_connected",
+         {.op = "FullyConnected", .tensors = weighted, .output = Layer::kProduct}, ReadBias);
+  Define(tx, "_contrib_quantized_elemwise_add",
+         {.op = "elemwise_add", .tensors = pair, .output = Layer::kSum}, ReadOutputParams);
+  Define(tx, "_contrib_quantized_elemwise_mul",
+         {.op = "elemwise_mul",
+          .tensors = pair,
+          .output = Layer::kProduct,
+          .dtype = DType::kInt8,
+          .truncates = true},
+         ReadOutputParams);
+  Define(tx, "_contrib_quantized_batch_norm",
+         {.op = "BatchNorm",
+          .tensors = {"data", "gamma", "beta", "moving_mean", "moving_var"},
+          .quantized = {0},
+          .dtype = DType::kInt8},
+         ReadBatchNorm)
+      .auxiliary_inputs({3, 4});
+  Define(tx, "_sg_mkldnn_selfatt_qk",
+         {.op = "_contrib_interleaved_matmul_selfatt_qk",
+          .tensors = {"qkv"},
+          .output = Layer::kMeasured,
+          .dtype = DType::kInt8},
+         ReadAttention);
+  Define(tx, "_sg_mkldnn_selfatt_valatt",
+         {.op = "_contrib_interleaved_matmul_selfatt_valatt",
+          .tensors = {"qkv", "attention"},
+          .output = Layer::kMeasured,
+          .dtype = DType::kInt8},
+         ReadAttention);
+}
+
+}  // namespace opreg::ops

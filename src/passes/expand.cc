@@ -1,0 +1,31 @@
+#include <algorithm>
+
+#include "graph/dispatch.h"
+#include "graph/expansion.h"
+#include "graph/rewriter.h"
+#include "passes/passes.h"
+
+namespace opreg {
+
+void ExpandNodes(Graph& graph, const PassContext& context) {
+  const auto find = [&](const Node& node) {
+    return context.registry.Find(node.attrs->op, kExpand);
+  };
+  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), find)) return;
+  Rewriter::Run(graph, context, [&](Rewriter& rewriter, const Node& node) {
+    const FExpand* expand = find(node);
+    if (expand == nullptr || SelectKernel(context, rewriter.View(node)) != nullptr) {
+      return rewriter.Keep(node);
+    }
+    const std::vector<ValueId> results = (*expand)(rewriter, node);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const Value& needed = graph.values[node.outputs[i]];
+      const Value& found = graph.values[results.at(i)];
+      Require(found.shape == needed.shape && found.dtype == needed.dtype, "output ", i, " is ",
+              found.dtype, found.shape, ", but ", needed.dtype, needed.shape, " is expected");
+      rewriter.Replace(node.outputs[i], results[i]);
+    }
+  });
+}
+
+}  // namespace opreg

@@ -9,3 +9,8 @@ target_link_libraries(registry_bench PRIVATE opreg::registry benchmark::benchmar
                       absl::flat_hash_map TBB::tbb ${CMAKE_DL_LIBS})
 # Loops of a nanosecond otherwise gain or lose a third by where they happen to lie.
 target_compile_options(registry_bench PRIVATE -falign-loops=64)
+
+if(NOT OPREG_REGISTRY_ONLY)
+  add_executable(scaling_bench scaling.cc)
+  target_link_libraries(scaling_bench PRIVATE opreg::opreg)
+endif()

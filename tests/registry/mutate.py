@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build" / "mutants"
-COPIED = ["CMakeLists.txt", "cmake", "include", "src", "tests/CMakeLists.txt", "tests/registry"]
+COPIED = ["CMakeLists.txt", "cmake", "examples", "include", "src", "tests"]
 MUTATED = ["include/opreg/op.h", "src/base/immortal.h", "src/registry/*"]
 WEAKER = {"acquire": ["relaxed"], "release": ["relaxed"], "acq_rel": ["acquire", "release"]}
 ORDERING = re.compile(rf"std::memory_order_({'|'.join(WEAKER)})")
@@ -42,7 +42,7 @@ def mutate(path: Path, mutants: list[str]) -> str:
 def build() -> list[str]:
     source = WORK / "source"
     shutil.rmtree(source, ignore_errors=True)
-    (source / "tests").mkdir(parents=True)
+    source.mkdir(parents=True)
     for name in COPIED:
         copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy2
         copy(ROOT / name, source / name)

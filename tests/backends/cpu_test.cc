@@ -274,6 +274,17 @@ Tensor Awkward(int64_t shift) {
   return Tensor::Of({std::ssize(numbers)}, numbers);
 }
 
+TEST_P(TunedKernels, Softmax) {
+  std::vector<Tensor> inputs = {Awkward(0),
+                                Tensor::Of({2, 2}, {-INFINITY, 3, -INFINITY, -INFINITY})};
+  for (const int64_t length : {1, 3, 16, 21, 40'001}) inputs.push_back(Random({3, length}, -30));
+  for (const Tensor& input : inputs) {
+    Net net = NewNet();
+    net.Output(net.Op("softmax", {net.Input("data", input)}));
+    EXPECT_TRUE(IsClose(RunTuned(net, "softmax/simd"), net.Run(Mode::kPortable).at(0), 1e-5, 0));
+  }
+}
+
 TEST_P(TunedKernels, FunctionsOfOneNumber) {
   std::vector<std::pair<std::string, AttrDict>> nodes = {
       {"LeakyReLU", {{"act_type", "gelu"}}},

@@ -1,4 +1,4 @@
-// Vectorised rows for the elementwise operators that networks spend time in.
+// Vectorised rows for the elementwise operators that networks spend time in, and for softmax.
 #include "ops/common/elementwise.h"
 
 #include "backends/cpu/kernels.h"
@@ -6,6 +6,7 @@
 #include "ops/common/for_each.h"
 #include "ops/elementwise/activation.h"
 #include "ops/nn/scale_shift.h"
+#include "ops/nn/softmax.h"
 
 namespace opreg::cpu {
 namespace {
@@ -113,6 +114,23 @@ Kernel BuildScaleShift(KernelSetup& setup) {
   };
 }
 
+bool IsSoftmaxOfRows(const NodeView& node) {
+  const auto& p = node.params<ops::SoftmaxParams>();
+  return node.num_inputs() == 1 && p.temperature.value_or(1) == 1 &&
+         ops::AroundAxis(node.in(0).shape, p.axis).inner == 1;
+}
+
+Kernel BuildSoftmax(KernelSetup& setup) {
+  const ops::AroundAxis rows(setup.in(0).shape, setup.params<ops::SoftmaxParams>().axis);
+  return [rows, softmax = ChooseRowRoutines().softmax](const KernelCall& call) {
+    call.ParallelFor(rows.outer, 3 * rows.extent, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin * rows.extent; at < end * rows.extent; at += rows.extent) {
+        softmax(call.in<float>(0) + at, call.out<float>() + at, rows.extent);
+      }
+    });
+  };
+}
+
 }  // namespace
 
 void RegisterElementwise(Transaction& tx) {
@@ -131,6 +149,7 @@ void RegisterElementwise(Transaction& tx) {
                return node.params<ops::LeakyReluParams>().type == ops::LeakyReluParams::kGelu;
              }});
   AddKernel(tx, "_opreg_scale_shift", {kName, BuildScaleShift});
+  AddKernel(tx, "softmax", {kName, BuildSoftmax, IsSoftmaxOfRows});
 }
 
 }  // namespace opreg::cpu

@@ -72,7 +72,12 @@ Kernel JoinRows(const KernelSetup& setup, int64_t rows) {
       std::byte* target = call.out<std::byte>() + begin * total;
       for (int64_t row = begin; row < end; ++row) {
         for (size_t i = 0; i < row_bytes.size(); ++i) {
-          std::memcpy(target, call.in<std::byte>(i) + row * row_bytes[i], row_bytes[i]);
+          const std::byte* source = call.in<std::byte>(i) + row * row_bytes[i];
+          if (row_bytes[i] == sizeof(float)) {  // Detectors join columns; a known size is inlined.
+            std::memcpy(target, source, sizeof(float));
+          } else {
+            std::memcpy(target, source, row_bytes[i]);
+          }
           target += row_bytes[i];
         }
       }

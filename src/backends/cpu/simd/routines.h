@@ -107,6 +107,7 @@ struct RowRoutines {
   // y = clamp(x * scale + shift). `step` is that of both scale and shift.
   void (*scale_shift)(const float* x, const float* scale, const float* shift, int64_t step,
                       Clamp clamp, float* y, int64_t count);
+  void (*softmax)(const float* x, float* y, int64_t count);
 };
 const RowRoutines& ChooseRowRoutines();
 

@@ -1,6 +1,7 @@
 // Elementwise functions over rows. The end of a row goes through a padded copy, so an element's
 // result does not depend on where in the row it is.
 #include <algorithm>
+#include <limits>
 #include <numbers>
 
 #undef HWY_TARGET_INCLUDE
@@ -122,6 +123,35 @@ void ScaleShift(const float* x, const float* scale, const float* shift, int64_t 
       Source(x, 1), Source(scale, step), Source(shift, step));
 }
 
+// Combines all elements, by vectors as far as they go.
+template <typename Combine>
+HWY_INLINE float Reduce(const float* x, int64_t count, float start, const Combine& combine) {
+  V partial = Splat(start);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) partial = combine(partial, hn::LoadU(Full(), x + i));
+  float lanes[kLanes];
+  hn::StoreU(partial, Full(), lanes);
+  V all = Splat(start);
+  for (const float lane : lanes) all = combine(all, Splat(lane));
+  for (; i < count; ++i) all = combine(all, Splat(x[i]));
+  return hn::GetLane(all);
+}
+
+void Softmax(const float* x, float* y, int64_t count) {
+  const float top = Reduce(x, count, -std::numeric_limits<float>::infinity(), Maximum);
+  Map(
+      y, count, [=](V v) HWY_ATTR { return Exp(hn::Sub(v, Splat(top))); }, Source(x, 1));
+  // In blocks, so that a large vocabulary's small terms are not lost in a float.
+  constexpr int64_t kBlock = 512;
+  double sum = 0;
+  for (int64_t i = 0; i < count; i += kBlock)
+    sum += Reduce(y + i, std::min(kBlock, count - i), 0, Add);
+  Map(
+      y, count,
+      [total = static_cast<float>(sum)](V v) HWY_ATTR { return hn::Div(v, Splat(total)); },
+      Source(y, 1));
+}
+
 const RowRoutines* Routines() {
   static constexpr RowRoutines kRoutines = {
       .abs = Unary<Abs>,
@@ -145,6 +175,7 @@ const RowRoutines* Routines() {
       .prelu = Binary<Prelu>,
       .clamp = ClampRow,
       .scale_shift = ScaleShift,
+      .softmax = Softmax,
   };
   return &kRoutines;
 }

@@ -51,6 +51,14 @@ HWY_INLINE void AddAnyRow(D d, const float* input, const float* weights, int64_t
   }
 }
 
+// Asks for `count` floats from `base + first` on, which need not exist.
+HWY_INLINE void Fetch(const float* base, int64_t first, int64_t count) {
+  const uintptr_t start = reinterpret_cast<uintptr_t>(base) + first * sizeof(float);
+  OPREG_UNROLL for (int64_t byte = 0; byte < count * int64_t{sizeof(float)}; byte += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(start + byte));  // NOLINT(*-int-to-ptr)
+  }
+}
+
 // A kKernel of 0 is for any window.
 template <int kKernel, int kStride>
 HWY_NOINLINE void ConvolveRow(const DepthwiseRow r) {  // A copy, which no store can alias.
@@ -59,6 +67,14 @@ HWY_NOINLINE void ConvolveRow(const DepthwiseRow r) {  // A copy, which no store
     const int64_t pixels = r.along.out - x;
     ForEachVector(r.channels, [&](auto d, int64_t c) HWY_ATTR {
       hn::Vec<decltype(d)> sums[kPixels];
+      // Going through the channels of several pixels is a pattern that the hardware's prefetcher
+      // misses. So each step fetches its share of the next pixels, in the rows that are new.
+      for (int64_t row = std::max<int64_t>(r.rows - kStride, 0); row < r.rows; ++row) {
+        const int64_t next = (first + kPixels * kStride + kKernel - kStride) * r.channels;
+        Fetch(r.input, row * r.row_stride + next + c * kPixels * kStride,
+              kLanes * kPixels * kStride);
+      }
+      Fetch(r.output, (x + kPixels) * r.channels + c * kPixels, kLanes * kPixels);
       OPREG_UNROLL for (int i = 0; i < kPixels; ++i) sums[i] = hn::LoadU(d, r.bias + c);
       for (int64_t row = 0; row < r.rows; ++row) {
         const float* input = r.input + row * r.row_stride + c;

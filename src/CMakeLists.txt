@@ -62,6 +62,10 @@ target_include_directories(opreg_runtime_objects SYSTEM PRIVATE ${OPREG_XXHASH_I
 target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opreg_runtime_objects
                       PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json ZLIB::ZLIB)
+# A third of a first build is parsing these. The presets do without, since they have ccache, and
+# clang-tidy cannot read what g++ precompiled.
+target_precompile_headers(opreg_runtime_objects PRIVATE <algorithm> <cmath> <opreg/op_def.h>)
+set_source_files_properties(device/tbb_pool.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 if(OPREG_SANITIZE MATCHES thread)
   set_source_files_properties(device/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 endif()

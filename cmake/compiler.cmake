@@ -11,8 +11,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${OPREG_WERROR}>:-Werror>)
 # g++ 12 raises these falsely from inside the standard library's containers.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
-# Provenance then names files relative to the project, wherever it was built.
-add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# Provenance then names files relative to the project, wherever it was built. The second form is
+# what ccache makes of the paths in a preset's folder.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/= -fmacro-prefix-map=../../=)
 # The tuned kernels unroll by hand what matters, so -O3 would only cost build time and size.
 add_compile_options($<$<CONFIG:Release>:-O2>)
 

@@ -29,6 +29,10 @@ namespace opreg {
 // As in MXNet's C API.
 enum class DeviceType { kCpu = 1, kGpu = 2 };
 
+// An accelerator, and a queue of work on it.
+class Device;
+class Stream;
+
 // Memory that is a kernel's own during one call.
 struct Scratch {
   int64_t offset = 0;
@@ -79,6 +83,9 @@ struct OPREG_API KernelCall {
   std::span<void* const> outputs;
   std::byte* scratch = nullptr;
   Lanes lanes;
+  // Null on the CPU. Otherwise the tensors and the scratch memory are the device's, and the kernel
+  // only queues its work here.
+  Stream* stream = nullptr;
 };
 
 // Throws Error if the elements of an input are invalid. Not called when all outputs are empty.
@@ -90,6 +97,8 @@ class OPREG_API KernelSetup : public NodeView {
  public:
   // Gets the inputs that were asked for, in that order, and the bytes to fill.
   using Deriver = std::function<void(std::span<const void* const>, void*)>;
+
+  virtual Device* device() const = 0;  // On which the kernel will run. Null for the CPU.
 
   virtual Scratch ReserveScratch(int64_t bytes) = 0;
   virtual void ReserveLaneScratch(int64_t bytes) = 0;

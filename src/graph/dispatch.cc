@@ -47,6 +47,8 @@ class Setup final : public KernelSetup {
     return std::move(bound_);
   }
 
+  Device* device() const override { return context_.gpu; }
+
   Scratch ReserveScratch(int64_t bytes) override {
     const Scratch area{bound_.scratch_bytes};
     bound_.scratch_bytes += Checked(bytes);

@@ -70,7 +70,7 @@ def main() -> None:
     arrays = {"images": images, "labels": labels, "mxnet_answers": answers}
     mx.nd.save(
         str(DATA / "held_out.nd"),
-        {name: mx.nd.array(array, dtype="uint8") for name, array in arrays.items()},
+        {name: mx.nd.array(array, dtype="float32") for name, array in arrays.items()},
     )
     print(f"MXNet gets {(answers == labels).sum()} of {HELD_OUT} held-out digits right")
 

@@ -15,11 +15,13 @@ add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitial
 # what ccache makes of the paths in a preset's folder.
 add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/= -fmacro-prefix-map=../../=)
 # The tuned kernels unroll by hand what matters, so -O3 would only cost build time and size.
-add_compile_options($<$<CONFIG:Release>:-O2>)
+# A parent project that names no build type gets an optimised opreg too.
+add_compile_options($<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O2>)
 
+set(sanitize_flag "")  # Users of the libraries must pass it too.
 if(OPREG_SANITIZE)
-  add_compile_options(-fsanitize=${OPREG_SANITIZE} -fno-sanitize-recover=all -O1 -g1
-                      -fno-omit-frame-pointer)
+  set(sanitize_flag -fsanitize=${OPREG_SANITIZE})
+  add_compile_options(${sanitize_flag} -fno-sanitize-recover=all -O1 -g1 -fno-omit-frame-pointer)
   add_compile_definitions(OPREG_SANITIZED)
-  add_link_options(-fsanitize=${OPREG_SANITIZE})
+  add_link_options(${sanitize_flag})
 endif()

@@ -12,6 +12,15 @@ if(OPREG_REGISTRY_ONLY)
   return()
 endif()
 
+find_package(Threads REQUIRED)
+add_executable(threads threads/threads.c)
+target_link_libraries(threads PRIVATE opreg_mxnet Threads::Threads)
+set(data ${PROJECT_SOURCE_DIR}/demo/data)
+add_test(NAME example.threads
+         COMMAND threads ${data}/digits-symbol.json ${data}/digits-0020.params ${data}/held_out.nd)
+set_tests_properties(example.threads PROPERTIES
+                     PASS_REGULAR_EXPRESSION "^359 of 360 digits are right\n$")
+
 add_library(softshrink MODULE plugin/softshrink.cc)
 target_link_libraries(softshrink PRIVATE opreg::opreg)
 add_executable(predict plugin/predict.c)

@@ -2,8 +2,10 @@ find_package(Threads REQUIRED)
 
 # The public headers, for users and for ourselves.
 add_library(opreg_headers INTERFACE)
-target_include_directories(opreg_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(opreg_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(opreg_headers INTERFACE cxx_std_20)
+target_compile_options(opreg_headers INTERFACE ${sanitize_flag})
+target_link_options(opreg_headers INTERFACE ${sanitize_flag})
 
 # Compiles the sources of the given folders once, for both the shared and the static libraries.
 function(opreg_objects name)

@@ -1,7 +1,11 @@
-find_package(CLI11 REQUIRED)
+find_package(CLI11 QUIET)
 find_package(nlohmann_json REQUIRED)
-find_path(OPREG_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
-find_library(OPREG_STB_LIBRARY stb REQUIRED)
+find_path(OPREG_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
+find_library(OPREG_STB_LIBRARY stb)
+if(NOT (CLI11_FOUND AND OPREG_STB_INCLUDE_DIR AND OPREG_STB_LIBRARY))
+  message(FATAL_ERROR "The command line needs CLI11 and stb (libcli11-dev and libstb-dev). "
+                      "Install them, or pass -DOPREG_BUILD_CLI=OFF.")
+endif()
 
 add_library(opreg_stb INTERFACE)
 target_include_directories(opreg_stb SYSTEM INTERFACE ${OPREG_STB_INCLUDE_DIR})

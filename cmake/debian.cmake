@@ -1,0 +1,38 @@
+# `cpack` makes the package opreg. The CUDA module goes into opreg-cuda, so that other machines need
+# none of NVIDIA's libraries.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "opreg" CACHE STRING "The maintainer that the Debian packages name")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Thread-safe inference runtime for MXNet models")
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+    GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+set(CPACK_COMPONENTS_ALL runtime development mxnet)
+if(TARGET opreg_cli)
+  list(APPEND CPACK_COMPONENTS_ALL cli)
+endif()
+foreach(component IN LISTS CPACK_COMPONENTS_ALL)
+  string(TOUPPER ${component} component)
+  set(CPACK_COMPONENT_${component}_GROUP main)
+endforeach()
+
+set(CPACK_DEBIAN_MAIN_PACKAGE_NAME opreg)
+set(CPACK_DEBIAN_MAIN_DESCRIPTION
+    "The libraries, their headers, the command line, and a stand-in for libmxnet.so.")
+set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "libhwy-dev, libtbb-dev, zlib1g-dev")  # For libopreg.a.
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)
+file(CONFIGURE OUTPUT debian/triggers CONTENT "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/triggers)
+
+if(TARGET opreg_cuda)
+  list(APPEND CPACK_COMPONENTS_ALL cuda)
+  set(CPACK_DEBIAN_CUDA_PACKAGE_NAME opreg-cuda)
+  set(CPACK_DEBIAN_CUDA_DESCRIPTION "The GPU back end. It needs CUDA, cuBLAS and cuDNN.")
+  # NVIDIA's libraries come in packages of many names, or in none, so they are not listed.
+  set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "opreg (= ${PROJECT_VERSION})")
+endif()
+
+include(CPack)

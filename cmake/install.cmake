@@ -1,0 +1,84 @@
+# What `cmake --install` puts where; docs/install.md shows the result. Installed files refer to each
+# other by relative paths, so the tree can be moved.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+# Sets `variable` to the way from one installed folder to another.
+function(opreg_way variable from to)
+  cmake_path(ABSOLUTE_PATH from BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+  cmake_path(ABSOLUTE_PATH to BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+  cmake_path(RELATIVE_PATH to BASE_DIRECTORY ${from} OUTPUT_VARIABLE way)
+  set(${variable} ${way} PARENT_SCOPE)
+endfunction()
+
+# Installs libraries, under the names of their aliases, with a file that imports them.
+function(opreg_install_targets file)
+  foreach(target IN LISTS ARGN)
+    string(REGEX REPLACE ^opreg_ "" name ${target})
+    set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  endforeach()
+  install(TARGETS ${ARGN} EXPORT ${file} ARCHIVE COMPONENT development
+          LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
+  install(EXPORT ${file} NAMESPACE opreg:: DESTINATION ${package_dir} COMPONENT development)
+endfunction()
+
+function(opreg_install_pc library name description private_libraries)
+  configure_file(cmake/opreg.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${pc_dir} COMPONENT development)
+endfunction()
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/opreg)
+set(pc_dir ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+set(data_dir ${CMAKE_INSTALL_DATADIR}/opreg)
+opreg_way(pc_to_include ${pc_dir} ${CMAKE_INSTALL_INCLUDEDIR})
+opreg_way(pc_to_data ${pc_dir} ${data_dir})
+
+install(DIRECTORY include/opreg TYPE INCLUDE COMPONENT development)
+target_include_directories(opreg_headers INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+install(FILES tests/tsan.supp DESTINATION ${data_dir} COMPONENT development)
+install(FILES LICENSE TYPE DOC RENAME copyright COMPONENT runtime)
+install(FILES README.md TYPE DOC COMPONENT development)
+install(DIRECTORY docs TYPE DOC COMPONENT development)
+
+configure_package_config_file(cmake/opreg-config.cmake.in opreg-config.cmake
+                              INSTALL_DESTINATION ${package_dir} PATH_VARS data_dir)
+write_basic_package_version_file(opreg-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/opreg-config.cmake ${PROJECT_BINARY_DIR}/opreg-config-version.cmake
+        DESTINATION ${package_dir} COMPONENT development)
+
+opreg_install_targets(registry-targets opreg_headers opreg_registry opreg_registry_static)
+opreg_install_pc(opreg_registry opreg-registry "An operator registry that is read without locks" "")
+if(OPREG_REGISTRY_ONLY)
+  return()
+endif()
+
+opreg_install_targets(shared-targets opreg)
+opreg_install_targets(static-targets opreg_static)
+opreg_install_pc(opreg opreg "${PROJECT_DESCRIPTION}" "-ltbb -lhwy -lz")
+
+# The stand-in for MXNet is a prefix of its own, which no compiler or loader searches unless told.
+set(mxnet_dir ${CMAKE_INSTALL_LIBDIR}/opreg/mxnet)
+opreg_way(mxnet_to_lib ${mxnet_dir}/lib ${CMAKE_INSTALL_LIBDIR})
+set_target_properties(opreg_mxnet opreg_mxnet_predict PROPERTIES
+                      INSTALL_RPATH $ORIGIN/${mxnet_to_lib})
+install(TARGETS opreg_mxnet opreg_mxnet_predict DESTINATION ${mxnet_dir}/lib COMPONENT mxnet)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/mxnet/include DESTINATION ${mxnet_dir} COMPONENT mxnet)
+install(FILES ${PROJECT_BINARY_DIR}/mxnet/lib/pkgconfig/mxnet.pc
+        DESTINATION ${mxnet_dir}/lib/pkgconfig COMPONENT mxnet)
+
+if(TARGET opreg_cli)
+  # The old kind of run path also serves the plug-ins that the program loads.
+  opreg_way(bin_to_lib ${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_LIBDIR})
+  set_target_properties(opreg_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+  target_link_options(opreg_cli PRIVATE LINKER:--disable-new-dtags)
+  install(TARGETS opreg_cli COMPONENT cli)
+endif()
+
+if(TARGET opreg_cuda)
+  set_target_properties(opreg_cuda PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS opreg_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/debian.cmake)
+endif()

@@ -1,0 +1,25 @@
+# A project that depends on opreg, in one of three ways.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES ${LANGUAGES})
+
+if(GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(opreg GIT_REPOSITORY ${GIT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(opreg)
+elseif(SUBDIRECTORY)
+  add_subdirectory(${SUBDIRECTORY} opreg)
+else()
+  find_package(opreg ${VERSION} REQUIRED COMPONENTS ${COMPONENTS})
+  file(WRITE ${PROJECT_BINARY_DIR}/suppressions.txt ${opreg_TSAN_SUPPRESSIONS})
+endif()
+enable_testing()
+
+# Each program is named after the library that it links.
+foreach(library IN LISTS LIBRARIES)
+  if(library MATCHES registry)
+    add_executable(with_${library} uses_registry.cc)
+  else()
+    add_executable(with_${library} uses_predict_api.c)
+  endif()
+  target_link_libraries(with_${library} PRIVATE opreg::${library})
+endforeach()

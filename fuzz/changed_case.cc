@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "opreg/builtins.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 #include "targets.h"
 
 namespace opreg::fuzz {
@@ -122,15 +122,15 @@ class ChangedCase {
       }
     }
     if (std::getenv("OPREG_FUZZ_VERBOSE") != nullptr) Print();
-    Session session(Model::Load(Write(symbol_), test::WriteArrays(weights)), request_);
-    for (const auto& [name, variable] : session.plan().variables()) {
+    Executor executor(LoadedModel::Load(Write(symbol_), test::WriteArrays(weights)), request_);
+    for (const auto& [name, variable] : executor.plan().variables()) {
       if (variable.value.constant || !variable.is_read) continue;
       const Tensor tensor = tensors_.contains(name)
                                 ? tensors_.at(name)
                                 : Repeated({1, -0.5}, variable.value.shape, variable.value.dtype);
-      session.SetInput(name, tensor.bytes.data(), tensor.shape.size());
+      executor.SetInput(name, tensor.bytes.data(), tensor.shape.size());
     }
-    session.Forward();
+    executor.Forward();
   }
 
  private:

@@ -1,4 +1,4 @@
-// MXPred*: a thin layer over Session.
+// MXPred*: a thin layer over Executor.
 #include <cstring>
 #include <set>
 #include <span>
@@ -9,7 +9,7 @@
 #include "capi/handles.h"
 #include "format/json.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 
 namespace opreg::capi {
 namespace {
@@ -25,24 +25,24 @@ struct ByExtents {
 struct Predictor final : Object {
   static constexpr const char* kNoun = "a predictor";
 
-  explicit Predictor(Session initial) : session(std::move(initial)) {}
+  explicit Predictor(Executor initial) : executor(std::move(initial)) {}
 
   const Value& Output(uint32_t index) const {
-    Require(index < session.plan().num_outputs(), "output index ", index,
-            " is out of range: there are ", session.plan().num_outputs(), " outputs");
-    return session.Describe(index);
+    Require(index < executor.plan().num_outputs(), "output index ", index,
+            " is out of range: there are ", executor.plan().num_outputs(), " outputs");
+    return executor.Describe(index);
   }
 
   void Forward() {
-    session.Forward();
-    for (const Plan::Observation& seen : session.plan().observations()) {
+    executor.Forward();
+    for (const Plan::Observation& seen : executor.plan().observations()) {
       if (seen.is_input && !monitor_inputs) continue;
-      void* array = MakeArrayHandle(session.Describe(seen.result), session.Elements(seen.result));
+      void* array = MakeArrayHandle(executor.Describe(seen.result), executor.Elements(seen.result));
       monitor(seen.name.c_str(), array, monitor_argument);
     }
   }
 
-  Session session;
+  Executor executor;
   // All that were handed out, which must stay valid.
   std::set<std::vector<uint32_t>, ByExtents> shapes;
   PredMonitorCallback monitor = nullptr;
@@ -100,10 +100,10 @@ struct CreateArguments {
       std::fill(handles.begin(), handles.end(), nullptr);
       PlanRequest request{ReadDevice(dev_type, dev_id), shapes.Read()};
       customize(request);
-      const std::shared_ptr<const Model> model = Load();
+      const std::shared_ptr<const LoadedModel> model = Load();
       try {
         for (void*& handle : handles) {
-          handle = MakeHandle(std::make_unique<Predictor>(Session(model, request)));
+          handle = MakeHandle(std::make_unique<Predictor>(Executor(model, request)));
         }
       } catch (...) {
         for (void*& handle : handles) FreeHandle<Predictor>(std::exchange(handle, nullptr));
@@ -112,14 +112,14 @@ struct CreateArguments {
     });
   }
 
-  std::shared_ptr<const Model> Load() const {
+  std::shared_ptr<const LoadedModel> Load() const {
     Require(param_size >= 0, "param_size is negative: ", param_size);
     if (param_size > 0) NotNull(param_bytes, "param_bytes");
     const std::string_view json =
         WithContext([] { return "symbol JSON"; },
                     [&] { return DelimitJsonObject(NotNull(symbol_json, "symbol_json_str")); });
-    return Model::Load(json,
-                       {static_cast<const char*>(param_bytes), static_cast<size_t>(param_size)});
+    return LoadedModel::Load(
+        json, {static_cast<const char*>(param_bytes), static_cast<size_t>(param_size)});
   }
 
   const char* symbol_json;
@@ -198,7 +198,7 @@ int MXPredReshape(uint32_t num_input_nodes, const char** input_keys,
   return CallFromC([&] {
     NotNull(out, "out");
     const ShapeArguments shapes{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
-    Session reshaped = Locked<Predictor>(handle)->session.Reshaped(shapes.Read());
+    Executor reshaped = Locked<Predictor>(handle)->executor.Reshaped(shapes.Read());
     *out = MakeHandle(std::make_unique<Predictor>(std::move(reshaped)));
   });
 }
@@ -228,7 +228,7 @@ int MXPredGetOutputType(PredictorHandle handle, uint32_t out_index, int* out_dty
 
 int MXPredSetInput(PredictorHandle handle, const char* key, const float* data, uint32_t size) {
   return CallFromC([&] {
-    Locked<Predictor>(handle)->session.SetInput(NotNull(key, "key"), NotNull(data, "data"), size);
+    Locked<Predictor>(handle)->executor.SetInput(NotNull(key, "key"), NotNull(data, "data"), size);
   });
 }
 
@@ -248,7 +248,7 @@ int MXPredGetOutput(PredictorHandle handle, uint32_t index, float* data, uint32_
   return CallFromC([&] {
     const Locked<Predictor> predictor(handle);
     const Value& output = predictor->Output(index);
-    const void* elements = predictor->session.Elements(index);
+    const void* elements = predictor->executor.Elements(index);
     Require(size == output.shape.size(), "output ", index, " has shape ", output.shape, " and ",
             output.shape.size(), " elements, but there is room for ", size);
     if (size > 0) std::memcpy(NotNull(data, "data"), elements, output.bytes());
@@ -259,7 +259,7 @@ int MXPredSetMonitorCallback(PredictorHandle handle, PredMonitorCallback callbac
                              void* callback_handle, bool monitor_all) {
   return CallFromC([&] {
     const Locked<Predictor> predictor(handle);
-    predictor->session.Observe(callback != nullptr);
+    predictor->executor.Observe(callback != nullptr);
     predictor->monitor = callback;
     predictor->monitor_argument = callback_handle;
     predictor->monitor_inputs = monitor_all;

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/files.h"
 #include "cli/image.h"
+#include "format/model_files.h"
 #include "runtime/plan.h"
 
 namespace opreg::cli {

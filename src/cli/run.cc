@@ -12,7 +12,7 @@
 #include "format/symbol.h"
 #include "graph/attr_text.h"
 #include "opreg/builtins.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 
 namespace opreg::cli {
 namespace {
@@ -106,7 +106,7 @@ std::string ToNpy(Value value, const void* elements) {
   return Str(kNpyMagic, version_and_size, header, payload);
 }
 
-std::vector<OutputSummary> CollectOutputs(const Session& session, const Names& names,
+std::vector<OutputSummary> CollectOutputs(const Executor& executor, const Names& names,
                                           const ModelFiles& files, const RunOptions& options) {
   const std::optional<std::string> labels_file =
       options.labels.empty() ? FindBeside(files.symbol, "synset.txt") : options.labels;
@@ -116,9 +116,9 @@ std::vector<OutputSummary> CollectOutputs(const Session& session, const Names& n
   Names shapes;
   bool uses_labels = false;
   for (size_t i = 0; i < names.size(); ++i) {
-    Value value = session.Describe(i);
+    Value value = executor.Describe(i);
     value.name = names[i];
-    const void* elements = session.Elements(i);
+    const void* elements = executor.Elements(i);
     if (!options.save.empty()) WriteFile(Str(options.save, i, ".npy"), ToNpy(value, elements));
     outputs.push_back(Summarize(value, elements, options.top, labels));
     shapes.push_back(Str(value.shape));
@@ -144,38 +144,39 @@ RunReport Run(const RunOptions& options) {
           Quoted(report.files.symbol), ": expected PREFIX-EPOCH.params, or give --params");
 
   const std::string symbol = ReadFile(report.files.symbol);
-  const std::shared_ptr<const Model> model = Model::Load(symbol, ReadFile(report.files.params));
+  const std::shared_ptr<const LoadedModel> model =
+      LoadedModel::Load(symbol, ReadFile(report.files.params));
   const Snapshot registry = RegisterBuiltins().snapshot();
   Outline outline(ReadSymbol(symbol, registry), model->parameters(), options.model, registry);
   const ByName<Source> sources = ReadSources(options.inputs, outline);
 
   progress.Show("Compiling");
-  std::deque<Session> sessions;
-  for (int i = 0; i < options.threads; ++i) sessions.emplace_back(model, outline.MakeRequest());
+  std::deque<Executor> executors;
+  for (int i = 0; i < options.threads; ++i) executors.emplace_back(model, outline.MakeRequest());
   std::vector<std::string> elements;
   for (const auto& input : sources) {
-    const Value& variable = sessions[0].plan().variables().at(input.first).value;
+    const Value& variable = executors[0].plan().variables().at(input.first).value;
     report.inputs.push_back({variable, input.second.file});
     elements.push_back(
         WithContext([&] { return "input " + Quoted(input.first); },
                     [&] { return MakeElements(input.second, variable, options.image); }));
   }
   std::vector<std::function<void()>> callers;
-  callers.reserve(sessions.size());
-  for (Session& session : sessions) {
+  callers.reserve(executors.size());
+  for (Executor& executor : executors) {
     callers.emplace_back([&] {
       for (size_t i = 0; i < elements.size(); ++i) {
         const Value& input = report.inputs[i].value;
-        session.SetInput(input.name, elements[i].data(), input.shape.size());
+        executor.SetInput(input.name, elements[i].data(), input.shape.size());
       }
-      session.Forward();
+      executor.Forward();
     });
   }
 
   progress.Show("Running");
   callers[0]();
   report.startup_seconds = SecondsNow() - start;
-  report.outputs = CollectOutputs(sessions[0], outline.OutputNames(), report.files, options);
+  report.outputs = CollectOutputs(executors[0], outline.OutputNames(), report.files, options);
   report.timing = Measure(callers, options.repeat, options.seconds, progress);
   return report;
 }

@@ -1,12 +1,34 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
+#include "graph/cost.h"
 #include "graph/rewriter.h"
 #include "passes/plan_memory.h"
 
 namespace opreg {
+namespace {
+
+constinit thread_local Supervisor* current_supervisor = nullptr;
+
+struct RestoreSupervisor {
+  ~RestoreSupervisor() { current_supervisor = outer; }
+  Supervisor* const outer;
+};
+
+Program::Summary Summarize(const NodeView& node, const Snapshot& registry) {
+  Program::Summary summary{{}, {}, CountFlops(registry, node)};
+  summary.inputs.reserve(node.num_inputs());
+  for (int i = 0; i < node.num_inputs(); ++i) summary.inputs.push_back(node.in(i).shape);
+  for (int i = 0; i < node.num_outputs(); ++i) summary.outputs.push_back(node.out(i).shape);
+  return summary;
+}
+
+}  // namespace
+
+Supervisor* Supervisor::Current() { return current_supervisor; }
 
 Program::Program(const Graph& graph, const PassContext& context) {
   const std::vector<int> uses = CountUses(graph);
@@ -22,8 +44,9 @@ Program::Program(const Graph& graph, const PassContext& context) {
 
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (needs[i].is_view) continue;
-    const Node& node = graph.nodes[i];
-    steps_.push_back({node.attrs, BindKernel(context, {graph, node}), {}, {}});
+    const NodeView node(graph, graph.nodes[i]);
+    steps_.push_back(
+        {node.node().attrs, BindKernel(context, node), Summarize(node, context.registry)});
     needs[i].scratch_bytes = steps_.back().kernel.scratch_bytes;
     lane_scratch_bytes_ = std::max(lane_scratch_bytes_, steps_.back().kernel.lane_scratch_bytes);
   }
@@ -41,6 +64,10 @@ Program::Program(const Graph& graph, const PassContext& context) {
     operands[id] = {Operand::kInput, std::ssize(inputs_)};
     inputs_.push_back(id);
   }
+  for (int i = 0; i < std::ssize(graph.outputs); ++i) {
+    Operand& operand = operands[memory.owners[graph.outputs[i]]];
+    if (operand.output < 0) operand.output = i;
+  }
 
   size_t most_operands = 0;
   auto step = steps_.begin();
@@ -48,7 +75,7 @@ Program::Program(const Graph& graph, const PassContext& context) {
     if (needs[i].is_view) continue;
     const Node& node = graph.nodes[i];
     for (const ValueId id : node.inputs) step->inputs.push_back(operands[memory.owners[id]]);
-    for (const ValueId id : node.outputs) step->output_offsets.push_back(memory.offsets[id]);
+    for (const ValueId id : node.outputs) step->outputs.push_back(operands[id]);
     (step++)->scratch_offset = memory.scratch_offsets[i];
     most_operands = std::max(most_operands, node.inputs.size() + node.outputs.size());
   }
@@ -66,8 +93,14 @@ std::vector<const Constant*> Program::ListConstants() const {
   return all;
 }
 
+void* Program::ResolveComputed(const Operand& operand, const Frame& frame) {
+  const bool may_be_placed = operand.output >= 0 && operand.output < std::ssize(frame.outputs);
+  void* placed = may_be_placed ? frame.outputs[operand.output] : nullptr;
+  return placed != nullptr ? placed : frame.arena + operand.at;
+}
+
 const void* Program::Resolve(const Operand& operand, const Frame& frame) const {
-  if (operand.space == Operand::kArena) return frame.arena + operand.at;
+  if (operand.space == Operand::kArena) return ResolveComputed(operand, frame);
   if (operand.space == Operand::kInput) return frame.inputs[operand.at];
   return constants_[operand.at]->bytes.data();
 }
@@ -76,9 +109,9 @@ void Program::RunStep(const Step& step, const Frame& frame) const {
   const std::span inputs(reinterpret_cast<const void**>(frame.arena + table_offset_),
                          step.inputs.size());
   const std::span outputs(reinterpret_cast<void**>(frame.arena + table_offset_) + inputs.size(),
-                          step.output_offsets.size());
+                          step.outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = Resolve(step.inputs[i], frame);
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = frame.arena + step.output_offsets[i];
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = ResolveComputed(step.outputs[i], frame);
   WithContext([&] { return Describe(*step.attrs); },
               [&] {
                 step.kernel.run({inputs, outputs, frame.arena + step.scratch_offset, frame.lanes});
@@ -86,7 +119,16 @@ void Program::RunStep(const Step& step, const Frame& frame) const {
 }
 
 void Program::Run(const Frame& frame) const {
-  for (const Step& step : steps_) RunStep(step, frame);
+  if (frame.supervisor == nullptr) {
+    for (const Step& step : steps_) RunStep(step, frame);
+    return;
+  }
+  const RestoreSupervisor restore{std::exchange(current_supervisor, frame.supervisor)};
+  for (const Step& step : steps_) {
+    frame.supervisor->BeforeStep(step);
+    RunStep(step, frame);
+    frame.supervisor->AfterStep(step);
+  }
 }
 
 }  // namespace opreg

@@ -10,6 +10,8 @@
 
 namespace opreg {
 
+class Supervisor;
+
 // A finished graph as a list of kernel calls over one arena. It owns its kernels and constants but
 // no working memory, so any number of threads can run it at once. Immutable and thread-safe.
 class Program {
@@ -18,13 +20,21 @@ class Program {
   struct Operand {
     enum Space { kArena, kInput, kConstant };
     Space space;
-    int64_t at;  // An offset, or an index into the inputs or the constants.
+    int64_t at;       // An offset, or an index into the inputs or the constants.
+    int output = -1;  // The output of the graph that it is, if a frame may place it elsewhere.
+  };
+  // What a step computes, for reports.
+  struct Summary {
+    std::vector<Shape> inputs;
+    std::vector<Shape> outputs;
+    double flops = 0;
   };
   struct Step {
     std::shared_ptr<const NodeAttrs> attrs;
     BoundKernel kernel;
-    std::vector<Operand> inputs;
-    std::vector<int64_t> output_offsets;
+    Summary summary;
+    std::vector<Operand> inputs = {};
+    std::vector<Operand> outputs = {};
     int64_t scratch_offset = 0;
   };
 
@@ -33,6 +43,10 @@ class Program {
     std::span<const void* const> inputs;  // In the order of inputs(). Never written.
     std::byte* arena = nullptr;           // Of arena_bytes(), aligned.
     Lanes lanes;                          // With lane_scratch_bytes() for each.
+    // Where the first outputs should be computed; null or none for the arena. One that no step
+    // writes, or that repeats another, does not get there: see Output.
+    std::span<void* const> outputs = {};
+    Supervisor* supervisor = nullptr;
   };
 
   // `graph` must have been through the passes.
@@ -57,6 +71,7 @@ class Program {
 
  private:
   const void* Resolve(const Operand& operand, const Frame& frame) const;
+  static void* ResolveComputed(const Operand& operand, const Frame& frame);
 
   std::vector<ValueId> inputs_;
   std::vector<ConstantPtr> constants_;
@@ -65,6 +80,22 @@ class Program {
   int64_t table_offset_ = 0;  // Where the arena holds the current step's pointers.
   int64_t arena_bytes_ = 0;
   int64_t lane_scratch_bytes_ = 0;
+};
+
+// Watches a run, on the thread that runs it, and may end it by throwing. What is thrown inside a
+// subgraph gets its node's name in front if it is an Error, so throw something else.
+class Supervisor {
+ public:
+  virtual void BeforeStep(const Program::Step& step) = 0;
+  virtual void AfterStep(const Program::Step& step) = 0;
+  // Before each run of a subgraph, so that a long loop can be ended too.
+  virtual void BeforeSubgraph() {}
+
+  // Of the innermost run on this thread that has one, or null. Kernels have no other way to it.
+  static Supervisor* Current();
+
+ protected:
+  ~Supervisor() = default;
 };
 
 }  // namespace opreg

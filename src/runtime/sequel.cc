@@ -5,13 +5,6 @@
 #include "base/text.h"
 
 namespace opreg {
-namespace {
-
-void Reserve(Buffer& buffer, int64_t bytes) {
-  if (buffer.size() < bytes) buffer = Buffer(bytes);
-}
-
-}  // namespace
 
 std::shared_ptr<const Sequel::Stage> Sequel::GetStage(const Remainder& remainder, Digest key,
                                                       const std::vector<int64_t>& probed) const {
@@ -69,16 +62,16 @@ void SequelRunner::Run(const Sequel& sequel, const Program& first, const Program
        Sequel::kMostStages);
 }
 
-void SequelRunner::RunStage(Slot& slot, const Program& before, const Program::Frame& frame) {
+void SequelRunner::RunStage(Slot& slot, const Program& before, const Program::Frame& frame) const {
   const Program& program = slot.stage->program;
   slot.inputs.clear();
   for (const size_t source : slot.stage->sources) {
     slot.inputs.push_back(before.Output(source, frame));
   }
-  Reserve(slot.arena, program.arena_bytes());
-  Reserve(slot.lane_scratch, frame.lanes.count * program.lane_scratch_bytes());
+  slot.arena.Reserve(program.arena_bytes(), account_);
+  slot.lane_scratch.Reserve(frame.lanes.count * program.lane_scratch_bytes(), account_);
   const Lanes lanes{frame.lanes.count, slot.lane_scratch.data(), program.lane_scratch_bytes()};
-  slot.frame = {slot.inputs, slot.arena.data(), lanes};
+  slot.frame = {slot.inputs, slot.arena.data(), lanes, {}, frame.supervisor};
   program.Run(slot.frame);
 }
 

@@ -11,6 +11,7 @@
 #include "passes/cut_stage.h"
 #include "runtime/program.h"
 #include "runtime/recently_used.h"
+#include "runtime/working_memory.h"
 
 namespace opreg {
 
@@ -18,7 +19,7 @@ namespace opreg {
 class Sequel {
  public:
   static constexpr size_t kMostStages = 64;  // One after another.
-  static constexpr size_t kIdleStages = 64;  // Kept although no session uses them.
+  static constexpr size_t kIdleStages = 64;  // Kept although no workspace uses them.
 
   // The constant cache of `context` must outlive every run.
   Sequel(Remainder remainder, const PassContext& context)
@@ -45,10 +46,12 @@ class Sequel {
   mutable RecentlyUsed idle_{kIdleStages, INT64_MAX};
 };
 
-// One session's memory for the stages of one plan. While the shapes stay as they were in the last
+// One workspace's memory for the stages of one plan. While the shapes stay as they were in the last
 // run, it allocates nothing and takes no lock. Thread-compatible.
 class SequelRunner {
  public:
+  explicit SequelRunner(MemoryAccount* account) : account_(account) {}
+
   // Goes on from `first`, which has just run in `frame`. Throws Error.
   void Run(const Sequel& sequel, const Program& first, const Program::Frame& frame);
 
@@ -62,13 +65,14 @@ class SequelRunner {
     std::shared_ptr<const Sequel::Stage> stage;
     std::vector<int64_t> probed;
     std::vector<const void*> inputs;
-    Buffer arena;
-    Buffer lane_scratch;
+    WorkingMemory arena;
+    WorkingMemory lane_scratch;
     Program::Frame frame;
   };
 
-  static void RunStage(Slot& slot, const Program& before, const Program::Frame& frame);
+  void RunStage(Slot& slot, const Program& before, const Program::Frame& frame) const;
 
+  MemoryAccount* account_;
   std::vector<Slot> slots_;
   size_t last_ = 0;
 };

@@ -63,6 +63,7 @@ Subprogram::Subprogram(KernelSetup& setup, const Graph& subgraph, const Ints& so
 }
 
 void Subprogram::Run(const KernelCall& call, std::span<const void* const> inputs) const {
+  if (Supervisor* supervisor = Supervisor::Current()) supervisor->BeforeSubgraph();
   const std::span pointers(call.get<const void*>(pointers_), sources_.size());
   for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = inputs[sources_[i]];
   program_->Run({pointers, call.get<std::byte>(arena_), call.lanes});

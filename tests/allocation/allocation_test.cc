@@ -11,7 +11,7 @@
 
 #include "allocation/allocator.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 #include "support/net.h"
 #include "support/operator_case.h"
 
@@ -284,11 +284,11 @@ TEST(SteadyState, NoOperatorAllocatesUnlessShapesDependOnTheData) {
   for (const std::string& path : ListOperatorCaseFiles()) {
     for (const OperatorCase& c : ReadOperatorCases(path)) {
       for (const Mode mode : {Mode::kOptimized, Mode::kPortable}) {
-        Session session = MakeSession(c.json, c.params, c.inputs, mode);
-        if (session.plan().sequel() != nullptr) continue;
-        session.Forward();
+        Executor executor = MakeExecutor(c.json, c.params, c.inputs, mode);
+        if (executor.plan().sequel() != nullptr) continue;
+        executor.Forward();
         const int64_t before = AllocationsMade();
-        session.Forward();
+        executor.Forward();
         EXPECT_EQ(AllocationsMade(), before) << c.name;
       }
     }

@@ -8,7 +8,7 @@
 
 #include "device/threads.h"
 #include "opreg/params.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -44,16 +44,16 @@ class TunedKernels : public testing::TestWithParam<int64_t> {
 
   // Runs `net` through the kernel whose name starts with `kernel`, on one thread and on all.
   static Tensor RunTuned(const Net& net, const std::string& kernel) {
-    Session session = net.MakeSession();
+    Executor executor = net.MakeExecutor();
     std::vector<std::string> used;
-    for (const Program::Step& step : session.plan().program().steps()) {
+    for (const Program::Step& step : executor.plan().program().steps()) {
       used.push_back(step.attrs->op->name + "/" + step.kernel.definition->name);
     }
     EXPECT_THAT(used, Contains(StartsWith(kernel)));
     SetThreadLimit(1);
-    Tensor serial = Forward(session).at(0);
+    Tensor serial = Forward(executor).at(0);
     SetThreadLimit(64);
-    EXPECT_TRUE(Forward(session).at(0) == serial) << "the threads changed the result";
+    EXPECT_TRUE(Forward(executor).at(0) == serial) << "the threads changed the result";
     return serial;
   }
 
@@ -85,7 +85,7 @@ class TunedKernels : public testing::TestWithParam<int64_t> {
                     {"no_bias", inputs.size() == 2 ? "1" : "0"}});
     Net::Entry y = net.Op("Convolution", inputs, c.attrs);
     if (Draw(0, 1) == 1) {
-      const Shape shape = Net(net).Output(y).MakeSession(Mode::kPortable).Describe(0).shape;
+      const Shape shape = Net(net).Output(y).MakeExecutor(Mode::kPortable).Describe(0).shape;
       y = net.Op("elemwise_add", {y, net.Op("negative", {net.Input("skip", Random(shape))})});
     }
     const int64_t activation = Draw(0, 3);

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "opreg/c_predict_api.h"
-#include "runtime/model.h"
+#include "runtime/loaded_model.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -80,7 +80,7 @@ TEST_P(Dialect, EveryTruncationIsCalledSo) {
   }
   for (size_t size = 1; size <= model.json.rfind('}'); ++size) {
     ASSERT_THAT(ErrorOf([&] {
-                  Model::Load({model.json.data(), size}, model.params);
+                  LoadedModel::Load({model.json.data(), size}, model.params);
                 }),
                 HasSubstr("truncated"))
         << size;
@@ -102,9 +102,9 @@ TEST(ModelFiles, WhatIsPassedInPlaceOfAFileIsNamed) {
   };
   const SavedModel model("v1_9");
   for (const auto& mistake : mistakes) {
-    EXPECT_THAT(ErrorOf([&] { Model::Load(mistake.first, model.params); }),
+    EXPECT_THAT(ErrorOf([&] { LoadedModel::Load(mistake.first, model.params); }),
                 AllOf(HasSubstr("symbol JSON"), HasSubstr(mistake.second)));
-    EXPECT_THAT(ErrorOf([&] { Model::Load(model.json, mistake.first); }),
+    EXPECT_THAT(ErrorOf([&] { LoadedModel::Load(model.json, mistake.first); }),
                 AllOf(HasSubstr("parameter file"), HasSubstr(mistake.second)));
   }
 }
@@ -112,8 +112,9 @@ TEST(ModelFiles, WhatIsPassedInPlaceOfAFileIsNamed) {
 TEST(ModelFiles, SwappedFilesAreCalledSo) {
   for (const char* name : {"v1_9", "v2_0_gluon_export"}) {
     const SavedModel model(name);
-    EXPECT_THAT(ErrorOf([&] { Model::Load(model.params, model.json); }), HasSubstr("swapped"));
-    EXPECT_THAT(ErrorOf([&] { Model::Load(model.json, model.json); }), HasSubstr("swapped"));
+    EXPECT_THAT(ErrorOf([&] { LoadedModel::Load(model.params, model.json); }),
+                HasSubstr("swapped"));
+    EXPECT_THAT(ErrorOf([&] { LoadedModel::Load(model.json, model.json); }), HasSubstr("swapped"));
   }
 }
 

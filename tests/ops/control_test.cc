@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -164,8 +164,8 @@ TEST(Cond, ABranchThatItsUsersCannotTakeFailsOnlyWhenTaken) {
   EXPECT_THAT(ErrorOf([&] { run(1); }), HasSubstr("the branch that was taken gives float32(4)"));
 }
 
-void Set(Session& session, const char* name, const std::vector<float>& elements) {
-  session.SetInput(name, elements.data(), std::ssize(elements));
+void Set(Executor& executor, const char* name, const std::vector<float>& elements) {
+  executor.SetInput(name, elements.data(), std::ssize(elements));
 }
 
 TEST(BooleanMask, WhatFollowsItIsCompiledForEachShape) {
@@ -180,16 +180,16 @@ TEST(BooleanMask, WhatFollowsItIsCompiledForEachShape) {
   net.Output(net.Op("LinearRegressionOutput", {scores, net.Variable("label")}))
       .Output(net.Op("sum", {x}));
   for (const Mode mode : {Mode::kOptimized, Mode::kPortable}) {
-    Session session = net.MakeSession(mode);
-    EXPECT_EQ(session.Describe(0).shape, Shape({kUnknownExtent, 1}));
+    Executor executor = net.MakeExecutor(mode);
+    EXPECT_EQ(executor.Describe(0).shape, Shape({kUnknownExtent, 1}));
     const Tensor total = Tensor::Of({1}, {21});
-    EXPECT_THAT(Forward(session), ElementsAre(Tensor::Of({3, 1}, {21, 43, 65}), total));
-    Set(session, "keep", {0, 0, 0});
-    EXPECT_THAT(Forward(session), ElementsAre(Tensor::Of({0, 1}, {}), total));
-    Set(session, "keep", {0, -0.5, 0});
-    EXPECT_THAT(Forward(session), ElementsAre(Tensor::Of({1, 1}, {43}), total));
-    Set(session, "keep", {0, 0, 2});
-    EXPECT_THAT(Forward(session), ElementsAre(Tensor::Of({1, 1}, {65}), total));
+    EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({3, 1}, {21, 43, 65}), total));
+    Set(executor, "keep", {0, 0, 0});
+    EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({0, 1}, {}), total));
+    Set(executor, "keep", {0, -0.5, 0});
+    EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({1, 1}, {43}), total));
+    Set(executor, "keep", {0, 0, 2});
+    EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({1, 1}, {65}), total));
   }
 }
 
@@ -199,14 +199,14 @@ TEST(BooleanMask, MayFollowAnotherMoreOftenThanTheCacheHolds) {
   const auto x = net.Input("x", Tensor::Random({kSize}, 1));
   const auto nonzero = net.Op("_contrib_boolean_mask", {x, x});
   net.Output(net.Op("_contrib_boolean_mask", {nonzero, net.Op("relu", {nonzero})}));
-  Session session = net.MakeSession();
+  Executor executor = net.MakeExecutor();
   std::vector<float> elements(kSize);
   std::vector<double> positive;
   for (int i = 0; i < kSize; ++i) {
     elements[i] = static_cast<float>(i % 3 == 0 ? -1 : i);
     if (i % 3 != 0) positive.push_back(i);
-    Set(session, "x", elements);
-    ASSERT_THAT(Forward(session), ElementsAre(Tensor::Of({std::ssize(positive)}, positive)));
+    Set(executor, "x", elements);
+    ASSERT_THAT(Forward(executor), ElementsAre(Tensor::Of({std::ssize(positive)}, positive)));
   }
 }
 
@@ -215,10 +215,10 @@ TEST(BooleanMask, ChecksACountThatItsUsersImply) {
   const auto x = net.Input("x", Tensor::Of({3}, {1, 0, 2}));
   net.Output(net.Op("elemwise_add", {net.Op("_contrib_boolean_mask", {x, x}),
                                      net.Weight(Tensor::Of({2}, {5, 5}))}));
-  Session session = net.MakeSession();
-  EXPECT_THAT(Forward(session), ElementsAre(Tensor::Of({2}, {6, 7})));
-  Set(session, "x", {1, 1, 1});
-  EXPECT_THAT(ErrorOf([&] { session.Forward(); }), HasSubstr("3 elements are not zero"));
+  Executor executor = net.MakeExecutor();
+  EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({2}, {6, 7})));
+  Set(executor, "x", {1, 1, 1});
+  EXPECT_THAT(ErrorOf([&] { executor.Forward(); }), HasSubstr("3 elements are not zero"));
 }
 
 TEST(BooleanMask, ThePredictApiKnowsItsShapeAfterForward) {

@@ -6,7 +6,7 @@
 
 #include "device/threads.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -206,15 +206,15 @@ TEST(Samplers, RepeatWithTheSeedOnAnyNumberOfThreads) {
   Net net;
   const Net::Entry noise = net.Op("normal", {}, {{"shape", "(0, 5000)"}, {"ctx", "cpu(0)"}});
   net.Output(net.Op("elemwise_add", {net.Input("data", Filled({2, 5000}, 0)), noise}));
-  Session session = net.MakeSession();
+  Executor executor = net.MakeExecutor();
   MXRandomSeed(7);
-  const Tensor first = Forward(session)[0];
-  EXPECT_FALSE(Forward(session)[0] == first);
+  const Tensor first = Forward(executor)[0];
+  EXPECT_FALSE(Forward(executor)[0] == first);
   MXRandomSeed(8);
-  EXPECT_FALSE(Forward(session)[0] == first);
+  EXPECT_FALSE(Forward(executor)[0] == first);
   MXRandomSeed(7);
   SetThreadLimit(1);
-  EXPECT_TRUE(Forward(session)[0] == first);
+  EXPECT_TRUE(Forward(executor)[0] == first);
   SetThreadLimit(0);
 }
 

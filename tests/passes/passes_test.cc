@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "opreg/params.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -33,13 +33,13 @@ class Passes : public testing::Test {
 
   // The operators that run, having checked that they compute what the portable plan does.
   std::vector<std::string> Steps() const {
-    Session session = net.MakeSession();
-    const std::vector<Tensor> actual = Forward(session);
+    Executor executor = net.MakeExecutor();
+    const std::vector<Tensor> actual = Forward(executor);
     const std::vector<Tensor> expected = net.Run(Mode::kPortable);
     for (size_t i = 0; i < expected.size(); ++i)
       EXPECT_TRUE(IsCloseToScale(actual[i], expected[i], 1e-5));
     std::vector<std::string> steps;
-    for (const Program::Step& step : session.plan().program().steps())
+    for (const Program::Step& step : executor.plan().program().steps())
       steps.push_back(step.attrs->op->name);
     return steps;
   }
@@ -79,7 +79,7 @@ TEST_F(Passes, AChainNeedsMemoryForTwoValues) {
   Net::Entry x = Image();
   for (int i = 0; i < 30; ++i) x = net.Op("tanh", {Conv(x)});
   const int64_t one = Aligned(net.inputs().at("data").shape.size() * sizeof(float));
-  EXPECT_LT(net.Output(x).MakeSession().plan().program().arena_bytes(), 3 * one);
+  EXPECT_LT(net.Output(x).MakeExecutor().plan().program().arena_bytes(), 3 * one);
 }
 
 TEST_F(Passes, AViewKeepsItsInputFromBeingOverwritten) {
@@ -94,17 +94,17 @@ TEST_F(Passes, ShapesFlowBackwards) {
       net.Op("FullyConnected", {net.Op("tanh", {state}), net.Variable("weight")},
              {{"num_hidden", "4"}, {"no_bias", "1"}});
   net.Output(net.Op("elemwise_add", {hidden, net.Input("data", Tensor::Random({7, 4}, 0))}));
-  const Session session = net.MakeSession();
-  EXPECT_EQ(session.plan().variables().at("state").value.shape, Shape({7, 3}));
-  EXPECT_EQ(session.plan().variables().at("weight").value.shape, Shape({4, 3}));
+  const Executor executor = net.MakeExecutor();
+  EXPECT_EQ(executor.plan().variables().at("state").value.shape, Shape({7, 3}));
+  EXPECT_EQ(executor.plan().variables().at("weight").value.shape, Shape({4, 3}));
 }
 
 TEST_F(Passes, DtypesFlowBackwards) {
   net.Output(net.Op("elemwise_add", {net.Op("abs", {net.Variable("open")}), net.Variable("data")}));
-  const Session session(
-      Model::Load(net.json(), net.params()),
+  const Executor executor(
+      LoadedModel::Load(net.json(), net.params()),
       {.shapes = {{"data", {2}}}, .dtypes = {{"data", DType::kInt32}, {"open", DType::kUnknown}}});
-  EXPECT_EQ(session.plan().variables().at("open").value.dtype, DType::kInt32);
+  EXPECT_EQ(executor.plan().variables().at("open").value.dtype, DType::kInt32);
 }
 
 TEST_F(Passes, InputsOfTwoDtypesDoNotMix) {
@@ -128,7 +128,8 @@ TEST_F(Passes, RareDtypesKeepTheirArithmetic) {
 TEST_F(Passes, APlanBeyondTheLimitIsRefusedBeforeItAllocates) {
   net.Output(net.Op("exp", {net.Variable("data")}));
   const auto create = [&] {
-    Session(Model::Load(net.json(), net.params()), {.shapes = {{"data", {1 << 17, 1 << 17}}}});
+    Executor(LoadedModel::Load(net.json(), net.params()),
+             {.shapes = {{"data", {1 << 17, 1 << 17}}}});
   };
   EXPECT_THAT(ErrorOf(create), HasSubstr("bytes of memory; the limit is"));
 }

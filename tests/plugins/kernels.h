@@ -7,7 +7,7 @@
 #include "opreg/builtins.h"
 #include "opreg/kernel.h"
 #include "registry/support.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {

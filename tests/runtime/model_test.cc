@@ -1,6 +1,4 @@
 // What models and plans share, what they keep, and for how long.
-#include "runtime/model.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -10,7 +8,8 @@
 
 #include "opreg/builtins.h"
 #include "opreg/op_def.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
+#include "runtime/loaded_model.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -22,9 +21,11 @@ Net Through(const std::string& op, const std::string& name = "") {
   return net.Output(net.Op(op, {net.Input("data", Tensor::Of({2}, {-1, 2}))}, {}, name));
 }
 
-std::shared_ptr<const Model> Load(const Net& net) { return Model::Load(net.json(), net.params()); }
+std::shared_ptr<const LoadedModel> Load(const Net& net) {
+  return LoadedModel::Load(net.json(), net.params());
+}
 
-std::shared_ptr<const Plan> PlanFor(const Model& model, int64_t size) {
+std::shared_ptr<const Plan> PlanFor(const LoadedModel& model, int64_t size) {
   return model.GetPlan({.shapes = {{"data", {size}}}}, RegisterBuiltins().snapshot());
 }
 
@@ -36,7 +37,7 @@ Net WithLoadHook(const std::string& op, const std::function<void()>& hook) {
   return Through(op);
 }
 
-TEST(Model, ThreadsThatLoadItAtOnceLoadItOnce) {
+TEST(LoadedModel, ThreadsThatLoadItAtOnceLoadItOnce) {
   constexpr int kThreads = 8;
   std::atomic<int> arrived = 0;
   std::atomic<int> loads = 0;
@@ -44,7 +45,7 @@ TEST(Model, ThreadsThatLoadItAtOnceLoadItOnce) {
     ++loads;
     while (arrived < kThreads) std::this_thread::yield();
   });
-  std::vector<std::shared_future<std::shared_ptr<const Model>>> models(kThreads);
+  std::vector<std::shared_future<std::shared_ptr<const LoadedModel>>> models(kThreads);
   for (auto& model : models) {
     model = std::async(std::launch::async, [&] {
       ++arrived;
@@ -55,23 +56,23 @@ TEST(Model, ThreadsThatLoadItAtOnceLoadItOnce) {
   EXPECT_EQ(loads, 1);
 }
 
-TEST(Model, ASlowLoadDoesNotHoldUpOtherModels) {
+TEST(LoadedModel, ASlowLoadDoesNotHoldUpOtherModels) {
   const Net slow = WithLoadHook("slow", [] {
     std::thread([] { EXPECT_EQ(Through("relu").Run().at(0), Tensor::Of({2}, {0, 2})); }).join();
   });
   EXPECT_NE(Load(slow), nullptr);
 }
 
-TEST(Model, AFailedLoadIsNotRemembered) {
+TEST(LoadedModel, AFailedLoadIsNotRemembered) {
   int loads = 0;
   const Net net = WithLoadHook("flaky", [&] { Require(++loads > 1, "not yet"); });
   EXPECT_THAT(ErrorOf([&] { Load(net); }), testing::HasSubstr("not yet"));
   EXPECT_NE(Load(net), nullptr);
 }
 
-TEST(Model, OnlyTheLatestIdleModelsAreKept) {
-  std::vector<std::weak_ptr<const Model>> models;
-  for (size_t i = 0; i <= Model::kIdleModels; ++i) {
+TEST(LoadedModel, OnlyTheLatestIdleModelsAreKept) {
+  std::vector<std::weak_ptr<const LoadedModel>> models;
+  for (size_t i = 0; i <= LoadedModel::kIdleModels; ++i) {
     const auto model = Load(Through("relu", Str("idle", i)));
     PlanFor(*model, 1);
     models.push_back(model);
@@ -79,16 +80,16 @@ TEST(Model, OnlyTheLatestIdleModelsAreKept) {
   for (size_t i = 0; i < models.size(); ++i) EXPECT_EQ(models[i].expired(), i == 0) << i;
 }
 
-TEST(Model, OnlyTheLatestIdlePlansAreKeptButPlansInUseAreFound) {
+TEST(LoadedModel, OnlyTheLatestIdlePlansAreKeptButPlansInUseAreFound) {
   const auto model = Load(Through("relu", "plans"));
   const auto in_use = PlanFor(*model, 100);
   std::vector<std::weak_ptr<const Plan>> plans;
-  for (size_t i = 0; i <= Model::kIdlePlans; ++i) plans.push_back(PlanFor(*model, 1 + i));
+  for (size_t i = 0; i <= LoadedModel::kIdlePlans; ++i) plans.push_back(PlanFor(*model, 1 + i));
   for (size_t i = 0; i < plans.size(); ++i) EXPECT_EQ(plans[i].expired(), i == 0) << i;
   EXPECT_EQ(PlanFor(*model, 100), in_use);
 }
 
-TEST(Model, TheReserveCountsTheConstantsOfEveryIdlePlan) {
+TEST(LoadedModel, TheReserveCountsTheConstantsOfEveryIdlePlan) {
   // Its kernel derives a constant as large as its input, and leaves the pages untouched.
   RegisterBuiltins().Once("hoard", [](Transaction& tx) {
     OpDef(tx, "hoard", "").same_shape().kernel([](KernelSetup& setup) -> Kernel {
@@ -103,7 +104,7 @@ TEST(Model, TheReserveCountsTheConstantsOfEveryIdlePlan) {
     PlanFor(*model, size);
     return std::weak_ptr(model);
   };
-  const int64_t size = Model::kIdleModelBytes * 2 / 3 / sizeof(float);
+  const int64_t size = LoadedModel::kIdleModelBytes * 2 / 3 / sizeof(float);
   EXPECT_FALSE(plan_and_drop(size).expired());
   EXPECT_TRUE(plan_and_drop(size + 1).expired());
 }
@@ -124,7 +125,7 @@ TEST(RecentlyUsed, KeepsWithinItsBytesAndIgnoresWhatIsTooLarge) {
 
 TEST(Plan, BeyondTheLimitOfBytesIsRefused) {
   const PlanRequest request{.shapes = {{"data", {1 << 20, 1 << 14}}}};
-  EXPECT_THAT(ErrorOf([&] { Session(Load(Through("relu")), request); }),
+  EXPECT_THAT(ErrorOf([&] { Executor(Load(Through("relu")), request); }),
               testing::HasSubstr(Str("the limit is ", kMaxPlanBytes)));
 }
 

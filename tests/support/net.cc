@@ -1,7 +1,7 @@
 #include "support/net.h"
 
 #include "base/text.h"
-#include "runtime/session.h"
+#include "runtime/executor.h"
 
 namespace opreg::test {
 namespace {
@@ -53,34 +53,34 @@ std::string Net::json() const {
              numpy_shapes ? 1 : 0, "]}}");
 }
 
-Session Net::MakeSession(Mode mode) const {
-  return test::MakeSession(json(), params(), inputs_, mode);
+Executor Net::MakeExecutor(Mode mode) const {
+  return test::MakeExecutor(json(), params(), inputs_, mode);
 }
 
 std::vector<Tensor> Net::Run(Mode mode) const { return RunModel(json(), params(), inputs_, mode); }
 
-Session MakeSession(const std::string& json, const std::string& params, const Tensors& inputs,
-                    Mode mode) {
+Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
+                      Mode mode) {
   PlanRequest request{.optimize = mode == Mode::kOptimized};
   for (const auto& [name, tensor] : inputs) {
     request.shapes[name] = tensor.shape;
     request.dtypes[name] = tensor.dtype;
   }
-  Session session(Model::Load(json, params), request);
+  Executor executor(LoadedModel::Load(json, params), request);
   for (const auto& [name, tensor] : inputs) {
-    if (session.plan().variables().contains(name)) {
-      session.SetInput(name, tensor.bytes.data(), tensor.shape.size());
+    if (executor.plan().variables().contains(name)) {
+      executor.SetInput(name, tensor.bytes.data(), tensor.shape.size());
     }
   }
-  return session;
+  return executor;
 }
 
-std::vector<Tensor> Forward(Session& session) {
-  session.Forward();
+std::vector<Tensor> Forward(Executor& executor) {
+  executor.Forward();
   std::vector<Tensor> outputs;
-  for (size_t i = 0; i < session.plan().num_outputs(); ++i) {
-    const Value& output = session.Describe(i);
-    const auto* bytes = static_cast<const char*>(session.Elements(i));
+  for (size_t i = 0; i < executor.plan().num_outputs(); ++i) {
+    const Value& output = executor.Describe(i);
+    const auto* bytes = static_cast<const char*>(executor.Elements(i));
     outputs.push_back({output.shape, output.dtype, {bytes, bytes + output.bytes()}});
   }
   return outputs;
@@ -88,8 +88,8 @@ std::vector<Tensor> Forward(Session& session) {
 
 std::vector<Tensor> RunModel(const std::string& json, const std::string& params,
                              const Tensors& inputs, Mode mode) {
-  Session session = MakeSession(json, params, inputs, mode);
-  return Forward(session);
+  Executor executor = MakeExecutor(json, params, inputs, mode);
+  return Forward(executor);
 }
 
 Tensor RunOp(const std::string& op, const std::vector<Tensor>& inputs, const AttrDict& attrs,

@@ -15,7 +15,7 @@
 #include "support/tensor.h"
 
 namespace opreg {
-class Session;
+class Executor;
 }  // namespace opreg
 
 namespace opreg::test {
@@ -42,8 +42,8 @@ class Net {
   std::string params() const { return WriteArrays(weights_); }
   const Tensors& inputs() const { return inputs_; }
 
-  // Include runtime/session.h to use this. The inputs are set.
-  Session MakeSession(Mode mode = Mode::kOptimized) const;
+  // Include runtime/executor.h to use this. The inputs are set.
+  Executor MakeExecutor(Mode mode = Mode::kOptimized) const;
   std::vector<Tensor> Run(Mode mode = Mode::kOptimized) const;
 
   bool numpy_shapes = false;
@@ -55,9 +55,9 @@ class Net {
   Tensors weights_;
 };
 
-Session MakeSession(const std::string& json, const std::string& params, const Tensors& inputs,
-                    Mode mode = Mode::kOptimized);
-std::vector<Tensor> Forward(Session& session);
+Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
+                      Mode mode = Mode::kOptimized);
+std::vector<Tensor> Forward(Executor& executor);
 std::vector<Tensor> RunModel(const std::string& json, const std::string& params,
                              const Tensors& inputs, Mode mode = Mode::kOptimized);
 

@@ -1,13 +1,13 @@
 // Finding, reading and writing the user's files. Errors name the file.
-#ifndef OPREG_CLI_FILES_H_
-#define OPREG_CLI_FILES_H_
+#ifndef OPREG_FORMAT_MODEL_FILES_H_
+#define OPREG_FORMAT_MODEL_FILES_H_
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
-namespace opreg::cli {
+namespace opreg {
 
 // A model as the user named it.
 struct ModelName {
@@ -31,6 +31,6 @@ bool Exists(const std::string& path);
 std::string ReadFile(const std::string& path);
 void WriteFile(const std::string& path, std::string_view bytes);
 
-}  // namespace opreg::cli
+}  // namespace opreg
 
-#endif  // OPREG_CLI_FILES_H_
+#endif  // OPREG_FORMAT_MODEL_FILES_H_

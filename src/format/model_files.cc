@@ -1,4 +1,4 @@
-#include "cli/files.h"
+#include "format/model_files.h"
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "graph/attr_text.h"
 
-namespace opreg::cli {
+namespace opreg {
 namespace {
 
 namespace fs = std::filesystem;
@@ -144,7 +144,7 @@ std::string ReadFile(const std::string& path) {
   std::string bytes;
   std::error_code is_pipe;
   if (const uintmax_t size = fs::file_size(path, is_pipe); !is_pipe) bytes.reserve(size);
-  const File file(std::fopen(path.c_str(), "rb"));
+  const File file(std::fopen(path.c_str(), "rbe"));
   if (!file) FailOn("read", path);
   std::array<char, 1 << 16> chunk;
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
@@ -155,11 +155,11 @@ std::string ReadFile(const std::string& path) {
 }
 
 void WriteFile(const std::string& path, std::string_view bytes) {
-  const File file(std::fopen(path.c_str(), "wb"));
+  const File file(std::fopen(path.c_str(), "wbe"));
   if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
       std::fflush(file.get()) != 0) {
     FailOn("write", path);
   }
 }
 
-}  // namespace opreg::cli
+}  // namespace opreg

@@ -1,25 +1,27 @@
-#ifndef OPREG_RUNTIME_SESSION_H_
-#define OPREG_RUNTIME_SESSION_H_
+#ifndef OPREG_RUNTIME_EXECUTOR_H_
+#define OPREG_RUNTIME_EXECUTOR_H_
 
 #include <memory>
 #include <string_view>
 #include <vector>
 
-#include "runtime/model.h"
+#include "runtime/loaded_model.h"
 #include "runtime/plan.h"
+#include "runtime/workspace.h"
 
 namespace opreg {
 
-// One caller's inputs, working memory and outputs. Sessions share models and plans, which never
-// change, and nothing else. A call that throws leaves the session usable. Thread-compatible.
-class Session {
+// A workspace with inputs of its own, which are set one by one as in MXNet's predict API. Executors
+// share models and plans, which never change, and nothing else. A call that throws leaves the
+// executor usable. Thread-compatible.
+class Executor {
  public:
   // It keeps the kernels that the registry has now, whatever is registered later.
-  Session(std::shared_ptr<const Model> model, PlanRequest request);
+  Executor(std::shared_ptr<const LoadedModel> model, PlanRequest request);
 
-  // A session for other input shapes. It starts with this one's weights, and with those inputs
+  // An executor for other input shapes. It starts with this one's weights, and with those inputs
   // whose number of elements stays the same.
-  Session Reshaped(ByName<Shape> shapes) const;
+  Executor Reshaped(ByName<Shape> shapes) const;
 
   const Plan& plan() const { return *plan_; }
 
@@ -34,7 +36,7 @@ class Session {
   void Observe(bool observe);
 
   // Runs on the calling thread. Throws Error, naming them all, if any variables have no value.
-  void Forward();
+  void Forward(Supervisor* supervisor = nullptr);
 
   // The shape and dtype of one of the plan's results, and its elements as of the last Forward.
   // What depends on the data is unknown until a Forward has succeeded.
@@ -42,31 +44,22 @@ class Session {
   const void* Elements(size_t result) const;
 
  private:
-  // The plan that ran last, or will run next, with the memory for it.
-  struct Workspace {
-    std::vector<const void*> inputs;
-    Buffer arena;
-    Buffer lane_scratch;
-    int lanes = 0;
-    SequelRunner sequel;
-  };
-
   const Plan::Variable& FindVariable(std::string_view name) const;
   void RequireValues(const Plan& plan) const;
   void Prepare();
-  Program::Frame MakeFrame() const;
 
-  std::shared_ptr<const Model> model_;
+  std::shared_ptr<const LoadedModel> model_;
   Snapshot registry_;
   PlanRequest request_;
   std::shared_ptr<const Plan> plan_;
   ByName<Buffer> inputs_;  // Those that have been set.
 
-  mutable Workspace workspace_;
+  Workspace workspace_;
+  std::vector<Workspace::Input> arguments_;  // Into `inputs_`, in the order of the plan.
   bool is_prepared_ = false;  // The plan matches the request, and the workspace the plan.
   bool has_results_ = false;
 };
 
 }  // namespace opreg
 
-#endif  // OPREG_RUNTIME_SESSION_H_
+#endif  // OPREG_RUNTIME_EXECUTOR_H_

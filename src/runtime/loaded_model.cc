@@ -1,4 +1,4 @@
-#include "runtime/model.h"
+#include "runtime/loaded_model.h"
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@ namespace {
 
 struct LoadedModels {
   SharedCache all;
-  RecentlyUsed idle{Model::kIdleModels, Model::kIdleModelBytes};
+  RecentlyUsed idle{LoadedModel::kIdleModels, LoadedModel::kIdleModelBytes};
 };
 constinit Immortal<LoadedModels> loaded;
 
@@ -22,24 +22,29 @@ constexpr int64_t kBytesPerStep = 2048;
 
 }  // namespace
 
-std::shared_ptr<const Model> Model::Load(std::string_view symbol_json,
-                                         std::string_view parameter_file) {
+std::shared_ptr<const LoadedModel> LoadedModel::Load(std::string_view symbol_json,
+                                                     std::string_view parameter_file) {
   const ScopedFloatMode mode;
   const Snapshot registry = RegisterBuiltins().snapshot();
-  return loaded->all.GetOrBuild<Model>(Digest::Of(symbol_json).Then(parameter_file), [&] {
-    return std::make_shared<Model>(symbol_json, parameter_file, registry);
+  return loaded->all.GetOrBuild<LoadedModel>(Digest::Of(symbol_json).Then(parameter_file), [&] {
+    return std::make_shared<LoadedModel>(symbol_json, parameter_file, registry);
   });
 }
 
-Model::Model(std::string_view symbol_json, std::string_view parameter_file,
-             const Snapshot& registry)
+LoadedModel::LoadedModel(std::string_view symbol_json, std::string_view parameter_file,
+                         const Snapshot& registry)
     : symbol_json_(symbol_json),
       graph_version_(registry.version()),
       graph_(ReadSymbol(symbol_json, registry)),
       parameters_(parameter_file) {}
 
-std::shared_ptr<const Plan> Model::GetPlan(const PlanRequest& request,
-                                           const Snapshot& registry) const {
+Graph LoadedModel::ReadGraph(const Snapshot& registry) const {
+  // Another version of the registry may parse the same attributes in another way.
+  return registry.version() == graph_version_ ? graph_ : ReadSymbol(symbol_json_, registry);
+}
+
+std::shared_ptr<const Plan> LoadedModel::GetPlan(const PlanRequest& request,
+                                                 const Snapshot& registry) const {
   auto plan = plans_.GetOrBuild<Plan>(request.digest().Then(Str(registry.version())),
                                       [&] { return Compile(request, registry); });
   if (!request.weights.empty()) return plan;  // Nobody else can ask for this one.
@@ -54,7 +59,7 @@ std::shared_ptr<const Plan> Model::GetPlan(const PlanRequest& request,
   return plan;
 }
 
-int64_t Model::CountBytes() const {
+int64_t LoadedModel::CountBytes() const {
   int64_t bytes = parameters_.bytes() + kBytesPerSymbolByte * std::ssize(symbol_json_);
   const std::vector<std::shared_ptr<const void>> plans = idle_plans_.List();
   std::vector<const Constant*> constants;
@@ -73,13 +78,11 @@ int64_t Model::CountBytes() const {
   return bytes;
 }
 
-std::shared_ptr<const Plan> Model::Compile(const PlanRequest& request,
-                                           const Snapshot& registry) const {
+std::shared_ptr<const Plan> LoadedModel::Compile(const PlanRequest& request,
+                                                 const Snapshot& registry) const {
   const ScopedFloatMode mode;
-  // Another version of the registry may parse the same attributes in another way.
-  Graph graph = registry.version() == graph_version_ ? graph_ : ReadSymbol(symbol_json_, registry);
   const PassContext context{registry, request.device, request.optimize, &constants_};
-  return std::make_shared<Plan>(std::move(graph), parameters_, request, context);
+  return std::make_shared<Plan>(ReadGraph(registry), parameters_, request, context);
 }
 
 }  // namespace opreg

@@ -1,5 +1,5 @@
-#ifndef OPREG_RUNTIME_MODEL_H_
-#define OPREG_RUNTIME_MODEL_H_
+#ifndef OPREG_RUNTIME_LOADED_MODEL_H_
+#define OPREG_RUNTIME_LOADED_MODEL_H_
 
 #include <atomic>
 #include <memory>
@@ -14,7 +14,7 @@
 namespace opreg {
 
 // A symbol and its weights, and the plans that were compiled from them. Thread-safe.
-class Model : public std::enable_shared_from_this<Model> {
+class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
  public:
   // A model keeps this many plans that nobody uses, and through them its packed weights.
   static constexpr size_t kIdlePlans = 16;
@@ -24,12 +24,15 @@ class Model : public std::enable_shared_from_this<Model> {
 
   // Models are found again by content, so all callers of one model share it, and threads that load
   // it at once load it once. The arguments are copied. Throws Error.
-  static std::shared_ptr<const Model> Load(std::string_view symbol_json,
-                                           std::string_view parameter_file);
+  static std::shared_ptr<const LoadedModel> Load(std::string_view symbol_json,
+                                                 std::string_view parameter_file);
 
-  Model(std::string_view symbol_json, std::string_view parameter_file, const Snapshot& registry);
+  LoadedModel(std::string_view symbol_json, std::string_view parameter_file,
+              const Snapshot& registry);
 
   const Parameters& parameters() const { return parameters_; }
+  // As the file has it, with no weights filled in.
+  Graph ReadGraph(const Snapshot& registry) const;
 
   // Equal requests from one snapshot of the global registry share a plan. Throws Error.
   std::shared_ptr<const Plan> GetPlan(const PlanRequest& request, const Snapshot& registry) const;
@@ -51,4 +54,4 @@ class Model : public std::enable_shared_from_this<Model> {
 
 }  // namespace opreg
 
-#endif  // OPREG_RUNTIME_MODEL_H_
+#endif  // OPREG_RUNTIME_LOADED_MODEL_H_

@@ -1,51 +1,49 @@
-#include "runtime/session.h"
+#include "runtime/executor.h"
 
 #include <cstring>
 
 #include "base/text.h"
-#include "device/float_mode.h"
-#include "device/threads.h"
 #include "format/array_file.h"
 #include "opreg/builtins.h"
 
 namespace opreg {
 
-Session::Session(std::shared_ptr<const Model> model, PlanRequest request)
+Executor::Executor(std::shared_ptr<const LoadedModel> model, PlanRequest request)
     : model_(std::move(model)),
       registry_(RegisterBuiltins().snapshot()),
       request_(std::move(request)),
       plan_(model_->GetPlan(request_, registry_)) {}
 
-Session Session::Reshaped(ByName<Shape> shapes) const {
+Executor Executor::Reshaped(ByName<Shape> shapes) const {
   PlanRequest request = request_;
   request.shapes = std::move(shapes);
   request.observe = false;
   // The shapes of variables that the file lacks are inferred afresh.
   std::erase_if(request.weights,
                 [&](const auto& weight) { return !FindVariable(weight.first).is_in_file; });
-  Session session(model_, std::move(request));
+  Executor executor(model_, std::move(request));
 
   const auto successor = [&](const std::string& name) -> const Value* {
     const Value& before = FindVariable(name).value;
-    const Value& after = session.FindVariable(name).value;
+    const Value& after = executor.FindVariable(name).value;
     return before.shape.size() == after.shape.size() && before.dtype == after.dtype ? &after
                                                                                     : nullptr;
   };
   for (const auto& [name, weight] : request_.weights) {
     if (const Value* after = successor(name)) {
-      session.request_.weights[name] = {after->shape, after->dtype, weight.constant};
+      executor.request_.weights[name] = {after->shape, after->dtype, weight.constant};
     }
   }
   for (const auto& [name, buffer] : inputs_) {
     const Value* after = successor(name);
     if (after != nullptr && after->constant == nullptr) {
-      session.SetInput(name, buffer.data(), after->shape.size());
+      executor.SetInput(name, buffer.data(), after->shape.size());
     }
   }
-  return session;
+  return executor;
 }
 
-const Plan::Variable& Session::FindVariable(std::string_view name) const {
+const Plan::Variable& Executor::FindVariable(std::string_view name) const {
   const auto found = plan_->variables().find(name);
   if (found != plan_->variables().end()) return found->second;
   std::vector<std::string_view> known;
@@ -53,7 +51,7 @@ const Plan::Variable& Session::FindVariable(std::string_view name) const {
   Fail("the outputs depend on no input named ", Quoted(name), Suggestion(name, known));
 }
 
-void Session::SetInput(std::string_view name, const void* elements, int64_t count) {
+void Executor::SetInput(std::string_view name, const void* elements, int64_t count) {
   const Plan::Variable& variable = FindVariable(name);
   const Value& value = variable.value;
   if (variable.is_auxiliary && variable.is_in_file) {
@@ -83,12 +81,12 @@ void Session::SetInput(std::string_view name, const void* elements, int64_t coun
   if (!bytes.empty()) std::memcpy(input->second.data(), bytes.data(), bytes.size());
 }
 
-void Session::Observe(bool observe) {
+void Executor::Observe(bool observe) {
   if (observe != request_.observe) is_prepared_ = false;
   request_.observe = observe;
 }
 
-void Session::RequireValues(const Plan& plan) const {
+void Executor::RequireValues(const Plan& plan) const {
   Names inputs;
   Names weights;
   for (const auto& [name, variable] : plan.variables()) {
@@ -109,55 +107,38 @@ void Session::RequireValues(const Plan& plan) const {
   if (!problems.empty()) Fail(Join(problems, "; "));
 }
 
-void Session::Prepare() {
+void Executor::Prepare() {
   std::shared_ptr<const Plan> plan = model_->GetPlan(request_, registry_);
   RequireValues(*plan);
-  Workspace workspace;
-  workspace.arena = Buffer(plan->program().arena_bytes());
+  std::vector<Workspace::Input> arguments;
   for (const std::string& name : plan->input_names()) {
     auto input = inputs_.find(name);
     if (input == inputs_.end()) {  // A label that a monitor wants to see.
       input = inputs_.emplace(name, plan->variables().at(name).value.bytes()).first;
       std::memset(input->second.data(), 0, input->second.size());
     }
-    workspace.inputs.push_back(input->second.data());
+    arguments.push_back({input->second.data()});
   }
+  workspace_.SetPlan(plan);
   plan_ = std::move(plan);
-  workspace_ = std::move(workspace);
+  arguments_ = std::move(arguments);
   is_prepared_ = true;
 }
 
-Program::Frame Session::MakeFrame() const {
-  const Lanes lanes{workspace_.lanes, workspace_.lane_scratch.data(),
-                    plan_->program().lane_scratch_bytes()};
-  return {workspace_.inputs, workspace_.arena.data(), lanes};
-}
-
-void Session::Forward() {
+void Executor::Forward(Supervisor* supervisor) {
   has_results_ = false;
   if (!is_prepared_) Prepare();
-  if (const int lanes = ThreadLimit(); lanes > workspace_.lanes) {
-    workspace_.lane_scratch = Buffer(lanes * plan_->program().lane_scratch_bytes());
-    workspace_.lanes = lanes;
-  }
-  const ScopedFloatMode mode;
-  const ScopedCaller caller;
-  plan_->program().Run(MakeFrame());
-  if (plan_->sequel() != nullptr) {
-    workspace_.sequel.Run(*plan_->sequel(), plan_->program(), MakeFrame());
-  }
+  workspace_.Run({.inputs = arguments_, .supervisor = supervisor});
   has_results_ = true;
 }
 
-const Value& Session::Describe(size_t result) const {
-  const bool is_from_data = has_results_ && plan_->sequel() != nullptr;
-  return is_from_data ? workspace_.sequel.Describe(result) : plan_->results().at(result);
+const Value& Executor::Describe(size_t result) const {
+  return has_results_ ? workspace_.Describe(result) : plan_->results().at(result);
 }
 
-const void* Session::Elements(size_t result) const {
+const void* Executor::Elements(size_t result) const {
   Require(has_results_, "there is no output yet: no forward pass has run, or the last one failed");
-  if (plan_->sequel() != nullptr) return workspace_.sequel.Elements(result);
-  return plan_->program().Output(result, MakeFrame());
+  return workspace_.Elements(result);
 }
 
 }  // namespace opreg

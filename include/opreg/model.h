@@ -1,0 +1,174 @@
+// Loads a model and runs it, from any number of threads:
+//
+//   const opreg::Model model = opreg::Model::Load("resnet18");
+//   std::vector<float> image(3 * 224 * 224);
+//   const std::vector<opreg::Tensor> outputs = model.Run({{"data", image, {1, 3, 224, 224}}});
+//   const std::span<const float> scores = outputs[0].elements<float>();
+//
+// Inputs may have any shape that the model accepts, and are read where they lie. In a list of
+// tensors, one with an empty name stands for the model's input or output at the same position.
+//
+// A failure throws Error or std::bad_alloc, and leaves every object usable.
+#ifndef OPREG_MODEL_H_
+#define OPREG_MODEL_H_
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opreg/error.h"
+#include "opreg/tensor.h"
+
+namespace opreg {
+
+// The errors that are not the request's fault, and that a server reports differently.
+class OPREG_API Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+class OPREG_API DeadlineExceeded : public Error {
+ public:
+  using Error::Error;
+};
+class OPREG_API MemoryLimitExceeded : public Error {
+ public:
+  using Error::Error;
+};
+
+// Both kinds of options only ever grow at their end. `struct_size` tells the library which fields a
+// program was compiled with: leave it alone, and name the others, as in {.threads = 1}.
+// Thread-compatible.
+struct LoadOptions {
+  size_t struct_size = sizeof(LoadOptions);
+
+  // Each run goes to the one with the fewest runs in progress; among equals, to the first. A run
+  // with tensors on a GPU goes to that GPU. If empty, the CPU.
+  std::vector<DeviceId> devices = {};
+  // Shapes and dtypes to which runs are held. An input that is not listed may have any shape, and
+  // has the dtype that the model declares or implies. A weight that is listed becomes an input.
+  std::vector<TensorInfo> inputs = {};
+  // Nodes, or outputs of nodes, to compute in place of the model's own outputs.
+  std::vector<std::string> outputs = {};
+  // The most threads that one run uses, the caller included. 0 is the limit of the process.
+  int threads = 0;
+  // The most working memory, in bytes, of all runs and sessions together. Weights and the tensors
+  // of callers do not count. A run that would exceed it throws MemoryLimitExceeded. 0 is no limit.
+  int64_t memory_limit = 0;
+};
+
+// One kernel call of a run. Fusion makes one step of several nodes. Thread-compatible.
+struct StepTime {
+  std::string node;
+  std::string op;
+  std::string kernel;
+  double flops = 0;
+  std::chrono::nanoseconds time = {};
+};
+
+struct RunOptions {
+  size_t struct_size = sizeof(RunOptions);
+
+  // These two are checked before each step, and throw DeadlineExceeded and Cancelled.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+  std::stop_token stop = {};
+  int threads = 0;                         // Lowers LoadOptions::threads for this run.
+  std::vector<StepTime>* steps = nullptr;  // Is filled with the steps that ran.
+};
+
+// What a model counts, for Run and for sessions alike. More may be added.
+enum class Counter : int {
+  kSucceeded = 0,  // Runs that have ended, by how they did,
+  kFailed = 1,     // for any reason but the next three,
+  kCancelled = 2,
+  kDeadlineExceeded = 3,
+  kMemoryLimitExceeded = 4,
+  kNanoseconds = 5,   // and the time that all of those took.
+  kRunning = 6,       // Runs in progress now.
+  kWorkingBytes = 7,  // Working memory now, in use or kept for the next run.
+};
+
+namespace internal {
+class ModelState;
+class SessionState;
+}  // namespace internal
+
+// A loaded model. Copies are cheap and are the same model, which lasts until the last copy and the
+// last session are gone. Thread-safe, but for assignment.
+class OPREG_API Model {
+ public:
+  // `path` is the PREFIX of PREFIX-symbol.json, either file, or a folder with one model. Unless it
+  // names the parameter file, the latest epoch is taken.
+  static Model Load(const std::filesystem::path& path, const LoadOptions& options = {});
+  // From the contents of the two files, which are copied.
+  static Model FromMemory(std::string_view symbol_json, std::string_view parameters,
+                          const LoadOptions& options = {});
+
+  Model(const Model&) = default;  // Moving copies too, so that no Model is ever empty.
+  Model& operator=(const Model&) = default;
+
+  // These live as long as the model. Shapes hold what is known before any run, which is little
+  // unless LoadOptions::inputs tells more. Inputs are sorted by name, with data2 before data10.
+  std::span<const TensorInfo> inputs() const;
+  std::span<const TensorInfo> outputs() const;
+  std::span<const DeviceId> devices() const;
+
+  // The outputs for inputs of these shapes. An extent that depends on the data is -1.
+  std::vector<TensorInfo> InferOutputs(ListOf<TensorInfo> inputs) const;
+
+  // Runs zeros of these shapes on every device, so that the first real run is as quick as the rest.
+  // It is not counted.
+  void WarmUp(ListOf<TensorInfo> inputs) const;
+
+  // Computes on the calling thread, and returns tensors in the order of outputs().
+  std::vector<Tensor> Run(ListOf<TensorView> inputs, const RunOptions& options = {}) const;
+
+  // The same, straight into the caller's memory, which must have the exact shapes and overlap no
+  // other tensor. Outputs that are not wanted may be left out. After a failure it holds anything.
+  // While the shapes stay the same, this allocates nothing and takes no lock.
+  void RunInto(ListOf<TensorView> inputs, ListOf<MutableTensorView> outputs,
+               const RunOptions& options = {}) const;
+
+  int64_t Count(Counter counter) const;
+  int64_t Count(Counter counter, DeviceId device) const;
+
+  // Frees the working memory that is kept for later runs.
+  void ReleaseMemory() const;
+
+ private:
+  friend class Session;
+  explicit Model(std::shared_ptr<internal::ModelState> state);
+
+  std::shared_ptr<internal::ModelState> state_;
+};
+
+// Working memory of one's own, on one device, for a thread that serves one request after another.
+// Thread-compatible: a run that starts while another is in progress throws Error.
+class OPREG_API Session {
+ public:
+  explicit Session(const Model& model);          // On the device with the fewest sessions.
+  Session(const Model& model, DeviceId device);  // One of the model's.
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  DeviceId device() const;
+
+  // As Model::Run, but the outputs stay in the session, readable by the host, until its next run.
+  // They may be that run's inputs. While the shapes stay the same, this allocates nothing.
+  std::span<const TensorView> Run(ListOf<TensorView> inputs, const RunOptions& options = {});
+  void RunInto(ListOf<TensorView> inputs, ListOf<MutableTensorView> outputs,
+               const RunOptions& options = {});
+
+ private:
+  std::unique_ptr<internal::SessionState> state_;
+};
+
+}  // namespace opreg
+
+#endif  // OPREG_MODEL_H_

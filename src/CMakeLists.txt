@@ -55,7 +55,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(OPREG_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-opreg_objects(opreg_runtime_objects base device graph format ops passes backends/cpu runtime capi)
+opreg_objects(opreg_runtime_objects base device graph format ops passes backends/cpu runtime api
+              capi)
 get_target_property(sources opreg_runtime_objects SOURCES)
 list(TRANSFORM registry_base PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM sources ${registry_base})

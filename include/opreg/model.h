@@ -57,6 +57,8 @@ struct LoadOptions {
   std::vector<std::string> outputs = {};
   // The most threads that one run uses, the caller included. 0 is the limit of the process.
   int threads = 0;
+  // Lets a GPU round the float32 operands of products to 10 bits, which is faster.
+  bool allow_tf32 = false;
   // The most working memory, in bytes, of all runs and sessions together. Weights and the tensors
   // of callers do not count. A run that would exceed it throws MemoryLimitExceeded. 0 is no limit.
   int64_t memory_limit = 0;

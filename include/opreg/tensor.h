@@ -85,6 +85,11 @@ class BasicTensorView {
                   DeviceId device = {})
       : name_(name), data_(data), shape_(shape), dtype_(dtype), device_(device) {}
 
+  // What may be written may be read.
+  template <typename Other, typename = std::enable_if_t<std::is_same_v<const Other, Void>>>
+  BasicTensorView(const BasicTensorView<Other>& other)
+      : BasicTensorView(other.name(), other.data(), other.shape(), other.dtype(), other.device()) {}
+
   // The same elements under another name, as when an output becomes an input.
   BasicTensorView Named(std::string_view name) const {
     return {name, data_, shape_, dtype_, device_};

@@ -2,7 +2,6 @@
 
 #include <cxxabi.h>
 
-#include <cerrno>
 #include <string>
 
 #include "base/per_thread.h"
@@ -24,11 +23,6 @@ void Record(const char* message) noexcept {
     fixed_message = kOutOfMemory;
   }
 }
-
-struct KeepErrno {
-  ~KeepErrno() { errno = saved; }
-  const int saved = errno;
-};
 
 }  // namespace
 

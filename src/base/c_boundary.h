@@ -2,10 +2,17 @@
 #ifndef OPREG_BASE_C_BOUNDARY_H_
 #define OPREG_BASE_C_BOUNDARY_H_
 
+#include <cerrno>
+
 #include "opreg/error.h"
 #include "opreg/function_ref.h"
 
 namespace opreg {
+
+struct KeepErrno {
+  ~KeepErrno() { errno = saved; }
+  const int saved = errno;
+};
 
 // Runs `body` and returns 0. If it throws, records the message for this thread and returns -1.
 // errno stays as it was.

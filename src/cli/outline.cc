@@ -17,15 +17,6 @@ namespace {
 constexpr int64_t kUsualSides[] = {224, 299, 227, 112, 128, 96, 64, 48, 32, 28, 256, 512};
 constexpr int64_t kLargestSide = 512;
 
-// How MXNet and Gluon end the names of weights.
-constexpr std::string_view kWeightSuffixes[] = {"weight", "bias", "gamma",  "beta",      "alpha",
-                                                "_mean",  "_var", "_const", "parameters"};
-
-bool IsNamedLikeWeight(std::string_view name) {
-  return std::any_of(std::begin(kWeightSuffixes), std::end(kWeightSuffixes),
-                     [&](std::string_view suffix) { return name.ends_with(suffix); });
-}
-
 bool HasNoName(const std::string& argument) { return argument.find('=') == std::string::npos; }
 
 Shape ParseShape(const char* option, const std::string& text) {
@@ -92,16 +83,7 @@ void Outline::SortVariables(const Parameters& parameters) {
 }
 
 Names Outline::OutputNames() const {
-  if (!request_.outputs.empty()) return request_.outputs;
-  Names of_values(graph_.values.size());
-  for (const auto& [name, id] : ids_) of_values[id] = name;
-  for (const Node& node : graph_.nodes) {
-    const Names names = FullOutputNames(registry_, node);
-    for (size_t i = 0; i < names.size(); ++i) of_values[node.outputs[i]] = names[i];
-  }
-  Names names;
-  for (const ValueId id : graph_.outputs) names.push_back(of_values[id]);
-  return names;
+  return request_.outputs.empty() ? NameOutputs(graph_, registry_) : request_.outputs;
 }
 
 ByName<std::string> Outline::Assign(const Names& arguments,

@@ -13,6 +13,18 @@ Names FullOutputNames(const Snapshot& registry, const Node& node) {
   return names;
 }
 
+Names NameOutputs(const Graph& graph, const Snapshot& registry) {
+  Names of_values(graph.values.size());
+  for (const ValueId id : graph.variables) of_values[id] = graph.values[id].name;
+  for (const Node& node : graph.nodes) {
+    const Names names = FullOutputNames(registry, node);
+    for (size_t i = 0; i < names.size(); ++i) of_values[node.outputs[i]] = names[i];
+  }
+  Names names;
+  for (const ValueId id : graph.outputs) names.push_back(of_values[id]);
+  return names;
+}
+
 void SelectOutputs(Graph& graph, const Names& keys, const Snapshot& registry) {
   std::map<std::string, ValueId> outputs;
   std::map<std::string, ValueId> nodes;

@@ -10,6 +10,9 @@ namespace opreg {
 // "NODE_SUFFIX" for each output of the node, hidden ones included.
 Names FullOutputNames(const Snapshot& registry, const Node& node);
 
+// The full name of each of the graph's outputs, or that of the variable that it is.
+Names NameOutputs(const Graph& graph, const Snapshot& registry);
+
 // Makes the named values the graph's outputs and drops what they do not depend on. A key is, in
 // order of preference, a node whose output is called "output", the full name of an output, or any
 // node, for its first output. Among equals the first in the graph wins.

@@ -1,9 +1,19 @@
 #include "runtime/parameters.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "format/array_file.h"
 
 namespace opreg {
+
+bool IsNamedLikeWeight(std::string_view name) {
+  // How MXNet and Gluon end the names of weights.
+  static constexpr std::string_view kWeightSuffixes[] = {
+      "weight", "bias", "gamma", "beta", "alpha", "_mean", "_var", "_const", "parameters"};
+  return std::any_of(std::begin(kWeightSuffixes), std::end(kWeightSuffixes),
+                     [&](std::string_view suffix) { return name.ends_with(suffix); });
+}
 
 Parameters::Parameters(std::string_view file) {
   WithContext([] { return "parameter file"; },

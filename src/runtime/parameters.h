@@ -10,6 +10,9 @@
 
 namespace opreg {
 
+// Tells a weight that the parameter file lacks from an input, as far as anything can.
+bool IsNamedLikeWeight(std::string_view name);
+
 // The arrays of a parameter file, by the variables that they fill. Immutable and thread-safe.
 class Parameters {
  public:

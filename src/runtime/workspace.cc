@@ -7,6 +7,13 @@
 #include "device/threads.h"
 
 namespace opreg {
+namespace {
+
+bool Fits(const Workspace::Output& output, const Value& result) {
+  return output.data != nullptr && output.shape == result.shape && output.dtype == result.dtype;
+}
+
+}  // namespace
 
 void Workspace::SetPlan(std::shared_ptr<const Plan> plan) {
   if (plan == plan_) return;
@@ -27,8 +34,7 @@ void Workspace::Run(const Call& call) {
   outputs_.clear();
   if (plan_->sequel() == nullptr) {  // Otherwise the program's outputs are not the plan's.
     for (const Output& output : call.outputs) {
-      const bool fits = output.shape == plan_->results()[outputs_.size()].shape;
-      outputs_.push_back(fits ? output.data : nullptr);
+      outputs_.push_back(Fits(output, plan_->results()[outputs_.size()]) ? output.data : nullptr);
     }
   }
   frame_ = {.inputs = inputs_,
@@ -48,8 +54,7 @@ void Workspace::Run(const Call& call) {
 void Workspace::Deliver(std::span<const Output> outputs) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Value& value = Describe(i);
-    if (outputs[i].data == nullptr || outputs[i].shape != value.shape) continue;
-    if (value.bytes() > 0 && Elements(i) != outputs[i].data) {
+    if (Fits(outputs[i], value) && value.bytes() > 0 && Elements(i) != outputs[i].data) {
       std::memcpy(outputs[i].data, Elements(i), value.bytes());
     }
   }

@@ -22,8 +22,9 @@ class Workspace {
   struct Output {
     void* data = nullptr;  // If null, the output stays in the workspace.
     bool is_on_gpu = false;
-    // Whatever has another shape is not written. This matters where shapes depend on the data.
+    // It is not written unless the output turns out to have these.
     Shape shape = {};
+    DType dtype = DType::kUnknown;
   };
   struct Call {
     std::span<const Input> inputs;         // In the order of Plan::input_names.

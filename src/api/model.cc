@@ -1,0 +1,131 @@
+#include "opreg/model.h"
+
+#include <cstring>
+
+#include "api/model_state.h"
+#include "base/c_boundary.h"
+#include "base/text.h"
+#include "format/model_files.h"
+
+namespace opreg {
+namespace {
+
+// The GPU of the first tensor that is on one.
+std::optional<DeviceId> FindGpu(std::span<const TensorView> inputs,
+                                std::span<const MutableTensorView> outputs) {
+  for (const TensorView& input : inputs) {
+    if (input.device().is_gpu()) return input.device();
+  }
+  for (const MutableTensorView& output : outputs) {
+    if (output.device().is_gpu()) return output.device();
+  }
+  return std::nullopt;
+}
+
+void RunOnLeastBusy(internal::ModelState& model, std::span<const TensorView> inputs,
+                    std::span<const MutableTensorView> outputs, FunctionRef<void(Runner&)> body) {
+  const KeepErrno keep;
+  Replica& replica = model.AddRun(FindGpu(inputs, outputs));
+  replica.CountRun([&] { replica.WithRunner(inputs, body); });
+}
+
+}  // namespace
+
+Model::Model(std::shared_ptr<internal::ModelState> state) : state_(std::move(state)) {}
+
+Model Model::Load(const std::filesystem::path& path, const LoadOptions& options) {
+  const KeepErrno keep;
+  const ModelFiles files = FindModel({path, std::nullopt, ""});
+  const std::string symbol = ReadFile(files.symbol);
+  const std::string parameters = files.params.empty() ? "" : ReadFile(files.params);
+  return WithContext([&] { return Str("model ", Quoted(path.native())); },
+                     [&] { return FromMemory(symbol, parameters, options); });
+}
+
+Model Model::FromMemory(std::string_view symbol_json, std::string_view parameters,
+                        const LoadOptions& options) {
+  const KeepErrno keep;
+  CheckOptions(options);
+  return Model(
+      std::make_shared<internal::ModelState>(LoadedModel::Load(symbol_json, parameters), options));
+}
+
+std::span<const TensorInfo> Model::inputs() const { return state_->signature().inputs(); }
+
+std::span<const TensorInfo> Model::outputs() const { return state_->signature().outputs(); }
+
+std::span<const DeviceId> Model::devices() const { return state_->devices(); }
+
+std::vector<TensorInfo> Model::InferOutputs(ListOf<TensorInfo> inputs) const {
+  const KeepErrno keep;
+  const std::shared_ptr<const Plan> plan =
+      state_->replicas()[0]->GetPlan(state_->signature().Accept(inputs));
+  std::vector<TensorInfo> inferred;
+  for (const Value& result : plan->results()) {
+    inferred.push_back({outputs()[inferred.size()].name, result.shape, result.dtype});
+  }
+  return inferred;
+}
+
+void Model::WarmUp(ListOf<TensorInfo> inputs) const {
+  const KeepErrno keep;
+  const std::span<const TensorInfo> variables = state_->signature().variables();
+  const std::vector<Shape> shapes = state_->signature().Accept(inputs);
+  std::vector<Tensor> zeros;
+  std::vector<TensorView> views;
+  zeros.reserve(shapes.size());
+  for (size_t i = 0; i < this->inputs().size(); ++i) {
+    if (!shapes[i].has_rank()) continue;
+    Tensor& tensor =
+        zeros.emplace_back(TensorInfo{variables[i].name, shapes[i], variables[i].dtype});
+    std::memset(tensor.data(), 0, tensor.bytes());
+    views.push_back(tensor.view());
+  }
+  for (const std::unique_ptr<Replica>& replica : state_->replicas()) {
+    replica->WithRunner(views, [&](Runner& runner) {
+      runner.Bind(views, {});
+      runner.Run({}, {});
+    });
+  }
+}
+
+std::vector<Tensor> Model::Run(ListOf<TensorView> inputs, const RunOptions& options) const {
+  std::vector<Tensor> outputs;
+  RunOnLeastBusy(*state_, inputs, {}, [&](Runner& runner) {
+    runner.Bind(inputs, options);
+    outputs = runner.RunIntoNewTensors(options);
+  });
+  return outputs;
+}
+
+void Model::RunInto(ListOf<TensorView> inputs, ListOf<MutableTensorView> outputs,
+                    const RunOptions& options) const {
+  RunOnLeastBusy(*state_, inputs, outputs, [&](Runner& runner) {
+    runner.Bind(inputs, options);
+    runner.Run(outputs, options);
+  });
+}
+
+int64_t Model::Count(Counter counter) const {
+  int64_t total = 0;
+  for (const std::unique_ptr<Replica>& replica : state_->replicas()) {
+    total += replica->counter(counter).load(std::memory_order_relaxed);
+  }
+  return total;
+}
+
+int64_t Model::Count(Counter counter, DeviceId device) const {
+  int64_t total = 0;
+  for (const std::unique_ptr<Replica>& replica : state_->replicas()) {
+    const int64_t count = replica->counter(counter).load(std::memory_order_relaxed);
+    if (replica->device() == device) total += count;
+  }
+  return total;
+}
+
+void Model::ReleaseMemory() const {
+  const KeepErrno keep;
+  for (const std::unique_ptr<Replica>& replica : state_->replicas()) replica->pool().Clear();
+}
+
+}  // namespace opreg

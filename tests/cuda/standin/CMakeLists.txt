@@ -1,0 +1,20 @@
+find_package(CUDAToolkit 12 QUIET)
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+if(NOT CUDAToolkit_FOUND OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+  return()
+endif()
+find_package(Threads REQUIRED)
+
+# Link it in place of cudart, cuDNN and cuBLAS. It is shared, so that a test and the module that it
+# loads see one machine.
+add_library(opreg_cuda_standin SHARED arithmetic.cc control.cc cublas.cc cudnn_convolution.cc
+            cudnn_descriptors.cc devices.cc launch.cc machine.cc memory.cc stream.cc)
+set_target_properties(opreg_cuda_standin PROPERTIES CXX_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set_source_files_properties(arithmetic.cc PROPERTIES COMPILE_OPTIONS -O3)
+target_include_directories(opreg_cuda_standin INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(opreg_cuda_standin SYSTEM PUBLIC
+                           ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_link_libraries(opreg_cuda_standin PRIVATE Threads::Threads)
+target_link_options(opreg_cuda_standin PRIVATE LINKER:-z,nodelete)

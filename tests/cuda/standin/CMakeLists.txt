@@ -18,3 +18,20 @@ target_include_directories(opreg_cuda_standin SYSTEM PUBLIC
                            ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(opreg_cuda_standin PRIVATE Threads::Threads)
 target_link_options(opreg_cuda_standin PRIVATE LINKER:-z,nodelete)
+
+# Its own tests. Those of descriptors also run on the real cuDNN, which shows that the two agree.
+add_library(cudnn_descriptor_cases OBJECT tests/descriptors_test.cc)
+target_include_directories(cudnn_descriptor_cases SYSTEM PRIVATE
+                           ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_link_libraries(cudnn_descriptor_cases PUBLIC GTest::gtest_main)
+
+add_executable(cuda_standin_test tests/libraries_test.cc tests/runtime_test.cc)
+target_link_libraries(cuda_standin_test PRIVATE cudnn_descriptor_cases opreg_cuda_standin)
+add_executable(cudnn_descriptors_test)
+target_link_libraries(cudnn_descriptors_test PRIVATE cudnn_descriptor_cases ${CUDNN_LIBRARY})
+foreach(name cuda_standin cudnn_descriptors)
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+endforeach()
+set_tests_properties(cuda_standin PROPERTIES LABELS stress)
+add_dependencies(stress_tests cuda_standin_test)

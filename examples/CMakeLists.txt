@@ -36,3 +36,5 @@ set_tests_properties(example.plugin_from_environment PROPERTIES
                      ENVIRONMENT OPREG_PLUGINS=$<TARGET_FILE:softshrink>)
 set_tests_properties(example.plugin_missing PROPERTIES
                      PASS_REGULAR_EXPRESSION "supplies the op_type 'softshrink' in node 'shrink'")
+
+add_subdirectory(server)

@@ -1,6 +1,8 @@
 """The installed libraries, through CMake and pkg-config, and the installed command line."""
 
 import json
+import shutil
+import unittest
 
 import support
 from support import BUILD, CONSUMER, CXX, DIGITS, ROOT, VERSION, dynamic_entries, run
@@ -79,6 +81,13 @@ class Package(support.Installed):
         flags = self.pkg_config("--cflags", "--libs", "--static", "opreg")
         flags[flags.index("-lopreg")] = "-l:libopreg.a"
         self.assertEqual(run(self.compile(CONSUMER / "uses_predict_api.c", *flags)), "7\n")
+
+    @unittest.skipUnless(support.EXHAUSTIVE, "takes long; see ./dev examples")
+    def test_the_server_example_builds_by_itself(self):
+        source = shutil.copytree(ROOT / "examples/server", self.work / "source")
+        run("cmake", "-S", source, "-B", self.work, f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        run("cmake", "--build", self.work)
+        self.assertIn("usage", run(self.work / "opreg_server", "--help"))
 
     def test_command_line(self):
         opreg = self.prefix / "bin/opreg"

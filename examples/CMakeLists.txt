@@ -38,3 +38,6 @@ set_tests_properties(example.plugin_missing PROPERTIES
                      PASS_REGULAR_EXPRESSION "supplies the op_type 'softshrink' in node 'shrink'")
 
 add_subdirectory(server)
+if(OPREG_SANITIZE)
+  target_compile_options(opreg_server PRIVATE -O0)  # Only tests run it, and it builds faster.
+endif()

@@ -54,6 +54,7 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(OPREG_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(OPREG_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 opreg_objects(opreg_runtime_objects base device graph format ops passes backends/cpu runtime api
               capi)
@@ -61,10 +62,13 @@ get_target_property(sources opreg_runtime_objects SOURCES)
 list(TRANSFORM registry_base PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM sources ${registry_base})
 set_target_properties(opreg_runtime_objects PROPERTIES SOURCES "${sources}")
-target_include_directories(opreg_runtime_objects SYSTEM PRIVATE ${OPREG_XXHASH_INCLUDE_DIR})
+target_include_directories(opreg_runtime_objects SYSTEM PRIVATE
+                           ${OPREG_XXHASH_INCLUDE_DIR} ${OPREG_DLPACK_INCLUDE_DIR})
 target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opreg_runtime_objects
                       PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json ZLIB::ZLIB)
+set_source_files_properties(capi/model.cc PROPERTIES
+                            COMPILE_DEFINITIONS OPREG_VERSION="${PROJECT_VERSION}")
 # A third of a first build is parsing these. The presets do without, since they have ccache, and
 # clang-tidy cannot read what g++ precompiled.
 target_precompile_headers(opreg_runtime_objects PRIVATE <algorithm> <cmath> <opreg/op_def.h>)

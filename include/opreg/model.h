@@ -107,7 +107,7 @@ class OPREG_API Model {
   // `path` is the PREFIX of PREFIX-symbol.json, either file, or a folder with one model. Unless it
   // names the parameter file, the latest epoch is taken.
   static Model Load(const std::filesystem::path& path, const LoadOptions& options = {});
-  // From the contents of the two files, which are copied.
+  // From the contents of the two files, which are copied. A model without weights needs no second.
   static Model FromMemory(std::string_view symbol_json, std::string_view parameters,
                           const LoadOptions& options = {});
 

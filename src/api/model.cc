@@ -10,6 +10,9 @@
 namespace opreg {
 namespace {
 
+// A parameter file with no arrays: its magic number, and zeros.
+constexpr char kNoParameters[32] = {0x12, 0x01};
+
 // The GPU of the first tensor that is on one.
 std::optional<DeviceId> FindGpu(std::span<const TensorView> inputs,
                                 std::span<const MutableTensorView> outputs) {
@@ -46,6 +49,7 @@ Model Model::FromMemory(std::string_view symbol_json, std::string_view parameter
                         const LoadOptions& options) {
   const KeepErrno keep;
   CheckOptions(options);
+  if (parameters.empty()) parameters = {kNoParameters, sizeof kNoParameters};
   return Model(
       std::make_shared<internal::ModelState>(LoadedModel::Load(symbol_json, parameters), options));
 }

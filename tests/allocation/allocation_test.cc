@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "allocation/allocator.h"
+#include "opreg/c_api.h"
 #include "opreg/c_predict_api.h"
 #include "runtime/executor.h"
 #include "support/net.h"
@@ -57,13 +58,19 @@ class Client {
     }
   }
 
+  const OperatorCase& model() const { return model_; }
   bool has_met_the_shortage() const { return shortage_.has_struck(); }
 
   // Blanks make each model one that no cache has seen.
-  void* Create() {
+  std::string UnseenJson() const {
     static uint32_t serial = 0;
     std::string json = model_.json;
     for (uint32_t bits = ++serial; bits > 0; bits /= 2) json.insert(1, bits % 2 == 0 ? " " : "\t");
+    return json;
+  }
+
+  void* Create() {
+    const std::string json = UnseenJson();
     void* handle = nullptr;
     Call([&] {
       return MXPredCreateEx(json.c_str(), model_.params.data(), model_.params.size(), 1, 0,
@@ -252,6 +259,46 @@ TEST(FailedAllocation, WhileSettingWeightsOrMonitoringIsAnErrorThatLeaksNothing)
   FailEverywhere(ConvolutionNet(2, 5), story, Shortage::kLasting);
 }
 
+// The input of a model that has one, named "data".
+OpregTensor InputOf(const OperatorCase& model) {
+  const Tensor& data = model.inputs.at("data");
+  OpregTensor input = {};
+  input.data = const_cast<char*>(data.bytes.data());
+  input.rank = data.shape.rank();
+  std::copy(data.shape.begin(), data.shape.end(), input.shape);
+  return input;
+}
+
+TEST(FailedAllocation, InAModelOrASessionIsAnErrorThatLeaksNothing) {
+  const Story story = [](Client& client) {
+    const std::string json = client.UnseenJson();
+    const std::string& params = client.model().params;
+    const OpregTensor input = InputOf(client.model());
+    OpregModel* model = nullptr;
+    OpregSession* session = nullptr;
+    OpregProfile* profile = nullptr;
+    OpregTensor outputs[2];
+    const OpregRunOptions options{sizeof options, 0, nullptr, &profile, 0};
+    client.Call([&] {
+      return OpregModelFromMemory(json.data(), json.size(), params.data(), params.size(), {},
+                                  &model);
+    });
+    client.Call([&] { return OpregModelRun(model, &input, 1, &outputs[0], 1, &options); });
+    client.Call([&] { return OpregSessionCreate(model, nullptr, &session); });
+    client.Call([&] { return OpregSessionRun(session, &input, 1, &outputs[1], 1, nullptr); });
+    std::string answers;
+    for (OpregTensor& output : outputs) {
+      answers.append(static_cast<const char*>(output.data), output.shape[1] * sizeof(float));
+      OpregTensorFree(&output);
+    }
+    OpregProfileFree(profile);
+    OpregSessionFree(session);
+    OpregModelFree(model);
+    return answers;
+  };
+  FailEverywhere(ConvolutionNet(2, 5), story, Shortage::kOnce);
+}
+
 // Control flow compiles and allocates while it runs.
 TEST(FailedAllocation, InAnyKindOfOperatorIsAnErrorThatLeaksNothing) {
   const auto is_sampled = testing::ContainsRegex("/(_cond|_foreach|.*boolean_mask|RNN|topk)\\.");
@@ -278,6 +325,29 @@ TEST(SteadyState, SetForwardAndGetAllocateNothing) {
   EXPECT_EQ(MXPredGetOutput(handle, 0, output, 3), 0);
   EXPECT_EQ(AllocationsMade(), before);
   client.Free(handle);
+}
+
+TEST(SteadyState, RunsOfAModelOrASessionAllocateNothing) {
+  const OperatorCase net = ConvolutionNet(32, 64);
+  const OpregTensor input = InputOf(net);
+  OpregModel* model = nullptr;
+  OpregSession* session = nullptr;
+  OpregModelFromMemory(net.json.data(), net.json.size(), net.params.data(), net.params.size(),
+                       nullptr, &model);
+  ASSERT_EQ(OpregSessionCreate(model, nullptr, &session), OPREG_OK);
+  float scores[3];
+  const OpregTensor room{nullptr, scores, OPREG_FLOAT32, 2, {1, 3}, {}, nullptr};
+  const OpregRunOptions options{sizeof options, INT64_MAX / 2, nullptr, nullptr, 0};
+  int64_t before = 0;
+  for (int round = 0; round < 2; ++round) {
+    before = AllocationsMade();
+    OpregTensor output;
+    EXPECT_EQ(OpregModelRunInto(model, &input, 1, &room, 1, &options), OPREG_OK);
+    EXPECT_EQ(OpregSessionRun(session, &input, 1, &output, 1, nullptr), OPREG_OK);
+  }
+  EXPECT_EQ(AllocationsMade(), before);
+  OpregSessionFree(session);
+  OpregModelFree(model);
 }
 
 TEST(SteadyState, NoOperatorAllocatesUnlessShapesDependOnTheData) {

@@ -1,0 +1,23 @@
+"""Runs MXNet models on NumPy arrays, from any number of threads.
+
+model = opreg.Model("resnet18")
+(scores,) = model.run(image)
+"""
+
+from ._errors import Cancelled, DeadlineExceeded, Error, MemoryLimitExceeded
+from ._model import Cancellation, Counters, Model, StepTime
+from ._native import library as _library
+from ._tensors import TensorInfo
+
+__all__ = [
+    "Cancellation",
+    "Cancelled",
+    "Counters",
+    "DeadlineExceeded",
+    "Error",
+    "MemoryLimitExceeded",
+    "Model",
+    "StepTime",
+    "TensorInfo",
+]
+__version__: str = _library.OpregGetVersion().decode()

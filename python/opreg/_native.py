@@ -1,0 +1,135 @@
+"""opreg/c_api.h for ctypes, which releases the GIL for each call. Nothing here is a callback."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+from ._errors import Cancelled, DeadlineExceeded, Error, MemoryLimitExceeded
+
+MAX_RANK = 12
+GPU = 1
+
+
+class Device(ctypes.Structure):
+    _fields_ = (("type", c_int32), ("index", c_int32))
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("data", c_void_p),
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("shape", c_int64 * MAX_RANK),
+        ("device", Device),
+        ("owner", c_void_p),
+    )
+
+
+class LoadOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("devices", POINTER(Device)),
+        ("num_devices", c_size_t),
+        ("inputs", POINTER(Tensor)),
+        ("num_inputs", c_size_t),
+        ("outputs", POINTER(c_char_p)),
+        ("num_outputs", c_size_t),
+        ("threads", c_int32),
+        ("allow_tf32", c_int32),
+        ("memory_limit", c_int64),
+    )
+
+
+class StepTime(ctypes.Structure):
+    _fields_ = (
+        ("node", c_char_p),
+        ("op", c_char_p),
+        ("kernel", c_char_p),
+        ("flops", c_double),
+        ("nanoseconds", c_int64),
+    )
+
+
+class Profile(ctypes.Structure):
+    _fields_ = (("steps", POINTER(StepTime)), ("num_steps", c_size_t))
+
+
+class RunOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("timeout_ns", c_int64),
+        ("cancellation", c_void_p),
+        ("profile", POINTER(POINTER(Profile))),
+        ("threads", c_int64),
+    )
+
+
+def encode(text: str) -> bytes:
+    if "\0" in text:
+        raise Error(f"{text!r} has a NUL character")
+    return text.encode(errors="surrogateescape")
+
+
+def decode(text: bytes) -> str:
+    """Names in a model file need not be UTF-8."""
+    return text.decode(errors="surrogateescape")
+
+
+def clamp(number: int, bits: int = 64) -> int:
+    """The nearest signed integer of that width. ctypes would drop the high bits."""
+    return max(-(1 << bits - 1), min(number, (1 << bits - 1) - 1))
+
+
+_ERRORS = {-2: Cancelled, -3: DeadlineExceeded, -4: MemoryLimitExceeded, -5: MemoryError}
+
+
+def _raise_on_failure(status: Any, *_: Any) -> Any:
+    if status != 0:
+        message = library.OpregGetLastError().decode(errors="replace")
+        raise _ERRORS.get(status, Error)(message)
+
+
+def _load() -> ctypes.CDLL:
+    path = os.environ.get("OPREG_LIBRARY") or str(Path(__file__).parent / "lib" / "libopreg.so.0")
+    try:
+        loaded = ctypes.CDLL(path)
+    except OSError as error:
+        raise ImportError(
+            f"cannot load opreg's library ({error}); install the package with pip, "
+            "or set OPREG_LIBRARY to the path of a libopreg.so"
+        ) from error
+
+    handle_out, tensors = POINTER(c_void_p), (POINTER(Tensor), c_size_t)
+    with_status: dict[str, tuple[Any, ...]] = {
+        "DeviceParse": (c_char_p, POINTER(Device)),
+        "TensorFromDLPack": (c_char_p, c_void_p, POINTER(Tensor)),
+        "CancellationCreate": (handle_out,),
+        "CancellationRequest": (c_void_p,),
+        "ModelLoad": (c_char_p, POINTER(LoadOptions), handle_out),
+        "ModelFromMemory": (*(c_char_p, c_size_t) * 2, POINTER(LoadOptions), handle_out),
+        "ModelGetInputs": (c_void_p, POINTER(POINTER(Tensor)), POINTER(c_size_t)),
+        "ModelGetOutputs": (c_void_p, POINTER(POINTER(Tensor)), POINTER(c_size_t)),
+        "ModelGetDevices": (c_void_p, POINTER(POINTER(Device)), POINTER(c_size_t)),
+        "ModelInferOutputs": (c_void_p, *tensors, *tensors),
+        "ModelWarmUp": (c_void_p, *tensors),
+        "ModelRun": (c_void_p, *tensors, *tensors, POINTER(RunOptions)),
+        "ModelRunInto": (c_void_p, *tensors, *tensors, POINTER(RunOptions)),
+        "ModelCount": (c_void_p, c_int, POINTER(Device), POINTER(c_int64)),
+        "ModelReleaseMemory": (c_void_p,),
+    }
+    for name, arguments in with_status.items():
+        function = getattr(loaded, "Opreg" + name)
+        function.argtypes, function.errcheck = arguments, _raise_on_failure
+    for name in ("Tensor", "Profile", "Cancellation", "Model"):
+        function = getattr(loaded, f"Opreg{name}Free")
+        function.argtypes, function.restype = (c_void_p,), None
+    loaded.OpregGetLastError.restype = loaded.OpregGetVersion.restype = c_char_p
+    return loaded
+
+
+library = _load()

@@ -1,0 +1,152 @@
+"""Between arrays and the library's tensors."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Optional
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._errors import Error
+from ._native import clamp, decode, encode, library
+
+ShapeLike = Sequence[Optional[int]]
+
+_BFLOAT16 = 12
+_NAMES = dict(enumerate(("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")))
+_DTYPES = {code: np.dtype(name) for code, name in _NAMES.items()}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_NAMES[_BFLOAT16] = "bfloat16"
+
+# A prototype of our own, since other modules share the attributes of ctypes.pythonapi.
+_open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class TensorInfo(NamedTuple):
+    """An input or an output. None stands for what is not known: an extent, the rank, the dtype."""
+
+    name: str
+    shape: tuple[int | None, ...] | None
+    dtype: str | None
+
+
+def read_info(tensor: _native.Tensor) -> TensorInfo:
+    extents = tuple(None if n < 0 else n for n in tensor.shape[: max(tensor.rank, 0)])
+    shape = None if tensor.rank < 0 else extents
+    return TensorInfo(decode(tensor.name), shape, _NAMES.get(tensor.dtype))
+
+
+def _code_of(name: str, dtype: DTypeLike) -> int:
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return _BFLOAT16
+    code = _CODES.get(np.dtype(dtype))
+    if code is None:
+        raise Error(f"tensor {name!r} is {np.dtype(dtype)}, and not {', '.join(_NAMES.values())}")
+    return code
+
+
+def describe(name: str, shape: ShapeLike | None, dtype: DTypeLike | None) -> _native.Tensor:
+    tensor = _native.Tensor(encode(name), None, -1 if dtype is None else _code_of(name, dtype), -1)
+    if shape is not None:
+        if len(shape) > _native.MAX_RANK:
+            raise Error(f"tensor {name!r} has {len(shape)} axes; the limit is {_native.MAX_RANK}")
+        tensor.rank = len(shape)
+        tensor.shape[: len(shape)] = [-1 if n is None else clamp(operator.index(n)) for n in shape]
+    return tensor
+
+
+def _convert(name: str, array: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """Floats may be rounded, but integers must keep their values."""
+    if array.dtype.kind in "biu":
+        with np.errstate(all="ignore"):
+            converted: NDArray[Any] = array.astype(dtype, order="C")
+            if np.array_equal(converted, array) and np.array_equal(
+                converted.astype(array.dtype), array
+            ):
+                return converted
+        raise Error(f"input {name!r} has integers that the model's {dtype} cannot hold")
+    if array.dtype.kind == "f" and np.dtype(dtype).kind == "f":
+        return array.astype(dtype, order="C")
+    raise Error(f"input {name!r} is {array.dtype}, but the model takes {dtype}")
+
+
+class Borrowed:
+    """The tensors of one call, and the objects that keep their memory alive meanwhile."""
+
+    def __init__(self) -> None:
+        self._tensors: list[_native.Tensor] = []
+        self._keep: list[object] = []
+
+    def add_input(self, name: str, value: Any, dtype: str | None) -> None:
+        if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+            self._add_dlpack(name, value)
+            return
+        array = np.asarray(value)
+        if dtype is not None and dtype != "bfloat16" and array.dtype != dtype:
+            array = _convert(name, array, dtype)
+        elif not (array.flags.c_contiguous and array.flags.aligned):
+            array = array.copy(order="C")
+        self._add_array(name, array)
+
+    def add_output(self, name: str, value: Any) -> None:
+        if isinstance(value, np.ndarray):
+            if not (value.flags.c_contiguous and value.flags.writeable):
+                raise Error(f"the array for output {name!r} must be contiguous and writable")
+            self._add_array(name, value)
+        elif hasattr(value, "__dlpack__"):
+            self._add_dlpack(name, value)
+        else:
+            raise TypeError(f"output {name!r} needs an array, not {type(value).__name__}")
+
+    def arguments(self) -> tuple[ctypes.Array[_native.Tensor], int]:
+        return (_native.Tensor * len(self._tensors))(*self._tensors), len(self._tensors)
+
+    def _add_array(self, name: str, array: NDArray[Any]) -> None:
+        tensor = describe(name, array.shape, array.dtype)
+        tensor.data = array.ctypes.data
+        self._tensors.append(tensor)
+        self._keep.append(array)
+
+    def _add_dlpack(self, name: str, value: Any) -> None:
+        # The capsule is not consumed, so it releases the tensor itself.
+        capsule, encoded, tensor = value.__dlpack__(), encode(name), _native.Tensor()
+        library.OpregTensorFromDLPack(encoded, _open_capsule(capsule, b"dltensor"), tensor)
+        self._tensors.append(tensor)
+        self._keep += (capsule, encoded)
+
+
+class Owner:
+    """Frees one output when the last array on it is gone."""
+
+    def __init__(self, tensor: _native.Tensor) -> None:
+        self._tensor = tensor
+        # Module globals may be gone by the time that this is destroyed.
+        self._free, self._address = library.OpregTensorFree, ctypes.addressof(tensor)
+
+    def __del__(self) -> None:
+        self._free(self._address)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("copy the array, and not its base")
+
+    def to_array(self) -> NDArray[Any]:
+        tensor = self._tensor
+        is_bfloat16 = tensor.dtype == _BFLOAT16
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data, False),
+            "shape": tuple(tensor.shape[: tensor.rank]),
+            "typestr": "=u2" if is_bfloat16 else _DTYPES[tensor.dtype].str,
+        }
+        array: NDArray[Any] = np.asarray(self)
+        if is_bfloat16:  # NumPy has none. It is the upper half of a float32.
+            array = array.astype(np.uint32)
+            array <<= np.uint32(16)
+            array = array.view(np.float32)
+        return array

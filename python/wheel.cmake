@@ -1,0 +1,30 @@
+# What goes into the wheel beside the Python files: the library, and those that it needs but that a
+# bare system lacks. scikit-build-core builds the target opreg_wheel and installs this component.
+set(into DESTINATION opreg/lib COMPONENT python)
+
+set(targets opreg)
+if(TARGET opreg_cuda)
+  list(APPEND targets opreg_cuda)
+endif()
+add_custom_target(opreg_wheel)
+add_dependencies(opreg_wheel ${targets})
+# A wheel cannot hold links, so each file is named as its soname.
+set_target_properties(opreg PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(${targets} PROPERTIES INSTALL_RPATH $ORIGIN)
+if(TARGET opreg_cuda)
+  set_target_properties(opreg_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+install(TARGETS ${targets} LIBRARY ${into} NAMELINK_SKIP)
+
+find_package(TBB REQUIRED)
+find_package(hwy REQUIRED)
+foreach(library TBB::tbb hwy::hwy)
+  get_target_property(type ${library} TYPE)
+  if(type STREQUAL SHARED_LIBRARY)
+    install(FILES $<TARGET_FILE:${library}> ${into} RENAME $<TARGET_SONAME_FILE_NAME:${library}>)
+  endif()
+endforeach()
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/NOTICE ${into})
+foreach(package libtbb12 libhwy1)
+  install(FILES /usr/share/doc/${package}/copyright ${into} RENAME ${package}.copyright OPTIONAL)
+endforeach()

@@ -262,6 +262,8 @@ void CheckFusion(Call& call, const Problem& p, int algorithm, const Layout& z, c
   call.Require(activation == CUDNN_ACTIVATION_RELU ||
                    algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
                "the identity needs IMPLICIT_PRECOMP_GEMM", cudaErrorNotSupported);
+  if (call->settings.fusion == Refusal::kNotSupported) Call::Fail(cudaErrorNotSupported);
+  if (call->settings.fusion == Refusal::kBadParam) Call::Fail(cudaErrorInvalidValue);
 }
 
 }  // namespace

@@ -96,6 +96,11 @@ void SetDriver(Driver driver);
 void FailCall(std::string_view function, int64_t nth = 1);
 bool FailureIsPending();
 
+// cuDNN may lack a fused kernel for tensors that it can convolve, or want more workspace for one.
+// From now on cudnnConvolutionBiasActivationForward says so, which is no violation.
+enum class Refusal { kNone, kNotSupported, kBadParam };
+void RefuseFusion(Refusal refusal);
+
 // As if a kernel had read a bad address: from now on, calls that use `device` fail with
 // cudaErrorIllegalAddress, which cudaGetLastError does not clear.
 void Fault(int device);

@@ -311,6 +311,14 @@ TEST_F(CudnnTest, RefusesWhatCannotBeFused) {
   EXPECT_TRUE(Refused(Fused(output_, 0), "bias"));
 }
 
+TEST_F(CudnnTest, LacksFusedKernelsOnRequest) {
+  RefuseFusion(Refusal::kNotSupported);
+  EXPECT_EQ(Fused(output_, 0), CUDNN_STATUS_NOT_SUPPORTED);
+  RefuseFusion(Refusal::kBadParam);
+  EXPECT_EQ(Fused(output_, 0), CUDNN_STATUS_BAD_PARAM);
+  EXPECT_EQ(Forward(), CUDNN_STATUS_SUCCESS);
+}
+
 TEST_F(CudnnTest, RefusesDescriptorsThatDoNotFit) {
   Describe(y_, {1, 2, 1, 3}, {6, 3, 3, 1});
   EXPECT_TRUE(Refused(Forward(), "wrong shape"));

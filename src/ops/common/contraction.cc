@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/integers.h"
+#include "graph/job.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 
@@ -94,6 +95,45 @@ struct Term {
   Extents strides;
 };
 
+// The stride of some axes taken as one, if they can be.
+std::optional<int64_t> MergedStride(const Term& term, const Labels& labels,
+                                    const Extents& extents) {
+  const RowWalk walk(ShapeOf(labels, extents), term.StridesOf(labels));
+  return walk.rows() == 1 ? std::optional(walk.step(0)) : std::nullopt;
+}
+
+// A contraction that is one product of its operands as they lie.
+std::optional<ProductJob> AsOneProduct(const NodeView& node, const Contraction& contraction) {
+  if (contraction.operands.size() != 2) return std::nullopt;
+  const Extents extents = ExtentsOf(node, contraction);
+  const Contraction::Operand& left = contraction.operands[0];
+  const Contraction::Operand& right = contraction.operands[1];
+  const Term a({}, left.labels, node.in(left.input).shape);
+  const Term b({}, right.labels, node.in(right.input).shape);
+  const Term c({}, contraction.output, ShapeOf(contraction.output, extents));
+  const Labels shared = Filtered(a.labels, b.labels);
+  const Labels batch = Filtered(shared, c.labels);
+  const Labels depth = Filtered(shared, c.labels, false);
+  const Labels rows = Filtered(a.labels, shared, false);
+  const Labels columns = Filtered(b.labels, shared, false);
+  if (Joined(Joined(batch, rows), columns) != c.labels) return std::nullopt;
+
+  bool fits = true;
+  const auto matrices = [&](const Term& term, const Labels& down, const Labels& along) {
+    const std::optional<int64_t> row_stride = MergedStride(term, down, extents);
+    const std::optional<int64_t> column_stride = MergedStride(term, along, extents);
+    fits = fits && row_stride && column_stride;
+    return MatrixLayout{row_stride.value_or(1), column_stride.value_or(1), term.StridesOf(batch)};
+  };
+  const auto size = [&](const Labels& labels) { return ShapeOf(labels, extents).size(); };
+  const ProductJob job{{size(rows), size(depth), size(columns), matrices(a, rows, depth),
+                        matrices(b, depth, columns), matrices(c, rows, columns),
+                        ShapeOf(batch, extents), contraction.alpha},
+                       left.input,
+                       right.input};
+  return fits ? std::optional(job) : std::nullopt;
+}
+
 template <typename T>
 class Planner {
  public:
@@ -158,22 +198,16 @@ class Planner {
     return {target, order, shape};
   }
 
-  // The stride of some axes taken as one, if they can be.
-  std::optional<int64_t> MergedStride(const Term& term, const Labels& labels) const {
-    const RowWalk walk(ShapeOf(labels, extents_), term.StridesOf(labels));
-    return walk.rows() == 1 ? std::optional(walk.step(0)) : std::nullopt;
-  }
-
   // Sees a term as a batch of matrices. Replaces it with a copy if it is not one as it lies.
   MatrixLayout AsMatrices(Term& term, const Labels& batch, const Labels& rows,
                           const Labels& columns) {
     const Labels order = Joined(Joined(batch, rows), columns);
-    if (order.size() < term.labels.size() || !MergedStride(term, rows) ||
-        !MergedStride(term, columns)) {
+    if (order.size() < term.labels.size() || !MergedStride(term, rows, extents_) ||
+        !MergedStride(term, columns, extents_)) {
       term = Arrange(term, order, Reserve(order));
     }
-    return {MergedStride(term, rows).value_or(1), MergedStride(term, columns).value_or(1),
-            term.StridesOf(batch)};
+    return {MergedStride(term, rows, extents_).value_or(1),
+            MergedStride(term, columns, extents_).value_or(1), term.StridesOf(batch)};
   }
 
   Term Contract(Term a, Term b, const Labels& needed, double alpha) {
@@ -282,6 +316,7 @@ OpDef DefineContraction(Transaction& tx, std::string_view name, std::string desc
   };
   return OpDef(tx, name, std::move(description), where)
       .shapes([=](ShapeInference& shapes) { InferContraction(shapes, describe); })
+      .set(kJob, [=](const NodeView& node) { return AsOneProduct(node, describe(node)); })
       .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
 }
 

@@ -62,6 +62,14 @@ struct MatrixProduct {
   std::optional<int> packed_input = std::nullopt;
 };
 
+// Output 0 is one product of two inputs (see graph/job.h).
+struct ProductJob {
+  MatrixProduct product;
+  int a = 0;
+  int b = 1;
+  std::optional<int> bias = std::nullopt;  // An input that is added to each row.
+};
+
 // A part of a kernel that computes one MatrixProduct, for T of float or double. Immutable and
 // thread-safe. It uses the lane scratch.
 template <typename T>

@@ -1,6 +1,7 @@
 // Tensors whose elements are all the same.
 #include <algorithm>
 
+#include "ops/common/jobs.h"
 #include "ops/common/words.h"
 #include "ops/create/create.h"
 
@@ -71,23 +72,32 @@ Kernel Fill(const KernelSetup& setup, double value) {
   });
 }
 
-KernelBuilder FillWith(double value) {
-  return [value](KernelSetup& setup) { return Fill(setup, value); };
+template <int kValue>
+FillJob With(const NodeView& /*node*/) {
+  return {kValue};
 }
 
 template <typename Params>
-Kernel BuildFull(KernelSetup& setup) {
-  return Fill(setup, setup.params<Params>().value);
+FillJob WithValueOf(const NodeView& node) {
+  return {node.params<Params>().value};
+}
+
+using FFill = FillJob (*)(const NodeView&);
+
+OpDef& AsFilling(OpDef&& op, FFill job) {
+  return op.set(kJob, job).kernel(
+      [job](KernelSetup& setup) { return Fill(setup, job(setup).value); });
 }
 
 template <typename Params>
-OpDef DefineFilled(Transaction& tx, std::string_view name, std::string description) {
-  return DefineCreation<Params>(tx, name, std::move(description)).shapes(InferFilled<Params>);
+OpDef DefineFilled(Transaction& tx, std::string_view name, std::string description, FFill job) {
+  return AsFilling(DefineCreation<Params>(tx, name, std::move(description)), job)
+      .shapes(InferFilled<Params>);
 }
 
-OpDef DefineLike(Transaction& tx, std::string_view name, const char* elements,
+OpDef DefineLike(Transaction& tx, std::string_view name, const char* elements, FFill job,
                  const char* input = "data") {
-  return OpDef(tx, name, Str(elements, " in the shape of the input."))
+  return AsFilling(OpDef(tx, name, Str(elements, " in the shape of the input.")), job)
       .inputs({input})
       .same_shape()
       .ignored_inputs({0});
@@ -97,25 +107,23 @@ OpDef DefineLike(Transaction& tx, std::string_view name, const char* elements,
 
 void RegisterFill(Transaction& tx) {
   for (const char* name : {"_zeros", "_npi_zeros"}) {
-    DefineFilled<FillParams>(tx, name, "A tensor of zeros.").kernel(FillWith(0));
+    DefineFilled<FillParams>(tx, name, "A tensor of zeros.", With<0>);
   }
   for (const char* name : {"_ones", "_npi_ones"}) {
-    DefineFilled<FillParams>(tx, name, "A tensor of ones.").kernel(FillWith(1));
+    DefineFilled<FillParams>(tx, name, "A tensor of ones.", With<1>);
   }
-  DefineFilled<UntypedParams>(tx, "_zeros_without_dtype", "A tensor of zeros of any dtype.")
-      .kernel(FillWith(0));
-  DefineFilled<FullParams>(tx, "_full", "A tensor of one value.")
-      .aliases({"_npi_full"})
-      .kernel(BuildFull<FullParams>);
+  DefineFilled<UntypedParams>(tx, "_zeros_without_dtype", "A tensor of zeros of any dtype.",
+                              With<0>);
+  DefineFilled<FullParams>(tx, "_full", "A tensor of one value.", WithValueOf<FullParams>)
+      .aliases({"_npi_full"});
 
-  DefineLike(tx, "zeros_like", "Zeros").aliases({"_sparse_zeros_like"}).kernel(FillWith(0));
-  DefineLike(tx, "ones_like", "Ones").kernel(FillWith(1));
-  DefineLike(tx, "_npi_full_like", "One value", "a")
+  DefineLike(tx, "zeros_like", "Zeros", With<0>).aliases({"_sparse_zeros_like"});
+  DefineLike(tx, "ones_like", "Ones", With<1>);
+  DefineLike(tx, "_npi_full_like", "One value", WithValueOf<FullLikeParams>, "a")
       .params<FullLikeParams>()
       .types([](TypeInference& types) {
         types.set_out(0, types.params<FullLikeParams>().dtype.value_or(types.in(0)));
-      })
-      .kernel(BuildFull<FullLikeParams>);
+      });
 }
 
 }  // namespace opreg::ops

@@ -2,13 +2,14 @@
 #include "ops/elementwise/activation.h"
 
 #include <cmath>
-#include <numbers>
 
 #include "graph/rewriter.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/for_each.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
+#include "ops/elementwise/functions.h"
 
 namespace opreg::ops {
 namespace {
@@ -17,32 +18,9 @@ constexpr int64_t kTranscendentalCost = 10;
 
 template <typename T>
 Kernel BuildActivation(KernelSetup& setup) {
-  const auto type = setup.params<ActivationParams>().type;
+  const auto function = setup.params<ActivationParams>();
   return ForEach(setup.out().shape.size(), kTranscendentalCost,
-                 [=] OPREG_HD(int64_t i, const T* data, T* y) {
-                   const T x = data[i];
-                   switch (type) {
-                     case ActivationParams::kRelu:
-                       y[i] = Relu(x);
-                       break;
-                     case ActivationParams::kSigmoid:
-                       y[i] = Sigmoid(x);
-                       break;
-                     case ActivationParams::kTanh:
-                       y[i] = std::tanh(x);
-                       break;
-                     case ActivationParams::kSoftrelu:
-                       y[i] = Relu(x) + std::log1p(std::exp(-std::abs(x)));
-                       break;
-                     case ActivationParams::kSoftsign:
-                       y[i] = Softsign(x);
-                       break;
-                   }
-                 });
-}
-
-float FixedSlope(const LeakyReluParams& p) {
-  return p.type == LeakyReluParams::kRrelu ? (p.lower_bound + p.upper_bound) / 2 : p.slope;
+                 [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = function(x[i]); });
 }
 
 // The axis along which prelu's slopes run, if they are a vector.
@@ -69,8 +47,6 @@ void InferLeakyRelu(ShapeInference& shapes) {
   }
 }
 
-constexpr auto kPrelu = [] OPREG_HD(auto x, auto slope) { return x > 0 ? x : x * slope; };
-
 template <typename T>
 Kernel BuildPrelu(KernelSetup& setup) {
   const Shape& shape = setup.out().shape;
@@ -79,33 +55,25 @@ Kernel BuildPrelu(KernelSetup& setup) {
                  [=] OPREG_HD(int64_t row, const T* x, const T* gamma, T* y) {
                    gamma += walk.RowStart(0, row);
                    for (int64_t i = 0, at = row * walk.row_length(); i < walk.row_length(); ++i) {
-                     y[at + i] = kPrelu(x[at + i], gamma[i * walk.step(0)]);
+                     y[at + i] = Prelu(x[at + i], gamma[i * walk.step(0)]);
                    }
                  });
 }
 
 template <typename T>
 Kernel BuildLeakyRelu(KernelSetup& setup) {
-  // Klambauer and others, "Self-normalizing neural networks", 2017.
-  constexpr T kSeluScale = 1.0507009873554805;
-  constexpr T kSeluAlpha = 1.6732632423543772;
-  const auto type = setup.params<LeakyReluParams>().type;
-  if (type == LeakyReluParams::kPrelu) return BuildPrelu<T>(setup);
-  const T slope = FixedSlope(setup.params<LeakyReluParams>());
+  const auto function = setup.params<LeakyReluParams>();
+  if (function.type == LeakyReluParams::kPrelu) return BuildPrelu<T>(setup);
   return ForEach(setup.out().shape.size(), kTranscendentalCost,
-                 [=] OPREG_HD(int64_t i, const T* data, T* y, T* mask) {
-                   const T x = data[i];
-                   if (type == LeakyReluParams::kElu) {
-                     y[i] = x > 0 ? x : slope * std::expm1(x);
-                   } else if (type == LeakyReluParams::kSelu) {
-                     y[i] = kSeluScale * (x > 0 ? x : kSeluAlpha * std::expm1(x));
-                   } else if (type == LeakyReluParams::kGelu) {
-                     y[i] = x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<T>));
-                   } else {
-                     y[i] = kPrelu(x, slope);
-                   }
-                   if (mask != nullptr) mask[i] = slope;
+                 [=] OPREG_HD(int64_t i, const T* x, T* y, T* mask) {
+                   y[i] = function(x[i]);
+                   if (mask != nullptr) mask[i] = function.fixed_slope();
                  });
+}
+
+std::optional<LeakyReluParams> JobOfLeakyRelu(const NodeView& node) {
+  if (node.num_inputs() > 1 || node.num_outputs() > 1) return std::nullopt;
+  return node.params<LeakyReluParams>();
 }
 
 // As a broadcasting operator, prelu works in any layout.
@@ -120,21 +88,11 @@ std::optional<ChannelsLast> UnlessPrelu(const NodeView& node) {
   return node.num_inputs() == 1 ? AnyLayout(node) : std::nullopt;
 }
 
-struct ClipParams {
-  void Declare(Fields& fields) {
-    fields.Required("a_min", low, "The lowest value.");
-    fields.Required("a_max", high, "The highest value.");
-  }
-  float low = 0;
-  float high = 0;
-};
-
 template <typename T>
 Kernel BuildClip(KernelSetup& setup) {
-  const auto p = setup.params<ClipParams>();
-  return ForEach(setup.out().shape.size(), 1, [=] OPREG_HD(int64_t i, const T* x, T* y) {
-    y[i] = x[i] > p.high ? p.high : x[i] < p.low ? p.low : x[i];
-  });
+  const auto function = setup.params<ClipParams>();
+  return ForEach(setup.out().shape.size(), 1,
+                 [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = function(x[i]); });
 }
 
 template <std::optional<Clamp> (*kClampOf)(const NodeView&)>
@@ -168,6 +126,7 @@ void RegisterActivation(Transaction& tx) {
       .params<ActivationParams>()
       .same_shape()
       .set(kEpilogue, AsEpilogue<ClampOfActivation>)
+      .set(kJob, ParamsOf<ActivationParams>)
       .real_kernel(BuildActivation<float>, BuildActivation<double>);
 
   OpDef(tx, "LeakyReLU", "An activation function that lets some of a negative input through.")
@@ -180,10 +139,13 @@ void RegisterActivation(Transaction& tx) {
       .set(kLower, LowerPrelu)
       .set(kEpilogue, AsEpilogue<ClampOfLeakyRelu>)
       .set(kChannelsLast, UnlessPrelu)
+      .set(kJob, JobOfLeakyRelu)
       .real_kernel(BuildLeakyRelu<float>, BuildLeakyRelu<double>);
 
+  const BinaryFunction prelu = FindBinaryFunction("a if it is positive, else a * b");
   DefineBroadcast(tx, "_opreg_prelu", "a if it is positive, else a * b, with broadcasting.",
-                  RowsOf(kPrelu));
+                  prelu.rows)
+      .set(kJob, FixedJob(BinaryJob{prelu.position}));
 
   DefineElementwise(tx, "clip", "Limits each element to a range.")
       .aliases({"_npi_clip", "_sparse_clip"})
@@ -191,6 +153,7 @@ void RegisterActivation(Transaction& tx) {
       .params<ClipParams>()
       .same_shape()
       .set(kEpilogue, AsEpilogue<ClampOfClip>)
+      .set(kJob, ParamsOf<ClipParams>)
       .real_kernel(BuildClip<float>, BuildClip<double>);
 }
 

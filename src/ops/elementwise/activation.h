@@ -1,10 +1,13 @@
 #ifndef OPREG_OPS_ELEMENTWISE_ACTIVATION_H_
 #define OPREG_OPS_ELEMENTWISE_ACTIVATION_H_
 
+#include <cmath>
+#include <numbers>
 #include <optional>
 
 #include "graph/rewrite_attrs.h"
 #include "opreg/params.h"
+#include "ops/common/elementwise.h"
 
 namespace opreg::ops {
 
@@ -13,6 +16,21 @@ struct ActivationParams {
   void Declare(Fields& fields) {
     fields.Required("act_type", type, {"relu", "sigmoid", "tanh", "softrelu", "softsign"},
                     "The function. softrelu is log(1 + exp(x)).");
+  }
+  template <typename T>
+  OPREG_HD T operator()(T x) const {
+    switch (type) {
+      case kRelu:
+        return Relu(x);
+      case kSigmoid:
+        return Sigmoid(x);
+      case kTanh:
+        return std::tanh(x);
+      case kSoftrelu:
+        return Relu(x) + std::log1p(std::exp(-std::abs(x)));
+      default:
+        return Softsign(x);
+    }
   }
   Type type = kRelu;
 };
@@ -28,11 +46,39 @@ struct LeakyReluParams {
   }
   int64_t num_inputs() const { return type == kPrelu ? 2 : 1; }
   int64_t num_outputs() const { return type == kRrelu ? 2 : 1; }
+  OPREG_HD float fixed_slope() const {
+    return type == kRrelu ? (lower_bound + upper_bound) / 2 : slope;
+  }
+
+  // For all but prelu.
+  template <typename T>
+  OPREG_HD T operator()(T x) const {
+    // Klambauer and others, "Self-normalizing neural networks", 2017.
+    constexpr T kSeluScale = 1.0507009873554805;
+    constexpr T kSeluAlpha = 1.6732632423543772;
+    if (type == kElu) return x > 0 ? x : slope * std::expm1(x);
+    if (type == kSelu) return kSeluScale * (x > 0 ? x : kSeluAlpha * std::expm1(x));
+    if (type == kGelu) return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<T>));
+    return x > 0 ? x : x * fixed_slope();
+  }
 
   Type type = kLeaky;
   float slope = 0.25F;
   float lower_bound = 0.125F;
   float upper_bound = 0.334F;
+};
+
+struct ClipParams {
+  void Declare(Fields& fields) {
+    fields.Required("a_min", low, "The lowest value.");
+    fields.Required("a_max", high, "The highest value.");
+  }
+  template <typename T>
+  OPREG_HD T operator()(T x) const {
+    return x > high ? high : x < low ? low : x;
+  }
+  float low = 0;
+  float high = 0;
 };
 
 // The Clamp that a node of the operator amounts to, if any.

@@ -1,12 +1,12 @@
 // Functions of two numbers. Each comes in up to four forms: for tensors of one shape, for tensors
 // that broadcast, and for a tensor with a scalar on its right or on its left. NumPy mode has twins
 // of the last three, with other dtype rules.
-#include <cmath>
-
 #include "graph/rewrite_attrs.h"
 #include "ops/common/elementwise.h"
+#include "ops/common/jobs.h"
 #include "ops/common/numpy.h"
 #include "ops/common/rules.h"
+#include "ops/elementwise/functions.h"
 
 namespace opreg::ops {
 namespace {
@@ -22,8 +22,7 @@ struct NumpyTwins {
 
 // Each form is a name followed by its aliases.
 struct Function {
-  const char* formula;
-  Rows<BinaryRow> rows;
+  const char* formula;  // As in functions.h.
   NumpyTwins numpy;
   Names same_shape;
   Names broadcast;
@@ -31,71 +30,53 @@ struct Function {
   Names left_scalar = {};
 };
 
-template <typename T>
-OPREG_HD T Mod(T a, T b) {
-  if (b == 0) return 0;
-  const T rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-#define OPREG_OF_A_B(expression) RowsOf([] OPREG_HD(auto a, auto b) { return expression; })
-
 std::vector<Function> Functions() {
   return {
       {"a + b",
-       OPREG_OF_A_B(a + b),
        {"add"},
        {"elemwise_add", "_Plus", "_add", "_plus", "_sparse_elemwise_add"},
        {"broadcast_add", "broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"},
        {"_plus_scalar", "_PlusScalar"}},
       {"a - b",
-       OPREG_OF_A_B(a - b),
        {"subtract"},
        {"elemwise_sub", "_Minus", "_minus", "_sub", "_sparse_elemwise_sub"},
        {"broadcast_sub", "broadcast_minus", "_sparse_broadcast_sub", "_sparse_broadcast_minus"},
        {"_minus_scalar", "_MinusScalar"},
        {"_rminus_scalar", "_RMinusScalar"}},
       {"a * b",
-       OPREG_OF_A_B(a * b),
        {"multiply"},
        {"elemwise_mul", "_Mul", "_mul", "_sparse_elemwise_mul"},
        {"broadcast_mul", "_sparse_broadcast_mul"},
        {"_mul_scalar", "_MulScalar"}},
       {"a / b",
-       OPREG_OF_A_B(a / b),
        {"true_divide", kQuotient},
        {"elemwise_div", "_Div", "_div", "_sparse_elemwise_div"},
        {"broadcast_div", "_sparse_broadcast_div"},
        {"_div_scalar", "_DivScalar"},
        {"_rdiv_scalar", "_RDivScalar"}},
       {"a mod b (with the sign of b; 0 if b is 0)",
-       OPREG_OF_A_B(Mod(a, b)),
        {"mod"},
        {"_mod", "_Mod"},
        {"broadcast_mod"},
        {"_mod_scalar", "_ModScalar"},
        {"_rmod_scalar", "_RModScalar"}},
       {"a to the power of b",
-       OPREG_OF_A_B(std::pow(a, b)),
        {"power"},
        {"_power", "_Power"},
        {"broadcast_power"},
        {"_power_scalar", "_PowerScalar"},
        {"_rpower_scalar", "_RPowerScalar"}},
       {"max(a, b)",
-       OPREG_OF_A_B(Maximum(a, b)),
        {},
        {"_maximum", "_Maximum"},
        {"broadcast_maximum", "_npi_maximum"},
        {"_maximum_scalar", "_MaximumScalar", "_npi_maximum_scalar"}},
       {"min(a, b)",
-       OPREG_OF_A_B(Minimum(a, b)),
        {},
        {"_minimum", "_Minimum"},
        {"broadcast_minimum", "_npi_minimum"},
        {"_minimum_scalar", "_MinimumScalar", "_npi_minimum_scalar"}},
       {"sqrt(a * a + b * b)",
-       OPREG_OF_A_B(std::hypot(a, b)),
        {},
        {"_hypot", "_Hypot"},
        {"broadcast_hypot"},
@@ -104,10 +85,9 @@ std::vector<Function> Functions() {
 }
 
 // A comparison or a logical operator, whose other names follow from `name` ("not_equal").
-Function Predicate(const char* formula, Rows<BinaryRow> rows, const char* numpy, const char* name,
-                   const char* alias, const char* scalar_alias) {
+Function Predicate(const char* formula, const char* numpy, const char* name, const char* alias,
+                   const char* scalar_alias) {
   return {formula,
-          rows,
           {numpy, kBool},
           {Str("_", name), alias},
           {Str("broadcast_", name)},
@@ -116,27 +96,29 @@ Function Predicate(const char* formula, Rows<BinaryRow> rows, const char* numpy,
 
 std::vector<Function> Predicates() {
   return {
-      Predicate("a == b", OPREG_OF_A_B(a == b), "equal", "equal", "_Equal", "_EqualScalar"),
-      Predicate("a != b", OPREG_OF_A_B(a != b), "not_equal", "not_equal", "_Not_Equal",
-                "_NotEqualScalar"),
-      Predicate("a > b", OPREG_OF_A_B(a > b), "greater", "greater", "_Greater", "_GreaterScalar"),
-      Predicate("a >= b", OPREG_OF_A_B(a >= b), "greater_equal", "greater_equal", "_Greater_Equal",
+      Predicate("a == b", "equal", "equal", "_Equal", "_EqualScalar"),
+      Predicate("a != b", "not_equal", "not_equal", "_Not_Equal", "_NotEqualScalar"),
+      Predicate("a > b", "greater", "greater", "_Greater", "_GreaterScalar"),
+      Predicate("a >= b", "greater_equal", "greater_equal", "_Greater_Equal",
                 "_GreaterEqualScalar"),
-      Predicate("a < b", OPREG_OF_A_B(a < b), "less", "lesser", "_Lesser", "_LesserScalar"),
-      Predicate("a <= b", OPREG_OF_A_B(a <= b), "less_equal", "lesser_equal", "_Lesser_Equal",
-                "_LesserEqualScalar"),
-      Predicate("a and b", OPREG_OF_A_B(a != 0 && b != 0), nullptr, "logical_and", "_Logical_And",
-                "_LogicalAndScalar"),
-      Predicate("a or b", OPREG_OF_A_B(a != 0 || b != 0), nullptr, "logical_or", "_Logical_Or",
-                "_LogicalOrScalar"),
-      Predicate("a xor b", OPREG_OF_A_B((a != 0) != (b != 0)), nullptr, "logical_xor",
-                "_Logical_Xor", "_LogicalXorScalar"),
+      Predicate("a < b", "less", "lesser", "_Lesser", "_LesserScalar"),
+      Predicate("a <= b", "less_equal", "lesser_equal", "_Lesser_Equal", "_LesserEqualScalar"),
+      Predicate("a and b", nullptr, "logical_and", "_Logical_And", "_LogicalAndScalar"),
+      Predicate("a or b", nullptr, "logical_or", "_Logical_Or", "_LogicalOrScalar"),
+      Predicate("a xor b", nullptr, "logical_xor", "_Logical_Xor", "_LogicalXorScalar"),
+  };
+}
+
+JobRule WithScalar(int function, ScalarSide side) {
+  return [=](const NodeView& node) {
+    return BinaryJob{function, ScalarParams::ValueFor(node), side == ScalarSide::kLeft};
   };
 }
 
 // Unlike the other operators, it does not convert the scalar to the dtype of an integer tensor.
 OpDef DefineScalarQuotient(Transaction& tx, std::string_view name, std::string description,
-                           Rows<BinaryRow> rows, ScalarSide side) {
+                           BinaryFunction function, ScalarSide side) {
+  const Rows<BinaryRow> rows = function.rows;
   const auto builder = [side]<typename T>(BinaryRow<T> row) {
     return [=](KernelSetup& setup) {
       return BuildWithScalar(setup, row, static_cast<T>(setup.params<ScalarParams>().scalar), side);
@@ -147,12 +129,19 @@ OpDef DefineScalarQuotient(Transaction& tx, std::string_view name, std::string d
       .params<ScalarParams>()
       .same_shape()
       .types(OutputIsQuotient)
+      .set(kJob,
+           [=](const NodeView& node) {
+             return BinaryJob{function.position, node.params<ScalarParams>().scalar,
+                              side == ScalarSide::kLeft};
+           })
       .real_kernel(builder(rows.for_float), builder(rows.for_double));
 }
 
 void DefineNumpyTwins(Transaction& tx, const Function& f) {
   const Result result = f.numpy.result;
-  DefineBroadcast(tx, Str("_npi_", f.numpy.name), Str(f.formula, ", as in NumPy."), f.rows)
+  const BinaryFunction function = FindBinaryFunction(f.formula);
+  DefineBroadcast(tx, Str("_npi_", f.numpy.name), Str(f.formula, ", as in NumPy."), function.rows)
+      .set(kJob, FixedJob(BinaryJob{function.position}))
       .types(result == kBool       ? OutputIsBool
              : result == kQuotient ? OutputIsQuotient
                                    : OutputIsPromoted)
@@ -164,8 +153,9 @@ void DefineNumpyTwins(Transaction& tx, const Function& f) {
     const std::string name = Str("_npi_", left ? "r" : "", f.numpy.name, "_scalar");
     const std::string text =
         Str(f.formula, ", as in NumPy, where ", left ? "a" : "b", " is a scalar.");
-    OpDef op = result == kQuotient ? DefineScalarQuotient(tx, name, text, f.rows, side)
-                                   : DefineWithScalar(tx, name, text, f.rows, side);
+    OpDef op = result == kQuotient ? DefineScalarQuotient(tx, name, text, function, side)
+                                   : DefineWithScalar(tx, name, text, function.rows, side)
+                                         .set(kJob, WithScalar(function.position, side));
     op.set(kLower, LowerTo(original[0]));
     if (result == kBool) op.types(OutputIsBool);
   }
@@ -174,16 +164,21 @@ void DefineNumpyTwins(Transaction& tx, const Function& f) {
 Names Aliases(const Names& form) { return {form.begin() + 1, form.end()}; }
 
 void Define(Transaction& tx, const Function& f) {
-  DefineSameShape(tx, f.same_shape[0], Str(f.formula, ", for tensors of one shape."), f.rows)
+  const auto [position, rows] = FindBinaryFunction(f.formula);
+  DefineSameShape(tx, f.same_shape[0], Str(f.formula, ", for tensors of one shape."), rows)
+      .set(kJob, FixedJob(BinaryJob{position}))
       .aliases(Aliases(f.same_shape));
-  DefineBroadcast(tx, f.broadcast[0], Str(f.formula, ", with broadcasting."), f.rows)
+  DefineBroadcast(tx, f.broadcast[0], Str(f.formula, ", with broadcasting."), rows)
+      .set(kJob, FixedJob(BinaryJob{position}))
       .aliases(Aliases(f.broadcast));
-  DefineWithScalar(tx, f.right_scalar[0], Str(f.formula, ", where b is a scalar."), f.rows)
+  DefineWithScalar(tx, f.right_scalar[0], Str(f.formula, ", where b is a scalar."), rows)
+      .set(kJob, WithScalar(position, ScalarSide::kRight))
       .aliases(Aliases(f.right_scalar));
   if (f.numpy.name != nullptr) DefineNumpyTwins(tx, f);
   if (f.left_scalar.empty()) return;
-  DefineWithScalar(tx, f.left_scalar[0], Str(f.formula, ", where a is a scalar."), f.rows,
+  DefineWithScalar(tx, f.left_scalar[0], Str(f.formula, ", where a is a scalar."), rows,
                    ScalarSide::kLeft)
+      .set(kJob, WithScalar(position, ScalarSide::kLeft))
       .aliases(Aliases(f.left_scalar));
 }
 
@@ -214,6 +209,16 @@ Kernel BuildAddN(KernelSetup& setup) {
 
 }  // namespace
 
+BinaryFunction FindBinaryFunction(std::string_view formula) {
+  std::optional<BinaryFunction> found;
+  int position = 0;
+  VisitBinaryFunctions([&](const char* text, auto function) {
+    if (formula == text) found = {position, RowsOf(function)};
+    ++position;
+  });
+  return found.value();
+}
+
 void RegisterBinary(Transaction& tx) {
   for (const Function& function : Functions()) Define(tx, function);
   for (const Function& predicate : Predicates()) Define(tx, predicate);
@@ -225,6 +230,7 @@ void RegisterBinary(Transaction& tx) {
       .same_shape()
       .inplace_inputs({0})
       .set(kChannelsLast, AnyLayout)
+      .set(kJob, FixedJob(AddAllJob{}))
       .real_kernel(BuildAddN<float>, BuildAddN<double>);
 
   for (const char* addition : {"elemwise_add", "broadcast_add", "add_n"}) {

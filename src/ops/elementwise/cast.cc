@@ -1,6 +1,7 @@
 // Cast, and the casts that automatic mixed precision leaves in a graph.
 #include "base/elements.h"
 #include "graph/rewrite_attrs.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -51,6 +52,7 @@ OpDef DefineCast(Transaction& tx, std::string_view name, std::string description
       .types([](TypeInference& types) { types.set_out(0, types.params<CastParams>().dtype); })
       .set(kIsView, [](const NodeView& node) { return node.is_all(node.out().dtype); })
       .set(kChannelsLast, AnyLayout)
+      .set(kJob, FixedJob(CastJob{}))
       .kernel(BuildCast);
 }
 
@@ -81,6 +83,7 @@ void RegisterCast(Transaction& tx) {
         for (int i = 0; i < shapes.num_inputs(); ++i) shapes.Unify(i, i);
       })
       .types(InferMulticast)
+      .set(kJob, FixedJob(CastJob{}))
       .kernel(BuildCast);
 }
 

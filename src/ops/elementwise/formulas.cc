@@ -1,54 +1,16 @@
 // Functions of one number that have coefficients.
+#include "ops/elementwise/formulas.h"
+
 #include <cmath>
 
 #include "ops/common/elementwise.h"
 #include "ops/common/for_each.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
+#include "ops/elementwise/functions.h"
 
 namespace opreg::ops {
 namespace {
-
-// Each is its own parameter struct.
-struct HardSigmoid {
-  void Declare(Fields& fields) {
-    fields.Optional("alpha", alpha, "The slope.");
-    fields.Optional("beta", beta, "The value at 0.");
-  }
-  template <typename T>
-  OPREG_HD T operator()(T x) const {
-    return Minimum<T>(Relu(alpha * x + beta), 1);
-  }
-  float alpha = 0.2F;
-  float beta = 0.5F;
-};
-
-struct SmoothL1 {
-  void Declare(Fields& fields) {
-    fields.Optional("scalar", sigma, "The square ends where abs(x) is 1 / scalar^2.");
-    fields.Ignored({"is_int"});
-  }
-  template <typename T>
-  OPREG_HD T operator()(T x) const {
-    const auto scale = static_cast<T>(sigma * sigma);
-    return std::abs(x) * scale > 1 ? std::abs(x) - 1 / (2 * scale) : x * x * scale / 2;
-  }
-  double sigma = 1;
-};
-
-struct Quadratic {
-  void Declare(Fields& fields) {
-    fields.Optional("a", a, "The coefficient of x * x.");
-    fields.Optional("b", b, "The coefficient of x.");
-    fields.Optional("c", c, "The constant.");
-  }
-  template <typename T>
-  OPREG_HD T operator()(T x) const {
-    return x * (a * x + b) + c;
-  }
-  float a = 0;
-  float b = 0;
-  float c = 0;
-};
 
 template <typename Formula, typename T>
 Kernel BuildFormula(KernelSetup& setup) {
@@ -61,7 +23,7 @@ Kernel BuildFormula(KernelSetup& setup) {
 template <typename Formula>
 OpDef DefineFormula(Transaction& tx, std::string_view name, std::string description) {
   OpDef op = DefineElementwise(tx, name, std::move(description));
-  op.inputs({"data"}).params<Formula>();
+  op.inputs({"data"}).params<Formula>().set(kJob, ParamsOf<Formula>);
   return op.same_shape().real_kernel(BuildFormula<Formula, float>, BuildFormula<Formula, double>);
 }
 
@@ -88,6 +50,10 @@ void RegisterFormulas(Transaction& tx) {
       })
       .types(AllFloats)
       .inplace_inputs({0})
+      .set(kJob,
+           [quotient = FindBinaryFunction("a / b").position](const NodeView& node) {
+             return BinaryJob{quotient, std::sqrt(static_cast<double>(node.out().shape.back()))};
+           })
       .real_kernel(BuildDivSqrtDim<float>, BuildDivSqrtDim<double>);
 }
 

@@ -1,6 +1,9 @@
+#include "ops/image/bilinear_resize.h"
+
 #include <algorithm>
 
 #include "base/elements.h"
+#include "graph/job.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
@@ -80,24 +83,6 @@ Shape ResizedShape(const ShapeInference& shapes) {
   return p.Resized(data, height, width);
 }
 
-// Maps the positions along one axis of the output to the input.
-template <typename T>
-class AxisMap {
- public:
-  AxisMap(int64_t in, int64_t out, bool align_corners) : in_(in), half_(align_corners ? 0 : 0.5) {
-    if (out > 1) step_ = align_corners ? static_cast<T>(in - 1) / (out - 1) : T(in) / out;
-  }
-
-  OPREG_HD Neighbours<T> operator()(int64_t position) const {
-    return Neighbours<T>::Clamped(step_ * (position + half_) - half_, in_);
-  }
-
- private:
-  int64_t in_;
-  T half_;
-  T step_ = 0;
-};
-
 template <typename T>
 Kernel BuildBilinearResize(KernelSetup& setup) {
   const auto& p = setup.params<BilinearResizeParams>();
@@ -116,6 +101,14 @@ Kernel BuildBilinearResize(KernelSetup& setup) {
   });
 }
 
+ResizeJob JobOfBilinearResize(const NodeView& node) {
+  const auto& p = node.params<BilinearResizeParams>();
+  const Planes in = p.PlanesOf(node.in(0).shape);
+  const Planes out = p.PlanesOf(node.out().shape);
+  return {
+      in, out, {in.height, out.height, p.align_corners}, {in.width, out.width, p.align_corners}};
+}
+
 bool KeepsSize(const NodeView& node) { return node.in(0).shape == node.out().shape; }
 
 }  // namespace
@@ -129,6 +122,7 @@ void RegisterBilinearResize(Transaction& tx) {
       .ignored_inputs({1})
       .set(kIsView, KeepsSize)
       .set(kChannelsLast, SwitchLayout<BilinearResizeParams>)
+      .set(kJob, JobOfBilinearResize)
       .real_kernel(BuildBilinearResize<float>, BuildBilinearResize<double>);
 }
 

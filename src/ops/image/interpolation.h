@@ -55,7 +55,8 @@ class Bilinear {
 
   // The value in the channel whose first pixel is at `channel`.
   OPREG_HD T operator()(const T* channel) const { return is_outside_ ? 0 : Inside(channel); }
-  OPREG_HD T Inside(const T* channel) const {
+  template <typename Elements>
+  OPREG_HD T Inside(Elements channel) const {
     return weights_[0] * channel[at_[0]] + weights_[1] * channel[at_[1]] +
            weights_[2] * channel[at_[2]] + weights_[3] * channel[at_[3]];
   }

@@ -21,14 +21,14 @@ template <typename Params>
 void InferAssign(ShapeInference& shapes) {
   shapes.Unify(0, 0);
   if (!shapes.in(0).is_known()) return;
-  const Window window = shapes.params<Params>().WindowOf(shapes.in(0));
+  const Cutout window = shapes.params<Params>().WindowOf(shapes.in(0));
   if (shapes.num_inputs() > 1) shapes.set_in(1, window.shape);
 }
 
 // The window gets input 1, or `scalar` if there is none.
 Kernel BuildAssign(const KernelSetup& setup, const SliceParams& p, double scalar) {
   const Value& output = setup.out();
-  const Window window = p.WindowOf(output.shape);
+  const Cutout window = p.WindowOf(output.shape);
   const RowWalk walk(window.shape, window.strides);
   const Kernel assign = ByWidth(output.dtype, [&]<typename Word>(Word) {
     const Word word = WordOf<Word>(scalar, output.dtype);

@@ -1,37 +1,32 @@
 // Operators that look elements up along one axis: take, Embedding, pick and batch_take.
+#include "ops/index/take.h"
+
 #include <cstring>
 
 #include "base/elements.h"
+#include "graph/job.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
 namespace {
 
-enum Mode { kClip, kWrap, kRaise };
-
-// Reads a tensor of indices of any dtype as positions in [0, extent).
-struct Positions {
-  OPREG_HD int64_t operator()(const void* indices, int64_t i) const {
-    const auto index = LoadElement<int64_t>(indices, dtype, i);
-    if (index >= 0 && index < extent) return index;
-    if (mode == kWrap) return (index % extent + extent) % extent;
-    return index < 0 ? 0 : extent - 1;
-  }
-  DType dtype;
-  int64_t extent;
-  Mode mode;
-};
+using Mode = Positions::Mode;
 
 void RequireSomethingToTake(const Shape& data, int axis, const Shape& output) {
   Require(data[axis] > 0 || output.size() == 0, "axis ", axis, " of shape ", data,
           " is empty, so nothing can be taken from it");
 }
 
-// Of the two inputs, number `table` holds the elements and the other the indices.
-Kernel BuildLookup(const KernelSetup& setup, int table, int64_t axis, Mode mode) {
-  const AroundAxis around(setup.in(table).shape, axis);
-  const Positions position{setup.in(1 - table).dtype, around.extent, mode};
+LookupJob JobOfLookup(const NodeView& node, int table, int64_t axis, Mode mode) {
+  const AroundAxis around(node.in(table).shape, axis);
+  return {table, around, {node.in(1 - table).dtype, around.extent, mode}};
+}
+
+Kernel BuildLookup(const KernelSetup& setup, const LookupJob& job) {
+  const int table = job.table;
+  const AroundAxis around = job.around;
+  const Positions position = job.positions;
   const int64_t count = setup.in(1 - table).shape.size();
   return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
     return ForEach(around.outer * count, around.inner + 4,
@@ -55,7 +50,7 @@ struct TakeParams {
                     "What to do with an index outside it.");
   }
   int64_t axis = 0;
-  Mode mode = kClip;
+  Mode mode = Positions::kClip;
 };
 
 Shape Taken(const ShapeInference& shapes) {
@@ -67,10 +62,17 @@ Shape Taken(const ShapeInference& shapes) {
   return output;
 }
 
+// Only the host can raise an error.
+std::optional<LookupJob> JobOfTake(const NodeView& node) {
+  const auto& p = node.params<TakeParams>();
+  if (p.mode == Positions::kRaise) return std::nullopt;
+  return JobOfLookup(node, 0, p.axis, p.mode);
+}
+
 Kernel BuildTake(KernelSetup& setup) {
   const auto& p = setup.params<TakeParams>();
-  Kernel lookup = BuildLookup(setup, 0, p.axis, p.mode);
-  if (p.mode != kRaise) return lookup;
+  Kernel lookup = BuildLookup(setup, JobOfLookup(setup, 0, p.axis, p.mode));
+  if (p.mode != Positions::kRaise) return lookup;
   return [lookup, extent = AroundAxis(setup.in(0).shape, p.axis).extent, dtype = setup.in(1).dtype,
           count = setup.in(1).shape.size()](const KernelCall& call) {
     for (int64_t i = 0; i < count; ++i) {
@@ -107,13 +109,16 @@ void InferEmbeddingType(TypeInference& types) {
   types.Unify(1, 0);
 }
 
+LookupJob JobOfEmbedding(const NodeView& node) { return JobOfLookup(node, 1, 0, Positions::kClip); }
+
 OpDef DefineEmbedding(Transaction& tx, std::string_view name) {
   return OpDef(tx, name, "Replaces each index with that row of the weight. Indices are clipped.")
       .inputs({"data", "weight"})
       .params<EmbeddingParams>()
       .shapes(InferEmbedding)
       .types(InferEmbeddingType)
-      .kernel([](KernelSetup& setup) { return BuildLookup(setup, 1, 0, kClip); });
+      .set(kJob, JobOfEmbedding)
+      .kernel([](KernelSetup& setup) { return BuildLookup(setup, JobOfEmbedding(setup)); });
 }
 
 struct PickParams {
@@ -124,7 +129,7 @@ struct PickParams {
   }
   int64_t axis = -1;
   bool keepdims = false;
-  Mode mode = kClip;
+  Mode mode = Positions::kClip;
 };
 
 // The indices may have the picked axis, with extent 1, or not.
@@ -142,14 +147,18 @@ void InferPicked(ShapeInference& shapes, const PickParams& p) {
   }
 }
 
+PickJob JobOfPick(const NodeView& node, const PickParams& p) {
+  const AroundAxis around(node.in(0).shape, p.axis);
+  return {around, {node.in(1).dtype, around.extent, p.mode}};
+}
+
 Kernel BuildPicked(const KernelSetup& setup, const PickParams& p) {
   constexpr int64_t kCost = 8;
-  const AroundAxis around(setup.in(0).shape, p.axis);
-  const Positions position{setup.in(1).dtype, around.extent, p.mode};
+  const PickJob job = JobOfPick(setup, p);
   return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
-    return ForEach(around.lines(), kCost,
+    return ForEach(job.around.lines(), kCost,
                    [=] OPREG_HD(int64_t line, const Word* x, const void* indices, Word* y) {
-                     y[line] = x[around.LineStart(line) + position(indices, line) * around.inner];
+                     y[line] = x[job.Source(indices, line)];
                    });
   });
 }
@@ -163,6 +172,7 @@ void RegisterTake(Transaction& tx) {
       .params<TakeParams>()
       .output_shape(Taken)
       .types(OutputTypeOfFirstInput)
+      .set(kJob, JobOfTake)
       .kernel(BuildTake);
 
   DefineEmbedding(tx, "Embedding").aliases({"_npx_embedding", "_sparse_Embedding"});
@@ -174,12 +184,14 @@ void RegisterTake(Transaction& tx) {
       .params<PickParams>()
       .shapes([](ShapeInference& shapes) { InferPicked(shapes, shapes.params<PickParams>()); })
       .types(OutputTypeOfFirstInput)
+      .set(kJob, [](const NodeView& node) { return JobOfPick(node, node.params<PickParams>()); })
       .kernel([](KernelSetup& setup) { return BuildPicked(setup, setup.params<PickParams>()); });
 
   OpDef(tx, "batch_take", "Takes one element from each row. Indices are clipped.")
       .inputs({"a", "indices"})
       .shapes([](ShapeInference& shapes) { InferPicked(shapes, {}); })
       .types(OutputTypeOfFirstInput)
+      .set(kJob, [](const NodeView& node) { return JobOfPick(node, {}); })
       .kernel([](KernelSetup& setup) { return BuildPicked(setup, {}); });
 }
 

@@ -3,6 +3,7 @@
 
 #include "graph/rewrite_attrs.h"
 #include "ops/common/for_each.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/common/words.h"
@@ -27,21 +28,16 @@ class Operand {
   RowWalk walk_;
 };
 
-// For a node with two inputs: what stands in for x or for y.
-struct Scalar {
-  double value = 0;
-  bool is_x = false;
-};
-
-Kernel BuildSelect(const KernelSetup& setup, const Shape& condition_shape, Scalar scalar = {}) {
+Kernel BuildSelect(const KernelSetup& setup, const SelectJob& job) {
   const Value& output = setup.out();
   const DType condition_dtype = setup.in(0).dtype;
-  const Operand test(condition_shape, output.shape);
+  const Operand test(job.condition, output.shape);
   const Operand first(setup.in(1).shape, output.shape);
   const Operand second(setup.in(setup.num_inputs() - 1).shape, output.shape);
   const int64_t run = std::max<int64_t>(std::min({test.run(), first.run(), second.run()}), 1);
+  const bool scalar_is_first = job.scalar_is_first;
   return ByWidth(output.dtype, [&]<typename Word>(Word) {
-    const Word word = WordOf<Word>(scalar.value, output.dtype);
+    const Word word = WordOf<Word>(job.scalar.value_or(0), output.dtype);
     return ForEach(
         output.shape.size() / run, 2 * run,
         [=] OPREG_HD(int64_t index, const void* condition, const Word* a, const Word* b, Word* y) {
@@ -53,7 +49,7 @@ Kernel BuildSelect(const KernelSetup& setup, const Shape& condition_shape, Scala
           for (int64_t i = 0; i < run; ++i) {
             const bool holds =
                 LoadElement<Bool>(condition, condition_dtype, at + i * test.step()).byte != 0;
-            y[start + i] = holds != scalar.is_x ? a[i * first.step()] : b[i * b_step];
+            y[start + i] = holds != scalar_is_first ? a[i * first.step()] : b[i * b_step];
           }
         });
   });
@@ -69,10 +65,9 @@ void InferWhere(ShapeInference& shapes) {
   }
 }
 
-Kernel BuildWhere(KernelSetup& setup) {
-  Shape condition = setup.in(0).shape;
-  return BuildSelect(
-      setup, condition.Append(Shape::OfRank(setup.out().shape.rank() - condition.rank(), 1)));
+SelectJob JobOfWhere(const NodeView& node) {
+  Shape condition = node.in(0).shape;
+  return {condition.Append(Shape::OfRank(node.out().shape.rank() - condition.rank(), 1))};
 }
 
 std::optional<ChannelsLast> UnlessSelectingRows(const NodeView& node) {
@@ -95,18 +90,21 @@ struct WhereScalarParams {
 };
 
 OpDef DefineNumpyWhere(Transaction& tx, std::string_view name, const char* choices,
-                       const Names& inputs) {
+                       const Names& inputs, SelectJob (*job)(const NodeView&)) {
   return OpDef(tx, name, Str(choices, ", with broadcasting."))
       .inputs(inputs)
       .output_shape(BroadcastOfInputs)
       .types(InferSelectedType)
-      .set(kChannelsLast, AnyLayout);
+      .set(kChannelsLast, AnyLayout)
+      .set(kJob, job)
+      .kernel([job](KernelSetup& setup) { return BuildSelect(setup, job(setup)); });
 }
 
-KernelBuilder WithScalar(bool is_x) {
-  return [is_x](KernelSetup& setup) {
-    return BuildSelect(setup, setup.in(0).shape, {setup.params<WhereScalarParams>().scalar, is_x});
-  };
+SelectJob WithTensors(const NodeView& node) { return {node.in(0).shape}; }
+
+template <bool kScalarIsFirst>
+SelectJob WithScalar(const NodeView& node) {
+  return {node.in(0).shape, node.params<WhereScalarParams>().scalar, kScalarIsFirst};
 }
 
 }  // namespace
@@ -118,19 +116,17 @@ void RegisterWhere(Transaction& tx) {
       .shapes(InferWhere)
       .types(InferSelectedType)
       .set(kChannelsLast, UnlessSelectingRows)
-      .kernel(BuildWhere);
+      .set(kJob, JobOfWhere)
+      .kernel([](KernelSetup& setup) { return BuildSelect(setup, JobOfWhere(setup)); });
 
   DefineNumpyWhere(tx, "_npi_where", "x where the condition is not 0, else y",
-                   {"condition", "x", "y"})
-      .kernel([](KernelSetup& setup) { return BuildSelect(setup, setup.in(0).shape); });
+                   {"condition", "x", "y"}, WithTensors);
   DefineNumpyWhere(tx, "_npi_where_lscalar", "A scalar where the condition is not 0, else x",
-                   {"condition", "x"})
-      .params<WhereScalarParams>()
-      .kernel(WithScalar(true));
+                   {"condition", "x"}, WithScalar<true>)
+      .params<WhereScalarParams>();
   DefineNumpyWhere(tx, "_npi_where_rscalar", "y where the condition is not 0, else a scalar",
-                   {"condition", "y"})
-      .params<WhereScalarParams>()
-      .kernel(WithScalar(false));
+                   {"condition", "y"}, WithScalar<false>)
+      .params<WhereScalarParams>();
 }
 
 }  // namespace opreg::ops

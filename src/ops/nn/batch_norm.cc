@@ -1,6 +1,7 @@
 // BatchNorm and its variants. At inference all of them use the moving statistics.
-#include <cmath>
+#include "ops/nn/batch_norm.h"
 
+#include "graph/job.h"
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -10,38 +11,6 @@ namespace opreg::ops {
 namespace {
 
 enum Input { kData, kGamma, kBeta, kMean, kVariance };
-
-struct BatchNormParams {
-  void Declare(Fields& fields) {
-    fields.Optional("eps", eps, "Added to the variance.");
-    fields.Optional("fix_gamma", fix_gamma, "Use 1, whatever gamma is stored.");
-    fields.Optional("output_mean_var", output_mean_var,
-                    "Also output the mean and 1 / sqrt(variance + eps).");
-    fields.Optional("axis", axis, "The axis of the channels.");
-    fields.Ignored({"momentum", "use_global_stats", "cudnn_off", "min_calib_range",
-                    "max_calib_range", "ndev", "key"});
-  }
-  int64_t num_visible() const { return output_mean_var ? 3 : 1; }
-
-  double eps = 1e-3;
-  bool fix_gamma = true;
-  bool output_mean_var = false;
-  int64_t axis = 1;
-};
-
-// One channel's output is x * scale + shift.
-template <typename T>
-struct Terms {
-  OPREG_HD Terms(const BatchNormParams& p, int64_t c, const T* gamma, const T* beta, const T* mean,
-                 const T* variance)
-      : inverse_deviation(1 / std::sqrt(variance[c] + p.eps)),
-        scale(p.fix_gamma ? inverse_deviation : inverse_deviation * gamma[c]),
-        shift(beta[c] - mean[c] * scale) {}
-
-  double inverse_deviation;
-  double scale;
-  double shift;
-};
 
 void InferBatchNorm(ShapeInference& shapes) {
   shapes.Unify(kData, 0);
@@ -70,7 +39,7 @@ Kernel BuildBatchNorm(KernelSetup& setup, Clamp clamp) {
   return ForEach(around.extent, around.lines(),
                  [=] OPREG_HD(int64_t c, const T* x, const T* gamma, const T* beta, const T* mean,
                               const T* variance, T* y, T* out_mean, T* out_inverse) {
-                   const Terms<T> terms(p, c, gamma, beta, mean, variance);
+                   const BatchNormTerms<T> terms(p, c, gamma, beta, mean, variance);
                    for (int64_t outer = 0; outer < around.outer; ++outer) {
                      const int64_t first = (outer * around.extent + c) * around.inner;
                      for (int64_t i = first; i < first + around.inner; ++i) {
@@ -88,7 +57,7 @@ Kernel BuildTerms(KernelSetup& setup) {
   return ForEach(setup.out().shape.size(), 1,
                  [=] OPREG_HD(int64_t c, const T* gamma, const T* beta, const T* mean,
                               const T* variance, T* scale, T* shift) {
-                   const Terms<T> terms(p, c, gamma, beta, mean, variance);
+                   const BatchNormTerms<T> terms(p, c, gamma, beta, mean, variance);
                    scale[c] = terms.scale;
                    shift[c] = terms.shift;
                  });
@@ -117,6 +86,10 @@ OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string descri
       .types(InferBatchNormTypes)
       .set(kLower, [=](Rewriter& rewriter,
                        const Node& node) { return LowerBatchNorm(rewriter, node, clamp); })
+      .set(kJob,
+           [=](const NodeView& node) {
+             return BatchNormJob{node.params<BatchNormParams>(), clamp};
+           })
       .real_kernel([=](KernelSetup& setup) { return BuildBatchNorm<float>(setup, clamp); },
                    [=](KernelSetup& setup) { return BuildBatchNorm<double>(setup, clamp); });
 }

@@ -1,5 +1,6 @@
 #include "ops/nn/convolution.h"
 
+#include "graph/job.h"
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -44,9 +45,16 @@ Kernel BuildConvolution(KernelSetup& setup) {
                  });
 }
 
+ConvolutionJob JobOfConvolution(const NodeView& node) {
+  const auto& p = node.params<ConvolutionParams>();
+  return {p.window, p.num_group, p.layout, p.layout, p.no_bias ? std::nullopt : std::optional(2)};
+}
+
 std::optional<ValueId> LowerConvolution(Rewriter& rewriter, const Node& node) {
   const auto& p = node.attrs->params<ConvolutionParams>();
-  if (!rewriter.View(node).is_all(DType::kFloat32)) return std::nullopt;
+  // float16 gets this far only if a GPU has accepted it.
+  const NodeView view = rewriter.View(node);
+  if (!view.is_all(DType::kFloat32) && !view.is_all(DType::kFloat16)) return std::nullopt;
   const auto planar = [&](ValueId id) {
     return p.layout.channels_last() ? rewriter.MoveAxis(id, -1, 1) : id;
   };
@@ -64,6 +72,7 @@ OpDef DefineConvolution(Transaction& tx, std::string_view name, std::string desc
       .shapes(InferConvolution)
       .types(AllFloats)
       .set(kLower, LowerConvolution)
+      .set(kJob, JobOfConvolution)
       .real_kernel(BuildConvolution<float>, BuildConvolution<double>);
 }
 

@@ -47,6 +47,21 @@ struct FusedConvParams {
 ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t groups, ValueId data,
                       ValueId weight, std::optional<ValueId> bias);
 
+// output = clamp(convolve(data, weight) * scale + shift + residual), where data and weight are
+// inputs 0 and 1. The other terms name their inputs, if they are there.
+struct ConvolutionJob {
+  WindowParams window;
+  int64_t groups;
+  Layout layout;  // Of data, residual and output.
+  Layout weight_layout;
+  std::optional<int> shift;
+  std::optional<int> scale = std::nullopt;
+  std::optional<int> residual = std::nullopt;
+  Clamp clamp = {};
+  // A deconvolution: `window` and the weight are those of the convolution that it reverses.
+  bool is_transposed = false;
+};
+
 // One convolution's sizes, and its sum for one output element.
 struct ConvGeometry {
   static ConvGeometry Of(const NodeView& node, const WindowParams& window, int64_t groups,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/integers.h"
+#include "graph/job.h"
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -169,9 +170,31 @@ Kernel BuildOverlapAdd(KernelSetup& setup) {
                  });
 }
 
+ConvolutionJob JobOfDeconvolution(const NodeView& node) {
+  const auto& p = node.params<DeconvolutionParams>();
+  return {.window = SpreadOver(p, p.layout.Spatial(node.in(0).shape)).window,
+          .groups = p.num_group,
+          .layout = p.layout,
+          .weight_layout = p.layout,
+          .shift = p.no_bias ? std::nullopt : std::optional(2),
+          .is_transposed = true};
+}
+
+// A GPU deconvolves by itself. As a node of its own, the bias can take in the activation after it.
+std::optional<ValueId> SplitOffBias(Rewriter& rewriter, const Node& node) {
+  const auto& p = node.attrs->params<DeconvolutionParams>();
+  if (p.no_bias || rewriter.dtype(node.outputs[0]) == DType::kFloat64) return std::nullopt;
+  const auto attrs = ChangeAttrs(rewriter.context().registry, *node.attrs, {{"no_bias", "True"}});
+  return rewriter.Emit(
+      "_opreg_scale_shift", {{"axis", p.layout.channels_last() ? "-1" : "1"}},
+      {rewriter.Emit(attrs, {node.inputs[0], node.inputs[1]}).at(0),
+       rewriter.Filled(p.num_filter, 1), rewriter.Cast(node.inputs[2], DType::kFloat32)});
+}
+
 // All patches are one pointwise convolution, which is where the work is.
 std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) {
   const auto& p = node.attrs->params<DeconvolutionParams>();
+  if (rewriter.context().device == DeviceType::kGpu) return SplitOffBias(rewriter, node);
   if (p.num_group > 1 || p.layout.channels_last() || !rewriter.View(node).is_all(DType::kFloat32)) {
     return std::nullopt;
   }
@@ -211,6 +234,7 @@ void RegisterDeconvolution(Transaction& tx) {
       .shapes(InferDeconvolution)
       .types(AllFloats)
       .set(kLower, LowerDeconvolution)
+      .set(kJob, JobOfDeconvolution)
       .real_kernel(BuildDeconvolution<float>, BuildDeconvolution<double>);
 
   OpDef(tx, "_opreg_overlap_add", "The second half of a deconvolution: sums overlapping patches.")

@@ -1,4 +1,6 @@
+#include "graph/job.h"
 #include "ops/common/for_each.h"
+#include "ops/common/matmul.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -32,6 +34,15 @@ void InferFullyConnected(ShapeInference& shapes) {
   shapes.set_in(0, shapes.out().Slice(0, leading).Append(data.Slice(leading, data.rank())));
 }
 
+ProductJob JobOfFullyConnected(const NodeView& node) {
+  const int64_t hidden = node.in(1).shape[0];
+  const int64_t depth = node.in(1).shape[1];
+  return {{node.out().shape.size() / hidden, depth, hidden, {depth}, {1, depth}, {hidden}},
+          0,
+          1,
+          node.num_inputs() > 2 ? std::optional(2) : std::nullopt};
+}
+
 template <typename T>
 Kernel BuildFullyConnected(KernelSetup& setup) {
   const int64_t hidden = setup.in(1).shape[0];
@@ -55,6 +66,7 @@ void RegisterFullyConnected(Transaction& tx) {
       .params<FullyConnectedParams>()
       .shapes(InferFullyConnected)
       .types(AllFloats)
+      .set(kJob, JobOfFullyConnected)
       .real_kernel(BuildFullyConnected<float>, BuildFullyConnected<double>);
 }
 

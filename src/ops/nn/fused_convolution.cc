@@ -1,4 +1,5 @@
 // "_opreg_conv": a convolution together with the elementwise work that follows it.
+#include "graph/job.h"
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -27,6 +28,29 @@ void InferFusedConv(ShapeInference& shapes) {
                  p.output_layout.Compose(data[0], filters,
                                          ConvolvedExtents(p.window, p.input_layout.Spatial(data))));
   if (p.residual) shapes.set_in(P::kResidual, shapes.out());
+}
+
+void InferFusedConvTypes(TypeInference& types) {
+  for (int input = 0; input < types.num_inputs(); ++input) {
+    if (input == P::kScale || input == P::kShift) {
+      types.set_in(input, DType::kFloat32);
+    } else {
+      types.Unify(input, 0);
+    }
+  }
+}
+
+std::optional<ConvolutionJob> JobOfFusedConv(const NodeView& node) {
+  const auto& p = node.params<P>();
+  if (p.input_layout.channels_last() != p.output_layout.channels_last()) return std::nullopt;
+  return ConvolutionJob{.window = p.window,
+                        .groups = p.num_group,
+                        .layout = p.input_layout,
+                        .weight_layout = {},
+                        .shift = P::kShift,
+                        .scale = P::kScale,
+                        .residual = p.residual ? std::optional<int>(P::kResidual) : std::nullopt,
+                        .clamp = p.clamp};
 }
 
 Kernel BuildFusedConv(KernelSetup& setup) {
@@ -98,8 +122,10 @@ ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t gr
                    {"num_group", Str(groups)}};
   const int64_t filters = rewriter.shape(weight)[0];
   const ValueId scale = rewriter.Filled(filters, 1);
-  const ValueId shift = bias ? *bias : rewriter.Filled(filters, 0);
-  if (window.axes() == 2) return rewriter.Emit("_opreg_conv", dict, {data, weight, scale, shift});
+  const ValueId shift = bias ? rewriter.Cast(*bias, DType::kFloat32) : rewriter.Filled(filters, 0);
+  if (window.axes() == 2 || rewriter.context().device == DeviceType::kGpu) {
+    return rewriter.Emit("_opreg_conv", dict, {data, weight, scale, shift});
+  }
 
   // The layout pass knows only images, so other ranks go channels-last here and now.
   dict["input_layout"] = dict["output_layout"] = window.axes() == 1 ? "NWC" : "NDHWC";
@@ -113,6 +139,8 @@ void RegisterFusedConvolution(Transaction& tx) {
       .inputs({"data", "weight", "scale", "shift", "residual"}, CountOf(&P::num_inputs))
       .params<P>()
       .forward_shapes(InferFusedConv)
+      .types(InferFusedConvTypes)
+      .set(kJob, JobOfFusedConv)
       .inplace_inputs({P::kResidual})
       .set(kAbsorb, Absorb)
       .set(kChannelsLast, ToChannelsLast)

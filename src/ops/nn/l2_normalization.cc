@@ -2,6 +2,7 @@
 
 #include "graph/rewriter.h"
 #include "ops/common/image_layout.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/nn/line_bundle.h"
 
@@ -40,13 +41,17 @@ void InferL2(ShapeInference& shapes) {
   shapes.set_out(1, data.Slice(0, first).Append(data.Slice(last, data.rank())));
 }
 
+UnitLengthJob JobOfL2(const NodeView& node) {
+  const Shape& data = node.in(0).shape;
+  const auto [first, last] = node.params<L2Params>().Span(data.rank());
+  const Shape view = {data.size(0, first), data.size(first, last), data.size(last, data.rank())};
+  return {{view, 1}, node.params<L2Params>().eps};
+}
+
 template <typename T>
 Kernel BuildL2(KernelSetup& setup) {
-  const Shape& data = setup.in(0).shape;
+  const AroundAxis view = JobOfL2(setup).around;
   const float eps = setup.params<L2Params>().eps;
-  const auto [first, last] = setup.params<L2Params>().Span(data.rank());
-  const AroundAxis view({data.size(0, first), data.size(first, last), data.size(last, data.rank())},
-                        1);
   return ForEach(
       LineBundle::Count(view), LineBundle::Cost(view),
       [=] OPREG_HD(int64_t index, const T* x, T* y, T* norm_out) {
@@ -73,6 +78,7 @@ OpDef& AsL2(OpDef&& op) {
       .shapes(InferL2)
       .types(AllFloats)
       .inplace_inputs({0})
+      .set(kJob, JobOfL2)
       .real_kernel(BuildL2<float>, BuildL2<double>);
 }
 

@@ -1,6 +1,8 @@
-#include <algorithm>
-#include <cmath>
+#include "ops/nn/lrn.h"
 
+#include <algorithm>
+
+#include "graph/job.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
@@ -29,32 +31,22 @@ void InferLrn(ShapeInference& shapes) {
   RequireRank(shapes, 0, 4, 4);
 }
 
-// Nearly every model has the default exponent, for which two roots are much faster than pow.
-template <typename T>
-OPREG_HD T Power(T base, float exponent) {
-  if (exponent != 0.75F) return std::pow(base, T{exponent});
-  const T root = std::sqrt(base);
-  return root * std::sqrt(root);
+LrnJob JobOfLrn(const NodeView& node) {
+  const auto& p = node.params<LrnParams>();
+  return {{node.in(0).shape, p.channel_axis()}, p.alpha, p.beta, p.knorm, p.size};
 }
 
 template <typename T>
 Kernel BuildLrn(KernelSetup& setup) {
-  const auto p = setup.params<LrnParams>();
-  const AroundAxis view(setup.in(0).shape, p.channel_axis());
-  const T weight = T{p.alpha} / p.size;
-  const int64_t cost = view.inner * (std::min(p.size, view.extent) + 20);
+  const LrnJob job = JobOfLrn(setup);
+  const AroundAxis view = job.channels;
+  const int64_t cost = view.inner * (std::min(job.size, view.extent) + 20);
   return ForEach(view.outer * view.extent, cost,
                  [=] OPREG_HD(int64_t row, const T* x, T* y, T* base) {
                    const int64_t channel = row % view.extent;
-                   const int64_t below = std::min(p.size / 2, channel);
-                   const int64_t above = std::min(p.size / 2, view.extent - 1 - channel);
                    for (int64_t at = row * view.inner; at < (row + 1) * view.inner; ++at) {
-                     T sum = 0;
-                     for (int64_t k = -below; k <= above; ++k) {
-                       sum += x[at + k * view.inner] * x[at + k * view.inner];
-                     }
-                     base[at] = p.knorm + weight * sum;
-                     y[at] = x[at] / Power(base[at], p.beta);
+                     base[at] = job.Base<T>(x, at, channel);
+                     y[at] = x[at] / job.Power(base[at]);
                    }
                  });
 }
@@ -72,6 +64,7 @@ void RegisterLrn(Transaction& tx) {
       .shapes(InferLrn)
       .types(AllFloats)
       .set(kChannelsLast, SwitchLayout<LrnParams>)
+      .set(kJob, JobOfLrn)
       .real_kernel(BuildLrn<float>, BuildLrn<double>);
 }
 

@@ -1,9 +1,7 @@
 #include "ops/nn/pooling.h"
 
-#include <cmath>
-#include <limits>
-
 #include "base/integers.h"
+#include "graph/job.h"
 #include "graph/rewrite_attrs.h"
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
@@ -33,38 +31,20 @@ void InferPooling(ShapeInference& shapes) {
   shapes.set_out(0, p.layout.Compose(data[0], p.layout.Channels(data), out));
 }
 
-// The first version pads with real zeros, even for a maximum, and divides by the whole kernel.
 enum Version { kV1, kCurrent };
+
+template <Version kVersion>
+PoolJob JobOfPooling(const NodeView& node) {
+  const auto& p = node.params<P>();
+  return {PoolGeometry::Of(node), p.type, static_cast<int>(p.power.value_or(1)), kVersion == kV1};
+}
 
 template <typename T, Version kVersion>
 Kernel BuildPooling(KernelSetup& setup) {
-  const PoolGeometry pool = PoolGeometry::Of(setup);
-  const P::Type type = setup.params<P>().type;
-  const int power = static_cast<int>(setup.params<P>().power.value_or(1));
-  const Window& w = pool.window;
-  const double area = 1.0 * w.depth.kernel * w.height.kernel * w.width.kernel;
-  const auto cost = static_cast<int64_t>(std::min<double>(area, w.in_pixels()));
-  return ForEach(setup.out().shape.size(), cost, [=] OPREG_HD(int64_t i, const T* data, T* y) {
-    const ImageIndex::Place at = pool.output.Locate(i);
-    data += pool.input(at.item, at.channel, 0);
-    T largest = std::numeric_limits<T>::lowest();
-    double sum = 0;
-    int64_t count = 0;
-    pool.window.ForEachTap(at.pixel, [&](int64_t pixel, int64_t /*tap*/) {
-      const T x = data[pixel * pool.input.pixel_stride];
-      if (x > largest) largest = x;
-      sum += type == P::kLp ? std::pow(x, power) : x;
-      ++count;
-    });
-    const double divisor = kVersion == kV1 ? area : pool.Divisor(at.pixel);
-    if (type == P::kMax) {
-      y[i] = kVersion == kV1 && largest < 0 && count < pool.Divisor(at.pixel) ? 0 : largest;
-    } else if (type == P::kAvg) {
-      y[i] = count == 0 ? 0 : sum / divisor;
-    } else {
-      y[i] = type == P::kSum || power == 1 ? sum : power == 2 ? std::sqrt(sum) : std::cbrt(sum);
-    }
-  });
+  const PoolJob job = JobOfPooling<kVersion>(setup);
+  const auto cost = static_cast<int64_t>(std::min<double>(job.area(), job.pool.window.in_pixels()));
+  return ForEach(setup.out().shape.size(), cost,
+                 [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = job.At<T>(x, i); });
 }
 
 std::optional<ChannelsLast> ToChannelsLast(const NodeView& node) {
@@ -124,6 +104,7 @@ void RegisterPooling(Transaction& tx) {
       .params<P>()
       .shapes(InferPooling)
       .set(kChannelsLast, ToChannelsLast)
+      .set(kJob, JobOfPooling<kCurrent>)
       .real_kernel(BuildPooling<float, kCurrent>, BuildPooling<double, kCurrent>);
 
   OpDef(tx, "Pooling_v1", "The older Pooling, whose padding is real zeros and always counts.")
@@ -131,6 +112,7 @@ void RegisterPooling(Transaction& tx) {
       .params<P>()
       .shapes(InferPooling)
       .set(kLower, LowerV1)
+      .set(kJob, JobOfPooling<kV1>)
       .real_kernel(BuildPooling<float, kV1>, BuildPooling<double, kV1>);
 }
 

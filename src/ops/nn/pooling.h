@@ -1,6 +1,8 @@
 #ifndef OPREG_OPS_NN_POOLING_H_
 #define OPREG_OPS_NN_POOLING_H_
 
+#include <cmath>
+#include <limits>
 #include <optional>
 
 #include "opreg/graph.h"
@@ -46,6 +48,46 @@ struct PoolGeometry {
   ImageIndex input;
   ImageIndex output;
   bool count_padding;
+};
+
+struct PoolJob {
+  OPREG_HD double area() const {
+    return 1.0 * pool.window.depth.kernel * pool.window.height.kernel * pool.window.width.kernel;
+  }
+
+  // Element i of the output. `data` is anything whose elements are of type T.
+  template <typename T, typename Elements>
+  OPREG_HD T At(Elements data, int64_t i) const {
+    const ImageIndex::Place at = pool.output.Locate(i);
+    const int64_t first = pool.input(at.item, at.channel, 0);
+    T largest = std::numeric_limits<T>::lowest();
+    double sum = 0;
+    int64_t count = 0;
+    pool.window.ForEachTap(at.pixel, [&](int64_t pixel, int64_t /*tap*/) {
+      const T x = data[first + pixel * pool.input.pixel_stride];
+      if (type != PoolingParams::kMax) {
+        double term = x;
+        for (int k = 1; type == PoolingParams::kLp && k < power; ++k) term *= x;
+        sum += term;
+      } else if (x > largest) {
+        largest = x;
+      }
+      ++count;
+    });
+    if (type == PoolingParams::kMax) {
+      return is_v1 && largest < 0 && count < pool.Divisor(at.pixel) ? 0 : largest;
+    }
+    if (type == PoolingParams::kAvg) {
+      return count == 0 ? 0 : sum / (is_v1 ? area() : pool.Divisor(at.pixel));
+    }
+    if (type == PoolingParams::kSum || power == 1) return sum;
+    return power == 2 ? std::sqrt(sum) : std::cbrt(sum);
+  }
+
+  PoolGeometry pool;
+  PoolingParams::Type type;
+  int power;
+  bool is_v1;  // That pads with real zeros, even for a maximum, and divides by the whole kernel.
 };
 
 }  // namespace opreg::ops

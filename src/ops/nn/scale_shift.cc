@@ -2,6 +2,7 @@
 
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -17,6 +18,18 @@ void InferScaleShift(ShapeInference& shapes) {
   shapes.set_in(1, channels);
   shapes.set_in(2, channels);
   shapes.set_out(0, data);
+}
+
+// As in a batch norm, half-precision data has float32 coefficients.
+void InferScaleShiftTypes(TypeInference& types) {
+  types.Unify(0, 0);
+  if (types.out() == DType::kUnknown) return;
+  const DType coefficients = types.out() == DType::kFloat16 ? DType::kFloat32 : types.out();
+  for (const int input : {1, 2}) types.set_in(input, coefficients);
+}
+
+ScaleShiftJob JobOfScaleShift(const NodeView& node) {
+  return {{node.in(0).shape, AxisOf(node)}, node.params<ScaleShiftParams>().clamp};
 }
 
 template <typename T>
@@ -55,7 +68,9 @@ void RegisterScaleShift(Transaction& tx) {
       .inputs({"data", "scale", "shift"})
       .params<ScaleShiftParams>()
       .forward_shapes(InferScaleShift)
+      .types(InferScaleShiftTypes)
       .inplace_inputs({0})
+      .set(kJob, JobOfScaleShift)
       .set(kEpilogue, AsEpilogue)
       .set(kAbsorb, AbsorbClamp)
       .set(kChannelsLast,

@@ -9,6 +9,7 @@
 #include "graph/rewrite_attrs.h"
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
+#include "ops/common/jobs.h"
 #include "ops/common/reals.h"
 #include "ops/common/rules.h"
 #include "ops/nn/labels.h"
@@ -17,16 +18,8 @@
 namespace opreg::ops {
 namespace {
 
-// Normalises exp(x * factor) along axis 1 of an (outer, extent, inner) tensor.
-struct Normalization {
-  AroundAxis around;
-  double factor = 1;
-  bool logarithm = false;
-  DType length_dtype = DType::kUnknown;  // Of input 1, if that is a length for each line.
-};
-
 template <typename T>
-OPREG_HD void Normalize(const Normalization& job, const LineBundle& bundle, const T* x,
+OPREG_HD void Normalize(const SoftmaxJob& job, const LineBundle& bundle, const T* x,
                         const void* lengths, T* y) {
   const auto factor = static_cast<T>(job.factor);
   int64_t length[LineBundle::kMaxLines];
@@ -65,7 +58,7 @@ OPREG_HD void Normalize(const Normalization& job, const LineBundle& bundle, cons
 }
 
 template <typename T>
-Kernel BuildNormalization(const Normalization& job) {
+Kernel BuildNormalization(const SoftmaxJob& job) {
   constexpr int64_t kExponentialFactor = 3;
   return ForEach(LineBundle::Count(job.around), kExponentialFactor * LineBundle::Cost(job.around),
                  [=] OPREG_HD(int64_t i, const T* x, const void* lengths, T* y) {
@@ -73,7 +66,7 @@ Kernel BuildNormalization(const Normalization& job) {
                  });
 }
 
-Kernel BuildForDType(const KernelSetup& setup, const Normalization& job) {
+Kernel BuildForDType(const KernelSetup& setup, const SoftmaxJob& job) {
   return setup.out().dtype == DType::kFloat32 ? BuildNormalization<float>(job)
                                               : BuildNormalization<double>(job);
 }
@@ -105,12 +98,12 @@ std::optional<ChannelsLast> SoftmaxChannelsLast(const NodeView& node) {
 
 OpDef DefineSoftmax(Transaction& tx, std::string_view name, std::string description, double sign,
                     bool logarithm) {
-  const auto build = [=](KernelSetup& setup) {
-    const auto& p = setup.params<SoftmaxParams>();
-    return BuildForDType(setup, {{setup.out().shape, p.axis},
-                                 sign / p.temperature.value_or(1),
-                                 logarithm,
-                                 setup.num_inputs() > 1 ? setup.in(1).dtype : DType::kUnknown});
+  const auto job = [=](const NodeView& node) {
+    const auto& p = node.params<SoftmaxParams>();
+    return SoftmaxJob{{node.out().shape, p.axis},
+                      sign / p.temperature.value_or(1),
+                      logarithm,
+                      node.num_inputs() > 1 ? node.in(1).dtype : DType::kUnknown};
   };
   return OpDef(tx, name, std::move(description))
       .inputs({"data", "length"}, CountOf(&SoftmaxParams::num_inputs))
@@ -119,7 +112,8 @@ OpDef DefineSoftmax(Transaction& tx, std::string_view name, std::string descript
       .types(InferSoftmaxTypes)
       .inplace_inputs({0})
       .set(kChannelsLast, SoftmaxChannelsLast)
-      .kernel(build, HasRealData);
+      .set(kJob, job)
+      .kernel([job](KernelSetup& setup) { return BuildForDType(setup, job(setup)); }, HasRealData);
 }
 
 // The older operators are a softmax along one axis of a view of their input.
@@ -136,14 +130,15 @@ OpDef DefineSoftmaxOfView(Transaction& tx, std::string_view name, std::string de
                                          {rewriter.Reshape(node.inputs[0], view.shape)});
     return rewriter.Reshape(result, rewriter.shape(node.outputs[0]));
   };
-  const auto build = [=](KernelSetup& setup) {
-    const SoftmaxView view = view_of(setup);
-    return BuildForDType(setup, {{view.shape, view.axis}});
+  const auto job = [=](const NodeView& node) {
+    const SoftmaxView view = view_of(node);
+    return SoftmaxJob{{view.shape, view.axis}};
   };
   return OpDef(tx, name, std::move(description))
       .inplace_inputs({0})
       .set(kLower, lower)
-      .kernel(build, HasRealData);
+      .set(kJob, job)
+      .kernel([job](KernelSetup& setup) { return BuildForDType(setup, job(setup)); }, HasRealData);
 }
 
 struct SoftmaxActivationParams {

@@ -4,6 +4,7 @@
 
 #include "graph/rewriter.h"
 #include "ops/common/image_layout.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/nn/line_bundle.h"
 
@@ -119,15 +120,22 @@ void InferInstanceNorm(ShapeInference& shapes) {
   SetAffineAndStatistics(shapes, channels, {data[0], channels});
 }
 
+StandardizeJob JobOfInstanceNorm(const NodeView& node) {
+  const auto& p = node.params<InstanceNormParams>();
+  const Shape& data = node.in(0).shape;
+  const int64_t channels = data[p.channel_axis()];
+  const AroundAxis lines(p.layout == ImageLayout::kNhwc
+                             ? Shape{data[0], data.size(1, 3), channels}
+                             : Shape{data.size(0, 2), data.size(2, data.rank())},
+                         1);
+  return {lines, p.eps, channels, 1, lines.extent, true};
+}
+
 template <typename T>
 Kernel BuildInstanceNorm(KernelSetup& setup) {
-  const auto& p = setup.params<InstanceNormParams>();
-  const Shape& data = setup.in(0).shape;
-  const int64_t channels = data[p.channel_axis()];
-  const Shape lines = p.layout == ImageLayout::kNhwc
-                          ? Shape{data[0], data.size(1, 3), channels}
-                          : Shape{data.size(0, 2), data.size(2, data.rank())};
-  return Standardize<T>(AroundAxis(lines, 1), p.eps, Spread::kVariance,
+  const StandardizeJob job = JobOfInstanceNorm(setup);
+  const int64_t channels = job.period;
+  return Standardize<T>(job.around, job.eps, Spread::kVariance,
                         [=] OPREG_HD(int64_t line) { return SameForLine{line % channels}; });
 }
 
@@ -142,6 +150,11 @@ void InferLayerNorm(ShapeInference& shapes) {
   if (!data.has_rank()) return;
   const int axis = data.Axis(shapes.params<LayerNormParams>().axis);
   SetAffineAndStatistics(shapes, data[axis], data.With(axis, 1));
+}
+
+StandardizeJob JobOfLayerNorm(const NodeView& node) {
+  const auto& p = node.params<LayerNormParams>();
+  return {{node.in(0).shape, p.axis}, p.eps, 1, 0, 1};
 }
 
 template <typename T>
@@ -161,6 +174,14 @@ void InferGroupNorm(ShapeInference& shapes) {
   Require(data[1] % groups == 0, data[1], " channels do not form ", groups, " equal groups");
   const bool per_channel = data[1] > 0 && shapes.in(1) == Shape{data[1]};
   SetAffineAndStatistics(shapes, per_channel ? data[1] : groups, {data[0], groups});
+}
+
+StandardizeJob JobOfGroupNorm(const NodeView& node) {
+  const auto& p = node.params<GroupNormParams>();
+  const Shape& data = node.in(0).shape;
+  const AroundAxis view({data[0] * p.groups, data.size(1, data.rank()) / p.groups}, 1);
+  const int64_t per_group = node.in(1).shape[0] / p.groups;
+  return {view, p.eps, p.groups, per_group, view.extent / per_group};
 }
 
 template <typename T>
@@ -195,12 +216,14 @@ void RegisterStandardize(Transaction& tx) {
       .visible_outputs(1)
       .shapes(InferInstanceNorm)
       .set(kLower, LowerInstanceNorm)
+      .set(kJob, JobOfInstanceNorm)
       .real_kernel(BuildInstanceNorm<float>, BuildInstanceNorm<double>);
 
   DefineNorm(tx, "_opreg_instance_norm", "InstanceNorm without its hidden outputs.")
       .params<InstanceNormParams>()
       .shapes(InferInstanceNorm)
       .set(kChannelsLast, SwitchLayout<InstanceNormParams>)
+      .set(kJob, JobOfInstanceNorm)
       .real_kernel(BuildInstanceNorm<float>, BuildInstanceNorm<double>);
 
   DefineNorm(tx, "LayerNorm", "Standardises along one axis.")
@@ -209,6 +232,7 @@ void RegisterStandardize(Transaction& tx) {
       .outputs({"output", "mean", "std"})
       .visible_outputs(NumVisible<LayerNormParams>)
       .shapes(InferLayerNorm)
+      .set(kJob, JobOfLayerNorm)
       .real_kernel(BuildLayerNorm<float>, BuildLayerNorm<double>);
 
   DefineNorm(tx, "GroupNorm",
@@ -218,6 +242,7 @@ void RegisterStandardize(Transaction& tx) {
       .outputs({"output", "mean", "std"})
       .visible_outputs(NumVisible<GroupNormParams>)
       .shapes(InferGroupNorm)
+      .set(kJob, JobOfGroupNorm)
       .real_kernel(BuildGroupNorm<float>, BuildGroupNorm<double>);
 }
 

@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "graph/rewrite_attrs.h"
 #include "ops/common/for_each.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -89,6 +90,10 @@ OpDef DefineSearch(Transaction& tx, std::string_view name, Extreme extreme, cons
       .output_shape(
           [](const ShapeInference& shapes) { return Searched(shapes, shapes.params<ArgParams>()); })
       .set(kChannelsLast, SearchChannelsLast)
+      .set(kJob,
+           [sign = static_cast<float>(extreme)](const NodeView& node) {
+             return ArgmaxJob{node.params<ArgParams>().Around(node.in(0).shape), sign};
+           })
       .kernel(
           [=](KernelSetup& setup) {
             return BuildSearch(setup, setup.params<ArgParams>(), extreme);
@@ -109,6 +114,10 @@ void RegisterArgmax(Transaction& tx) {
   OpDef(tx, "argmax_channel", "argmax along axis 1.")
       .inputs({"data"})
       .output_shape([](const ShapeInference& shapes) { return Searched(shapes, kOverChannels); })
+      .set(kJob,
+           [](const NodeView& node) {
+             return ArgmaxJob{{node.in(0).shape, 1}, 1};
+           })
       .kernel([](KernelSetup& setup) { return BuildSearch(setup, kOverChannels, kLargest); },
               HasRealInput);
 }

@@ -1,6 +1,7 @@
 // sum, mean, prod, max, min and their kin.
 #include <cmath>
 
+#include "ops/common/jobs.h"
 #include "ops/common/numpy.h"
 #include "ops/common/reduction.h"
 
@@ -43,6 +44,17 @@ Kernel BuildFold(const Reduction& reduction) {
       [=] OPREG_HD(double total) { return total / divisor; });
 }
 
+template <typename Fold, Variant kVariant, typename Params>
+std::optional<ReduceJob> JobOfFold(const NodeView& node) {
+  if (kVariant == kOfTruths) return std::nullopt;
+  const ReduceJob::Fold fold = std::is_same_v<Fold, Sum>       ? ReduceJob::kSum
+                               : std::is_same_v<Fold, Product> ? ReduceJob::kProduct
+                               : std::is_same_v<Fold, Largest> ? ReduceJob::kLargest
+                                                               : ReduceJob::kSmallest;
+  return ReduceJob{node.params<Params>().Mark(node.in(0).shape), fold, kVariant == kMean,
+                   kVariant == kSkippingNan};
+}
+
 template <typename Fold, Variant kVariant = kTotal, typename Params = ReduceParams>
 OpDef Define(Transaction& tx, std::string_view name, std::string description,
              const char* input = "data") {
@@ -51,6 +63,7 @@ OpDef Define(Transaction& tx, std::string_view name, std::string description,
         [](KernelSetup& setup) { return BuildFold<T, Fold, kVariant>(ReductionOf<Params>(setup)); };
   };
   return DefineReduction<Params>(tx, name, std::move(description), input)
+      .set(kJob, JobOfFold<Fold, kVariant, Params>)
       .real_kernel(builder(float{}), builder(double{}));
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/job.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -97,6 +98,10 @@ void DefineScores(Transaction& tx, std::string_view name, Attention kind, const 
       .inputs(inputs)
       .params<AttentionParams>()
       .output_shape(shape)
+      .set(kJob,
+           [=](const NodeView& node) {
+             return ProductJob{ScoresProduct(node, kind), 0, node.num_inputs() - 1};
+           })
       .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
 }
 
@@ -113,6 +118,10 @@ void DefineValues(Transaction& tx, std::string_view name, Attention kind, const 
       .inputs(inputs)
       .params<AttentionParams>()
       .output_shape(shape)
+      .set(kJob,
+           [=](const NodeView& node) {
+             return ProductJob{ValuesProduct(node, kind), 1, 0};
+           })
       .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
 }
 

@@ -1,7 +1,10 @@
 // Operators on a batch of sequences that are padded to one number of steps.
+#include "ops/sequence/sequences.h"
+
 #include <cstring>
 
 #include "base/elements.h"
+#include "graph/job.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/common/words.h"
@@ -35,37 +38,19 @@ const SequenceParams& SequenceParamsOf(const NodeAttrs& attrs) {
   return mask != nullptr ? mask->sequence : attrs.params<SequenceParams>();
 }
 
-// The data as blocks of bytes, one for each step of each sample.
-struct Sequences {
-  explicit Sequences(const NodeView& node)
-      : steps_first(SequenceParamsOf(node.attrs()).axis == 0),
-        steps(node.in(0).shape[steps_first ? 0 : 1]),
-        batch(node.in(0).shape[steps_first ? 1 : 0]),
-        block(node.in(0).bytes() / (steps * batch)),
-        length_dtype(node.in(node.num_inputs() - 1).dtype) {}
+Sequences SequencesOf(const NodeView& node) {
+  const bool steps_first = SequenceParamsOf(node.attrs()).axis == 0;
+  const int64_t steps = node.in(0).shape[steps_first ? 0 : 1];
+  const int64_t batch = node.in(0).shape[steps_first ? 1 : 0];
+  return {steps_first, steps, batch, node.in(0).bytes() / (steps * batch),
+          node.in(node.num_inputs() - 1).dtype};
+}
 
-  OPREG_HD int64_t StepOf(int64_t index) const {
-    return steps_first ? index / batch : index % steps;
-  }
-  OPREG_HD int64_t SampleOf(int64_t index) const {
-    return steps_first ? index % batch : index / steps;
-  }
-  OPREG_HD int64_t Start(int64_t step, int64_t sample) const {
-    return (steps_first ? step * batch + sample : sample * steps + step) * block;
-  }
-  // In [0, steps].
-  OPREG_HD int64_t Length(const void* lengths, int64_t sample) const {
-    if (lengths == nullptr) return steps;
-    const auto length = LoadElement<int64_t>(lengths, length_dtype, sample);
-    return length < 0 ? 0 : length > steps ? steps : length;
-  }
-
-  bool steps_first;
-  int64_t steps;
-  int64_t batch;
-  int64_t block;
-  DType length_dtype;
-};
+template <SequenceJob::Kind kKind>
+SequenceJob JobOf(const NodeView& node) {
+  return {SequencesOf(node), kKind,
+          kKind == SequenceJob::kMask ? node.params<MaskParams>().value : 0};
+}
 
 void InferLengths(ShapeInference& shapes) {
   RequireRank(shapes, 0, 2);
@@ -90,35 +75,30 @@ void InferLast(ShapeInference& shapes) {
 }
 
 Kernel BuildLast(KernelSetup& setup) {
-  const Sequences s(setup);
+  const Sequences s = SequencesOf(setup);
   return ForEach(s.batch, s.block,
                  [=] OPREG_HD(int64_t sample, const char* x, const void* lengths, char* y) {
-                   const int64_t length = s.Length(lengths, sample);
-                   std::memcpy(y + sample * s.block,
-                               x + s.Start(length > 0 ? length - 1 : 0, sample), s.block);
+                   std::memcpy(y + sample * s.block, x + s.StartOfLast(lengths, sample), s.block);
                  });
 }
 
 Kernel BuildReverse(KernelSetup& setup) {
-  const Sequences s(setup);
+  const Sequences s = SequencesOf(setup);
   return ForEach(s.steps * s.batch, s.block,
                  [=] OPREG_HD(int64_t i, const char* x, const void* lengths, char* y) {
-                   const int64_t step = s.StepOf(i);
-                   const int64_t length = s.Length(lengths, s.SampleOf(i));
-                   const int64_t source = step < length ? length - 1 - step : step;
-                   std::memcpy(y + i * s.block, x + s.Start(source, s.SampleOf(i)), s.block);
+                   std::memcpy(y + i * s.block, x + s.StartOfMirrored(lengths, i), s.block);
                  });
 }
 
 Kernel BuildMask(KernelSetup& setup) {
-  const Sequences s(setup);
+  const Sequences s = SequencesOf(setup);
   const DType dtype = setup.out().dtype;
   return ByWidth(dtype, [&]<typename Word>(Word) {
     const Word filler = WordOf<Word>(setup.params<MaskParams>().value, dtype);
     const int64_t size = s.block / WidthOf(dtype);
     return ForEach(s.steps * s.batch, size,
                    [=] OPREG_HD(int64_t i, const Word* x, const void* lengths, Word* y) {
-                     const bool counts = s.StepOf(i) < s.Length(lengths, s.SampleOf(i));
+                     const bool counts = s.Counts(lengths, i);
                      for (int64_t at = i * size; at < (i + 1) * size; ++at) {
                        y[at] = counts ? x[at] : filler;
                      }
@@ -142,12 +122,14 @@ void RegisterSequences(Transaction& tx) {
                    "The last step of each sequence. Lengths are limited to [1, steps].")
       .params<SequenceParams>()
       .shapes(InferLast)
+      .set(kJob, JobOf<SequenceJob::kLast>)
       .kernel(BuildLast);
 
   DefineSequenceOp(tx, "SequenceReverse",
                    "Reverses each sequence, and leaves its padding in place.")
       .params<SequenceParams>()
       .shapes(InferSameSteps)
+      .set(kJob, JobOf<SequenceJob::kReverse>)
       .kernel(BuildReverse);
 
   DefineSequenceOp(tx, "SequenceMask", "Overwrites the padding of each sequence.")
@@ -156,6 +138,7 @@ void RegisterSequences(Transaction& tx) {
       .shapes(InferSameSteps)
       .inplace_inputs({0})
       .set(kIsView, [](const NodeView& node) { return node.num_inputs() == 1; })
+      .set(kJob, JobOf<SequenceJob::kMask>)
       .kernel(BuildMask);
 }
 

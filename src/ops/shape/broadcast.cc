@@ -3,6 +3,7 @@
 
 #include "graph/rewrite_attrs.h"
 #include "graph/rewriter.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 
@@ -106,9 +107,9 @@ Shape TargetOfBroadcastLike(const ShapeInference& shapes) {
   return target;
 }
 
-Kernel BuildBroadcast(KernelSetup& setup) {
-  const Value& output = setup.out();
-  return StridedCopy(output.dtype, output.shape, BroadcastStrides(setup.in(0).shape, output.shape));
+StridedJob JobOfBroadcast(const NodeView& node) {
+  const Value& output = node.out();
+  return {output.shape, BroadcastStrides(node.in(0).shape, output.shape)};
 }
 
 OpDef DefineBroadcastTo(Transaction& tx, std::string_view name, std::string description,
@@ -123,7 +124,8 @@ OpDef DefineBroadcastTo(Transaction& tx, std::string_view name, std::string desc
       .output_shape(infer)
       .types(OutputTypeOfFirstInput)
       .set(kIsView, AddsNothing)
-      .kernel(BuildBroadcast);
+      .set(kJob, JobOfBroadcast)
+      .kernel(CopyingAs(JobOfBroadcast));
 }
 
 // With its shape spelled out, the broadcast of an image works in any layout.
@@ -154,12 +156,12 @@ Shape Repeated(const ShapeInference& shapes) {
   return shape;
 }
 
-Kernel BuildRepeat(KernelSetup& setup) {
-  const auto& p = setup.params<RepeatParams>();
-  const Shape& input = setup.in(0).shape;
+StridedJob JobOfRepeat(const NodeView& node) {
+  const auto& p = node.params<RepeatParams>();
+  const Shape& input = node.in(0).shape;
   const int cut = p.axis ? input.Axis(*p.axis) + 1 : input.rank();
   const int64_t inner = input.size(cut, input.rank());
-  return StridedCopy(setup.out().dtype, {input.size(0, cut), p.repeats, inner}, {inner, 0, 1});
+  return {{input.size(0, cut), p.repeats, inner}, {inner, 0, 1}};
 }
 
 std::optional<ChannelsLast> RepeatChannelsLast(const NodeView& node) {
@@ -181,9 +183,9 @@ Shape Tiled(const ShapeInference& shapes) {
   return shape;
 }
 
-Kernel BuildTile(KernelSetup& setup) {
-  const Shape input = WithRank(setup.in(0).shape, setup.out().shape.rank());
-  const Shape reps = WithRank(Shape(setup.params<TileParams>().reps), input.rank());
+StridedJob JobOfTile(const NodeView& node) {
+  const Shape input = WithRank(node.in(0).shape, node.out().shape.rank());
+  const Shape reps = WithRank(Shape(node.params<TileParams>().reps), input.rank());
   const Strides dense = DenseStrides(input);
   Shape shape;
   Strides strides;
@@ -196,7 +198,7 @@ Kernel BuildTile(KernelSetup& setup) {
     add_axis(reps[axis], 0);
     add_axis(input[axis], dense[axis]);
   }
-  return StridedCopy(setup.out().dtype, shape, strides);
+  return {shape, strides};
 }
 
 std::optional<ChannelsLast> TileChannelsLast(const NodeView& node) {
@@ -236,7 +238,8 @@ void RegisterBroadcast(Transaction& tx) {
       .output_shape(Repeated)
       .set(kIsView, AddsNothing)
       .set(kChannelsLast, RepeatChannelsLast)
-      .kernel(BuildRepeat);
+      .set(kJob, JobOfRepeat)
+      .kernel(CopyingAs(JobOfRepeat));
 
   OpDef(tx, "tile", "Lays copies of the whole tensor side by side.")
       .aliases({"_npi_tile"})
@@ -245,7 +248,8 @@ void RegisterBroadcast(Transaction& tx) {
       .output_shape(Tiled)
       .set(kIsView, AddsNothing)
       .set(kChannelsLast, TileChannelsLast)
-      .kernel(BuildTile);
+      .set(kJob, JobOfTile)
+      .kernel(CopyingAs(JobOfTile));
 }
 
 }  // namespace opreg::ops

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "graph/rewrite_attrs.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -30,6 +31,8 @@ OpDef DefineConcat(Transaction& tx, std::string_view name, std::string descripti
            [](const NodeView& node) {
              return ChannelsLast{{{"dim", Str(ChannelsLastAxis(AxisOf(node)))}}};
            })
+      .set(kJob,
+           [](const NodeView& node) { return JoinJob{node.out().shape.size(0, AxisOf(node))}; })
       .kernel([](KernelSetup& setup) {
         return JoinRows(setup, setup.out().shape.size(0, AxisOf(setup)));
       });

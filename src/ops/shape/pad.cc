@@ -1,8 +1,11 @@
 // Pad and its NumPy twin.
+#include "ops/shape/pad.h"
+
 #include <algorithm>
 #include <cstring>
 
 #include "base/text.h"
+#include "graph/job.h"
 #include "graph/rewrite_attrs.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -10,24 +13,6 @@
 
 namespace opreg::ops {
 namespace {
-
-struct PadParams {
-  enum Mode { kConstant, kEdge, kReflect, kSymmetric, kMaximum, kMinimum };
-  void Declare(Fields& fields) {
-    fields.Required("mode", mode, {"constant", "edge", "reflect"},
-                    "What the new cells hold. reflect mirrors without repeating the edge.");
-    fields.Required("pad_width", width, "For each axis: the cells to add before and after it.")
-        .AtLeast(0);
-    fields.Optional("constant_value", value, "For mode constant.");
-  }
-  int64_t before(int64_t axis) const { return width[2 * axis]; }
-  int64_t after(int64_t axis) const { return width[2 * axis + 1]; }
-
-  Mode mode = kConstant;
-  Ints width;
-  double value = 0;
-  bool may_mirror_again = false;  // Whether the padding may be wider than what it reflects.
-};
 
 // NumPy's spelling of the same, with more modes.
 struct NumpyPadParams {
@@ -76,19 +61,6 @@ Shape Padded(const ShapeInference& shapes) {
   return output;
 }
 
-constexpr int64_t kOutside = -1;
-
-// The position whose element goes to `at`, which may lie outside [0, extent).
-OPREG_HD int64_t Source(PadParams::Mode mode, int64_t at, int64_t extent) {
-  if (at >= 0 && at < extent) return at;
-  if (mode == PadParams::kConstant) return kOutside;
-  const bool repeats_edge = mode == PadParams::kSymmetric;
-  if (extent == 1 || !(repeats_edge || mode == PadParams::kReflect)) return at < 0 ? 0 : extent - 1;
-  const int64_t period = repeats_edge ? 2 * extent : 2 * (extent - 1);
-  const int64_t phase = (at % period + period) % period;
-  return phase < extent ? phase : period - phase - (repeats_edge ? 1 : 0);
-}
-
 // A row runs along the last axis that is padded. Each of its cells spans the axes after that.
 template <typename Word>
 Kernel BuildPadOf(const PadParams& p, const Shape& input, const Shape& output, Word value) {
@@ -108,14 +80,14 @@ Kernel BuildPadOf(const PadParams& p, const Shape& input, const Shape& output, W
     int64_t start = 0;
     int64_t stride = extent * cell;
     for (int axis = last - 1; axis >= 0; --axis) {
-      const int64_t source = Source(mode, row % output[axis] - before[axis], input[axis]);
+      const int64_t source = PaddedFrom(mode, row % output[axis] - before[axis], input[axis]);
       if (source == kOutside) return fill(0, length);
       start += source * stride;
       stride *= input[axis];
       row /= output[axis];
     }
     for (int64_t at = 0; at < output[last];) {
-      const int64_t source = Source(mode, at - before[last], extent);
+      const int64_t source = PaddedFrom(mode, at - before[last], extent);
       const int64_t cells = at == before[last] ? extent : 1;
       if (source == kOutside) {
         fill(at * cell, cell);
@@ -181,6 +153,7 @@ void RegisterPad(Transaction& tx) {
       .output_shape(Padded)
       .set(kIsView, [](const NodeView& node) { return node.in(0).shape == node.out().shape; })
       .set(kChannelsLast, PadChannelsLast)
+      .set(kJob, ParamsOf<PadParams>)
       .kernel(BuildPad);
 
   OpDef(tx, "_npi_pad", "Adds cells at both ends of each axis, as numpy.pad does.")
@@ -188,6 +161,7 @@ void RegisterPad(Transaction& tx) {
       .parser(ParseNumpyPad, DocumentParams<NumpyPadParams>())
       .output_shape(Padded)
       .set(kChannelsLast, PadChannelsLast)
+      .set(kJob, ParamsOf<PadParams>)
       .kernel(BuildPad);
 }
 

@@ -6,6 +6,7 @@
 #include "base/integers.h"
 #include "graph/rewrite_attrs.h"
 #include "ops/common/for_each.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/shape/slice.h"
@@ -28,14 +29,14 @@ void InferReverse(ShapeInference& shapes) {
   if (shapes.in(0).has_rank()) shapes.params<ReverseParams>().Mark(shapes.in(0));
 }
 
-Kernel BuildReverse(KernelSetup& setup) {
-  const Shape& shape = setup.out().shape;
-  const std::vector<bool> reversed = setup.params<ReverseParams>().Mark(shape);
-  Window window(shape);
+StridedJob JobOfReverse(const NodeView& node) {
+  const Shape& shape = node.out().shape;
+  const std::vector<bool> reversed = node.params<ReverseParams>().Mark(shape);
+  Cutout window(shape);
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (reversed[axis]) window.Narrow(axis, shape[axis] - 1, shape[axis], -1);
   }
-  return StridedCopy(setup.out().dtype, shape, window.strides, window.first);
+  return {shape, window.strides, window.first};
 }
 
 std::optional<ChannelsLast> ReverseChannelsLast(const NodeView& node) {
@@ -124,7 +125,7 @@ Shape ShapeInDepth(const ShapeInference& shapes) {
 }
 
 // Both directions transpose the input, seen as six axes.
-Kernel Transposed(DType dtype, const Shape& input, const Ints& axes) {
+StridedJob Transposed(const Shape& input, const Ints& axes) {
   const Strides dense = DenseStrides(input);
   Shape shape;
   Strides strides;
@@ -132,21 +133,19 @@ Kernel Transposed(DType dtype, const Shape& input, const Ints& axes) {
     shape.Append(input[axis]);
     strides.Append(dense[axis]);
   }
-  return StridedCopy(dtype, shape, strides);
+  return {shape, strides};
 }
 
-Kernel BuildDepthToSpace(KernelSetup& setup) {
-  const Shape& in = setup.in(0).shape;
-  const int64_t b = setup.params<BlockParams>().size;
-  return Transposed(setup.out().dtype, {in[0], b, b, setup.out().shape[1], in[2], in[3]},
-                    {0, 3, 4, 1, 5, 2});
+StridedJob JobOfDepthToSpace(const NodeView& node) {
+  const Shape& in = node.in(0).shape;
+  const int64_t b = node.params<BlockParams>().size;
+  return Transposed({in[0], b, b, node.out().shape[1], in[2], in[3]}, {0, 3, 4, 1, 5, 2});
 }
 
-Kernel BuildSpaceToDepth(KernelSetup& setup) {
-  const Shape& in = setup.in(0).shape;
-  const int64_t b = setup.params<BlockParams>().size;
-  return Transposed(setup.out().dtype, {in[0], in[1], in[2] / b, b, in[3] / b, b},
-                    {0, 3, 5, 1, 2, 4});
+StridedJob JobOfSpaceToDepth(const NodeView& node) {
+  const Shape& in = node.in(0).shape;
+  const int64_t b = node.params<BlockParams>().size;
+  return Transposed({in[0], in[1], in[2] / b, b, in[3] / b, b}, {0, 3, 5, 1, 2, 4});
 }
 
 OpDef DefineReverse(Transaction& tx, std::string_view name) {
@@ -155,7 +154,8 @@ OpDef DefineReverse(Transaction& tx, std::string_view name) {
       .params<ReverseParams>()
       .shapes(InferReverse)
       .set(kChannelsLast, ReverseChannelsLast)
-      .kernel(BuildReverse);
+      .set(kJob, JobOfReverse)
+      .kernel(CopyingAs(JobOfReverse));
 }
 
 }  // namespace
@@ -176,13 +176,15 @@ void RegisterRearrange(Transaction& tx) {
       .inputs({"data"})
       .params<BlockParams>()
       .output_shape(ShapeInSpace)
-      .kernel(BuildDepthToSpace);
+      .set(kJob, JobOfDepthToSpace)
+      .kernel(CopyingAs(JobOfDepthToSpace));
 
   OpDef(tx, "space_to_depth", "Gathers blocks of pixels into channels, as (row, column, channel).")
       .inputs({"data"})
       .params<BlockParams>()
       .output_shape(ShapeInDepth)
-      .kernel(BuildSpaceToDepth);
+      .set(kJob, JobOfSpaceToDepth)
+      .kernel(CopyingAs(JobOfSpaceToDepth));
 }
 
 }  // namespace opreg::ops

@@ -8,15 +8,16 @@
 #include "base/text.h"
 #include "graph/rewrite_attrs.h"
 #include "graph/rewriter.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
 namespace {
 
 // `like` is the shape of the last input.
-using FWindow = Window (*)(const NodeAttrs& attrs, const Shape& input, const Shape& like);
+using FWindow = Cutout (*)(const NodeAttrs& attrs, const Shape& input, const Shape& like);
 
-Window WindowOfSlice(const NodeAttrs& attrs, const Shape& input, const Shape& /*like*/) {
+Cutout WindowOfSlice(const NodeAttrs& attrs, const Shape& input, const Shape& /*like*/) {
   return attrs.params<SliceParams>().WindowOf(input);
 }
 
@@ -43,11 +44,11 @@ struct SliceAxisParams {
   std::optional<int64_t> end;
 };
 
-Window WindowOfSliceAxis(const NodeAttrs& attrs, const Shape& input, const Shape& /*like*/) {
+Cutout WindowOfSliceAxis(const NodeAttrs& attrs, const Shape& input, const Shape& /*like*/) {
   const auto& p = attrs.params<SliceAxisParams>();
   const int axis = input.Axis(p.axis);
   const int64_t extent = input[axis];
-  Window window(input);
+  Cutout window(input);
   if (extent == 0) return window;
   const auto resolve = [&](int64_t at) { return at < 0 ? at + extent : at; };
   const int64_t begin = resolve(p.begin);
@@ -65,11 +66,11 @@ struct SliceLikeParams {
   Ints axes;
 };
 
-Window WindowOfSliceLike(const NodeAttrs& attrs, const Shape& input, const Shape& like) {
+Cutout WindowOfSliceLike(const NodeAttrs& attrs, const Shape& input, const Shape& like) {
   const Ints& axes = attrs.params<SliceLikeParams>().axes;
   Require(!axes.empty() || input.rank() == like.rank(), "without 'axes', shapes ", input, " and ",
           like, " must have the same rank");
-  Window window(input);
+  Cutout window(input);
   for (int axis = 0; axis < input.rank(); ++axis) {
     const auto is_this = [&](int64_t listed) { return input.Axis(listed) == axis; };
     if (!axes.empty() && std::count_if(axes.begin(), axes.end(), is_this) == 0) continue;
@@ -99,11 +100,11 @@ struct CropParams {
   bool centered = false;
 };
 
-Window WindowOfCrop(const NodeAttrs& attrs, const Shape& input, const Shape& like) {
+Cutout WindowOfCrop(const NodeAttrs& attrs, const Shape& input, const Shape& like) {
   const auto& p = attrs.params<CropParams>();
   Require(input.rank() == 4 && like.rank() == 4, "it needs inputs of 4 axes, but one has shape ",
           input.rank() == 4 ? like : input);
-  Window window(input);
+  Cutout window(input);
   for (const int axis : {2, 3}) {
     const int64_t count = p.num_args == 2 ? like[axis] : p.size[axis - 2];
     const int64_t begin = p.centered ? (input[axis] - count) / 2 : p.offset[axis - 2];
@@ -114,7 +115,7 @@ Window WindowOfCrop(const NodeAttrs& attrs, const Shape& input, const Shape& lik
   return window;
 }
 
-Window WindowOfNode(const NodeView& node, FWindow window_of) {
+Cutout WindowOfNode(const NodeView& node, FWindow window_of) {
   return window_of(node.attrs(), node.in(0).shape, node.in(node.num_inputs() - 1).shape);
 }
 
@@ -131,21 +132,22 @@ OpDef DefineWindow(Transaction& tx, std::string_view name, std::string descripti
   const auto takes_all = [=](const NodeView& node) {
     return node.out().shape == node.in(0).shape && WindowOfNode(node, window_of).first == 0;
   };
-  const auto build = [=](KernelSetup& setup) {
-    const Window window = WindowOfNode(setup, window_of);
-    return StridedCopy(setup.out().dtype, window.shape, window.strides, window.first);
+  const auto job = [=](const NodeView& node) {
+    const Cutout window = WindowOfNode(node, window_of);
+    return StridedJob{window.shape, window.strides, window.first};
   };
   return OpDef(tx, name, std::move(description))
       .output_shape(infer)
       .types(OutputTypeOfFirstInput)
       .set(kIsView, takes_all)
-      .kernel(build);
+      .set(kJob, job)
+      .kernel(CopyingAs(job));
 }
 
 // For windows without steps. As a slice, that of an image can be cut in any layout.
 template <FWindow kWindowOf>
 std::optional<ValueId> LowerToSlice(Rewriter& rewriter, const Node& node) {
-  const Window window = WindowOfNode(rewriter.View(node), kWindowOf);
+  const Cutout window = WindowOfNode(rewriter.View(node), kWindowOf);
   if (window.shape.rank() != 4) return std::nullopt;
   Shape end = window.origin;
   for (int axis = 0; axis < end.rank(); ++axis) end[axis] += window.shape[axis];
@@ -155,10 +157,10 @@ std::optional<ValueId> LowerToSlice(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Window::Window(const Shape& whole)
+Cutout::Cutout(const Shape& whole)
     : shape(whole), origin(Shape::OfRank(whole.rank(), 0)), strides(DenseStrides(whole)) {}
 
-void Window::Narrow(int axis, int64_t begin, int64_t count, int64_t step) {
+void Cutout::Narrow(int axis, int64_t begin, int64_t count, int64_t step) {
   shape[axis] = count;
   if (count == 0) return;
   origin[axis] = begin;
@@ -179,10 +181,10 @@ void SliceParams::Check() {
   Require(std::find(step.begin(), step.end(), 0) == step.end(), "a step must not be 0");
 }
 
-Window SliceParams::WindowOf(const Shape& input) const {
+Cutout SliceParams::WindowOf(const Shape& input) const {
   Require(std::ssize(begin) <= input.rank(), "it cuts ", begin.size(), " axes, but the shape is ",
           input);
-  Window window(input);
+  Cutout window(input);
   for (int axis = 0; axis < std::ssize(begin); ++axis) {
     const int64_t extent = input[axis];
     const int64_t by = step[axis].value_or(1);

@@ -7,8 +7,8 @@
 namespace opreg::ops {
 
 // Evenly spaced positions on each axis of a dense tensor.
-struct Window {
-  explicit Window(const Shape& whole);  // All of it.
+struct Cutout {
+  explicit Cutout(const Shape& whole);  // All of it.
 
   // Takes `count` positions of one axis, which must not have been narrowed yet.
   void Narrow(int axis, int64_t begin, int64_t count, int64_t step = 1);
@@ -22,7 +22,7 @@ struct Window {
 struct SliceParams {
   void Declare(Fields& fields);
   void Check();
-  Window WindowOf(const Shape& input) const;
+  Cutout WindowOf(const Shape& input) const;
 
   OptionalInts begin;
   OptionalInts end;

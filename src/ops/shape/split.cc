@@ -4,6 +4,7 @@
 
 #include "graph/rewrite_attrs.h"
 #include "ops/common/for_each.h"
+#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -110,6 +111,13 @@ Kernel BuildSplit(KernelSetup& setup) {
 }
 
 template <typename Params>
+SplitJob JobOfSplit(const NodeView& node) {
+  const auto& p = node.params<Params>();
+  const AroundAxis around(node.in(0).shape, p.axis);
+  return {around.outer, p.Start(0, around.extent) * around.inner * WidthOf(node.in(0).dtype)};
+}
+
+template <typename Params>
 OpDef DefineSplit(Transaction& tx, std::string_view name, std::string description) {
   const auto channels_last = [](const NodeView& node) -> std::optional<ChannelsLast> {
     const Shape& input = node.in(0).shape;
@@ -117,7 +125,7 @@ OpDef DefineSplit(Transaction& tx, std::string_view name, std::string descriptio
     return ChannelsLast{{{"axis", Str(ChannelsLastAxis(input.Axis(node.params<Params>().axis)))}}};
   };
   OpDef op(tx, name, std::move(description));
-  op.inputs({"data"}).params<Params>();
+  op.inputs({"data"}).params<Params>().set(kJob, JobOfSplit<Params>);
   return op.set(kChannelsLast, channels_last).kernel(BuildSplit<Params>);
 }
 

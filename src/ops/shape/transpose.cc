@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/common/jobs.h"
 #include "ops/common/numpy.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
@@ -100,13 +101,13 @@ OpDef& AsTransposition(OpDef& op, const FPermutation& permutation) {
     std::erase_if(axes, [&](int64_t axis) { return node.in(0).shape[axis] == 1; });
     return std::is_sorted(axes.begin(), axes.end());
   };
-  const auto build = [=](KernelSetup& setup) {
-    const Value& input = setup.in(0);
-    return StridedCopy(
-        input.dtype, setup.out().shape,
-        Permuted(DenseStrides(input.shape), permutation(setup.attrs(), input.shape)));
+  const auto job = [=](const NodeView& node) {
+    const Shape& input = node.in(0).shape;
+    return StridedJob{node.out().shape,
+                      Permuted(DenseStrides(input), permutation(node.attrs(), input))};
   };
-  return op.inputs({"data"}).shapes(infer).set(kIsView, moves_only_unit_axes).kernel(build);
+  op.inputs({"data"}).shapes(infer).set(kIsView, moves_only_unit_axes);
+  return op.set(kJob, job).kernel(CopyingAs(job));
 }
 
 void RegisterTranspose(Transaction& tx) {

@@ -1,0 +1,106 @@
+// The jobs that are only data (see graph/job.h). Those that are function objects stand in the
+// headers of their operators. Shapes and dtypes that a job does not mention are its node's.
+#ifndef OPREG_OPS_COMMON_JOBS_H_
+#define OPREG_OPS_COMMON_JOBS_H_
+
+#include <optional>
+
+#include "graph/job.h"
+#include "graph/rewrite_attrs.h"
+#include "ops/common/for_each.h"
+#include "ops/common/strided.h"
+
+namespace opreg::ops {
+
+// Elementwise. A function is a position in a table of ops/elementwise/functions.h.
+
+struct UnaryJob {
+  int function;
+};
+struct BinaryJob {
+  int function;
+  std::optional<double> scalar = std::nullopt;  // Without one, inputs 0 and 1 broadcast.
+  bool scalar_is_left = false;
+};
+struct AddAllJob {};
+struct CastJob {};  // Of each input to the output of the same number.
+struct ScaleShiftJob {
+  AroundAxis channels;
+  Clamp clamp;
+};
+
+// Moving elements of any dtype.
+
+struct FillJob {
+  double value;
+};
+// See StridedCopy.
+struct StridedJob {
+  Shape shape;
+  Strides strides;
+  int64_t first = 0;
+};
+// See JoinRows.
+struct JoinJob {
+  int64_t rows;
+};
+// Each of the input's rows is `skipped` bytes, and then one row of each output.
+struct SplitJob {
+  int64_t rows;
+  int64_t skipped;
+};
+// Input 1 where the condition holds, else input 2. All three broadcast.
+struct SelectJob {
+  Shape condition;
+  std::optional<double> scalar = std::nullopt;  // Is the second choice, in place of input 2,
+  bool scalar_is_first = false;                 // or the first, and input 1 then the second.
+};
+
+// Along the lines of a tensor.
+
+// Normalises exp(x * factor).
+struct SoftmaxJob {
+  AroundAxis around;
+  double factor = 1;
+  bool logarithm = false;
+  DType length_dtype = DType::kUnknown;  // Of input 1, if that is a length for each line.
+};
+// Gives each line mean 0 and variance 1, and then applies gamma and beta, which are inputs 1 and 2.
+// Position k of a line has the coefficients at line % period * line_step + k / run_length.
+struct StandardizeJob {
+  AroundAxis around;
+  float eps;
+  int64_t period;
+  int64_t line_step;
+  int64_t run_length;
+  bool gives_variance = false;  // Output 1, if any, is the mean, and 2 this or the deviation.
+};
+// Divides by sqrt(sum(x * x) + eps), which is output 1, if there is one.
+struct UnitLengthJob {
+  AroundAxis around;
+  float eps;
+};
+struct ArgmaxJob {
+  AroundAxis around;
+  float sign;  // -1 finds the smallest.
+};
+struct ReduceJob {
+  enum Fold { kSum, kProduct, kLargest, kSmallest };
+  std::vector<bool> reduced;  // For each axis of the input.
+  Fold fold;
+  bool is_mean = false;
+  bool skips_nan = false;
+};
+
+// The portable kernel of an operator whose job is a StridedJob.
+template <typename Describe>
+KernelBuilder CopyingAs(Describe describe) {
+  return [describe](KernelSetup& setup) {
+    const StridedJob job = describe(setup);
+    return StridedCopy(setup.out().dtype, job.shape, job.strides, job.first);
+  };
+}
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_COMMON_JOBS_H_

@@ -1,0 +1,42 @@
+#ifndef OPREG_OPS_INDEX_TAKE_H_
+#define OPREG_OPS_INDEX_TAKE_H_
+
+#include "base/elements.h"
+#include "ops/common/for_each.h"
+
+namespace opreg::ops {
+
+// Reads a tensor of indices of any dtype as positions in [0, extent).
+struct Positions {
+  enum Mode { kClip, kWrap, kRaise };
+
+  OPREG_HD int64_t operator()(const void* indices, int64_t i) const {
+    const auto index = LoadElement<int64_t>(indices, dtype, i);
+    if (index >= 0 && index < extent) return index;
+    if (mode == kWrap) return (index % extent + extent) % extent;
+    return index < 0 ? 0 : extent - 1;
+  }
+  DType dtype;
+  int64_t extent;
+  Mode mode;
+};
+
+// Of the two inputs, number `table` holds the elements and the other the indices.
+struct LookupJob {
+  int table;
+  AroundAxis around;
+  Positions positions;
+};
+
+// Takes one element from each line of input 0.
+struct PickJob {
+  OPREG_HD int64_t Source(const void* indices, int64_t line) const {
+    return around.LineStart(line) + positions(indices, line) * around.inner;
+  }
+  AroundAxis around;
+  Positions positions;
+};
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_INDEX_TAKE_H_

@@ -22,12 +22,14 @@ inline constexpr const char* kConvertedFrom = "__converted_from__";
 using FLower = std::function<std::optional<ValueId>(Rewriter&, const Node&)>;
 inline constexpr AttrKey<FLower> kLower{"FLower"};
 
-// y = clamp(x < 0 ? x * slope : x, low, high), which covers relu, leaky relu and clip.
+// y = clamp(x < 0 ? x * slope : x, low, high), which covers relu, leaky relu and clip. Or
+// else, only in plans for the CPU, y = x * clamp(x + 3, 0, 6) / 6.
 struct Clamp {
   bool operator==(const Clamp&) const = default;
 
   template <typename T>
   OPREG_HD T operator()(T x) const {
+    if (is_hard_swish) return x * (x < -3 ? 0 : x > 3 ? 1 : (x + 3) / 6);
     if (x < 0) x *= slope;
     return x < low ? low : x > high ? high : x;  // NaN stays.
   }
@@ -35,6 +37,7 @@ struct Clamp {
   float slope = 1;
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
+  bool is_hard_swish = false;
 };
 
 // An elementwise float32 node, described so that the node before it can do its work.

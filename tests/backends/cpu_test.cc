@@ -1,118 +1,11 @@
-// Each tuned kernel against the portable one, on every instruction set that this CPU has.
-#include <gmock/gmock.h>
-#include <hwy/targets.h>
-
+// Each tuned kernel against the portable one.
 #include <cfloat>
 #include <cmath>
-#include <random>
 
-#include "device/threads.h"
-#include "opreg/params.h"
-#include "runtime/executor.h"
-#include "support/net.h"
+#include "backends/tuned_kernels.h"
 
 namespace opreg::test {
 namespace {
-
-using testing::Contains;
-using testing::StartsWith;
-
-class TunedKernels : public testing::TestWithParam<int64_t> {
- protected:
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override {
-    hwy::SetSupportedTargetsForTest(0);
-    SetThreadLimit(0);
-  }
-
-  int64_t Draw(int64_t low, int64_t high) {
-    return low + static_cast<int64_t>(random_() % (high - low + 1));
-  }
-  int64_t Pick(std::initializer_list<int64_t> choices) {
-    return choices.begin()[random_() % choices.size()];
-  }
-  Tensor Random(const Shape& shape, float low = -1) {
-    return Tensor::Random(shape, random_(), low);
-  }
-
-  // Plans are cached by model, so each instruction set gets a model of its own.
-  Net NewNet() const {
-    Net net;
-    net.Variable(hwy::TargetName(GetParam()));
-    return net;
-  }
-
-  // Runs `net` through the kernel whose name starts with `kernel`, on one thread and on all.
-  static Tensor RunTuned(const Net& net, const std::string& kernel) {
-    Executor executor = net.MakeExecutor();
-    std::vector<std::string> used;
-    for (const Program::Step& step : executor.plan().program().steps()) {
-      used.push_back(step.attrs->op->name + "/" + step.kernel.definition->name);
-    }
-    EXPECT_THAT(used, Contains(StartsWith(kernel)));
-    SetThreadLimit(1);
-    Tensor serial = Forward(executor).at(0);
-    SetThreadLimit(64);
-    EXPECT_TRUE(Forward(executor).at(0) == serial) << "the threads changed the result";
-    return serial;
-  }
-
-  static void Check(const Net& net, const std::string& kernel) {
-    SCOPED_TRACE(net.json());
-    EXPECT_TRUE(IsCloseToScale(RunTuned(net, kernel), net.Run(Mode::kPortable).at(0), 2e-5));
-  }
-
-  struct Conv {
-    Shape data;
-    int64_t filters;
-    Ints kernel;
-    int64_t groups = 1;
-    AttrDict attrs = {};
-    bool feeds_weight = false;
-  };
-
-  // With a bias, a residual and an activation, each drawn at random.
-  void CheckConv(Conv c, const std::string& kernel) {
-    SCOPED_TRACE(Str(c.data));
-    Net net = NewNet();
-    const Tensor weight = Random(Shape{c.filters, c.data[1] / c.groups}.Append(Shape(c.kernel)));
-    std::vector<Net::Entry> inputs = {net.Input("data", Random(c.data)),
-                                      c.feeds_weight ? net.Input("w", weight) : net.Weight(weight)};
-    if (Draw(0, 1) == 1) inputs.push_back(net.Weight(Random({c.filters})));
-    c.attrs.insert({{"kernel", Str(c.kernel)},
-                    {"num_filter", Str(c.filters)},
-                    {"num_group", Str(c.groups)},
-                    {"no_bias", inputs.size() == 2 ? "1" : "0"}});
-    Net::Entry y = net.Op("Convolution", inputs, c.attrs);
-    if (Draw(0, 1) == 1) {
-      const Shape shape = Net(net).Output(y).MakeExecutor(Mode::kPortable).Describe(0).shape;
-      y = net.Op("elemwise_add", {y, net.Op("negative", {net.Input("skip", Random(shape))})});
-    }
-    const int64_t activation = Draw(0, 3);
-    if (activation == 1) y = net.Op("relu", {y});
-    if (activation == 2) y = net.Op("clip", {y}, {{"a_min", "-30"}, {"a_max", "6"}});
-    if (activation == 3) y = net.Op("LeakyReLU", {y}, {{"slope", "0.1"}});
-    Check(net.Output(y), "_opreg_conv/" + kernel);
-  }
-
-  // Strides, dilations and paddings for `kernel`. Appends extents that fit them to `data`.
-  AttrDict DrawWindow(const Ints& kernel, Shape& data, int64_t most_extra) {
-    Ints stride;
-    Ints dilate;
-    Ints pad;
-    for (const int64_t extent : kernel) {
-      stride.push_back(Pick({1, 1, 2, 2, 3}));
-      dilate.push_back(Pick({1, 1, 1, 2}));
-      const int64_t reach = dilate.back() * (extent - 1) + 1;
-      pad.push_back(Pick({0, reach / 2, reach / 2, reach}));
-      data.Append(std::max<int64_t>(reach - 2 * pad.back(), 1) + Draw(0, most_extra));
-    }
-    return {{"stride", Str(stride)}, {"dilate", Str(dilate)}, {"pad", Str(pad)}};
-  }
-
- private:
-  std::mt19937 random_{1};
-};
 
 TEST_P(TunedKernels, Convolution) {
   for (int i = 0; i < 60; ++i) {
@@ -135,6 +28,37 @@ TEST_P(TunedKernels, ConvolutionInSeveralSlabsAndBlocks) {
   CheckConv({{1, 200, 7, 7}, 21, {3, 3}, 1, {{"stride", "(2,2)"}, {"pad", "(1,1)"}}}, "gemm");
   CheckConv({{1, 90, 6, 6}, 19, {3, 3}, 1, {{"dilate", "(2,2)"}, {"pad", "(2,2)"}}}, "gemm");
   CheckConv({{2, 3, 37, 41}, 10, {7, 7}, 1, {{"stride", "(2,2)"}, {"pad", "(3,3)"}}}, "gemm");
+}
+
+TEST_P(TunedKernels, ConvolutionOfDataWithManyZeros) {
+  for (int i = 0; i < 24; ++i) {
+    Conv c{{Draw(1, 2), Pick({16, 19, 40, 67, 130})},
+           Pick({8, 23, 64, 81, 96, 127, 200}),
+           {Pick({1, 1, 2}), Pick({1, 1, 4})}};
+    c.attrs = DrawWindow(c.kernel, c.data, 4);
+    c.density = 0.1F * static_cast<float>(Draw(0, 7));
+    CheckConv(c, "gemm");
+  }
+  CheckConv({.data = {1, 1100, 2, 5}, .filters = 130, .kernel = {1, 1}, .density = 0.3F}, "gemm");
+  CheckConv({.data = {1, 16, 9, 8}, .filters = 1300, .kernel = {1, 1}, .density = 0.3F}, "gemm");
+}
+
+// Other rows decide whether zeros are skipped, so that must not show in the result.
+TEST_P(TunedKernels, SkippingZerosChangesNoBit) {
+  constexpr int64_t kDepth = 150;
+  const Tensor weight = Random({200, kDepth});
+  const Tensor bias = Random({200});
+  const Tensor row = Sparse({1, kDepth}, 0.4F);
+  const auto run_above = [&](const Tensor& others) {
+    Net net = NewNet();
+    const Net::Entry x = net.Op("Concat", {net.Input("row", row), net.Input("others", others)},
+                                {{"dim", "0"}, {"num_args", "2"}});
+    const Net::Entry y = net.Op("FullyConnected", {x, net.Weight(weight), net.Weight(bias)},
+                                {{"num_hidden", "200"}});
+    net.Output(net.Op("slice_axis", {y}, {{"axis", "0"}, {"begin", "0"}, {"end", "1"}}));
+    return RunTuned(net, "FullyConnected/gemm");
+  };
+  EXPECT_EQ(run_above(Random({40, kDepth})), run_above(Sparse({40, kDepth}, 0.1F)));
 }
 
 TEST_P(TunedKernels, Winograd) {
@@ -262,6 +186,67 @@ TEST_P(TunedKernels, BatchNormInEitherLayout) {
       const Net::Entry y = net.Op("BatchNorm", inputs, {{"axis", Str(axis)}, {"fix_gamma", "0"}});
       Check(net.Output(net.Op("LeakyReLU", {y})), "_opreg_scale_shift/simd");
     }
+  }
+}
+
+TEST_P(TunedKernels, LayerNorm) {
+  for (const int64_t length : {1, 3, 16, 21, 1031}) {
+    for (const float centre : {0.0F, 100.0F}) {
+      Net net = NewNet();
+      const Net::Entry y =
+          net.Op("LayerNorm",
+                 {net.Input("data", Tensor::Random({5, length}, 1, centre - 1, centre + 1)),
+                  net.Weight(Random({length})), net.Weight(Random({length}))},
+                 {{"output_mean_var", "1"}});
+      for (int output = 0; output < 3; ++output)
+        Check(Net(net).Output(y[output]), "LayerNorm/simd");
+    }
+  }
+}
+
+TEST_P(TunedKernels, Transposition) {
+  const std::pair<Shape, Ints> cases[] = {
+      {{2, 3, 5, 37}, {0, 2, 3, 1}},   {{2, 9, 15, 18}, {0, 3, 1, 2}},     {{300, 7}, {1, 0}},
+      {{1, 22, 1, 131}, {3, 2, 1, 0}}, {{3, 2, 4, 5, 1}, {0, 4, 1, 3, 2}}, {{4, 3, 5}, {1, 2, 0}}};
+  for (const auto& [shape, axes] : cases) {
+    Net net = NewNet();
+    net.Output(net.Op("transpose", {net.Input("data", Random(shape))}, {{"axes", Str(axes)}}));
+    EXPECT_EQ(RunTuned(net, "transpose/simd"), net.Run(Mode::kPortable).at(0)) << Str(shape);
+  }
+  for (Ints axes = {0, 1, 2, 3}; std::next_permutation(axes.begin(), axes.end());) {
+    const Tensor x = Random({2, 5, 3, 4});
+    const AttrDict attrs = {{"axes", Str(axes)}};
+    EXPECT_EQ(RunOp("transpose", {x}, attrs), RunOp("transpose", {x}, attrs, Mode::kPortable));
+  }
+}
+
+TEST_P(TunedKernels, Concatenation) {
+  for (const int64_t axis : {0, 1, 2}) {
+    Net net = NewNet();
+    std::vector<Net::Entry> parts;
+    for (const int64_t extent : {1, 4, 19, 2}) {
+      parts.push_back(net.Input(Str("x", extent), Random(Shape{3, 70, 5}.With(axis, extent))));
+    }
+    net.Output(net.Op("Concat", parts, {{"dim", Str(axis)}, {"num_args", "4"}}));
+    EXPECT_EQ(RunTuned(net, "Concat/simd"), net.Run(Mode::kPortable).at(0));
+  }
+}
+
+TEST_P(TunedKernels, Deconvolution) {
+  for (int i = 0; i < 12; ++i) {
+    const int64_t filters = Pick({8, 13, 33});
+    const Ints kernel = {Draw(1, 4), Draw(2, 4)};
+    Net net = NewNet();
+    net.Output(net.Op("Deconvolution",
+                      {net.Input("data", Random({2, 5, Draw(1, 6), Draw(3, 6)})),
+                       net.Weight(Random(Shape{5, filters}.Append(Shape(kernel)))),
+                       net.Weight(Random({filters}))},
+                      {{"kernel", Str(kernel)},
+                       {"stride", Str(Ints{Draw(1, 3), Draw(1, 2)})},
+                       {"pad", Str(Ints{0, Draw(0, 1)})},
+                       {"no_bias", "0"},
+                       {"num_filter", Str(filters)}}));
+    Check(net, "_opreg_overlap_add/simd");
   }
 }
 

@@ -1,11 +1,11 @@
 // Any convolution as a matrix product whose rows are output pixels. The windows are not copied out:
 // channels-last, a window is a few contiguous runs of the input, and the micro-kernel reads those.
 #include <algorithm>
-#include <cstring>
 
 #include "backends/cpu/fused_conv.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/lines.h"
 #include "base/integers.h"
 
 namespace opreg::cpu {
@@ -40,7 +40,7 @@ bool HasModestCanvas(const FusedConv& conv) {
   return pixels <= 16.0 * std::max(w.in_pixels(), w.out_pixels()) + 8192;
 }
 
-Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas) {
+Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, int64_t pixels) {
   const ops::Window& w = conv.window;
   // Without groups or dilation, the taps of one row of the window follow each other.
   const int64_t taps_per_run = conv.groups == 1 && w.width.dilate == 1 ? w.width.kernel : 1;
@@ -53,14 +53,15 @@ Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas) {
       }
     }
   }
-  return {conv.batch * conv.output.pixels, conv.output.channels / conv.groups, std::move(runs),
+  return {pixels, conv.output.channels / conv.groups, std::move(runs),
           taps_per_run * conv.channels_per_group()};
 }
 
 class Convolution {
  public:
-  explicit Convolution(KernelSetup& setup)
-      : conv_(setup), canvas_(conv_), gemm_(MakeGemm(conv_, canvas_)) {
+  // It computes so many output pixels at a time.
+  Convolution(KernelSetup& setup, int64_t pixels)
+      : conv_(setup), canvas_(conv_), gemm_(MakeGemm(conv_, canvas_, pixels)) {
     if (canvas_.is_copy) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
@@ -70,45 +71,63 @@ class Convolution {
           const int64_t filters = conv.output.channels / conv.groups;
           const int64_t depth = conv.channels_per_group() * conv.window.taps();
           for (int64_t g = 0; g < conv.groups; ++g) {
-            gemm.Pack(
-                {weight + g * filters * depth, 1, depth, scale + g * filters, conv.window.taps()},
-                packed + g * gemm.packed_size());
+            gemm.Pack({weight + g * filters * depth, scale + g * filters, conv.window.taps()},
+                      packed + g * gemm.packed_size());
           }
         });
   }
 
   void operator()(const KernelCall& call) const {
-    const float* input = call.in<float>(FusedConv::Params::kData);
-    if (canvas_.is_copy) {
-      const int64_t rows = conv_.batch * canvas_.item / canvas_.row;
-      call.ParallelFor(rows, canvas_.row / 4, [&](int64_t begin, int64_t end) {
-        for (int64_t row = begin; row < end; ++row) CopyRow(input, row, call.get<float>(copy_));
-      });
-      input = call.get<float>(copy_);
-    }
-    const auto locate = [this](int64_t first, int64_t count, int64_t* offsets) {
-      LocateWindows(first, count, offsets);
-    };
-    const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
-    const int64_t pieces = gemm_.pieces();
-    call.ParallelFor(conv_.groups * pieces, gemm_.piece_cost(), [&](int64_t begin, int64_t end) {
-      for (int64_t g = begin / pieces; g * pieces < end; ++g) {
-        const int64_t filter = g * (conv_.output.channels / conv_.groups);
-        gemm_.RunPieces({.a = input + g * conv_.channels_per_group(),
-                         .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
-                         .bias = call.in<float>(FusedConv::Params::kShift) + filter,
-                         .addend = FusedConv::Residual(call, filter),
-                         .clamp = conv_.clamp,
-                         .c = call.out<float>() + filter,
-                         .c_stride = conv_.output.channels,
-                         .locate_rows = &locate_rows},
-                        std::max<int64_t>(begin - g * pieces, 0),
-                        std::min(end - g * pieces, pieces));
+    Prepare(call);
+    call.ParallelFor(conv_.groups * gemm_.pieces(), gemm_.piece_cost(),
+                     [&](int64_t begin, int64_t end) {
+                       RunPieces(call, call.in<float>(0), 0, call.out<float>(), begin, end);
+                     });
+  }
+
+  void Prepare(const KernelCall& call) const {
+    if (!canvas_.is_copy) return;
+    const int64_t rows = conv_.batch * canvas_.item / canvas_.row;
+    call.ParallelFor(rows, canvas_.row / 4, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        CopyRow(call.in<float>(0), row, call.get<float>(copy_));
       }
     });
   }
 
+  // Unless the convolution is pointwise, `input` must be the whole image.
+  void ComputeLine(const KernelCall& call, Lines input, int64_t line, float* output) const {
+    const float* data = input.data + (conv_.is_pointwise() ? line % input.count * canvas_.row : 0);
+    RunPieces(call, data, line * conv_.window.width.out, output, 0, conv_.groups * gemm_.pieces());
+  }
+
+  int64_t cost() const { return conv_.groups * gemm_.pieces() * gemm_.piece_cost(); }
+
  private:
+  // `output` starts at the pixel `first`, and so does the input of a pointwise convolution.
+  void RunPieces(const KernelCall& call, const float* input, int64_t first, float* output,
+                 int64_t begin, int64_t end) const {
+    if (canvas_.is_copy) input = call.get<float>(copy_);
+    const auto locate = [&](int64_t row, int64_t count, int64_t* offsets) {
+      LocateWindows(first + row, count, offsets);
+    };
+    const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
+    const int64_t pieces = gemm_.pieces();
+    for (int64_t g = begin / pieces; g * pieces < end; ++g) {
+      const int64_t filter = g * (conv_.output.channels / conv_.groups);
+      gemm_.RunPieces({.a = input + g * conv_.channels_per_group(),
+                       .a_stride = canvas_.pixel,
+                       .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
+                       .bias = call.in<float>(FusedConv::Params::kShift) + filter,
+                       .addend = FusedConv::Residual(call, first * conv_.output.channels + filter),
+                       .clamp = conv_.clamp,
+                       .c = output + filter,
+                       .c_stride = conv_.output.channels,
+                       .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows},
+                      std::max<int64_t>(begin - g * pieces, 0), std::min(end - g * pieces, pieces));
+    }
+  }
+
   // Writes one row of the canvas, counted through all planes and items.
   void CopyRow(const float* input, int64_t row, float* canvas) const {
     const ops::Window& w = conv_.window;
@@ -124,11 +143,10 @@ class Convolution {
     const int64_t channels = canvas_.pixel;
     to = std::fill_n(to, w.width.pad * channels, 0);
     if (conv_.input.channel_stride == 1) {
-      std::memcpy(to, from, w.width.in * channels * sizeof(float));
+      std::copy_n(from, w.width.in * channels, to);
     } else {
-      for (int64_t c = 0; c < channels; ++c, from += conv_.input.channel_stride) {
-        for (int64_t x = 0; x < w.width.in; ++x) to[x * channels + c] = from[x];
-      }
+      moves_->transpose({channels, w.width.in, from, conv_.input.channel_stride, to, channels},
+                        nullptr);
     }
     std::fill_n(to + w.width.in * channels, w.width.pad * channels, 0);
   }
@@ -150,15 +168,27 @@ class Convolution {
   FusedConv conv_;
   Canvas canvas_;
   Gemm gemm_;
+  const MoveRoutines* moves_ = &ChooseMoveRoutines();
   Scratch copy_;
   Derived weights_;
 };
 
 }  // namespace
 
+LineKernel BuildConvolutionLines(KernelSetup& setup) {
+  const ops::Window window = FusedConv(setup).window;
+  const auto conv = std::make_shared<const Convolution>(setup, window.width.out);
+  return {window.height, conv->cost(), std::bind_front(&Convolution::ComputeLine, conv),
+          std::bind_front(&Convolution::Prepare, conv)};
+}
+
 void RegisterConvolution(Transaction& tx) {
   AddKernel(tx, "_opreg_conv",
-            {"gemm", [](KernelSetup& setup) { return Convolution(setup); },
+            {"gemm",
+             [](KernelSetup& setup) {
+               const FusedConv conv(setup);
+               return Convolution(setup, conv.batch * conv.output.pixels);
+             },
              [](const NodeView& node) {
                const FusedConv conv(node);
                return conv.output.channel_stride == 1 && HasModestCanvas(conv);

@@ -1,7 +1,7 @@
 // Convolution with one filter for each channel.
 #include "backends/cpu/fused_conv.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/window_row.h"
+#include "backends/cpu/lines.h"
 
 namespace opreg::cpu {
 namespace {
@@ -12,7 +12,9 @@ bool IsDepthwise(const NodeView& node) {
          conv.is_channels_last() && conv.is_flat();
 }
 
-Kernel BuildDepthwise(KernelSetup& setup) {
+}  // namespace
+
+LineKernel BuildDepthwiseLines(KernelSetup& setup) {
   const FusedConv conv(setup);
   const int64_t channels = conv.groups;
   const int64_t taps = conv.window.taps();
@@ -25,27 +27,22 @@ Kernel BuildDepthwise(KernelSetup& setup) {
                                  }
                                }
                              });
-  return [=, convolve = ChooseWindowRoutines().depthwise](const KernelCall& call) {
-    const ops::Window& w = conv.window;
-    const int64_t row_size = w.width.out * channels;
-    call.ParallelFor(conv.batch * w.height.out, row_size * taps / 8,
-                     [&](int64_t begin, int64_t end) {
-                       for (int64_t row = begin; row < end; ++row) {
-                         const int64_t first_tap =
-                             std::min(w.height.Taps(row % w.height.out).begin, w.height.kernel);
-                         convolve({LocateRow(call, w, channels, row),
-                                   call.get<float>(weights) + first_tap * w.width.kernel * channels,
-                                   call.in<float>(FusedConv::Params::kShift),
-                                   FusedConv::Residual(call, row * row_size), conv.clamp});
-                       }
-                     });
-  };
+  const ops::Window& w = conv.window;
+  const int64_t line_size = w.width.out * channels;
+  return {w.height, line_size * taps / 8,
+          [=, convolve = ChooseWindowRoutines().depthwise](const KernelCall& call, Lines input,
+                                                           int64_t line, float* output) {
+            const int64_t first_tap =
+                std::min(w.height.Taps(line % w.height.out).begin, w.height.kernel);
+            convolve({LocateWindowRow(w, channels, input, line, output),
+                      call.get<float>(weights) + first_tap * w.width.kernel * channels,
+                      call.in<float>(FusedConv::Params::kShift),
+                      FusedConv::Residual(call, line * line_size), conv.clamp});
+          }};
 }
 
-}  // namespace
-
 void RegisterDepthwise(Transaction& tx) {
-  AddKernel(tx, "_opreg_conv", {"depthwise", BuildDepthwise, IsDepthwise, 2});
+  AddKernel(tx, "_opreg_conv", {"depthwise", ByLines<BuildDepthwiseLines>, IsDepthwise, 2});
 }
 
 }  // namespace opreg::cpu

@@ -1,4 +1,5 @@
-// Vectorised rows for the elementwise operators that networks spend time in, and for softmax.
+// Vectorised rows for the elementwise operators that networks spend time in, softmax and layer
+// norm.
 #include "ops/common/elementwise.h"
 
 #include "backends/cpu/kernels.h"
@@ -7,6 +8,7 @@
 #include "ops/elementwise/activation.h"
 #include "ops/nn/scale_shift.h"
 #include "ops/nn/softmax.h"
+#include "ops/nn/standardize.h"
 
 namespace opreg::cpu {
 namespace {
@@ -131,6 +133,25 @@ Kernel BuildSoftmax(KernelSetup& setup) {
   };
 }
 
+bool IsNormOfRows(const NodeView& node) {
+  const ops::AroundAxis rows = ops::JobOfLayerNorm(node).around;
+  return rows.inner == 1 && rows.extent > 0;
+}
+
+Kernel BuildLayerNorm(KernelSetup& setup) {
+  const ops::StandardizeJob job = ops::JobOfLayerNorm(setup);
+  return [rows = job.around, eps = job.eps,
+          norm = ChooseRowRoutines().layer_norm](const KernelCall& call) {
+    call.ParallelFor(rows.outer, rows.extent, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        norm(call.in<float>(0) + row * rows.extent, call.in<float>(1), call.in<float>(2), eps,
+             call.out<float>() + row * rows.extent, call.out<float>(1) + row,
+             call.out<float>(2) + row, rows.extent);
+      }
+    });
+  };
+}
+
 }  // namespace
 
 void RegisterElementwise(Transaction& tx) {
@@ -150,6 +171,7 @@ void RegisterElementwise(Transaction& tx) {
              }});
   AddKernel(tx, "_opreg_scale_shift", {kName, BuildScaleShift});
   AddKernel(tx, "softmax", {kName, BuildSoftmax, IsSoftmaxOfRows});
+  AddKernel(tx, "LayerNorm", {kName, BuildLayerNorm, IsNormOfRows});
 }
 
 }  // namespace opreg::cpu

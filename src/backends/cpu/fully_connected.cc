@@ -8,11 +8,11 @@ Kernel BuildFullyConnected(KernelSetup& setup) {
   const int64_t hidden = setup.in(1).shape[0];
   const int64_t depth = setup.in(1).shape[1];
   const Gemm gemm(setup.out().shape.size() / hidden, hidden, depth);
-  const Derived weights = setup.Derive(
-      gemm.packing(), {1}, gemm.packed_size() * int64_t{sizeof(float)},
-      [=](std::span<const void* const> inputs, void* packed) {
-        gemm.Pack({static_cast<const float*>(inputs[0]), 1, depth}, static_cast<float*>(packed));
-      });
+  const Derived weights =
+      setup.Derive(gemm.packing(), {1}, gemm.packed_size() * int64_t{sizeof(float)},
+                   [=](std::span<const void* const> inputs, void* packed) {
+                     gemm.Pack({static_cast<const float*>(inputs[0])}, static_cast<float*>(packed));
+                   });
   return [=](const KernelCall& call) {
     gemm.Run(call, {.a = call.in<float>(0),
                     .a_stride = depth,

@@ -18,6 +18,12 @@ struct FusedConv : ops::ConvGeometry {
            window.depth.pad == 0;
   }
 
+  // Each output pixel is made from the input pixel in the same place.
+  bool is_pointwise() const {
+    return is_channels_last() && window.taps() == 1 && IsInPlace(window.depth) &&
+           IsInPlace(window.height) && IsInPlace(window.width);
+  }
+
   // The weight times the scale, in whatever order `pack` writes it.
   template <typename Pack>
   static Derived PackWeights(KernelSetup& setup, std::string_view recipe, int64_t floats,
@@ -36,11 +42,15 @@ struct FusedConv : ops::ConvGeometry {
   }
 
   Clamp clamp;
+  bool is_rectified;
 
  private:
+  static bool IsInPlace(const ops::Slide& slide) { return slide.stride == 1 && slide.pad == 0; }
+
   FusedConv(const NodeView& node, const Params& p)
       : ConvGeometry(Of(node, p.window, p.num_group, p.input_layout, p.output_layout)),
-        clamp(p.clamp) {}
+        clamp(p.clamp),
+        is_rectified(p.rectified) {}
 };
 
 }  // namespace opreg::cpu

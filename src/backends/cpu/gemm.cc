@@ -11,8 +11,10 @@ namespace {
 // A slab of a panel this deep is read from the first- or second-level cache, and is long enough
 // that loading and storing the tile around it hardly counts.
 constexpr int64_t kSlabDepth = 512;
-constexpr int64_t kFewBlockRows = 4 * kTileRows;
-constexpr int64_t kMostBlockRows = 50 * kTileRows;
+constexpr int64_t kFewBlockRows = 10 * kTileRows;
+// Blocks are cut down to so many rows if the threads would otherwise have too few pieces to share.
+constexpr int64_t kFewestBlockRows = 4 * kTileRows;
+constexpr int64_t kFewestPieces = 4;
 
 }  // namespace
 
@@ -23,7 +25,8 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
       run_offsets_(std::move(run_offsets)),
       run_length_(run_length),
       depth_(std::ssize(run_offsets_) * run_length),
-      panels_(CeilDiv(columns, simd_->panel_width)) {
+      panels_(CeilDiv(columns, simd_->panel_width)),
+      groups_(std::max<int64_t>(columns / simd_->panel_width / simd_->group_panels, 1)) {
   const int64_t cache_floats = SecondLevelCacheBytes() / sizeof(float);
   streams_weights_ = packed_size() > cache_floats / 4;
 
@@ -49,9 +52,14 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
   // output stream in order. Otherwise as many rows as fit the cache share each pass over them.
   const int64_t slab_floats = std::max<int64_t>(slabs_[0].runs * slabs_[0].run_length, 1);
   const int64_t most_rows = streams_weights_ ? cache_floats / 2 / slab_floats : kFewBlockRows;
-  block_rows_ = std::clamp(most_rows / kTileRows * kTileRows, kTileRows, kMostBlockRows);
+  block_rows_ = std::clamp(most_rows / kTileRows * kTileRows, kTileRows, kMostProductRows);
+  block_rows_ = std::min(
+      block_rows_, std::max(kFewestBlockRows, CeilDiv(rows, CeilDiv(kFewestPieces, groups_))));
   block_rows_ = RoundUp(CeilDiv(rows, CeilDiv(rows, block_rows_)), kTileRows);
   blocks_ = CeilDiv(rows, block_rows_);
+  // The output is gone through once for each part of the depth, so it goes in bands that fit too.
+  band_groups_ = std::max<int64_t>(
+      cache_floats / 2 / (block_rows_ * simd_->group_panels * simd_->panel_width), 1);
 }
 
 int64_t Gemm::packed_size() const {
@@ -67,24 +75,41 @@ int64_t Gemm::PaddedWidth(int64_t panel) const {
   return rest >= simd_->panel_width ? simd_->panel_width : RoundUp(rest, simd_->lanes);
 }
 
-void Gemm::Pack(const Matrix& m, float* packed) const {
-  const int64_t channels = depth_ / m.taps;
+int64_t Gemm::FirstPanel(int64_t group) const {
+  return group < groups_ ? group * simd_->group_panels : panels_;
+}
+
+void Gemm::Pack(const Matrix& matrix, float* packed) const {
+  PackTaps(matrix, depth_ / matrix.taps, false, packed);
+}
+
+void Gemm::PackEachTap(const Matrix& matrix, float* packed) const {
+  PackTaps(matrix, depth_, true, packed);
+}
+
+void Gemm::PackTaps(const Matrix& m, int64_t channels, bool is_split, float* packed) const {
+  constexpr int64_t kStripFloats = 2048;
+  const MoveRoutines& moves = ChooseMoveRoutines();
+  const int64_t depth = channels * m.taps;
   for (int64_t panel = 0; panel < panels_; ++panel) {
     const int64_t first = panel * simd_->panel_width;
     const int64_t width = PaddedWidth(panel);
     const int64_t columns = std::min(width, columns_ - first);
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      for (int64_t tap = 0; tap < m.taps; ++tap) {
-        const float* from =
-            m.data + (channel * m.taps + tap) * m.depth_stride + first * m.column_stride;
-        float* to = packed + first * depth_ + (tap * channels + channel) * width;
-        if (m.scale != nullptr) {
-          for (int64_t i = 0; i < columns; ++i)
-            to[i] = from[i * m.column_stride] * m.scale[first + i];
-        } else {
-          for (int64_t i = 0; i < columns; ++i) to[i] = from[i * m.column_stride];
-        }
-        std::fill(to + columns, to + width, 0);
+    const int64_t tap_stride = is_split ? packed_size() : channels * width;
+    const float* scale = m.scale == nullptr ? nullptr : m.scale + first;
+    float* to = packed + first * depth_;
+    if (m.taps == 1 && columns == width) {
+      moves.transpose({columns, depth, m.data + first * depth, depth, to, width}, scale);
+      continue;
+    }
+    float strip[kStripFloats] =
+        {};  // Some rows of the panel, in the order in which they are stored.
+    for (int64_t k = 0; k < depth; k += kStripFloats / width) {
+      const int64_t count = std::min(kStripFloats / width, depth - k);
+      moves.transpose({columns, count, m.data + first * depth + k, depth, strip, width}, scale);
+      for (int64_t i = 0; i < std::min(count, m.taps); ++i) {
+        moves.copy({CeilDiv(count - i, m.taps), width, strip + i * width, m.taps * width,
+                    to + (k + i) % m.taps * tap_stride + (k + i) / m.taps * width, width});
       }
     }
   }
@@ -98,7 +123,8 @@ const float* Gemm::Weights(const float* packed, int64_t panel, const Slab& slab)
 int64_t Gemm::piece_cost() const {
   // A step of a tile takes about as long as one scalar operation for each row, or the load of a
   // row of weights from memory.
-  return std::max<int64_t>(std::min(block_rows_, rows_), kTileRows) * depth_ / 2;
+  return std::max<int64_t>(std::min(block_rows_, rows_), kTileRows) * depth_ / 2 *
+         CeilDiv(panels_, groups_);
 }
 
 void Gemm::Run(const KernelCall& call, const Operands& operands) const {
@@ -107,48 +133,71 @@ void Gemm::Run(const KernelCall& call, const Operands& operands) const {
 }
 
 void Gemm::RunPieces(const Operands& operands, int64_t begin, int64_t end) const {
-  for (int64_t block = begin / panels_; block * panels_ < end; ++block) {
-    RunBlock(operands, block, std::max<int64_t>(begin - block * panels_, 0),
-             std::min(end - block * panels_, panels_));
+  for (int64_t block = begin / groups_; block * groups_ < end; ++block) {
+    const int64_t end_group = std::min(end - block * groups_, groups_);
+    for (int64_t group = std::max<int64_t>(begin - block * groups_, 0); group < end_group;
+         group += band_groups_) {
+      RunBlock(operands, block, group, std::min(group + band_groups_, end_group));
+    }
   }
 }
 
-void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_panel,
-                    int64_t end_panel) const {
+void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
+                    int64_t end_group) const {
   const int64_t first_row = block * block_rows_;
   const int64_t rows = std::min(block_rows_, rows_ - first_row);
-  int64_t row_offsets[kMostBlockRows];
+  int64_t row_offsets[kMostProductRows];
   if (o.locate_rows != nullptr) {
     (*o.locate_rows)(first_row, rows, row_offsets);
   } else {
     for (int64_t row = 0; row < rows; ++row) row_offsets[row] = (first_row + row) * o.a_stride;
   }
+  const int64_t width = simd_->panel_width;
+  const int64_t first_panel = FirstPanel(first_group);
+  const int64_t end_panel = FirstPanel(end_group);
+  // The panels that can skip zeros: the whole ones, but for any by which the last group is too
+  // wide.
+  const int64_t whole_panels = std::min({end_panel, columns_ / width,
+                                         FirstPanel(end_group - 1) + simd_->most_group_panels}) -
+                               first_panel;
   const bool fetches = streams_weights_ || block == 0;
   for (const Slab& slab : slabs_) {
     const bool is_first = &slab == &slabs_.front();
     const bool is_last = &slab == &slabs_.back();
-    for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-      const int64_t column = panel * simd_->panel_width;
+    const auto product = [&](int64_t panel, int64_t count) -> PanelProduct {
+      const int64_t column = panel * width;
       const int64_t corner = first_row * o.c_stride + column;
       const float* addend = is_first ? o.addend : o.c;
-      const float* next = panel + 1 < end_panel ? Weights(o.packed, panel + 1, slab)
-                          : is_last             ? o.next_packed
-                                                : Weights(o.packed, first_panel, (&slab)[1]);
-      simd_->multiply({.rows = rows,
-                       .columns = std::min(simd_->panel_width, columns_ - column),
-                       .a = o.a + slab.skip,
-                       .row_offsets = row_offsets,
-                       .run_offsets = &run_offsets_[slab.first_run],
-                       .runs = slab.runs,
-                       .run_length = slab.run_length,
-                       .b = Weights(o.packed, panel, slab),
-                       .bias = is_first && o.bias != nullptr ? o.bias + column : nullptr,
-                       .addend = addend != nullptr ? addend + corner : nullptr,
-                       .clamp = is_last ? o.clamp : Clamp(),
-                       .c = o.c + corner,
-                       .c_stride = o.c_stride,
-                       .next_b = fetches ? next : nullptr});
+      const float* next = panel + count < end_panel  ? Weights(o.packed, panel + count, slab)
+                          : !is_last                 ? Weights(o.packed, first_panel, (&slab)[1])
+                          : end_panel < panels_      ? Weights(o.packed, end_panel, slabs_[0])
+                          : o.next_packed != nullptr ? o.next_packed
+                                                     : o.packed;
+      return {.rows = rows,
+              .columns = std::min(count * width, columns_ - column),
+              .a = o.a + slab.skip,
+              .row_offsets = row_offsets,
+              .run_offsets = &run_offsets_[slab.first_run],
+              .runs = slab.runs,
+              .run_length = slab.run_length,
+              .b = Weights(o.packed, panel, slab),
+              .bias = is_first && o.bias != nullptr ? o.bias + column : nullptr,
+              .addend = addend != nullptr ? addend + corner : nullptr,
+              .clamp = is_last ? o.clamp : Clamp(),
+              .c = o.c + corner,
+              .c_stride = o.c_stride,
+              .next_b = fetches && rows > 1 ? next : nullptr};
+    };
+    int64_t panel = first_panel;
+    if (!o.is_dense && whole_panels >= simd_->group_panels && slab.run_length > 0) {
+      // A single row has too few sums in one panel to keep the processor busy.
+      const SparseProduct whole{product(panel, whole_panels), width * depth_};
+      if (rows == 1 || simd_->is_sparse(whole)) {
+        simd_->multiply_sparse(whole);
+        panel += whole_panels;
+      }
     }
+    for (; panel < end_panel; ++panel) simd_->multiply(product(panel, 1));
   }
 }
 

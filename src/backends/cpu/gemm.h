@@ -1,7 +1,7 @@
 // Matrix products on a packed right-hand side, around the micro-kernel in simd/gemm.cc.
 //
 //   const Gemm gemm(rows, columns, depth);
-//   gemm.Pack({weights, depth_stride, column_stride}, packed);  // Once, if they are constant.
+//   gemm.Pack({weights}, packed);  // Once, if they are constant.
 //   gemm.Run(call, {.a = x, .a_stride = depth, .packed = packed, .c = y, .c_stride = columns});
 //
 // Every element is summed in the order of its terms, so neither the blocking nor the number of
@@ -21,14 +21,13 @@ namespace opreg::cpu {
 // The sizes and the blocking of one product. Immutable and thread-safe.
 class Gemm {
  public:
-  // The right-hand side as it is stored. Element (k, column) is at data[k * depth_stride + column *
-  // column_stride], and is packed times scale[column] if there is a scale.
+  // The right-hand side as it is stored: (columns, depth). It is packed times scale[column] if
+  // there is a scale.
   struct Matrix {
     const float* data;
-    int64_t depth_stride;
-    int64_t column_stride;
     const float* scale = nullptr;
-    // Above 1, k is stored as (channel, tap), as in a filter, but multiplied as (tap, channel).
+    // Above 1, the depth is stored as (channel, tap), as in a filter, but multiplied as (tap,
+    // channel).
     int64_t taps = 1;
   };
 
@@ -45,6 +44,7 @@ class Gemm {
     // If given, writes where rows [first, first + count) start in `a`, instead of a_stride.
     const FunctionRef<void(int64_t first, int64_t count, int64_t* offsets)>* locate_rows = nullptr;
     const float* next_packed = nullptr;  // That of the product to follow, to fetch ahead.
+    bool is_dense = false;               // Saves looking for zeros in `a`.
   };
 
   // `rows` and `columns` must be positive.
@@ -55,6 +55,8 @@ class Gemm {
   int64_t packed_size() const;  // In floats.
   std::string packing() const;  // For KernelSetup::Derive: what the packed order depends on.
   void Pack(const Matrix& matrix, float* packed) const;
+  // For a matrix with `taps` times this depth: packs one matrix after another, one for each tap.
+  void PackEachTap(const Matrix& matrix, float* packed) const;
 
   // On the call's threads.
   void Run(const KernelCall& call, const Operands& operands) const;
@@ -62,7 +64,7 @@ class Gemm {
   void Run(const Operands& operands) const { RunPieces(operands, 0, pieces()); }
 
   // The work as independent pieces, for loops over several products.
-  int64_t pieces() const { return blocks_ * panels_; }
+  int64_t pieces() const { return blocks_ * groups_; }
   int64_t piece_cost() const;
   void RunPieces(const Operands& operands, int64_t begin, int64_t end) const;
 
@@ -75,7 +77,9 @@ class Gemm {
     int64_t run_length;
   };
 
-  void RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64_t end_panel) const;
+  void PackTaps(const Matrix& matrix, int64_t channels, bool is_split, float* packed) const;
+  void RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group) const;
+  int64_t FirstPanel(int64_t group) const;
   int64_t PaddedWidth(int64_t panel) const;
   const float* Weights(const float* packed, int64_t panel, const Slab& slab) const;
 
@@ -86,10 +90,12 @@ class Gemm {
   int64_t run_length_;
   int64_t depth_;
   int64_t panels_;
+  int64_t groups_;  // Of panels. The last takes those that are left over.
   std::vector<Slab> slabs_;
   bool streams_weights_;  // They do not stay in the second-level cache.
   int64_t block_rows_;
   int64_t blocks_;
+  int64_t band_groups_;
 };
 
 }  // namespace opreg::cpu

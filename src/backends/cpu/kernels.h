@@ -5,11 +5,12 @@
 #include <string_view>
 
 #include "opreg/kernel.h"
+#include "opreg/pass.h"
 #include "opreg/transaction.h"
 
 namespace opreg::cpu {
 
-// The tuned float32 kernels, which outrank the portable ones.
+// The tuned float32 kernels, which outrank the portable ones, and the passes that go with them.
 void RegisterKernels(Transaction& tx);
 
 // The files of this folder.
@@ -17,8 +18,12 @@ void RegisterConvolution(Transaction& tx);
 void RegisterDepthwise(Transaction& tx);
 void RegisterElementwise(Transaction& tx);
 void RegisterFullyConnected(Transaction& tx);
+void RegisterJoins(Transaction& tx);
+void RegisterMoves(Transaction& tx);
+void RegisterPipeline(Transaction& tx);
 void RegisterPooling(Transaction& tx);
 void RegisterProducts(Transaction& tx);
+void RegisterRewrites(Transaction& tx);
 void RegisterWinograd(Transaction& tx);
 
 struct Tuned {
@@ -29,6 +34,20 @@ struct Tuned {
 };
 void AddKernel(Transaction& tx, std::string_view op, Tuned kernel,
                SourceLocation where = SourceLocation::Here());
+
+// An optimisation of plans for the CPU.
+void AddPass(Transaction& tx, int plan_order, std::string_view name, std::string description,
+             void (*body)(Graph&, const PassContext&),
+             SourceLocation where = SourceLocation::Here());
+
+// An operator whose nodes only such a pass makes, so it needs no rules.
+void AddFusedOp(Transaction& tx, std::string_view name, std::string description,
+                SourceLocation where = SourceLocation::Here());
+std::shared_ptr<const NodeAttrs> FusedAttrs(const Snapshot& registry, std::string_view op,
+                                            std::string name, std::any params);
+
+// Whether the node is float32, is of this operator, and has not been claimed by a plug-in.
+bool IsPlain(const PassContext& context, const NodeView& node, std::string_view op);
 
 }  // namespace opreg::cpu
 

@@ -2,7 +2,7 @@
 #include "ops/nn/pooling.h"
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/window_row.h"
+#include "backends/cpu/lines.h"
 
 namespace opreg::cpu {
 namespace {
@@ -23,31 +23,30 @@ std::vector<float> Factors(const ops::PoolGeometry& pool, const ops::Slide& slid
   return factors;
 }
 
-Kernel BuildPooling(KernelSetup& setup) {
+}  // namespace
+
+LineKernel BuildPoolingLines(KernelSetup& setup) {
   const auto pool = ops::PoolGeometry::Of(setup);
   const PoolingParams::Type type = setup.params<PoolingParams>().type;
   const ops::Window& w = pool.window;
   const int64_t cost = std::min(w.height.kernel, w.height.in) *
                        std::min(w.width.kernel, w.width.in) * pool.input.channels / 8;
-  return [=, simd = &ChooseWindowRoutines(),
-          down = Factors(pool, w.height, type == PoolingParams::kAvg),
-          along = Factors(pool, w.width, type == PoolingParams::kAvg)](const KernelCall& call) {
-    const int64_t row_cost = std::min(cost, kMaxExtent) * w.width.out;
-    call.ParallelFor(pool.batch * w.height.out, row_cost, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        const WindowRow part = LocateRow(call, w, pool.input.channels, row);
-        if (type == PoolingParams::kMax) {
-          simd->max(part);
-        } else {
-          simd->sum(part, down[row % w.height.out], along.data());
-        }
-      }
-    });
-  };
+  return {w.height, std::min(cost, kMaxExtent) * w.width.out,
+          [=, simd = &ChooseWindowRoutines(),
+           down = Factors(pool, w.height, type == PoolingParams::kAvg),
+           along = Factors(pool, w.width, type == PoolingParams::kAvg)](
+              const KernelCall& /*call*/, Lines input, int64_t line, float* output) {
+            const WindowRow row = LocateWindowRow(w, pool.input.channels, input, line, output);
+            if (type == PoolingParams::kMax) {
+              simd->max(row);
+            } else {
+              simd->sum(row, down[line % w.height.out], along.data());
+            }
+          }};
 }
 
-}  // namespace
-
-void RegisterPooling(Transaction& tx) { AddKernel(tx, "Pooling", {"simd", BuildPooling, Accepts}); }
+void RegisterPooling(Transaction& tx) {
+  AddKernel(tx, "Pooling", {"simd", ByLines<BuildPoolingLines>, Accepts});
+}
 
 }  // namespace opreg::cpu

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/simd/routines.h"
 #include "base/integers.h"
 #include "ops/sequence/attention.h"
 #include "ops/sequence/rnn.h"
@@ -68,9 +68,34 @@ void AddAttention(Transaction& tx, const std::string& prefix, ops::Attention kin
 
 Kernel BuildGemm(KernelSetup& setup) { return ops::BuildGemm(setup, ChooseMultiplier()); }
 
+// Every other turn goes through the weights backwards, since the cache may hold only the last part.
+ops::RnnRoutines<float>::Product BuildRnnProduct(KernelSetup& setup, const ops::RnnWeights& w) {
+  const Gemm gemm(w.rows, w.columns, w.depth);
+  const Derived weights = setup.Derive(
+      Str(gemm.packing(), " from ", w.first), {1}, gemm.packed_size() * sizeof(float),
+      [=](std::span<const void* const> inputs, void* packed) {
+        gemm.Pack({static_cast<const float*>(inputs[0]) + w.first}, static_cast<float*>(packed));
+      });
+  return [=](const KernelCall& call, const float* a, const float* bias, float* c, int64_t turn) {
+    const Gemm::Operands operands = {.a = a,
+                                     .a_stride = w.depth,
+                                     .packed = call.get<float>(weights),
+                                     .bias = bias,
+                                     .c = c,
+                                     .c_stride = w.columns};
+    call.ParallelFor(gemm.pieces(), gemm.piece_cost(), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t piece = turn % 2 == 0 ? i : begin + end - 1 - i;
+        gemm.RunPieces(operands, piece, piece + 1);
+      }
+    });
+  };
+}
+
 Kernel BuildRnn(KernelSetup& setup) {
   const RowRoutines& rows = ChooseRowRoutines();
-  return ops::BuildRnn<float>(setup, {ChooseMultiplier(), rows.sigmoid, rows.tanh});
+  return ops::BuildRnn<float>(setup,
+                              {BuildRnnProduct, rows.sigmoid, rows.tanh, rows.add, rows.multiply});
 }
 
 }  // namespace

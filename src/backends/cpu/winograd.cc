@@ -25,12 +25,14 @@ double EstimateCost(const FusedConv& conv, int m) {
   // Fetching a weight from memory takes as long as using it on this many rows.
   constexpr double kRowsPerFetch = 10;
   constexpr double kTransformCost = 24;  // Per position and channel, in and out alike.
+  constexpr double kNotZero = 0.6;       // The direct method skips the zeros that a relu leaves.
   const double channels = conv.input.channels;
   const double filters = conv.output.channels;
   const double tiles = CountTiles(conv, m);
   const double positions = (m + 2) * (m + 2);
   const double transforms = m == kDirect ? 0 : tiles * (channels + filters) * kTransformCost;
-  return positions * (channels * filters * std::max(tiles, kRowsPerFetch) + transforms);
+  const double share = m == kDirect && conv.is_rectified && filters >= kBandFilters ? kNotZero : 1;
+  return positions * (channels * filters * std::max(tiles * share, kRowsPerFetch) + transforms);
 }
 
 // The best m, or kDirect.
@@ -148,10 +150,7 @@ class Winograd {
       const Gemm& gemm = GemmOf(0, band);
       const int64_t filter = band * bands_.size;
       float* positions = packed + BandStart(band);
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        gemm.Pack({weight + filter * depth + tap, 9, depth, scale + filter},
-                  positions + tap * gemm.packed_size());
-      }
+      gemm.PackEachTap({weight + filter * depth, scale + filter, 9}, positions);
       simd_->transform_filters(positions, gemm.packed_size());
     }
   }
@@ -193,7 +192,8 @@ class Winograd {
                   .packed = weights + position * gemm.packed_size(),
                   .c = products + position * product_stride_,
                   .c_stride = bands_.size,
-                  .next_packed = weights + (position + 1) * gemm.packed_size()});
+                  .next_packed = weights + (position + 1) * gemm.packed_size(),
+                  .is_dense = true});
       }
       for (int64_t tile = 0; tile < blocks_.SizeOf(block); ++tile) {
         WriteTile(call, Locate(block * blocks_.size + tile), band, products + tile * bands_.size);

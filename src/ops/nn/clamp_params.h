@@ -11,12 +11,14 @@ inline void DeclareClamp(Fields& fields, Clamp& clamp) {
   fields.Optional("slope", clamp.slope, "Negative results are multiplied by it,");
   fields.Optional("low", clamp.low, "then raised to this,");
   fields.Optional("high", clamp.high, "and lowered to this.");
+  fields.Optional("hard_swish", clamp.is_hard_swish, "Instead, x * clamp(x + 3, 0, 6) / 6.");
 }
 
 inline AttrDict WithClamp(AttrDict dict, const Clamp& clamp) {
   dict["slope"] = Str(clamp.slope);
   dict["low"] = Str(clamp.low);
   dict["high"] = Str(clamp.high);
+  dict["hard_swish"] = clamp.is_hard_swish ? "True" : "False";
   return dict;
 }
 

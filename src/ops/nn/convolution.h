@@ -38,6 +38,7 @@ struct FusedConvParams {
   WindowParams window;
   int64_t num_group = 1;
   bool residual = false;
+  bool rectified = false;
   Clamp clamp;
   Layout input_layout;
   Layout output_layout;

@@ -58,6 +58,7 @@ struct Cost {
 constexpr Cost kCosts[] = {
     {"Convolution", Gathering<1>},
     {"Convolution_v1", Gathering<1>},
+    {"_opreg_conv", Gathering<1>},
     {"FullyConnected", Gathering<1>},
     {"_contrib_DeformableConvolution", Gathering<2>},
     {"_contrib_ModulatedDeformableConvolution", Gathering<3>},

@@ -108,6 +108,7 @@ void FusedConvParams::Declare(Fields& fields) {
   window.DeclareDilate(fields);
   fields.Optional("num_group", num_group, "Groups of channels that do not mix.").AtLeast(1);
   fields.Optional("residual", residual, "Whether there is a residual to add.");
+  fields.Optional("rectified", rectified, "A hint that the data comes from a relu.");
   DeclareClamp(fields, clamp);
   input_layout.Declare(fields, "input_layout");
   output_layout.Declare(fields, "output_layout");

@@ -1,5 +1,7 @@
 // InstanceNorm, LayerNorm and GroupNorm: (x - mean) / sqrt(variance + eps) * gamma + beta, with
 // statistics that come from the data itself.
+#include "ops/nn/standardize.h"
+
 #include <cmath>
 
 #include "graph/rewriter.h"
@@ -152,11 +154,6 @@ void InferLayerNorm(ShapeInference& shapes) {
   SetAffineAndStatistics(shapes, data[axis], data.With(axis, 1));
 }
 
-StandardizeJob JobOfLayerNorm(const NodeView& node) {
-  const auto& p = node.params<LayerNormParams>();
-  return {{node.in(0).shape, p.axis}, p.eps, 1, 0, 1};
-}
-
 template <typename T>
 Kernel BuildLayerNorm(KernelSetup& setup) {
   const auto& p = setup.params<LayerNormParams>();
@@ -208,6 +205,11 @@ OpDef DefineNorm(Transaction& tx, std::string_view name, std::string description
 }
 
 }  // namespace
+
+StandardizeJob JobOfLayerNorm(const NodeView& node) {
+  const auto& p = node.params<LayerNormParams>();
+  return {{node.in(0).shape, p.axis}, p.eps, 1, 0, 1};
+}
 
 void RegisterStandardize(Transaction& tx) {
   DefineNorm(tx, "InstanceNorm", "Standardises each channel of each sample.")

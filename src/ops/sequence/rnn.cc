@@ -7,6 +7,7 @@
 #include "base/elements.h"
 #include "base/integers.h"
 #include "graph/job.h"
+#include "ops/common/matmul.h"
 #include "ops/common/reals.h"
 #include "ops/common/rules.h"
 #include "ops/sequence/rnn_params.h"
@@ -58,102 +59,117 @@ class RnnKernel {
     const auto reserve = [&](int64_t rows, int64_t columns) {
       return setup.ReserveScratch(CheckedProduct({rows, columns, sizeof(T)}));
     };
-    from_input_ = reserve(steps_ * batch_, p_.gates());
-    from_state_ = reserve(batch_, p_.gates());
-    state_ = reserve(batch_, p_.width());
-    cells_ = reserve(batch_, p_.hidden);
-    unprojected_ = reserve(batch_, p_.hidden);
-    projected_ = reserve(batch_, p_.projection.value_or(0));
+    for (int64_t direction = 0; direction < p_.directions(); ++direction) {
+      memories_.push_back({reserve(steps_ * batch_, p_.gates()), reserve(batch_, p_.gates()),
+                           reserve(batch_, p_.width()), reserve(batch_, p_.hidden),
+                           reserve(batch_, p_.hidden), reserve(batch_, p_.projection.value_or(0))});
+    }
     between_layers_ = reserve(p_.layers > 1 ? steps_ * batch_ : 0, p_.directions() * p_.width());
 
-    // Weights are stored as (columns, depth).
-    const auto product = [&](int64_t rows, int64_t depth, int64_t columns, int64_t weights) {
-      return ProductStep<T>(setup,
-                            {.rows = rows,
-                             .depth = depth,
-                             .columns = columns,
-                             .a = {depth},
-                             .b = {.row_stride = 1, .column_stride = depth, .first = weights},
-                             .c = {columns},
-                             .packed_input = kParameters},
-                            routines.multiplier);
+    const auto product = [&](const RnnWeights& weights) -> Product {
+      if (weights.rows > 0 && weights.columns > 0) return routines.build_product(setup, weights);
+      return [](const KernelCall&, const T*, const T*, T*, int64_t) {};
     };
     const ParameterLayout layout(p_, setup.in(kData).shape[2]);
     for (const ParameterLayout::Sweep& at : layout.sweeps) {
       sweeps_.push_back(
-          {product(steps_ * batch_, at.input_width, p_.gates(), at.input_weights),
-           product(batch_, p_.width(), p_.gates(), at.state_weights),
-           product(batch_, p_.hidden, p_.projection.value_or(0), at.projection_weights),
+          {product({steps_ * batch_, at.input_width, p_.gates(), at.input_weights}),
+           product({batch_, p_.width(), p_.gates(), at.state_weights}),
+           product({batch_, p_.hidden, p_.projection.value_or(0), at.projection_weights}),
            at.biases});
     }
   }
 
   void operator()(const KernelCall& call) const {
+    // Steps that are too short to share out run on one thread for each direction, if there are no
+    // more threads than that to use anyway.
+    constexpr double kLongStep = 1 << 20;
+    const double step_cost = 1.0 * batch_ * p_.width() * p_.gates();
+    KernelCall alone = call;
+    alone.lanes.count = 1;
     const T* x = call.in<T>(kData);
     for (int64_t layer = 0; layer < p_.layers; ++layer) {
       // Layers take turns with two buffers, so that the last one writes the output.
       T* y = (p_.layers - layer) % 2 == 1 ? call.out<T>() : call.get<T>(between_layers_);
-      for (int64_t direction = 0; direction < p_.directions(); ++direction) {
-        RunSweep(call, layer * p_.directions() + direction, x, y);
+      const auto run = [&](const KernelCall& part, int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) RunSweep(part, layer * p_.directions() + i, x, y);
+      };
+      if (p_.bidirectional && (step_cost < kLongStep || call.lanes.count == 2)) {
+        call.ParallelFor(2, static_cast<int64_t>(std::min(steps_ * step_cost / 8, 1e9)),
+                         [&](int64_t begin, int64_t end) { run(alone, begin, end); });
+      } else {
+        run(call, 0, p_.directions());
       }
       x = y;
     }
   }
 
  private:
+  using Product = typename RnnRoutines<T>::Product;
+
   // One direction of one layer.
   struct Sweep {
-    ProductStep<T> of_input;  // For all steps at once.
-    ProductStep<T> of_state;
-    ProductStep<T> projection;
+    Product of_input;  // For all steps at once.
+    Product of_state;
+    Product projection;
     int64_t biases;
   };
 
+  // Of one direction.
+  struct Memory {
+    Scratch from_input;  // The input's share of all gates, at all steps.
+    Scratch from_state;  // The state's share, at one step.
+    Scratch state;
+    Scratch cells;
+    Scratch unprojected;
+    Scratch projected;
+  };
+
   void RunSweep(const KernelCall& call, int64_t index, const T* x, T* y) const {
-    T* const states[] = {call.get<T>(state_), call.get<T>(cells_)};
+    const int64_t direction = index % p_.directions();
+    const Sweep& sweep = sweeps_[index];
+    const Memory& memory = memories_[direction];
+    T* const states[] = {call.get<T>(memory.state), call.get<T>(memory.cells)};
     const int64_t sizes[] = {batch_ * p_.width(), batch_ * p_.hidden};
     for (int i = 0; i < p_.num_states(); ++i) {
       std::copy_n(call.in<T>(kState + i) + index * sizes[i], sizes[i], states[i]);
     }
-    sweeps_[index].of_input.Run(call, x, nullptr, call.get<T>(from_input_));
-    const int64_t direction = index % p_.directions();
+    sweep.of_input(call, x, call.in<T>(kParameters) + sweep.biases, call.get<T>(memory.from_input),
+                   0);
     for (int64_t i = 0; i < steps_; ++i) {
-      RunStep(call, sweeps_[index], direction == 0 ? i : steps_ - 1 - i,
-              y + direction * p_.width());
+      RunStep(call, sweep, memory, direction == 0 ? i : steps_ - 1 - i, y + direction * p_.width());
     }
     for (int i = 0; p_.state_outputs && i < p_.num_states(); ++i) {
       std::copy_n(states[i], sizes[i], call.out<T>(1 + i) + index * sizes[i]);
     }
   }
 
-  void RunStep(const KernelCall& call, const Sweep& sweep, int64_t step, T* y) const {
-    constexpr int64_t kGateCost = 5;
+  void RunStep(const KernelCall& call, const Sweep& sweep, const Memory& memory, int64_t step,
+               T* y) const {
+    constexpr int64_t kGateCost = 2;
     const auto is_within_length = [&](int64_t sample) {
       return !p_.use_lengths ||
              step < LoadElement<int64_t>(call.inputs.back(), length_dtype_, sample);
     };
     const int64_t width = p_.width();
-    T* state = call.get<T>(state_);
-    T* fresh = call.get<T>(unprojected_);
-    sweep.of_state.Run(call, state, nullptr, call.get<T>(from_state_));
+    T* state = call.get<T>(memory.state);
+    T* fresh = call.get<T>(memory.unprojected);
+    sweep.of_state(call, state, call.in<T>(kParameters) + sweep.biases + p_.gates(),
+                   call.get<T>(memory.from_state), step);
     call.ParallelFor(batch_, kGateCost * p_.gates(), [&](int64_t begin, int64_t end) {
       for (int64_t n = begin; n < end; ++n) {
         if (!is_within_length(n)) {
           std::fill_n(fresh + n * p_.hidden, p_.hidden, 0);
           continue;
         }
-        T* of_input = call.get<T>(from_input_) + (step * batch_ + n) * p_.gates();
-        T* of_state = call.get<T>(from_state_) + n * p_.gates();
-        const T* biases = call.in<T>(kParameters) + sweep.biases;
-        Add(biases, of_input, p_.gates());
-        Add(biases + p_.gates(), of_state, p_.gates());
-        RunCells(of_input, of_state, state + n * width, call.get<T>(cells_) + n * p_.hidden,
-                 fresh + n * p_.hidden);
+        RunCells(call.get<T>(memory.from_input) + (step * batch_ + n) * p_.gates(),
+                 call.get<T>(memory.from_state) + n * p_.gates(), state + n * width,
+                 call.get<T>(memory.cells) + n * p_.hidden, fresh + n * p_.hidden);
       }
     });
     if (p_.projection) {
-      sweep.projection.Run(call, fresh, nullptr, call.get<T>(projected_));
-      fresh = call.get<T>(projected_);
+      sweep.projection(call, fresh, nullptr, call.get<T>(memory.projected), step);
+      fresh = call.get<T>(memory.projected);
     }
     for (int64_t n = 0; n < batch_; ++n) {
       std::copy_n(fresh + n * width, width, y + (step * batch_ + n) * p_.directions() * width);
@@ -161,9 +177,8 @@ class RnnKernel {
     }
   }
 
-  static void Add(const T* x, T* sums, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) sums[i] += x[i];
-  }
+  void Add(const T* x, T* y, int64_t count) const { routines_.add(x, 1, y, 1, y, count); }
+  void Multiply(const T* x, T* y) const { routines_.multiply(x, 1, y, 1, y, p_.hidden); }
 
   // For one sample. `gates` has the input's share of them, and is overwritten.
   void RunCells(T* gates, const T* of_state, const T* state, T* cells, T* y) const {
@@ -190,7 +205,9 @@ class RnnKernel {
     routines_.sigmoid(gates, gates, 2 * size);
     routines_.tanh(candidate, candidate, size);
     routines_.sigmoid(output, output, size);
-    for (int64_t i = 0; i < size; ++i) cells[i] = forget[i] * cells[i] + input[i] * candidate[i];
+    Multiply(forget, cells);
+    Multiply(input, candidate);
+    Add(candidate, cells, size);
     if (p_.clip_min && p_.clip_max) {
       for (int64_t i = 0; i < size; ++i) {
         const double cell = p_.clip_nan && std::isnan(cells[i]) ? *p_.clip_min : cells[i];
@@ -198,7 +215,7 @@ class RnnKernel {
       }
     }
     routines_.tanh(cells, y, size);
-    for (int64_t i = 0; i < size; ++i) y[i] *= output[i];
+    Multiply(output, y);
   }
 
   void RunGru(T* gates, const T* candidate_of_state, const T* state, T* y) const {
@@ -218,21 +235,34 @@ class RnnKernel {
   int64_t batch_;
   DType length_dtype_;
   std::vector<Sweep> sweeps_;
-  Scratch from_input_;  // The input's share of all gates, at all steps.
-  Scratch from_state_;  // The state's share, at one step.
-  Scratch state_;
-  Scratch cells_;
-  Scratch unprojected_;
-  Scratch projected_;
+  std::vector<Memory> memories_;
   Scratch between_layers_;
 };
+
+template <typename T>
+typename RnnRoutines<T>::Product BuildPortableProduct(KernelSetup& setup, const RnnWeights& w) {
+  const ProductStep<T> step(setup,
+                            {.rows = w.rows,
+                             .depth = w.depth,
+                             .columns = w.columns,
+                             .a = {w.depth},
+                             .b = {.row_stride = 1, .column_stride = w.depth, .first = w.first},
+                             .c = {w.columns},
+                             .packed_input = kParameters},
+                            PortableMultiplier<T>());
+  return [=](const KernelCall& call, const T* a, const T* bias, T* c, int64_t /*turn*/) {
+    step.Run(call, a, nullptr, c);
+    for (int64_t i = 0; bias != nullptr && i < w.rows * w.columns; ++i) c[i] += bias[i % w.columns];
+  };
+}
 
 template <typename T>
 Kernel BuildPortably(KernelSetup& setup) {
   constexpr auto kSigmoid = [](T x) { return Sigmoid(x); };
   constexpr auto kTanh = [](T x) { return std::tanh(x); };
   return BuildRnn<T>(
-      setup, {PortableMultiplier<T>(), MapRow<decltype(kSigmoid), T>, MapRow<decltype(kTanh), T>});
+      setup, {BuildPortableProduct<T>, MapRow<decltype(kSigmoid), T>, MapRow<decltype(kTanh), T>,
+              ZipRows<std::plus<>, T>, ZipRows<std::multiplies<>, T>});
 }
 
 }  // namespace

@@ -2,16 +2,32 @@
 #define OPREG_OPS_SEQUENCE_RNN_H_
 
 #include "ops/common/elementwise.h"
-#include "ops/common/matmul.h"
 
 namespace opreg::ops {
+
+// Some weights in an RNN's input 1, stored from `first` on as (columns, depth), and how many rows
+// are multiplied by them.
+struct RnnWeights {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  int64_t first;
+};
 
 // The routines in which a recurrent network spends its time.
 template <typename T>
 struct RnnRoutines {
-  Multiplier<T> multiplier;
+  // c = a * weights + bias, which may be null. It uses no lane scratch. Calls that follow each
+  // other have consecutive turns, so that it can begin with the weights that are still in the
+  // cache.
+  using Product =
+      std::function<void(const KernelCall&, const T* a, const T* bias, T* c, int64_t turn)>;
+
+  Product (*build_product)(KernelSetup&, const RnnWeights&);
   UnaryRow<T> sigmoid;
   UnaryRow<T> tanh;
+  BinaryRow<T> add;
+  BinaryRow<T> multiply;
 };
 
 // For T of float or double. The lengths of the sequences, if given, may have any dtype.

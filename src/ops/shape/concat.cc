@@ -18,8 +18,6 @@ struct ConcatParams {
   int64_t axis = 1;
 };
 
-int AxisOf(const NodeView& node) { return node.out().shape.Axis(node.params<ConcatParams>().axis); }
-
 OpDef DefineConcat(Transaction& tx, std::string_view name, std::string description) {
   return OpDef(tx, name, std::move(description))
       .variadic_inputs(CountOf(&ConcatParams::num_args))
@@ -29,16 +27,22 @@ OpDef DefineConcat(Transaction& tx, std::string_view name, std::string descripti
       .set(kIsView, [](const NodeView& node) { return node.num_inputs() == 1; })
       .set(kChannelsLast,
            [](const NodeView& node) {
-             return ChannelsLast{{{"dim", Str(ChannelsLastAxis(AxisOf(node)))}}};
+             return ChannelsLast{{{"dim", Str(ChannelsLastAxis(AxisOfConcat(node)))}}};
            })
       .set(kJob,
-           [](const NodeView& node) { return JoinJob{node.out().shape.size(0, AxisOf(node))}; })
+           [](const NodeView& node) {
+             return JoinJob{node.out().shape.size(0, AxisOfConcat(node))};
+           })
       .kernel([](KernelSetup& setup) {
-        return JoinRows(setup, setup.out().shape.size(0, AxisOf(setup)));
+        return JoinRows(setup, setup.out().shape.size(0, AxisOfConcat(setup)));
       });
 }
 
 }  // namespace
+
+int AxisOfConcat(const NodeView& node) {
+  return node.out().shape.Axis(node.params<ConcatParams>().axis);
+}
 
 void InferConcat(ShapeInference& shapes, int64_t axis) {
   // What all have in common: every extent but that of the axis.
@@ -75,12 +79,7 @@ Kernel JoinRows(const KernelSetup& setup, int64_t rows) {
       std::byte* target = call.out<std::byte>() + begin * total;
       for (int64_t row = begin; row < end; ++row) {
         for (size_t i = 0; i < row_bytes.size(); ++i) {
-          const std::byte* source = call.in<std::byte>(i) + row * row_bytes[i];
-          if (row_bytes[i] == sizeof(float)) {  // Detectors join columns; a known size is inlined.
-            std::memcpy(target, source, sizeof(float));
-          } else {
-            std::memcpy(target, source, row_bytes[i]);
-          }
+          std::memcpy(target, call.in<std::byte>(i) + row * row_bytes[i], row_bytes[i]);
           target += row_bytes[i];
         }
       }

@@ -6,6 +6,8 @@
 
 namespace opreg::ops {
 
+int AxisOfConcat(const NodeView& node);  // Of a Concat, counted from the start.
+
 // The shape rule for joining all inputs along `axis`, which may count from the end.
 void InferConcat(ShapeInference& shapes, int64_t axis);
 

@@ -16,6 +16,7 @@ namespace opreg::cpu {
 
 // Rows of the block of a product that the registers hold.
 inline constexpr int64_t kTileRows = 6;
+inline constexpr int64_t kMostProductRows = 50 * kTileRows;
 
 // c = clamp(bias + addend + a * b), for one panel of b. Row r of `a` starts at a + row_offsets[r],
 // and is the concatenation of runs, run i at run_offsets[i] from there. That lets a convolution
@@ -37,10 +38,22 @@ struct PanelProduct {
   const float* next_b;  // The panel to fetch into the cache meanwhile, or null.
 };
 
+// The same product for several whole panels, which skips the zeros in `a`.
+struct SparseProduct : PanelProduct {
+  int64_t panel_stride;  // From `b`, or from `next_b`, to the same place in the next panel.
+};
+
 struct GemmRoutines {
   int64_t lanes;
   int64_t panel_width;
   void (*multiply)(const PanelProduct&);
+
+  // The panels of a SparseProduct are groups of so many, of which the last may be wider.
+  int64_t group_panels;
+  int64_t most_group_panels;
+  // Whether the rows of `a`, judged by a few of them, have enough zeros for that to be faster.
+  bool (*is_sparse)(const PanelProduct&);
+  void (*multiply_sparse)(const SparseProduct&);
 };
 const GemmRoutines& ChooseGemmRoutines();
 
@@ -72,9 +85,16 @@ const WinogradRoutines& ChooseWinogradRoutines(int m);  // 2 or 4.
 // One output row of an operator that treats each channel by itself. Only the rows of the window
 // that fall on the input are given.
 struct WindowRow {
+  const float* Input(int64_t row) const {
+    const int64_t at = first + row * row_stride;
+    return input + (at < wrap ? at : at - wrap);
+  }
+
   ops::Slide along;
   int64_t channels;
-  const float* input;  // The first of those rows.
+  const float* input;  // A ring of `wrap` floats, in which the first of those rows is at `first`.
+  int64_t wrap;
+  int64_t first;
   int64_t rows;
   int64_t row_stride;
   float* output;
@@ -108,8 +128,30 @@ struct RowRoutines {
   void (*scale_shift)(const float* x, const float* scale, const float* shift, int64_t step,
                       Clamp clamp, float* y, int64_t count);
   void (*softmax)(const float* x, float* y, int64_t count);
+  // y = (x - mean) / deviation * gamma + beta. Writes the mean and the deviation too.
+  void (*layer_norm)(const float* x, const float* gamma, const float* beta, float eps, float* y,
+                     float* mean, float* deviation, int64_t count);
 };
 const RowRoutines& ChooseRowRoutines();
+
+// A block of a matrix, and where it goes. The two do not overlap.
+struct Move {
+  int64_t rows;
+  int64_t columns;
+  const float* from;
+  int64_t from_stride;
+  float* to;
+  int64_t to_stride;
+};
+
+struct MoveRoutines {
+  void (*copy)(const Move&);
+  // to = clamp(from * scale + shift), with a scale and a shift for each column.
+  void (*scale_shift)(const Move&, const float* scale, const float* shift, Clamp clamp);
+  // Row r becomes column r, and is multiplied by scale[r] unless that is null.
+  void (*transpose)(const Move&, const float* scale);
+};
+const MoveRoutines& ChooseMoveRoutines();
 
 }  // namespace opreg::cpu
 

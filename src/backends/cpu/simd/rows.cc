@@ -1,7 +1,7 @@
-// Elementwise functions over rows. The end of a row goes through a padded copy, so an element's
-// result does not depend on where in the row it is.
+// Elementwise functions over rows. Every element goes through a full vector, so its result does not
+// depend on where in the row it is.
 #include <algorithm>
-#include <limits>
+#include <cmath>
 #include <numbers>
 
 #undef HWY_TARGET_INCLUDE
@@ -27,10 +27,10 @@ class Source {
     if (step == 0) std::fill_n(repeated_, kLanes, *data);
   }
   HWY_INLINE V At(int64_t i) const { return hn::LoadU(Full(), step_ == 0 ? repeated_ : data_ + i); }
-  HWY_INLINE V Last(int64_t i, int64_t count) const {
+  HWY_INLINE V First(int64_t count) const {
     if (step_ == 0) return At(0);
     float padded[kLanes] = {};
-    std::copy_n(data_ + i, count, padded);
+    std::copy_n(data_, count, padded);
     return hn::LoadU(Full(), padded);
   }
 
@@ -42,12 +42,18 @@ class Source {
 
 template <typename Function, typename... Sources>
 HWY_INLINE void Map(float* y, int64_t count, const Function& function, const Sources&... sources) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) hn::StoreU(function(sources.At(i)...), Full(), y + i);
-  if (i == count) return;
-  float padded[kLanes];
-  hn::StoreU(function(sources.Last(i, count - i)...), Full(), padded);
-  std::copy_n(padded, count - i, y + i);
+  if (count < kLanes) {
+    float padded[kLanes];
+    hn::StoreU(function(sources.First(count)...), Full(), padded);
+    std::copy_n(padded, count, y);
+    return;
+  }
+  // The last vector may overlap the one before, so it is computed before `y` overwrites a source.
+  const V last = function(sources.At(count - kLanes)...);
+  for (int64_t i = 0; i < count - kLanes; i += kLanes) {
+    hn::StoreU(function(sources.At(i)...), Full(), y + i);
+  }
+  hn::StoreU(last, Full(), y + count - kLanes);
 }
 
 template <V (*kFunction)(V)>
@@ -64,46 +70,69 @@ void Binary(const float* a, int64_t a_step, const float* b, int64_t b_step, floa
       Source(b, b_step));
 }
 
-// Highway's approximations leave NaN, and arguments beyond their range, undefined.
-V KeepNan(V x, V result) { return hn::IfThenElse(hn::Eq(x, x), result, x); }
+HWY_INLINE V KeepNan(V x, V result) { return hn::IfThenElse(hn::Eq(x, x), result, x); }
 
-V Exp(V x) {
-  constexpr float kOverflows = 89;
-  constexpr float kUnderflows = -104;
-  return KeepNan(x, hn::Exp(Full(), hn::Min(hn::Max(x, Splat(kUnderflows)), Splat(kOverflows))));
+// The coefficients start with that of the highest power.
+template <typename... Floats>
+HWY_INLINE V Polynomial(V x, float first, Floats... rest) {
+  V sum = Splat(first);
+  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+  return sum;
 }
-V Abs(V x) { return hn::Abs(x); }
-V Negative(V x) { return hn::Neg(x); }
-V Square(V x) { return hn::Mul(x, x); }
-V SquareRoot(V x) { return hn::Sqrt(x); }
-V Reciprocal(V x) { return hn::Div(Splat(1), x); }
-V Rsqrt(V x) { return Reciprocal(SquareRoot(x)); }
-V Sigmoid(V x) { return Reciprocal(hn::Add(Splat(1), Exp(hn::Neg(x)))); }
-V Tanh(V x) { return KeepNan(x, hn::Tanh(Full(), x)); }
-V Softsign(V x) { return hn::Div(x, hn::Add(Splat(1), hn::Abs(x))); }
-V Softrelu(V x) {
+
+// 2^(n - 1) * 2 exp(r), where r = x - n ln 2 is small enough for seven terms of Taylor's series.
+// Adding kRounder leaves the biased exponent of 2^(n - 1) in the lowest bits. Results below 2e-38
+// are 0, and NaN stays.
+HWY_INLINE V Exp(V x) {
+  constexpr float kRounder = (3 << 22) + 126;
+  constexpr float kLn2High = 0.693359375F;  // Short, so that its multiples are exact.
+  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+  x = AtMost(AtLeast(x, Splat(-87.3F)), Splat(89));
+  const V biased = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), Splat(kRounder));
+  const V n = hn::Sub(biased, Splat(kRounder));
+  const V r = hn::NegMulAdd(n, Splat(kLn2Low), hn::NegMulAdd(n, Splat(kLn2High), x));
+  const V power =
+      hn::BitCast(Full(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Full>(), biased)));
+  return hn::Mul(Polynomial(r, 1 / 360.0F, 1 / 60.0F, 1 / 12.0F, 1 / 3.0F, 1, 2, 2), power);
+}
+HWY_INLINE V Abs(V x) { return hn::Abs(x); }
+HWY_INLINE V Negative(V x) { return hn::Neg(x); }
+HWY_INLINE V Square(V x) { return hn::Mul(x, x); }
+HWY_INLINE V SquareRoot(V x) { return hn::Sqrt(x); }
+HWY_INLINE V Reciprocal(V x) { return hn::Div(Splat(1), x); }
+HWY_INLINE V Rsqrt(V x) { return Reciprocal(SquareRoot(x)); }
+HWY_INLINE V Sigmoid(V x) { return Reciprocal(hn::Add(Splat(1), Exp(hn::Neg(x)))); }
+HWY_INLINE V Softsign(V x) { return hn::Div(x, hn::Add(Splat(1), hn::Abs(x))); }
+HWY_INLINE V Softrelu(V x) {
   return hn::Add(AtLeast(x, Splat(0)), hn::Log1p(Full(), Exp(hn::Neg(hn::Abs(x)))));
 }
 
+// Near 0, where the formula would cancel, it is Taylor's series.
+HWY_INLINE V Tanh(V x) {
+  const V far = hn::NegMulAdd(Splat(2), Sigmoid(hn::Mul(x, Splat(-2))), Splat(1));
+  const V near = Polynomial(Square(x), 62 / 2835.0F, -17 / 315.0F, 2 / 15.0F, -1 / 3.0F, 1);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.35F)), hn::Mul(x, near), far);
+}
+
 // erfc by formula 7.1.26 of Abramowitz and Stegun, whose error is below 1.5e-7.
-V Gelu(V x) {
+HWY_INLINE V Gelu(V x) {
   const V z = hn::Mul(hn::Abs(x), Splat(1 / std::numbers::sqrt2_v<float>));
   const V t = Reciprocal(hn::MulAdd(z, Splat(0.3275911F), Splat(1)));
-  V sum = Splat(1.061405429F);
-  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0.0F}) {
-    sum = hn::MulAdd(sum, t, Splat(term));
-  }
+  const V sum =
+      Polynomial(t, 1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0);
   const V tail = hn::Mul(hn::Mul(sum, Splat(0.5F)), Exp(hn::Neg(hn::Mul(z, z))));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
 }
 
-V Add(V a, V b) { return hn::Add(a, b); }
-V Subtract(V a, V b) { return hn::Sub(a, b); }
-V Multiply(V a, V b) { return hn::Mul(a, b); }
-V Divide(V a, V b) { return hn::Div(a, b); }
-V Maximum(V a, V b) { return KeepNan(b, AtLeast(a, b)); }
-V Minimum(V a, V b) { return KeepNan(b, AtMost(a, b)); }
-V Prelu(V x, V slope) { return hn::IfThenElse(hn::Gt(x, Splat(0)), x, hn::Mul(x, slope)); }
+HWY_INLINE V Add(V a, V b) { return hn::Add(a, b); }
+HWY_INLINE V Subtract(V a, V b) { return hn::Sub(a, b); }
+HWY_INLINE V Multiply(V a, V b) { return hn::Mul(a, b); }
+HWY_INLINE V Divide(V a, V b) { return hn::Div(a, b); }
+HWY_INLINE V Maximum(V a, V b) { return KeepNan(b, AtLeast(a, b)); }
+HWY_INLINE V Minimum(V a, V b) { return KeepNan(b, AtMost(a, b)); }
+HWY_INLINE V Prelu(V x, V slope) {
+  return hn::IfThenElse(hn::Gt(x, Splat(0)), x, hn::Mul(x, slope));
+}
 
 HWY_INLINE V Clamped(V x, const Clamp& clamp) {
   V one[1] = {x};
@@ -123,33 +152,55 @@ void ScaleShift(const float* x, const float* scale, const float* shift, int64_t 
       Source(x, 1), Source(scale, step), Source(shift, step));
 }
 
-// Combines all elements, by vectors as far as they go.
-template <typename Combine>
-HWY_INLINE float Reduce(const float* x, int64_t count, float start, const Combine& combine) {
-  V partial = Splat(start);
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) partial = combine(partial, hn::LoadU(Full(), x + i));
-  float lanes[kLanes];
-  hn::StoreU(partial, Full(), lanes);
-  V all = Splat(start);
-  for (const float lane : lanes) all = combine(all, Splat(lane));
-  for (; i < count; ++i) all = combine(all, Splat(x[i]));
-  return hn::GetLane(all);
+// The sum of term(x) over a row. In blocks, so that a long row's small terms are not lost.
+template <typename Term>
+HWY_INLINE double Sum(const float* x, int64_t count, const Term& term) {
+  constexpr int64_t kBlock = 512;
+  const int64_t whole = count - count % kLanes;
+  double total = 0;
+  for (int64_t block = 0; block < whole; block += kBlock) {
+    V sums = Splat(0);
+    for (int64_t i = block; i < std::min(block + kBlock, whole); i += kLanes) {
+      sums = hn::Add(sums, term(hn::LoadU(Full(), x + i)));
+    }
+    total += hn::GetLane(hn::SumOfLanes(Full(), sums));
+  }
+  for (int64_t i = whole; i < count; ++i) total += hn::GetLane(term(Splat(x[i])));
+  return total;
+}
+
+// It may miss a NaN.
+HWY_INLINE float Largest(const float* x, int64_t count) {
+  if (count < kLanes) return *std::max_element(x, x + count);
+  V largest = hn::LoadU(Full(), x + count - kLanes);
+  for (int64_t i = 0; i < count - kLanes; i += kLanes) {
+    largest = hn::Max(largest, hn::LoadU(Full(), x + i));
+  }
+  return hn::GetLane(hn::MaxOfLanes(Full(), largest));
 }
 
 void Softmax(const float* x, float* y, int64_t count) {
-  const float top = Reduce(x, count, -std::numeric_limits<float>::infinity(), Maximum);
+  const V top = Splat(Largest(x, count));
   Map(
-      y, count, [=](V v) HWY_ATTR { return Exp(hn::Sub(v, Splat(top))); }, Source(x, 1));
-  // In blocks, so that a large vocabulary's small terms are not lost in a float.
-  constexpr int64_t kBlock = 512;
-  double sum = 0;
-  for (int64_t i = 0; i < count; i += kBlock)
-    sum += Reduce(y + i, std::min(kBlock, count - i), 0, Add);
+      y, count, [=](V v) HWY_ATTR { return Exp(hn::Sub(v, top)); }, Source(x, 1));
+  const V factor = Splat(static_cast<float>(1 / Sum(y, count, [](V v) HWY_ATTR { return v; })));
+  Map(
+      y, count, [=](V v) HWY_ATTR { return hn::Mul(v, factor); }, Source(y, 1));
+}
+
+void LayerNorm(const float* x, const float* gamma, const float* beta, float eps, float* y,
+               float* mean, float* deviation, int64_t count) {
+  // Summing differences keeps the digits of a row whose mean is far from 0.
+  const V first = Splat(x[0]);
+  *mean = x[0] + Sum(x, count, [=](V v) HWY_ATTR { return hn::Sub(v, first); }) / count;
+  const V centre = Splat(*mean);
+  const double squares = Sum(x, count, [=](V v) HWY_ATTR { return Square(hn::Sub(v, centre)); });
+  *deviation = std::sqrt(squares / count + eps);
+  const V factor = Splat(1 / *deviation);
   Map(
       y, count,
-      [total = static_cast<float>(sum)](V v) HWY_ATTR { return hn::Div(v, Splat(total)); },
-      Source(y, 1));
+      [=](V v, V a, V b) HWY_ATTR { return hn::MulAdd(hn::Mul(hn::Sub(v, centre), factor), a, b); },
+      Source(x, 1), Source(gamma, 1), Source(beta, 1));
 }
 
 const RowRoutines* Routines() {
@@ -176,6 +227,7 @@ const RowRoutines* Routines() {
       .clamp = ClampRow,
       .scale_shift = ScaleShift,
       .softmax = Softmax,
+      .layer_norm = LayerNorm,
   };
   return &kRoutines;
 }

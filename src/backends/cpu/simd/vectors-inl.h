@@ -25,6 +25,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Full = hn::ScalableTag<float>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Full());
+// Of packed weights. AVX-512 has twice the registers.
+inline constexpr int kPanelVectors = kLanes >= 16 ? 4 : 2;
+inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
 // Calls body(tag, index) for vectors that cover [0, count) exactly: full ones, then narrower ones.
 template <typename Body>
@@ -37,6 +40,12 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   if constexpr (kLanes > 1) {
     for (; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
   }
+}
+
+// For counts too small to pay for a call of memcpy.
+HWY_INLINE void CopyFloats(const float* from, int64_t count, float* to) {
+  ForEachVector(count,
+                [=](auto d, int64_t i) HWY_ATTR { hn::StoreU(hn::LoadU(d, from + i), d, to + i); });
 }
 
 // max(x, low) and min(x, high), except that a NaN in x stays. x86 has that for free.
@@ -60,6 +69,13 @@ HWY_INLINE V AtMost(V x, V high) {
 // Clamps vectors in place.
 template <typename D, size_t kCount>
 HWY_INLINE void ClampAll(D d, const Clamp& clamp, hn::Vec<D> (&values)[kCount]) {
+  if (clamp.is_hard_swish) {
+    OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
+      const auto gate = hn::MulAdd(values[i], hn::Set(d, 1 / 6.0F), hn::Set(d, 0.5F));
+      values[i] = hn::Mul(values[i], hn::Min(hn::Max(gate, hn::Zero(d)), hn::Set(d, 1)));
+    }
+    return;
+  }
   if (clamp.slope != 1) {
     const auto slope = hn::Set(d, clamp.slope);
     OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
@@ -67,10 +83,28 @@ HWY_INLINE void ClampAll(D d, const Clamp& clamp, hn::Vec<D> (&values)[kCount]) 
           hn::IfThenElse(hn::Lt(values[i], hn::Zero(d)), hn::Mul(values[i], slope), values[i]);
     }
   }
-  const auto low = hn::Set(d, clamp.low);
-  const auto high = hn::Set(d, clamp.high);
-  OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) values[i] =
-      AtMost(AtLeast(values[i], low), high);
+  if (clamp.low != Clamp().low) {
+    const auto low = hn::Set(d, clamp.low);
+    OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) values[i] = AtLeast(values[i], low);
+  }
+  if (clamp.high != Clamp().high) {
+    const auto high = hn::Set(d, clamp.high);
+    OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) values[i] = AtMost(values[i], high);
+  }
+}
+
+// Asks for the cache line at `address`, which need not exist. Level 2 leaves the first alone.
+template <int kLevel = 1>
+HWY_INLINE void FetchLine(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - kLevel);  // NOLINT(*-to-ptr)
+}
+
+// The same for `count` floats from `base + first` on.
+HWY_INLINE void Fetch(const float* base, int64_t first, int64_t count) {
+  const uintptr_t start = reinterpret_cast<uintptr_t>(base) + first * sizeof(float);
+  OPREG_UNROLL for (int64_t byte = 0; byte < count * int64_t{sizeof(float)}; byte += 64) {
+    FetchLine(start + byte);
+  }
 }
 
 }  // namespace opreg::cpu::HWY_NAMESPACE

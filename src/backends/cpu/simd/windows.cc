@@ -51,14 +51,6 @@ HWY_INLINE void AddAnyRow(D d, const float* input, const float* weights, int64_t
   }
 }
 
-// Asks for `count` floats from `base + first` on, which need not exist.
-HWY_INLINE void Fetch(const float* base, int64_t first, int64_t count) {
-  const uintptr_t start = reinterpret_cast<uintptr_t>(base) + first * sizeof(float);
-  OPREG_UNROLL for (int64_t byte = 0; byte < count * int64_t{sizeof(float)}; byte += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + byte));  // NOLINT(*-int-to-ptr)
-  }
-}
-
 // A kKernel of 0 is for any window.
 template <int kKernel, int kStride>
 HWY_NOINLINE void ConvolveRow(const DepthwiseRow r) {  // A copy, which no store can alias.
@@ -71,13 +63,12 @@ HWY_NOINLINE void ConvolveRow(const DepthwiseRow r) {  // A copy, which no store
       // misses. So each step fetches its share of the next pixels, in the rows that are new.
       for (int64_t row = std::max<int64_t>(r.rows - kStride, 0); row < r.rows; ++row) {
         const int64_t next = (first + kPixels * kStride + kKernel - kStride) * r.channels;
-        Fetch(r.input, row * r.row_stride + next + c * kPixels * kStride,
-              kLanes * kPixels * kStride);
+        Fetch(r.Input(row), next + c * kPixels * kStride, kLanes * kPixels * kStride);
       }
       Fetch(r.output, (x + kPixels) * r.channels + c * kPixels, kLanes * kPixels);
       OPREG_UNROLL for (int i = 0; i < kPixels; ++i) sums[i] = hn::LoadU(d, r.bias + c);
       for (int64_t row = 0; row < r.rows; ++row) {
-        const float* input = r.input + row * r.row_stride + c;
+        const float* input = r.Input(row) + c;
         const float* weights = r.weights + row * r.along.kernel * r.channels + c;
         if constexpr (kKernel > 0 && hn::MaxLanes(decltype(d)()) > 1) {
           AddKnownRow<kKernel, kStride>(d, input, weights, r.channels, first,
@@ -124,7 +115,7 @@ HWY_INLINE void ReduceWindow(D d, const WindowRow& r, int64_t first, int64_t col
   }
   for (int64_t row = 0; row < r.rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
-      const float* pixel = r.input + (first + row * r.row_stride + column * r.channels);
+      const float* pixel = r.Input(row) + (first + column * r.channels);
       OPREG_UNROLL for (int i = 0; i < kCount; ++i) {
         const auto x = hn::LoadU(d, pixel + i * kWidth);
         results[i] = kIsMax ? AtLeast(results[i], x) : hn::Add(results[i], x);

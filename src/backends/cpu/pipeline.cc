@@ -1,0 +1,253 @@
+// A chain of layers whose images are too large for the cache, such as expand, depthwise and
+// project, as one step. A line of the output pulls the lines that it needs through the stages, and
+// between two stages there is only a ring of as many lines as a window is high.
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/fused_conv.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/lines.h"
+#include "device/cpu_count.h"
+#include "graph/cost.h"
+#include "graph/dispatch.h"
+#include "graph/rewriter.h"
+#include "ops/nn/pooling.h"
+
+namespace opreg::cpu {
+namespace {
+
+constexpr const char* kOp = "_opreg_pipeline";
+constexpr size_t kMostStages = 8;
+
+using LineBuilder = LineKernel (*)(KernelSetup&);
+
+// The node's inputs are those of all stages in turn. Its first stands in for the images between.
+struct PipelineParams {
+  Graph stages;  // With shapes, but no constants.
+  std::vector<LineBuilder> builders;
+  double flops = 0;
+};
+
+// Builds a stage as a part of the pipeline's kernel.
+class StageSetup final : public KernelSetup {
+ public:
+  StageSetup(KernelSetup& whole, const NodeView& stage, int first_input)
+      : KernelSetup(stage.graph(), stage.node()), whole_(whole), first_input_(first_input) {}
+
+  Device* device() const override { return nullptr; }
+  Scratch ReserveScratch(int64_t bytes) override { return whole_.ReserveScratch(bytes); }
+  void ReserveLaneScratch(int64_t /*bytes*/) override { Fail("the rings have the lane scratch"); }
+  Derived Derive(std::string_view recipe, const std::vector<int>& inputs, int64_t bytes,
+                 Deriver derive) override {
+    std::vector<int> shifted = inputs;
+    for (int& input : shifted) input += first_input_;
+    return whole_.Derive(recipe, shifted, bytes, std::move(derive));
+  }
+
+ private:
+  KernelSetup& whole_;
+  int first_input_;
+};
+
+int64_t RingLines(const ops::Slide& down) { return std::min(down.reach(), down.in); }
+
+class Pipeline {
+ public:
+  explicit Pipeline(KernelSetup& setup) : batch_(setup.out().shape[0]) {
+    const auto& p = setup.params<PipelineParams>();
+    int first_input = 0;
+    int64_t ring_bytes = 0;
+    for (size_t i = 0; i < p.builders.size(); ++i) {
+      StageSetup part(setup, {p.stages, p.stages.nodes[i]}, first_input);
+      const LineKernel kernel = p.builders[i](part);
+      stages_.push_back(
+          {kernel, first_input, part.num_inputs(), ring_bytes, part.out().shape.size(2, 4)});
+      first_input += part.num_inputs();
+      if (i > 0)
+        ring_bytes += Aligned(RingLines(kernel.down) * stages_[i - 1].line_size * sizeof(float));
+      cost_ += batch_ * kernel.down.out * kernel.cost;
+    }
+    setup.ReserveLaneScratch(ring_bytes);
+  }
+
+  void operator()(const KernelCall& call) const {
+    if (const Kernel& prepare = stages_[0].kernel.prepare) prepare(call);
+    // Each part computes the lines above it that its windows reach again, so parts are few.
+    constexpr int64_t kLinesPerPart = 14;
+    const Stage& last = stages_.back();
+    const int64_t lines = batch_ * last.kernel.down.out;
+    const int64_t parts =
+        call.lanes.count * std::max<int64_t>(lines / kLinesPerPart / call.lanes.count, 1);
+    call.ParallelFor(parts, cost_ / parts, [&](int64_t begin, int64_t end, std::byte* rings) {
+      Progress progress{};
+      for (int64_t line = lines * begin / parts; line < lines * end / parts; ++line) {
+        Compute(call, rings, progress, stages_.size() - 1, line,
+                call.out<float>() + line * last.line_size);
+      }
+    });
+  }
+
+ private:
+  struct Stage {
+    LineKernel kernel;
+    int first_input;
+    int num_inputs;
+    int64_t ring_offset;  // Of the ring that it reads.
+    int64_t line_size;    // Of its output.
+  };
+  using Progress = std::array<int64_t, kMostStages>;  // The end of the lines in each stage's ring.
+
+  // NOLINTNEXTLINE(misc-no-recursion): at most kMostStages deep.
+  void Compute(const KernelCall& call, std::byte* rings, Progress& progress, size_t index,
+               int64_t line, float* output) const {
+    const Stage& stage = stages_[index];
+    const ops::Slide& down = stage.kernel.down;
+    Lines input = {call.in<float>(0), batch_ * down.in};
+    if (index > 0) {
+      auto* ring = reinterpret_cast<float*>(rings + stage.ring_offset);
+      input = {ring, RingLines(down)};
+      const int64_t top = line / down.out * down.in;
+      const int64_t start = down.Start(line % down.out);
+      int64_t& next = progress[index];
+      for (next = std::max(next, top + std::clamp<int64_t>(start, 0, down.in));
+           next < top + std::min(start + down.reach(), down.in); ++next) {
+        Compute(call, rings, progress, index - 1, next,
+                ring + next % input.count * stages_[index - 1].line_size);
+      }
+    }
+    KernelCall part = call;
+    part.inputs = call.inputs.subspan(stage.first_input, stage.num_inputs);
+    stage.kernel.compute(part, input, line, output);
+  }
+
+  int64_t batch_;
+  int64_t cost_ = 0;
+  std::vector<Stage> stages_;
+};
+
+// How a node would do as a stage.
+struct Candidate {
+  LineBuilder build = nullptr;  // Null if it cannot be one.
+  bool must_lead = false;
+  bool overlaps = false;    // Its windows, down the image.
+  int64_t cache_bytes = 0;  // Of its weights and of the lines that it reads.
+};
+
+Candidate Assess(const PassContext& context, const NodeView& node) {
+  // Narrower lines would be too few rows for a product.
+  constexpr int64_t kNarrowest = 24;
+  const bool is_conv = IsPlain(context, node, "_opreg_conv");
+  if (!is_conv && !IsPlain(context, node, "Pooling")) return {};
+  const Shape& in = node.in(0).shape;
+  const Shape& out = node.out().shape;
+  if (out.rank() != 4 || out[2] < kNarrowest || in.size() == 0 || out.size() == 0) return {};
+  const std::string& kernel = SelectKernel(context, node)->name;
+  const ops::Slide down =
+      (is_conv ? FusedConv(node).window : ops::PoolGeometry::Of(node).window).height;
+  return {.build = kernel == "gemm"        ? BuildConvolutionLines
+                   : kernel == "depthwise" ? BuildDepthwiseLines
+                   : kernel == "simd"      ? BuildPoolingLines
+                                           : nullptr,
+          .must_lead = kernel == "gemm" && !FusedConv(node).is_pointwise(),
+          .overlaps = down.reach() > down.stride,
+          .cache_bytes = node.in(0).bytes() / (in[0] * down.in) * RingLines(down) +
+                         (is_conv ? node.in(FusedConv::Params::kWeight).bytes() : 0)};
+}
+
+class ChainFinder {
+ public:
+  ChainFinder(const Graph& graph, const PassContext& context)
+      : graph_(graph), uses_(CountUses(graph)), readers_(graph.values.size(), kNone) {
+    for (size_t i = 0; i < graph.nodes.size(); ++i) {
+      candidates_.push_back(Assess(context, {graph, graph.nodes[i]}));
+      if (candidates_[i].build != nullptr) readers_[graph.nodes[i].inputs[0]] = i;
+    }
+  }
+
+  const Candidate& candidate(size_t node) const { return candidates_[node]; }
+
+  // The nodes of the chain that starts at `first`, which may be just that one.
+  std::vector<size_t> From(size_t first) const {
+    // Lines that are computed twice for the sake of threads add up with each window.
+    constexpr int kMostOverlaps = 2;
+    const int64_t cache = SecondLevelCacheBytes();
+    std::vector<size_t> chain = {first};
+    int64_t bytes = candidates_[first].cache_bytes;
+    for (int overlaps = 0; candidates_[first].build != nullptr;) {
+      const ValueId image = graph_.nodes[chain.back()].outputs[0];
+      const size_t next = readers_[image];
+      if (next == kNone || uses_[image] > 1 || candidates_[next].must_lead ||
+          BytesFrom(chain.back()) < cache / 2) {
+        break;
+      }
+      bytes += candidates_[next].cache_bytes;
+      overlaps += candidates_[next].overlaps ? 1 : 0;
+      if (bytes > cache * 3 / 4 || overlaps > kMostOverlaps || chain.size() == kMostStages) {
+        // It has to be cut somewhere, and the smallest image is the cheapest to write out.
+        const auto is_smaller = [&](size_t a, size_t b) { return BytesFrom(a) < BytesFrom(b); };
+        chain.erase(std::min_element(chain.rbegin(), chain.rend(), is_smaller).base(), chain.end());
+        break;
+      }
+      chain.push_back(next);
+    }
+    return chain;
+  }
+
+ private:
+  static constexpr size_t kNone = SIZE_MAX;
+
+  int64_t BytesFrom(size_t node) const {
+    return graph_.values[graph_.nodes[node].outputs[0]].bytes();
+  }
+
+  const Graph& graph_;
+  std::vector<int> uses_;
+  std::vector<size_t> readers_;  // For each value, a candidate whose image it is.
+  std::vector<Candidate> candidates_;
+};
+
+Node Join(const Graph& graph, const PassContext& context, const ChainFinder& finder,
+          const std::vector<size_t>& chain) {
+  PipelineParams p;
+  std::vector<ValueId> inputs;
+  for (const size_t index : chain) {
+    Node stage = graph.nodes[index];
+    p.flops += CountFlops(context.registry, {graph, stage});
+    inputs.push_back(graph.nodes[chain[0]].inputs[0]);
+    inputs.insert(inputs.end(), stage.inputs.begin() + 1, stage.inputs.end());
+    for (std::vector<ValueId>* ids : {&stage.inputs, &stage.outputs}) {
+      for (ValueId& id : *ids) id = p.stages.Add({graph.values[id].shape, DType::kFloat32});
+    }
+    p.stages.nodes.push_back(std::move(stage));
+    p.builders.push_back(finder.candidate(index).build);
+  }
+  const Node& last = graph.nodes[chain.back()];
+  return {FusedAttrs(context.registry, kOp, last.attrs->name, std::move(p)), inputs, last.outputs};
+}
+
+// A pipeline takes the place of its last stage, by when all its inputs have been computed.
+void BuildPipelines(Graph& graph, const PassContext& context) {
+  const ChainFinder finder(graph, context);
+  std::vector<bool> is_taken(graph.nodes.size());
+  for (size_t first = 0; first < graph.nodes.size(); ++first) {
+    if (is_taken[first]) continue;
+    const std::vector<size_t> chain = finder.From(first);
+    if (chain.size() == 1) continue;
+    for (const size_t index : chain) is_taken[index] = true;
+    graph.nodes[chain.back()] = Join(graph, context, finder, chain);
+  }
+  RemoveUnused(graph);
+}
+
+}  // namespace
+
+void RegisterPipeline(Transaction& tx) {
+  AddFusedOp(tx, kOp, "Convolutions and pooling, run together one line of pixels at a time.");
+  tx.op(kOp).set_attr(kFlops,
+                      [](const NodeView& node) { return node.params<PipelineParams>().flops; });
+  AddKernel(tx, kOp, {"lines", [](KernelSetup& setup) { return Pipeline(setup); }});
+  AddPass(tx, 930, "BuildPipelines", "Joins layers whose images would not stay in the cache.",
+          BuildPipelines);
+}
+
+}  // namespace opreg::cpu

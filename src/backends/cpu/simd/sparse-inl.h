@@ -1,0 +1,150 @@
+// The micro-kernel for a left operand with many zeros, as follows a relu. It takes one row at a
+// time against a group of panels, and visits only the elements that are not 0, found in a bit mask.
+// Each weight is then used once for each load, so the depth goes in pieces whose weights stay in
+// the first-level cache. The terms are added in the same order as in gemm.cc, of which this is a
+// part.
+#if defined(OPREG_BACKENDS_CPU_SIMD_SPARSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPREG_BACKENDS_CPU_SIMD_SPARSE_INL_H_
+#undef OPREG_BACKENDS_CPU_SIMD_SPARSE_INL_H_
+#else
+#define OPREG_BACKENDS_CPU_SIMD_SPARSE_INL_H_
+#endif
+
+#include <algorithm>
+
+#include "backends/cpu/simd/vectors-inl.h"
+#include "base/integers.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opreg::cpu::HWY_NAMESPACE {
+
+// Eight sums hide the latency of the multiply-adds. The last group can have up to twelve.
+inline constexpr int kGroupPanels = 8 / kPanelVectors;
+inline constexpr int kMostGroupPanels = 12 / kPanelVectors;
+inline constexpr int64_t kPieceDepth = kLanes >= 16 ? 32 : 64;  // 16 KiB of weights.
+// The share of elements that are not 0 up to which this kernel wins. Shorter pieces cost more.
+inline constexpr double kMostDensity = kLanes >= 16 ? 0.5 : 0.68;
+
+// Bit i tells whether x[i] is not 0.
+HWY_INLINE uint64_t MaskOf(const float* x, int64_t count) {
+  uint64_t mask = 0;
+  ForEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+    uint8_t bits[8] = {};
+    hn::StoreMaskBits(d, hn::Not(hn::Eq(hn::LoadU(d, x + i), hn::Zero(d))), bits);
+    mask |= (bits[0] | uint64_t{bits[1]} << 8) << i;
+  });
+  return mask;
+}
+
+inline bool IsSparse(const PanelProduct& p) {
+  constexpr int64_t kSamples = 4;
+  constexpr int64_t kShortestRun = 16;
+  if (p.run_length < kShortestRun) return false;
+  int64_t count = 0;
+  for (int64_t sample = 0; sample < kSamples; ++sample) {
+    const float* row = p.a + p.row_offsets[p.rows * (2 * sample + 1) / (2 * kSamples)];
+    for (int64_t run = 0; run < p.runs; ++run) {
+      ForEachVector(p.run_length, [&](auto d, int64_t i) HWY_ATTR {
+        count += hn::CountTrue(d, hn::Eq(hn::LoadU(d, row + p.run_offsets[run] + i), hn::Zero(d)));
+      });
+    }
+  }
+  return count >= (1 - kMostDensity) * kSamples * p.runs * p.run_length;
+}
+
+// One piece of the depth against one group of panels.
+struct Piece {
+  const uint64_t* masks;  // Of each row.
+  const float* a;
+  const float* b;
+  const float* next_b;  // Or null.
+  int64_t column;
+  bool is_first;
+  bool is_last;
+};
+
+template <int kPanels>
+HWY_NOINLINE void MultiplyPiece(const SparseProduct& p, const Piece piece) {
+  constexpr int kVectors = kPanels * kPanelVectors;
+  constexpr int64_t kPieceBytes = kPieceDepth * kPanelWidth * sizeof(float);
+  constexpr int64_t kRowsAhead = 2;
+  const Full d;
+  const int64_t stride = p.panel_stride;
+  const int64_t fetch_bytes = RoundUp(CeilDiv(kPieceBytes, p.rows), 64);
+  int64_t fetched = piece.next_b == nullptr ? kPieceBytes : 0;
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const int64_t at = row * p.c_stride + piece.column;
+    const float* addend = piece.is_first ? p.addend : p.c;
+    hn::Vec<Full> sums[kVectors];
+    OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
+      sums[v] = addend == nullptr ? hn::Zero(d) : hn::LoadU(d, addend + at + v * kLanes);
+    }
+    if (piece.is_first && p.bias != nullptr) {
+      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v] = hn::Add(sums[v], hn::LoadU(d, p.bias + piece.column + v * kLanes));
+      }
+    }
+    for (const int64_t end = std::min(fetched + fetch_bytes, kPieceBytes); fetched < end;
+         fetched += 64) {
+      OPREG_UNROLL for (int i = 0; i < kPanels; ++i) {
+        FetchLine<2>(reinterpret_cast<uintptr_t>(piece.next_b) + i * stride * sizeof(float) +
+                     fetched);
+      }
+    }
+    Fetch(piece.a, p.row_offsets[std::min(row + kRowsAhead, p.rows - 1)], kPieceDepth);
+    Fetch(addend == nullptr ? p.c : addend, at + kRowsAhead * p.c_stride, kVectors * kLanes);
+
+    const float* a = piece.a + p.row_offsets[row];
+    for (uint64_t mask = piece.masks[row]; mask != 0; mask &= mask - 1) {
+      const int64_t k = __builtin_ctzll(mask);
+      const auto x = hn::Set(d, a[k]);
+      const float* b = piece.b + k * kPanelWidth;
+      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v] = hn::MulAdd(
+            x, hn::LoadU(d, b + v / kPanelVectors * stride + v % kPanelVectors * kLanes), sums[v]);
+      }
+    }
+    if (piece.is_last) ClampAll(d, p.clamp, sums);
+    float* const c = p.c + at;
+    OPREG_UNROLL for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, c + v * kLanes);
+  }
+}
+
+template <int kPanels = kMostGroupPanels>
+HWY_INLINE void MultiplyGroup(int64_t panels, const SparseProduct& p, const Piece& piece) {
+  if constexpr (kPanels > kGroupPanels) {
+    if (panels < kPanels) return MultiplyGroup<kPanels - 1>(panels, p, piece);
+  }
+  MultiplyPiece<kPanels>(p, piece);
+}
+
+inline void MultiplySparse(const SparseProduct& p) {
+  const int64_t panels = p.columns / kPanelWidth;
+  const int64_t depth = RoundUp(CeilDiv(p.run_length, CeilDiv(p.run_length, kPieceDepth)), kLanes);
+  uint64_t masks[kMostProductRows];
+  const float* b = p.b;
+  for (int64_t run = 0; run < p.runs; ++run) {
+    for (int64_t k = 0; k < p.run_length; k += depth) {
+      const int64_t length = std::min(depth, p.run_length - k);
+      const float* a = p.a + p.run_offsets[run] + k;
+      for (int64_t row = 0; row < p.rows; ++row)
+        masks[row] = MaskOf(a + p.row_offsets[row], length);
+      const bool is_first = b == p.b;
+      const bool is_last = run == p.runs - 1 && k + length == p.run_length;
+      const float* deeper = is_last ? p.next_b : b + length * kPanelWidth;
+      for (int64_t panel = 0, count = 0; panel < panels; panel += count) {
+        count = panels - panel <= kMostGroupPanels ? panels - panel : kGroupPanels;
+        const float* next = panel + count < panels ? b + (panel + count) * p.panel_stride : deeper;
+        MultiplyGroup(count, p,
+                      {masks, a, b + panel * p.panel_stride, p.next_b == nullptr ? nullptr : next,
+                       panel * kPanelWidth, is_first, is_last});
+      }
+      b += length * kPanelWidth;
+    }
+  }
+}
+
+}  // namespace opreg::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // OPREG_BACKENDS_CPU_SIMD_SPARSE_INL_H_

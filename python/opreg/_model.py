@@ -119,7 +119,9 @@ class Model(_Handle):
         allow_tf32: bool = False,
     ) -> None:
         shapes, dtypes = shapes or {}, dtypes or {}
-        inputs = [describe(name, shapes.get(name), dtypes.get(name)) for name in {**shapes, **dtypes}]
+        inputs = [
+            describe(name, shapes.get(name), dtypes.get(name)) for name in {**shapes, **dtypes}
+        ]
         options = _native.LoadOptions(
             ctypes.sizeof(_native.LoadOptions),
             *_array(_native.Device, [_parse_device(text) for text in _names(devices)]),
@@ -141,7 +143,9 @@ class Model(_Handle):
                 raise TypeError("a Model needs either a path, or a symbol with its params")
 
         super().__init__(load, library.OpregModelFree)
-        self._inputs = tuple(map(read_info, self._list(library.OpregModelGetInputs, _native.Tensor)))
+        self._inputs = tuple(
+            map(read_info, self._list(library.OpregModelGetInputs, _native.Tensor))
+        )
         self._outputs = tuple(
             map(read_info, self._list(library.OpregModelGetOutputs, _native.Tensor))
         )
@@ -206,7 +210,9 @@ class Model(_Handle):
         try:
             self._run(inputs, options)
             return [
-                StepTime(decode(s.node), decode(s.op), decode(s.kernel), s.flops, s.nanoseconds / 1e9)
+                StepTime(
+                    decode(s.node), decode(s.op), decode(s.kernel), s.flops, s.nanoseconds / 1e9
+                )
                 for s in profile.contents.steps[: profile.contents.num_steps]
             ]
         finally:

@@ -17,7 +17,9 @@ from ._native import clamp, decode, encode, library
 ShapeLike = Sequence[Optional[int]]
 
 _BFLOAT16 = 12
-_NAMES = dict(enumerate(("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")))
+_NAMES = dict(
+    enumerate(("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"))
+)
 _DTYPES = {code: np.dtype(name) for code, name in _NAMES.items()}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _NAMES[_BFLOAT16] = "bfloat16"

@@ -77,7 +77,15 @@ class Arrays(unittest.TestCase):
         x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
         unaligned = np.frombuffer(b"." + x.tobytes(), np.float32, offset=1)
         model = chain("negative")
-        for given in x.T, x[:, ::-2], x.astype(">f4"), x.astype(float).T, unaligned, x[:0], x[0, 0, 1]:
+        for given in (
+            x.T,
+            x[:, ::-2],
+            x.astype(">f4"),
+            x.astype(float).T,
+            unaligned,
+            x[:0],
+            x[0, 0, 1],
+        ):
             (output,) = model.run(given)
             self.assertEqual((output.shape, output.dtype), (given.shape, np.float32))
             assert_array_equal(output, -given)
@@ -177,4 +185,6 @@ class Serving(unittest.TestCase):
 
     def test_profile(self):
         steps = chain("sin", "cumsum").profile(np.ones(10))
-        self.assertEqual([(step.node, step.flops) for step in steps], [("step0", 10), ("step1", 10)])
+        self.assertEqual(
+            [(step.node, step.flops) for step in steps], [("step0", 10), ("step1", 10)]
+        )

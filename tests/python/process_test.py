@@ -63,7 +63,9 @@ def story_memory():
 
 class Process(unittest.TestCase):
     def tell(self, *story):
-        done = subprocess.run([sys.executable, "-B", __file__, *story], capture_output=True, timeout=600)
+        done = subprocess.run(
+            [sys.executable, "-B", __file__, *story], capture_output=True, timeout=600
+        )
         self.assertEqual((done.returncode, done.stdout, done.stderr), (0, b"True\n", b""))
 
     def test_shutdown_is_quiet_with_threads_in_a_run(self):

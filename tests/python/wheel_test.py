@@ -1,0 +1,34 @@
+"""What only an installed wheel can show. `./dev wheel` runs it."""
+
+import importlib.metadata
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import opreg
+
+PACKAGE = Path(opreg.__file__).resolve().parent
+
+
+class Wheel(unittest.TestCase):
+    def test_it_uses_the_libraries_that_it_carries(self):
+        mapped = {
+            Path(line.split(None, 5)[-1])
+            for line in Path("/proc/self/maps").read_text().splitlines()
+        }
+        for name in "libopreg.so", "libtbb.so", "libhwy.so":
+            self.assertEqual({p.parent for p in mapped if name in p.name}, {PACKAGE / "lib"}, name)
+
+    def test_its_version_is_the_librarys(self):
+        self.assertEqual(importlib.metadata.version("opreg"), opreg.__version__)
+
+    def test_a_type_checker_sees_its_types(self):
+        program = (
+            "import opreg\nmodel = opreg.Model('m')\nmodel.run([1])[0].argmax()\nopreg.Model(1)"
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-m", "mypy", "--strict", "-c", program]
+            report = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+        self.assertRegex(report, r"\A<string>:4: error: .*\[arg-type\]\nFound 1 error")

@@ -205,7 +205,8 @@ Inspection Inspect(const ModelOptions& options) {
   Inspection report;
   report.files = FindModel(options.name);
   const std::string symbol = ReadFile(report.files.symbol);
-  Graph graph = ReadSymbolLeniently(symbol, registry);
+  Graph graph = ReadingFrom(Quoted(report.files.symbol),
+                            [&] { return ReadSymbolLeniently(symbol, registry); });
   std::optional<Parameters> saved;
   Attempt(report, [&] {
     Require(!report.files.params.empty(), "there is no parameter file");

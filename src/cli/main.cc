@@ -164,6 +164,15 @@ ExitCode ParseAndExecute(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     app.exit(request);  // Prints the help or the version.
     return kSuccess;
+  } catch (const CLI::ExtrasError&) {
+    if (!app.get_subcommands().empty()) throw;
+    std::string commands;
+    for (const CLI::App* command : app.get_subcommands(nullptr)) {
+      commands += Str(commands.empty() ? "" : ", ", command->get_name());
+    }
+    throw CLI::ParseError(
+        Str("expected a command (", commands, "), but found '", app.remaining().at(0), "'"),
+        kMisuse);
   }
   if (!app.get_subcommands().empty()) return Execute(app, options);
   std::fputs(app.help().c_str(), stderr);

@@ -145,7 +145,8 @@ RunReport Run(const RunOptions& options) {
 
   const std::string symbol = ReadFile(report.files.symbol);
   const std::shared_ptr<const LoadedModel> model =
-      LoadedModel::Load(symbol, ReadFile(report.files.params));
+      ReadingFrom(Str(Quoted(report.files.symbol), " with ", Quoted(report.files.params)),
+                  [&] { return LoadedModel::Load(symbol, ReadFile(report.files.params)); });
   const Snapshot registry = RegisterBuiltins().snapshot();
   Outline outline(ReadSymbol(symbol, registry), model->parameters(), options.model, registry);
   const ByName<Source> sources = ReadSources(options.inputs, outline);

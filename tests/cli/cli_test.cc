@@ -143,13 +143,19 @@ TEST_F(Cli, EveryCommandHasHelpAndVersion) {
 
 TEST_F(Cli, BadUsageExitsWithTwo) {
   EXPECT_THAT(Failure("", 2), HasSubstr("Usage:"));
-  EXPECT_THAT(Failure("walk", 2), HasSubstr("walk"));
+  EXPECT_THAT(Failure("walk", 2), AllOf(HasSubstr("a command (run, "), HasSubstr("'walk'")));
   EXPECT_THAT(Failure("run", 2), HasSubstr("MODEL is required"));
   for (const std::string option : {"--threads 0", "--threads x", "--top 0", "--seconds nan",
                                    "--crop 2", "--repeat 1 --seconds 1", "--frobnicate"}) {
     EXPECT_THAT(Failure("run m x.npy " + option, 2), HasSubstr("see --help"));
   }
   EXPECT_THAT(Report("run", 2).Get("error").text, HasSubstr("MODEL"));
+}
+
+TEST_F(Cli, NamesTheFileThatIsDamaged) {
+  Write("m-0007.params", "not arrays");
+  EXPECT_THAT(Failure("run m"), HasSubstr("'m-symbol.json' with 'm-0007.params': "));
+  EXPECT_THAT(Failure("inspect x.npy"), HasSubstr("'x.npy': "));
 }
 
 TEST_F(Cli, FailsIfItCannotPrint) {

@@ -22,10 +22,14 @@ set(CPACK_DEBIAN_MAIN_DESCRIPTION
     "The libraries, their headers, the command line, and a stand-in for libmxnet.so.")
 set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "libhwy-dev, libtbb-dev, zlib1g-dev")  # For libopreg.a.
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)
+# For packages that link opreg. CPack's own list would warn of libmxnet.so, which is left out.
+file(CONFIGURE OUTPUT debian/shlibs CONTENT [[
+libopreg @PROJECT_VERSION_MAJOR@ opreg (>= @PROJECT_VERSION@)
+libopreg_registry @PROJECT_VERSION_MAJOR@ opreg (>= @PROJECT_VERSION@)
+]])
 file(CONFIGURE OUTPUT debian/triggers CONTENT "activate-noawait ldconfig\n")
-set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/triggers)
+set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_EXTRA
+    ${PROJECT_BINARY_DIR}/debian/shlibs ${PROJECT_BINARY_DIR}/debian/triggers)
 
 if(TARGET opreg_cuda)
   list(APPEND CPACK_COMPONENTS_ALL cuda)

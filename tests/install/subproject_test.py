@@ -21,7 +21,7 @@ class Subproject(support.InFolder):
         git = ["git", f"--git-dir={repository}", f"--work-tree={ROOT}", "-C", ROOT]
         git += ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         run("git", "init", "--bare", "--initial-branch=main", repository)
-        run(*git, "add", "CMakeLists.txt", "cmake", "include", "src")
+        run(*git, "add", "--", ".", ":!tests/data")
         run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message=All")
         cls.url = repository.as_uri()
 

@@ -69,8 +69,11 @@ def main():
 
     def fill(folder):
         harness.write_digits(folder)
-        for file in prefix.parent.glob(f"{prefix.name}-*") if prefix else ():
-            (folder / file.name).symlink_to(file)
+        if prefix:
+            for file in prefix.parent.glob(f"{prefix.name}-*"):
+                (folder / file.name).symlink_to(file)
+            picture = {"name": "data", "datatype": "FP32", "shape": [-1, 3, 224, 224]}
+            harness.write_inputs(folder, prefix.name, picture)  # So that it is warmed up.
 
     print("| Requests | Connections | Per second | Median | p99 |\n|---|---|---|---|---|")
     with harness.Server(fill) as server:

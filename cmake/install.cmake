@@ -32,6 +32,10 @@ set(pc_dir ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 set(data_dir ${CMAKE_INSTALL_DATADIR}/opreg)
 opreg_way(pc_to_include ${pc_dir} ${CMAKE_INSTALL_INCLUDEDIR})
 opreg_way(pc_to_data ${pc_dir} ${data_dir})
+set(pc_run_path [[-Wl,-rpath,${libdir}]])
+if(CMAKE_INSTALL_PREFIX STREQUAL /usr)  # The loader looks there anyway.
+  set(pc_run_path "")
+endif()
 
 install(DIRECTORY include/opreg TYPE INCLUDE COMPONENT development)
 target_include_directories(opreg_headers INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

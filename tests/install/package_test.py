@@ -75,7 +75,7 @@ class Package(support.Installed):
         for package, source in (("opreg", "predict_api.c"), ("opreg-registry", "registry.cc")):
             flags = self.pkg_config("--cflags", "--libs", package)
             program = self.compile(CONSUMER / f"uses_{source}", *flags)
-            self.assertEqual(run(program, LD_LIBRARY_PATH=self.lib), "7\n")
+            self.assertEqual(run(program), "7\n")
 
     def test_pkg_config_for_the_archive(self):
         flags = self.pkg_config("--cflags", "--libs", "--static", "opreg")
@@ -99,5 +99,6 @@ class Package(support.Installed):
         source = self.work / "plugin.cc"
         source.write_text('#include <opreg/plugin.h>\nOPREG_PLUGIN(tx) { tx.op("visitor"); }\n')
         flags = self.pkg_config("--cflags", "--libs", "opreg")
+        flags = [flag for flag in flags if "-rpath" not in flag]
         plugin = self.compile(source, "-shared", "-fPIC", *flags)
         self.assertIn("visitor", run(self.prefix / "bin/opreg", "ops", OPREG_PLUGINS=plugin))

@@ -24,7 +24,7 @@ TEST_P(TunedKernels, Convolution) {
 }
 
 TEST_P(TunedKernels, ConvolutionInSeveralSlabsAndBlocks) {
-  CheckConv({{1, 1100, 3, 5}, 70, {1, 1}}, "gemm");
+  CheckConv({{1, 2100, 3, 5}, 70, {1, 1}}, "gemm");
   CheckConv({{1, 200, 7, 7}, 21, {3, 3}, 1, {{"stride", "(2,2)"}, {"pad", "(1,1)"}}}, "gemm");
   CheckConv({{1, 90, 6, 6}, 19, {3, 3}, 1, {{"dilate", "(2,2)"}, {"pad", "(2,2)"}}}, "gemm");
   CheckConv({{2, 3, 37, 41}, 10, {7, 7}, 1, {{"stride", "(2,2)"}, {"pad", "(3,3)"}}}, "gemm");
@@ -84,7 +84,7 @@ TEST_P(TunedKernels, Depthwise) {
 
 TEST_P(TunedKernels, FullyConnected) {
   for (int i = 0; i < 30; ++i) {
-    const int64_t depth = Pick({1, 2, 31, 64, 513, 1030});
+    const int64_t depth = Pick({1, 2, 31, 64, 513, 2030});
     const int64_t hidden = Pick({1, 7, 16, 17, 63, 64, 100});
     Net net = NewNet();
     const Net::Entry x = net.Input("data", Random({Pick({1, 2, 5, 6, 7, 13, 26}), depth}));

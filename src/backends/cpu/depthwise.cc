@@ -2,6 +2,7 @@
 #include "backends/cpu/fused_conv.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lines.h"
+#include "base/integers.h"
 
 namespace opreg::cpu {
 namespace {
@@ -18,12 +19,14 @@ LineKernel BuildDepthwiseLines(KernelSetup& setup) {
   const FusedConv conv(setup);
   const int64_t channels = conv.groups;
   const int64_t taps = conv.window.taps();
+  constexpr int64_t kGroup = DepthwiseRow::kGroup;
   const Derived weights =
-      FusedConv::PackWeights(setup, "tap, channel", taps * channels,
+      FusedConv::PackWeights(setup, "group, tap, channel", taps * RoundUp(channels, kGroup),
                              [=](const float* weight, const float* scale, float* packed) {
                                for (int64_t c = 0; c < channels; ++c) {
                                  for (int64_t tap = 0; tap < taps; ++tap) {
-                                   packed[tap * channels + c] = weight[c * taps + tap] * scale[c];
+                                   packed[(c / kGroup * taps + tap) * kGroup + c % kGroup] =
+                                       weight[c * taps + tap] * scale[c];
                                  }
                                }
                              });
@@ -35,7 +38,7 @@ LineKernel BuildDepthwiseLines(KernelSetup& setup) {
             const int64_t first_tap =
                 std::min(w.height.Taps(line % w.height.out).begin, w.height.kernel);
             convolve({LocateWindowRow(w, channels, input, line, output),
-                      call.get<float>(weights) + first_tap * w.width.kernel * channels,
+                      call.get<float>(weights) + first_tap * w.width.kernel * kGroup, taps * kGroup,
                       call.in<float>(FusedConv::Params::kShift),
                       FusedConv::Residual(call, line * line_size), conv.clamp});
           }};

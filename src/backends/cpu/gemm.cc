@@ -10,8 +10,8 @@ namespace {
 
 // A slab of a panel this deep is read from the first- or second-level cache, and is long enough
 // that loading and storing the tile around it hardly counts.
-constexpr int64_t kSlabDepth = 512;
-constexpr int64_t kFewBlockRows = 10 * kTileRows;
+constexpr int64_t kSlabDepth = 1024;
+constexpr int64_t kFewBlockRows = 8 * kTileRows;
 // Blocks are cut down to so many rows if the threads would otherwise have too few pieces to share.
 constexpr int64_t kFewestBlockRows = 4 * kTileRows;
 constexpr int64_t kFewestPieces = 4;
@@ -155,11 +155,8 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
   const int64_t width = simd_->panel_width;
   const int64_t first_panel = FirstPanel(first_group);
   const int64_t end_panel = FirstPanel(end_group);
-  // The panels that can skip zeros: the whole ones, but for any by which the last group is too
-  // wide.
-  const int64_t whole_panels = std::min({end_panel, columns_ / width,
-                                         FirstPanel(end_group - 1) + simd_->most_group_panels}) -
-                               first_panel;
+  const int64_t end_whole = std::min(end_panel, columns_ / width);
+  const int64_t grouped = (end_whole - first_panel) / simd_->group_panels * simd_->group_panels;
   const bool fetches = streams_weights_ || block == 0;
   for (const Slab& slab : slabs_) {
     const bool is_first = &slab == &slabs_.front();
@@ -181,6 +178,7 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
               .runs = slab.runs,
               .run_length = slab.run_length,
               .b = Weights(o.packed, panel, slab),
+              .panel_stride = width * depth_,
               .bias = is_first && o.bias != nullptr ? o.bias + column : nullptr,
               .addend = addend != nullptr ? addend + corner : nullptr,
               .clamp = is_last ? o.clamp : Clamp(),
@@ -189,15 +187,16 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
               .next_b = fetches && rows > 1 ? next : nullptr};
     };
     int64_t panel = first_panel;
-    if (!o.is_dense && whole_panels >= simd_->group_panels && slab.run_length > 0) {
+    if (!o.is_dense && grouped > 0 && slab.run_length > 0) {
       // A single row has too few sums in one panel to keep the processor busy.
-      const SparseProduct whole{product(panel, whole_panels), width * depth_};
-      if (rows == 1 || simd_->is_sparse(whole)) {
-        simd_->multiply_sparse(whole);
-        panel += whole_panels;
+      const PanelProduct groups = product(panel, grouped);
+      if (rows == 1 || simd_->is_sparse(groups)) {
+        simd_->multiply_sparse(groups);
+        panel += grouped;
       }
     }
-    for (; panel < end_panel; ++panel) simd_->multiply(product(panel, 1));
+    if (panel < end_whole) simd_->multiply(product(panel, end_whole - panel));
+    if (end_whole < end_panel) simd_->multiply(product(end_whole, 1));
   }
 }
 

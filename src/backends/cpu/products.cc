@@ -30,6 +30,7 @@ void MultiplyPanel(const GemmRoutines& simd, const ops::PanelProduct<float>& p) 
                    .runs = 1,
                    .run_length = length,
                    .b = p.panel + k * width,
+                   .panel_stride = 0,
                    .bias = nullptr,
                    .addend = k == 0 ? nullptr : p.c,
                    .clamp = {},

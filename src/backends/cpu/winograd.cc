@@ -26,12 +26,16 @@ double EstimateCost(const FusedConv& conv, int m) {
   constexpr double kRowsPerFetch = 10;
   constexpr double kTransformCost = 24;  // Per position and channel, in and out alike.
   constexpr double kNotZero = 0.6;       // The direct method skips the zeros that a relu leaves.
+  constexpr double kFewestSparse = 64;
   const double channels = conv.input.channels;
   const double filters = conv.output.channels;
   const double tiles = CountTiles(conv, m);
   const double positions = (m + 2) * (m + 2);
   const double transforms = m == kDirect ? 0 : tiles * (channels + filters) * kTransformCost;
-  const double share = m == kDirect && conv.is_rectified && filters >= kBandFilters ? kNotZero : 1;
+  const double share =
+      m == kDirect && conv.is_rectified && channels >= kFewestSparse && filters >= kBandFilters
+          ? kNotZero
+          : 1;
   return positions * (channels * filters * std::max(tiles * share, kRowsPerFetch) + transforms);
 }
 

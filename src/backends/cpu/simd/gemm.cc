@@ -18,12 +18,14 @@ namespace {
 struct Tiles {
   int64_t count;
   const int64_t* row_offsets;
+  const float* b;
   const float* bias;  // Padded to whole vectors, as are the rows of the next two.
   const float* addend;
   float* c;
   int64_t c_stride;
   uintptr_t fetch;  // Moves through the next panel, a little at each request.
   int64_t fetch_step;
+  Clamper clamp;
 };
 
 // The loop takes so many steps at a time, and asks for so many lines of the next panel meanwhile.
@@ -39,7 +41,7 @@ HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t k, const float* 
   OPREG_UNROLL for (int r = 0; r < kRows; ++r) {
     const auto x = hn::Set(d, rows[r][k]);
     OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-      sums[r * kVectors + v] = hn::MulAdd(x, weights[v], sums[r * kVectors + v]);
+      Accumulate(x, weights[v], sums[r * kVectors + v]);
     }
   }
 }
@@ -58,30 +60,35 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
     }
     if (tiles.addend != nullptr) {
       const float* addend = tiles.addend + row * c_stride;
-      OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = hn::Add(sums[i],
-                          hn::LoadU(d, addend + i / kVectors * c_stride + i % kVectors * kLanes));
+      OPREG_UNROLL for (int r = 0; r < kRows; ++r, addend += c_stride) {
+        addend = Opaque(addend);
+        OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
+          sums[r * kVectors + v] =
+              hn::Add(sums[r * kVectors + v], hn::LoadU(d, addend + v * kLanes));
+        }
       }
     }
     const float* rows[kRows];
     OPREG_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = p.a + tiles.row_offsets[row + r];
-    const float* b = p.b;
+    const float* b = tiles.b;
     for (int64_t run = 0; run < p.runs; ++run) {
       int64_t k = p.run_offsets[run];
-      for (const int64_t end = k + (p.run_length & -kSteps); k != end; k += kSteps) {
+      for (const int64_t end = k + p.run_length; k != end;) {
         OPREG_UNROLL for (int i = 0; i < kFetches; ++i) FetchLine<2>(fetch += fetch_step);
-        OPREG_UNROLL for (int i = 0; i < kSteps; ++i, b += kWidth) {
-          Step<kRows, kVectors>(rows, k + i, b, sums);
+        OPREG_UNROLL for (int i = 0; i < kSteps; ++i) {
+          Step<kRows, kVectors>(rows, k, b, sums);
+          b += kWidth;
+          if (++k == end) break;
         }
       }
-      for (const int64_t end = k + p.run_length % kSteps; k != end; ++k, b += kWidth) {
-        Step<kRows, kVectors>(rows, k, b, sums);
-      }
     }
-    ClampAll(d, p.clamp, sums);
-    float* const c = tiles.c + row * c_stride;
-    OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
-      hn::StoreU(sums[i], d, c + i / kVectors * c_stride + i % kVectors * kLanes);
+    tiles.clamp(d, sums);
+    float* c = tiles.c + row * c_stride;
+    OPREG_UNROLL for (int r = 0; r < kRows; ++r, c += c_stride) {
+      c = Opaque(c);
+      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
+        hn::StoreU(sums[r * kVectors + v], d, c + v * kLanes);
+      }
     }
   }
   tiles.fetch = fetch;
@@ -106,8 +113,12 @@ void MultiplyRaggedTiles(const PanelProduct& p, TileFunction multiply, int64_t r
   float bias[kPanelWidth] = {};
   std::copy_n(tiles.bias, p.columns, bias);
   float padded[kTileRows * kPanelWidth] = {};
-  Tiles one = {1,      tiles.row_offsets, bias,        tiles.addend != nullptr ? padded : nullptr,
-               padded, kPanelWidth,       tiles.fetch, tiles.fetch_step};
+  Tiles one = tiles;
+  one.count = 1;
+  one.bias = bias;
+  one.addend = tiles.addend != nullptr ? padded : nullptr;
+  one.c = padded;
+  one.c_stride = kPanelWidth;
   for (int64_t row = 0; row < tiles.count * rows; row += rows, one.row_offsets += rows) {
     for (int64_t r = 0; r < rows && tiles.addend != nullptr; ++r) {
       CopyFloats(tiles.addend + (row + r) * tiles.c_stride, p.columns, padded + r * kPanelWidth);
@@ -122,39 +133,47 @@ void MultiplyRaggedTiles(const PanelProduct& p, TileFunction multiply, int64_t r
 
 void Multiply(const PanelProduct& p) {
   static constexpr float kZeros[kPanelWidth] = {};
-  const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
-  const auto count = static_cast<uint32_t>((p.rows + kTileRows - 1) / kTileRows);
-
-  Tiles tiles{};
-  tiles.bias = p.bias == nullptr ? kZeros : p.bias;
-  tiles.c_stride = p.c_stride;
-  // Weights that are used once come from main memory. Spreading the requests for the next panel
-  // over all steps of this one keeps the memory busy without ever filling its queue.
-  tiles.fetch = reinterpret_cast<uintptr_t>(p.next_b != nullptr ? p.next_b : p.b);
-  if (p.next_b != nullptr) {
-    constexpr uint32_t kBytesPerFetch = kSteps * kPanelWidth * sizeof(float) / kFetches;
-    tiles.fetch_step = std::min<uint32_t>(64, (kBytesPerFetch + count - 1) / count);
-  }
-  const auto run = [&](int64_t first_row, int64_t tile_count, int64_t rows) {
-    const TileFunction multiply = ChooseTile<kPanelVectors>(rows, vectors);
-    tiles.count = tile_count;
-    tiles.row_offsets = p.row_offsets + first_row;
-    tiles.addend = p.addend == nullptr ? nullptr : p.addend + first_row * p.c_stride;
-    tiles.c = p.c + first_row * p.c_stride;
-    if (p.columns % kLanes == 0) return multiply(p, tiles);
-    MultiplyRaggedTiles(p, multiply, rows, tiles);
-  };
+  const int64_t vectors = (std::min(p.columns, kPanelWidth) + kLanes - 1) / kLanes;
   // The rows are shared out evenly, because a tile of one or two would run at a fraction of the
   // speed: 49 are 6 + 6 + 6 + 6 + 5 + 5 + 5 + 5 + 5.
-  const int64_t shorter = static_cast<uint32_t>(p.rows) / count;
-  const int64_t longer_tiles = p.rows - shorter * count;
-  if (longer_tiles > 0) run(0, longer_tiles, shorter + 1);
-  run(longer_tiles * (shorter + 1), count - longer_tiles, shorter);
+  const int64_t count = CeilDiv(p.rows, kTileRows);
+  const int64_t shorter = p.rows / count;
+  const int64_t longer_tiles = p.rows % count;
+
+  Tiles tiles{};
+  tiles.c_stride = p.c_stride;
+  tiles.clamp = Clamper(p.clamp);
+  // Weights that are used once come from main memory. Spreading the requests for the next panel
+  // over all steps of this one keeps the memory busy without ever filling its queue.
+  if (p.next_b != nullptr) {
+    tiles.fetch_step =
+        std::min<int64_t>(64, CeilDiv(kSteps * kPanelWidth * sizeof(float) / kFetches, count));
+  }
+  tiles.b = p.b;
+  for (int64_t column = 0; column < p.columns; column += kPanelWidth) {
+    const bool is_last = column + kPanelWidth >= p.columns;
+    const float* next = is_last ? p.next_b : tiles.b + p.panel_stride;
+    tiles.fetch = reinterpret_cast<uintptr_t>(p.next_b != nullptr ? next : tiles.b);
+    tiles.bias = p.bias == nullptr ? kZeros : p.bias + column;
+    const auto run = [&](int64_t first_row, int64_t tile_count, int64_t rows) HWY_ATTR {
+      const TileFunction multiply = ChooseTile<kPanelVectors>(rows, vectors);
+      const int64_t corner = first_row * p.c_stride + column;
+      tiles.count = tile_count;
+      tiles.row_offsets = p.row_offsets + first_row;
+      tiles.addend = p.addend == nullptr ? nullptr : p.addend + corner;
+      tiles.c = p.c + corner;
+      if (p.columns % kLanes == 0) return multiply(p, tiles);
+      MultiplyRaggedTiles(p, multiply, rows, tiles);
+    };
+    if (longer_tiles > 0) run(0, longer_tiles, shorter + 1);
+    run(longer_tiles * (shorter + 1), count - longer_tiles, shorter);
+    tiles.b = next;
+  }
 }
 
 const GemmRoutines* Routines() {
-  static constexpr GemmRoutines kRoutines = {
-      kLanes, kPanelWidth, Multiply, kGroupPanels, kMostGroupPanels, IsSparse, MultiplySparse};
+  static constexpr GemmRoutines kRoutines = {kLanes,       kPanelWidth, Multiply,
+                                             kGroupPanels, IsSparse,    MultiplySparse};
   return &kRoutines;
 }
 

@@ -18,29 +18,25 @@ namespace opreg::cpu {
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kMostProductRows = 50 * kTileRows;
 
-// c = clamp(bias + addend + a * b), for one panel of b. Row r of `a` starts at a + row_offsets[r],
-// and is the concatenation of runs, run i at run_offsets[i] from there. That lets a convolution
-// read its windows where they are.
+// c = clamp(bias + addend + a * b), for some panels of b. Row r of `a` starts at a +
+// row_offsets[r], and is the concatenation of runs, run i at run_offsets[i] from there. That lets a
+// convolution read its windows where they are.
 struct PanelProduct {
   int64_t rows;
-  int64_t columns;  // At most the width of a panel.
+  int64_t columns;  // Those of whole panels, or fewer than one has.
   const float* a;
   const int64_t* row_offsets;
   const int64_t* run_offsets;
   int64_t runs;
   int64_t run_length;
-  const float* b;       // One row for each element of a row of `a`, padded to whole vectors.
-  const float* bias;    // One for each column, or null.
-  const float* addend;  // Laid out like `c`, which it may be; or null.
+  const float* b;        // One row for each element of a row of `a`, padded to whole vectors.
+  int64_t panel_stride;  // From `b`, or from `next_b`, to the same place in the next panel.
+  const float* bias;     // One for each column, or null.
+  const float* addend;   // Laid out like `c`, which it may be; or null.
   Clamp clamp;
   float* c;
   int64_t c_stride;
-  const float* next_b;  // The panel to fetch into the cache meanwhile, or null.
-};
-
-// The same product for several whole panels, which skips the zeros in `a`.
-struct SparseProduct : PanelProduct {
-  int64_t panel_stride;  // From `b`, or from `next_b`, to the same place in the next panel.
+  const float* next_b;  // What follows the last panel, or null if nothing is to be fetched ahead.
 };
 
 struct GemmRoutines {
@@ -48,12 +44,11 @@ struct GemmRoutines {
   int64_t panel_width;
   void (*multiply)(const PanelProduct&);
 
-  // The panels of a SparseProduct are groups of so many, of which the last may be wider.
+  // For products of whole groups of panels, there is a kernel that skips the zeros in `a`.
   int64_t group_panels;
-  int64_t most_group_panels;
   // Whether the rows of `a`, judged by a few of them, have enough zeros for that to be faster.
   bool (*is_sparse)(const PanelProduct&);
-  void (*multiply_sparse)(const SparseProduct&);
+  void (*multiply_sparse)(const PanelProduct&);
 };
 const GemmRoutines& ChooseGemmRoutines();
 
@@ -101,7 +96,10 @@ struct WindowRow {
 };
 
 struct DepthwiseRow : WindowRow {
-  const float* weights;  // (rows, along.kernel, channels)
+  static constexpr int64_t kGroup = 16;  // Channels: a cache line.
+
+  const float* weights;  // For each group of channels: (rows, along.kernel, kGroup).
+  int64_t group_stride;
   const float* bias;
   const float* residual;  // Laid out like `output`, which it may be; or null.
   Clamp clamp;

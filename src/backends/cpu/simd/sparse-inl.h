@@ -18,12 +18,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 
-// Eight sums hide the latency of the multiply-adds. The last group can have up to twelve.
+// Eight sums hide the latency of the multiply-adds.
 inline constexpr int kGroupPanels = 8 / kPanelVectors;
-inline constexpr int kMostGroupPanels = 12 / kPanelVectors;
 inline constexpr int64_t kPieceDepth = kLanes >= 16 ? 32 : 64;  // 16 KiB of weights.
 // The share of elements that are not 0 up to which this kernel wins. Shorter pieces cost more.
-inline constexpr double kMostDensity = kLanes >= 16 ? 0.5 : 0.68;
+inline constexpr double kMostDensity = kLanes >= 16 ? 0.5 : 0.66;
 
 // Bit i tells whether x[i] is not 0.
 HWY_INLINE uint64_t MaskOf(const float* x, int64_t count) {
@@ -63,62 +62,62 @@ struct Piece {
   bool is_last;
 };
 
-template <int kPanels>
-HWY_NOINLINE void MultiplyPiece(const SparseProduct& p, const Piece piece) {
-  constexpr int kVectors = kPanels * kPanelVectors;
+HWY_NOINLINE inline void MultiplyPiece(const PanelProduct& p, const Piece piece) {
+  constexpr int kVectors = kGroupPanels * kPanelVectors;
   constexpr int64_t kPieceBytes = kPieceDepth * kPanelWidth * sizeof(float);
   constexpr int64_t kRowsAhead = 2;
   const Full d;
-  const int64_t stride = p.panel_stride;
-  const int64_t fetch_bytes = RoundUp(CeilDiv(kPieceBytes, p.rows), 64);
+  const Clamper clamp(p.clamp);
+  const int64_t rows = p.rows;
+  const int64_t c_stride = p.c_stride;
+  const float* const bias = piece.is_first && p.bias != nullptr ? p.bias + piece.column : nullptr;
+  const float* const addend = piece.is_first ? p.addend : p.c;
+  const float* panels[kGroupPanels];
+  OPREG_UNROLL for (int i = 0; i < kGroupPanels; ++i) panels[i] =
+      Opaque(piece.b + i * p.panel_stride);
+  const int64_t fetch_bytes = RoundUp(CeilDiv(kPieceBytes, rows), 64);
   int64_t fetched = piece.next_b == nullptr ? kPieceBytes : 0;
-  for (int64_t row = 0; row < p.rows; ++row) {
-    const int64_t at = row * p.c_stride + piece.column;
-    const float* addend = piece.is_first ? p.addend : p.c;
+
+  for (int64_t row = 0, at = piece.column; row < rows; ++row, at += c_stride) {
     hn::Vec<Full> sums[kVectors];
-    OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-      sums[v] = addend == nullptr ? hn::Zero(d) : hn::LoadU(d, addend + at + v * kLanes);
+    if (addend == nullptr) {
+      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(d);
+    } else {
+      const float* from = Opaque(addend + at);
+      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::LoadU(d, from + v * kLanes);
+      Fetch(from, kRowsAhead * c_stride, kVectors * kLanes);
     }
-    if (piece.is_first && p.bias != nullptr) {
+    if (bias != nullptr) {
       OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[v] = hn::Add(sums[v], hn::LoadU(d, p.bias + piece.column + v * kLanes));
+        sums[v] = hn::Add(sums[v], hn::LoadU(d, bias + v * kLanes));
       }
     }
     for (const int64_t end = std::min(fetched + fetch_bytes, kPieceBytes); fetched < end;
          fetched += 64) {
-      OPREG_UNROLL for (int i = 0; i < kPanels; ++i) {
-        FetchLine<2>(reinterpret_cast<uintptr_t>(piece.next_b) + i * stride * sizeof(float) +
-                     fetched);
+      const intptr_t ahead = (piece.next_b - piece.b) * sizeof(float) + fetched;
+      OPREG_UNROLL for (int i = 0; i < kGroupPanels; ++i) {
+        FetchLine<2>(reinterpret_cast<uintptr_t>(panels[i]) + ahead);
       }
     }
-    Fetch(piece.a, p.row_offsets[std::min(row + kRowsAhead, p.rows - 1)], kPieceDepth);
-    Fetch(addend == nullptr ? p.c : addend, at + kRowsAhead * p.c_stride, kVectors * kLanes);
+    Fetch(piece.a, p.row_offsets[std::min(row + kRowsAhead, rows - 1)], kPieceDepth);
 
-    const float* a = piece.a + p.row_offsets[row];
+    const float* a = Opaque(piece.a + p.row_offsets[row]);
     for (uint64_t mask = piece.masks[row]; mask != 0; mask &= mask - 1) {
       const int64_t k = __builtin_ctzll(mask);
       const auto x = hn::Set(d, a[k]);
-      const float* b = piece.b + k * kPanelWidth;
+      const int64_t offset = Opaque(k * kPanelWidth);
       OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[v] = hn::MulAdd(
-            x, hn::LoadU(d, b + v / kPanelVectors * stride + v % kPanelVectors * kLanes), sums[v]);
+        const float* b = panels[v / kPanelVectors] + offset;
+        sums[v] = hn::MulAdd(x, hn::LoadU(d, b + v % kPanelVectors * kLanes), sums[v]);
       }
     }
-    if (piece.is_last) ClampAll(d, p.clamp, sums);
-    float* const c = p.c + at;
+    if (piece.is_last) clamp(d, sums);
+    float* const c = Opaque(p.c + at);
     OPREG_UNROLL for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, c + v * kLanes);
   }
 }
 
-template <int kPanels = kMostGroupPanels>
-HWY_INLINE void MultiplyGroup(int64_t panels, const SparseProduct& p, const Piece& piece) {
-  if constexpr (kPanels > kGroupPanels) {
-    if (panels < kPanels) return MultiplyGroup<kPanels - 1>(panels, p, piece);
-  }
-  MultiplyPiece<kPanels>(p, piece);
-}
-
-inline void MultiplySparse(const SparseProduct& p) {
+inline void MultiplySparse(const PanelProduct& p) {
   const int64_t panels = p.columns / kPanelWidth;
   const int64_t depth = RoundUp(CeilDiv(p.run_length, CeilDiv(p.run_length, kPieceDepth)), kLanes);
   uint64_t masks[kMostProductRows];
@@ -132,12 +131,12 @@ inline void MultiplySparse(const SparseProduct& p) {
       const bool is_first = b == p.b;
       const bool is_last = run == p.runs - 1 && k + length == p.run_length;
       const float* deeper = is_last ? p.next_b : b + length * kPanelWidth;
-      for (int64_t panel = 0, count = 0; panel < panels; panel += count) {
-        count = panels - panel <= kMostGroupPanels ? panels - panel : kGroupPanels;
-        const float* next = panel + count < panels ? b + (panel + count) * p.panel_stride : deeper;
-        MultiplyGroup(count, p,
-                      {masks, a, b + panel * p.panel_stride, p.next_b == nullptr ? nullptr : next,
-                       panel * kPanelWidth, is_first, is_last});
+      for (int64_t panel = 0; panel < panels; panel += kGroupPanels) {
+        const float* group = b + panel * p.panel_stride;
+        const float* next =
+            panel + kGroupPanels < panels ? group + kGroupPanels * p.panel_stride : deeper;
+        MultiplyPiece(p, {masks, a, group, p.next_b == nullptr ? nullptr : next,
+                          panel * kPanelWidth, is_first, is_last});
       }
       b += length * kPanelWidth;
     }

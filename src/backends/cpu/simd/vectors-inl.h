@@ -29,6 +29,25 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Full());
 inline constexpr int kPanelVectors = kLanes >= 16 ? 4 : 2;
 inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
+// sum += a * b, in the sum's own register. Left to choose among the forms of this instruction, g++
+// moves the sums of an unrolled loop from register to register until they spill.
+template <typename V>
+HWY_INLINE void Accumulate(V a, V b, V& sum) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(OPREG_SANITIZED)
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+// Hides where an address came from, so that the compiler uses it with constant offsets. Otherwise
+// it keeps a variable for each offset, on the stack.
+template <typename T>
+HWY_INLINE T Opaque(T address) {
+  asm("" : "+r"(address));
+  return address;
+}
+
 // Calls body(tag, index) for vectors that cover [0, count) exactly: full ones, then narrower ones.
 template <typename Body>
 HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
@@ -66,31 +85,56 @@ HWY_INLINE V AtMost(V x, V high) {
 #endif
 }
 
-// Clamps vectors in place.
+// A Clamp that knows which of its steps change anything.
+class Clamper {
+ public:
+  Clamper() = default;
+  explicit Clamper(const Clamp& clamp)
+      : clamp_(clamp),
+        has_slope_(clamp.slope != 1),
+        has_low_(clamp.low != Clamp().low),
+        has_high_(clamp.high != Clamp().high) {}
+
+  template <typename D, size_t kCount>
+  HWY_INLINE void operator()(D d, hn::Vec<D> (&y)[kCount]) const {
+    const Clamper& self = *Opaque(this);  // Or its constants would take registers from the sums.
+    if (self.clamp_.is_hard_swish) {
+      const auto sixth = hn::Set(d, self.sixth_);
+      const auto half = hn::Set(d, self.half_);
+      OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
+        const auto gate = hn::Max(hn::MulAdd(y[i], sixth, half), hn::Zero(d));
+        y[i] = hn::Mul(y[i], hn::Min(gate, hn::Add(half, half)));
+      }
+      return;
+    }
+    if (self.has_slope_) {
+      const auto slope = hn::Set(d, self.clamp_.slope);
+      OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
+        y[i] = hn::IfThenElse(hn::Lt(y[i], hn::Zero(d)), hn::Mul(y[i], slope), y[i]);
+      }
+    }
+    if (self.has_low_) {
+      const auto low = hn::Set(d, self.clamp_.low);
+      OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) y[i] = AtLeast(y[i], low);
+    }
+    if (self.has_high_) {
+      const auto high = hn::Set(d, self.clamp_.high);
+      OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) y[i] = AtMost(y[i], high);
+    }
+  }
+
+ private:
+  Clamp clamp_;
+  bool has_slope_ = false;
+  bool has_low_ = false;
+  bool has_high_ = false;
+  float sixth_ = 1 / 6.0F;
+  float half_ = 0.5F;
+};
+
 template <typename D, size_t kCount>
 HWY_INLINE void ClampAll(D d, const Clamp& clamp, hn::Vec<D> (&values)[kCount]) {
-  if (clamp.is_hard_swish) {
-    OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
-      const auto gate = hn::MulAdd(values[i], hn::Set(d, 1 / 6.0F), hn::Set(d, 0.5F));
-      values[i] = hn::Mul(values[i], hn::Min(hn::Max(gate, hn::Zero(d)), hn::Set(d, 1)));
-    }
-    return;
-  }
-  if (clamp.slope != 1) {
-    const auto slope = hn::Set(d, clamp.slope);
-    OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
-      values[i] =
-          hn::IfThenElse(hn::Lt(values[i], hn::Zero(d)), hn::Mul(values[i], slope), values[i]);
-    }
-  }
-  if (clamp.low != Clamp().low) {
-    const auto low = hn::Set(d, clamp.low);
-    OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) values[i] = AtLeast(values[i], low);
-  }
-  if (clamp.high != Clamp().high) {
-    const auto high = hn::Set(d, clamp.high);
-    OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) values[i] = AtMost(values[i], high);
-  }
+  Clamper{clamp}(d, values);
 }
 
 // Asks for the cache line at `address`, which need not exist. Level 2 leaves the first alone.

@@ -12,82 +12,107 @@ HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 namespace {
 
-// Neighbouring pixels that are summed at once. Seven hide the latency of the multiply-adds, leave
-// registers for five taps, and divide the widths that a 224-pixel image goes through.
-constexpr int kPixels = 7;
+constexpr int64_t kGroup = DepthwiseRow::kGroup;
 
-// Adds one row of the window to the sums. With the kernel and stride known, each input vector is
-// loaded once and serves every pixel whose window holds it. `inside` is the range of columns,
-// counted from `input`, that are not padding.
-template <int kKernel, int kStride, typename D>
-HWY_INLINE void AddKnownRow(D d, const float* input, const float* weights, int64_t channels,
-                            int64_t first, ops::Span inside, hn::Vec<D> (&sums)[kPixels]) {
-  hn::Vec<D> taps[kKernel];
-  OPREG_UNROLL for (int k = 0; k < kKernel; ++k) taps[k] = hn::LoadU(d, weights + k * channels);
-  int64_t at = first * channels;
-  OPREG_UNROLL for (int column = 0; column < (kPixels - 1) * kStride + kKernel; ++column) {
-    if (column >= inside.end) break;
-    if (column >= kKernel - 1 || column >= inside.begin) {
-      const auto x = hn::LoadU(d, input + at);
-      OPREG_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
-        const int k = column - pixel * kStride;
-        if (k >= 0 && k < kKernel) sums[pixel] = hn::MulAdd(x, taps[k], sums[pixel]);
+// Adds the residual to some neighbouring vectors of the output, clamps and stores them.
+template <typename D, size_t kCount>
+HWY_INLINE void Finish(D d, const DepthwiseRow& r, const Clamper& clamp, int64_t at,
+                       hn::Vec<D> (&sums)[kCount]) {
+  if (r.residual != nullptr) {
+    OPREG_UNROLL for (size_t v = 0; v < kCount; ++v) {
+      sums[v] = hn::Add(sums[v], hn::LoadU(d, r.residual + at + v * kLanes));
+    }
+  }
+  clamp(d, sums);
+  OPREG_UNROLL for (size_t v = 0; v < kCount; ++v)
+      hn::StoreU(sums[v], d, r.output + at + v * kLanes);
+}
+
+// Moves along the row with kCount vectors of channels, from `c` on. Each column of the input is
+// loaded once, and added to all the windows that hold it. Window 0 is the one that began last.
+template <int kKernel, int kStride, int kCount, typename D>
+HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKernel],
+                      const Clamper& clamp, int64_t c) {
+  constexpr int kWindows = (kKernel + kStride - 1) / kStride;
+  const float* const weights = r.weights + c / kGroup * r.group_stride + c % kGroup;
+  const float* const bias = r.bias + c;
+  const auto row_size = static_cast<uint64_t>(r.along.in * r.channels);
+  hn::Vec<D> sums[kWindows][kCount];
+  OPREG_UNROLL for (int i = 0; i < kWindows * kCount; ++i) sums[i / kCount][i % kCount] =
+      hn::Zero(d);
+  int64_t from = c - r.along.pad * r.channels;
+  for (int64_t to = c - (kWindows - 1) * r.channels; to < r.along.out * r.channels;
+       to += r.channels) {
+    const float* const taps = Opaque(weights);
+    OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
+      OPREG_UNROLL for (int w = kWindows - 1; w > 0; --w) sums[w][v] = sums[w - 1][v];
+      sums[0][v] = hn::LoadU(d, bias + v * kLanes);
+    }
+    OPREG_UNROLL for (int column = 0; column < kStride; ++column, from += r.channels) {
+      if (static_cast<uint64_t>(from) >= row_size) continue;
+      OPREG_UNROLL for (int row = 0; row < kKernel; ++row) {
+        if (row == r.rows) break;
+        if (row >= kKernel - kStride) Fetch(rows[row], from + kGroup, 1);
+        OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
+          const auto x = hn::LoadU(d, rows[row] + from + v * kLanes);
+          OPREG_UNROLL for (int k = column; k < kKernel; k += kStride) {
+            const auto tap = hn::LoadU(d, taps + (row * kKernel + k) * kGroup + v * kLanes);
+            sums[k / kStride][v] = hn::MulAdd(x, tap, sums[k / kStride][v]);
+          }
+        }
       }
     }
-    at += channels;
+    if (to >= 0) Finish(d, r, clamp, to, sums[kWindows - 1]);
   }
 }
 
-template <typename D>
-HWY_INLINE void AddAnyRow(D d, const float* input, const float* weights, int64_t channels,
-                          int64_t first, const ops::Slide& along, hn::Vec<D> (&sums)[kPixels]) {
-  for (int64_t k = 0; k < along.kernel; ++k) {
-    const auto tap = hn::LoadU(d, weights + k * channels);
-    OPREG_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
-      const int64_t column = first + pixel * along.stride + k * along.dilate;
-      if (column < 0 || column >= along.in) continue;
-      sums[pixel] = hn::MulAdd(hn::LoadU(d, input + column * channels), tap, sums[pixel]);
-    }
-  }
-}
-
-// A kKernel of 0 is for any window.
 template <int kKernel, int kStride>
-HWY_NOINLINE void ConvolveRow(const DepthwiseRow r) {  // A copy, which no store can alias.
-  for (int64_t x = 0; x < r.along.out; x += kPixels) {
-    const int64_t first = r.along.Start(x);
-    const int64_t pixels = r.along.out - x;
-    ForEachVector(r.channels, [&](auto d, int64_t c) HWY_ATTR {
-      hn::Vec<decltype(d)> sums[kPixels];
-      // Going through the channels of several pixels is a pattern that the hardware's prefetcher
-      // misses. So each step fetches its share of the next pixels, in the rows that are new.
-      for (int64_t row = std::max<int64_t>(r.rows - kStride, 0); row < r.rows; ++row) {
-        const int64_t next = (first + kPixels * kStride + kKernel - kStride) * r.channels;
-        Fetch(r.Input(row), next + c * kPixels * kStride, kLanes * kPixels * kStride);
+HWY_NOINLINE void ConvolveKnownRow(const DepthwiseRow r) {  // A copy, which no store can alias.
+  constexpr int kCount = kLanes >= kGroup ? 1 : 2;
+  const Clamper clamp(r.clamp);
+  const float* rows[kKernel] = {};
+  for (int64_t row = 0; row < r.rows; ++row) rows[row] = r.Input(row);
+  const int64_t wide = r.channels - r.channels % (kCount * kLanes);
+  for (int64_t c = 0; c < wide; c += kCount * kLanes) {
+    Slide<kKernel, kStride, kCount>(Full(), r, rows, clamp, c);
+  }
+  ForEachVector(r.channels - wide, [&](auto d, int64_t c) HWY_ATTR {
+    Slide<kKernel, kStride, 1>(d, r, rows, clamp, wide + c);
+  });
+}
+
+template <int kCount, typename D>
+HWY_INLINE void ConvolvePixel(D d, const DepthwiseRow& r, const Clamper& clamp, int64_t x,
+                              ops::Span taps, int64_t c) {
+  hn::Vec<D> sums[kCount];
+  const float* weights[kCount];
+  OPREG_UNROLL for (int64_t v = 0, channel = c; v < kCount; ++v, channel += kLanes) {
+    sums[v] = hn::LoadU(d, r.bias + channel);
+    weights[v] = r.weights + channel / kGroup * r.group_stride + channel % kGroup;
+  }
+  for (int64_t row = 0; row < r.rows; ++row) {
+    for (int64_t k = taps.begin; k < taps.end; ++k) {
+      const float* pixel = r.Input(row) + (r.along.Start(x) + k * r.along.dilate) * r.channels + c;
+      OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
+        sums[v] =
+            hn::MulAdd(hn::LoadU(d, pixel + v * kLanes),
+                       hn::LoadU(d, weights[v] + (row * r.along.kernel + k) * kGroup), sums[v]);
       }
-      Fetch(r.output, (x + kPixels) * r.channels + c * kPixels, kLanes * kPixels);
-      OPREG_UNROLL for (int i = 0; i < kPixels; ++i) sums[i] = hn::LoadU(d, r.bias + c);
-      for (int64_t row = 0; row < r.rows; ++row) {
-        const float* input = r.Input(row) + c;
-        const float* weights = r.weights + row * r.along.kernel * r.channels + c;
-        if constexpr (kKernel > 0 && hn::MaxLanes(decltype(d)()) > 1) {
-          AddKnownRow<kKernel, kStride>(d, input, weights, r.channels, first,
-                                        {-first, r.along.in - first}, sums);
-        } else {
-          AddAnyRow(d, input, weights, r.channels, first, r.along, sums);
-        }
-      }
-      const int64_t at = x * r.channels + c;
-      if (r.residual != nullptr) {
-        OPREG_UNROLL for (int i = 0; i < kPixels; ++i) {
-          if (i < pixels)
-            sums[i] = hn::Add(sums[i], hn::LoadU(d, r.residual + at + i * r.channels));
-        }
-      }
-      ClampAll(d, r.clamp, sums);
-      OPREG_UNROLL for (int i = 0; i < kPixels; ++i) {
-        if (i < pixels) hn::StoreU(sums[i], d, r.output + at + i * r.channels);
-      }
+    }
+  }
+  Finish(d, r, clamp, x * r.channels + c, sums);
+}
+
+HWY_NOINLINE void ConvolveAnyRow(const DepthwiseRow r) {
+  constexpr int kCount = 4;
+  const Clamper clamp(r.clamp);
+  const int64_t wide = r.channels - r.channels % (kCount * kLanes);
+  for (int64_t x = 0; x < r.along.out; ++x) {
+    const ops::Span taps = r.along.Taps(x);
+    for (int64_t c = 0; c < wide; c += kCount * kLanes)
+      ConvolvePixel<kCount>(Full(), r, clamp, x, taps, c);
+    ForEachVector(r.channels - wide, [&](auto d, int64_t c) HWY_ATTR {
+      ConvolvePixel<1>(d, r, clamp, x, taps, wide + c);
     });
   }
 }
@@ -95,13 +120,13 @@ HWY_NOINLINE void ConvolveRow(const DepthwiseRow r) {  // A copy, which no store
 void Depthwise(const DepthwiseRow& r) {
   const auto is = [&](int kernel, int stride) {
     return r.along.kernel == kernel && r.along.stride == stride && r.along.dilate == 1 &&
-           r.along.pad < kernel;
+           r.rows <= kernel;
   };
-  if (is(3, 1)) return ConvolveRow<3, 1>(r);
-  if (is(3, 2)) return ConvolveRow<3, 2>(r);
-  if (is(5, 1)) return ConvolveRow<5, 1>(r);
-  if (is(5, 2)) return ConvolveRow<5, 2>(r);
-  ConvolveRow<0, 0>(r);
+  if (is(3, 1)) return ConvolveKnownRow<3, 1>(r);
+  if (is(3, 2)) return ConvolveKnownRow<3, 2>(r);
+  if (is(5, 1)) return ConvolveKnownRow<5, 1>(r);
+  if (is(5, 2)) return ConvolveKnownRow<5, 2>(r);
+  ConvolveAnyRow(r);
 }
 
 // Reduces kCount neighbouring vectors of one window, which has `columns` columns from `input` on.

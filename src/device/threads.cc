@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <exception>
@@ -18,8 +19,6 @@ namespace {
 
 // Scalar operations that take some 10 microseconds. Handing less to a worker gains nothing.
 constexpr double kLeastCostPerLane = 30'000;
-// More ranges than lanes, so that a worker that joins late still gets a fair share.
-constexpr int kRangesPerLane = 4;
 
 // Read once.
 struct Defaults {
@@ -51,14 +50,18 @@ bool ClaimPool() {
   return pool_owner.load(std::memory_order_relaxed) == self;
 }
 
-// One parallel loop. Each lane takes ranges until none is left.
+// One parallel loop. Each lane starts on a share of its own, so that from one layer to the next it
+// tends to find its input in its own cache, and then helps with the others. It takes half of what
+// is left of a share at a time: few calls, yet a worker that joins late still gets work.
 class Loop {
  public:
   using Body = FunctionRef<void(int64_t, int64_t, int)>;
 
   Loop(int64_t count, int lanes, Body body)
       : count_(count),
-        ranges_(std::min<int64_t>(count, int64_t{lanes} * kRangesPerLane)),
+        shares_(std::min(lanes, kMostShares)),
+        cuts_(std::min<int64_t>(count / shares_, kCutsPerLane * lanes / shares_)),
+        lanes_per_share_((lanes + shares_ - 1) / shares_),
         body_(body) {}
 
   // TBB orders all of this already. `handover_` repeats it where ThreadSanitizer can see it.
@@ -71,6 +74,13 @@ class Loop {
   }
 
  private:
+  static constexpr int kMostShares = 16;
+  static constexpr int kCutsPerLane = 8;
+
+  struct alignas(64) Share {
+    std::atomic<int64_t> taken = 0;  // Of its cuts. It orders nothing.
+  };
+
   static void RunLane(void* context, int lane) noexcept {
     Loop& loop = *static_cast<Loop*>(context);
     loop.handover_.load(std::memory_order_acquire);  // Pairs with the start of Run.
@@ -81,18 +91,31 @@ class Loop {
   void TakeRanges(int lane) noexcept {
     const ScopedFloatMode mode;  // An arena imposes the mode of the thread that made it.
     try {
-      for (int64_t i = 0; (i = next_.fetch_add(1, std::memory_order_relaxed)) < ranges_;) {
-        body_(count_ * i / ranges_, count_ * (i + 1) / ranges_, lane);
-      }
+      for (int i = 0; i < shares_; ++i) TakeFrom((lane + i) % shares_, lane);
     } catch (...) {
       if (!failed_.exchange(true, std::memory_order_relaxed)) error_ = std::current_exception();
     }
   }
 
+  void TakeFrom(int share, int lane) {
+    const auto start = [&](int64_t cut) {
+      return count_ * (share * cuts_ + cut) / (shares_ * cuts_);
+    };
+    std::atomic<int64_t>& taken = progress_[share].taken;
+    for (int64_t begin = taken.load(std::memory_order_relaxed); begin < cuts_;) {
+      const int64_t end = begin + std::max<int64_t>((cuts_ - begin) / (2 * lanes_per_share_), 1);
+      if (!taken.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
+      body_(start(begin), start(end), lane);
+      begin = end;
+    }
+  }
+
   const int64_t count_;
-  const int64_t ranges_;
+  const int shares_;
+  const int64_t cuts_;  // In each share.
+  const int lanes_per_share_;
   const Body body_;
-  std::atomic<int64_t> next_ = 0;
+  std::array<Share, kMostShares> progress_;
   std::atomic<int> handover_ = 0;
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;  // Written by the lane that sets `failed_`.

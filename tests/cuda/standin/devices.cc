@@ -155,14 +155,14 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return Runtime(__func__, Role::kWorks, [&](Call& call) { *count = call->settings.device_count; });
 }
 
-// The figures are an H100's.
+// The figures are an A100's.
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
   return Runtime(__func__, Role::kWorks, [&](Call& call) {
     standin::DeviceAt(call, device);
     const std::map<cudaDeviceAttr, int> values = {
-        {cudaDevAttrComputeCapabilityMajor, 9},
+        {cudaDevAttrComputeCapabilityMajor, 8},
         {cudaDevAttrComputeCapabilityMinor, 0},
-        {cudaDevAttrMultiProcessorCount, 132},
+        {cudaDevAttrMultiProcessorCount, 108},
         {cudaDevAttrMemoryPoolsSupported, call->settings.memory_pools}};
     call.Require(values.contains(attr), "the stand-in lacks this attribute");
     *value = values.at(attr);

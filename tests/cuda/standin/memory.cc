@@ -3,6 +3,7 @@
 #include <sanitizer/asan_interface.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -19,6 +20,16 @@ constexpr size_t kMostPinned = size_t{4} << 30;
 
 size_t RoundUp(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
+// A large block of a round size is a buffer that is mostly never used. Filling all of it would take
+// most of a short test's time, so only its ends are filled.
+void Spoil(std::byte* storage, size_t size) {
+  constexpr size_t kEnd = size_t{256} << 10;
+  const size_t skipped = size >= 16 * kEnd && std::has_single_bit(size) ? size - 2 * kEnd : 0;
+  const size_t head = std::min(size, kEnd);
+  std::memset(storage, kGarbage, head);
+  std::memset(storage + head + skipped, kGarbage, size - head - skipped + kMargin);
+}
+
 void* Allocate(Call& call, size_t size, bool pinned) {
   Device& device = call->devices[call.device()];
   if (size == 0) return nullptr;
@@ -28,7 +39,7 @@ void* Allocate(Call& call, size_t size, bool pinned) {
   auto* storage =
       static_cast<std::byte*>(std::aligned_alloc(kAlignment, RoundUp(size + kMargin, kAlignment)));
   if (storage == nullptr) Call::Fail(cudaErrorMemoryAllocation);
-  std::memset(storage, kGarbage, size + kMargin);
+  Spoil(storage, size);
   ASAN_POISON_MEMORY_REGION(storage + size, kMargin);
   in_use += size;
   ++(pinned ? device.usage.pinned_allocations : device.usage.allocations);

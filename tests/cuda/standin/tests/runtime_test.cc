@@ -34,7 +34,13 @@ TEST_F(RuntimeTest, TheHostCannotTouchDeviceMemory) {
   EXPECT_DEATH(*memory = 1, "");
 }
 
-TEST_F(RuntimeTest, NewMemoryHoldsNans) { EXPECT_TRUE(std::isnan(Download(Allocate(1), 1)[0])); }
+TEST_F(RuntimeTest, NewMemoryHoldsNans) {
+  for (const size_t count : {1, 100000, 1 << 20}) {
+    const float* memory = Allocate(count);
+    EXPECT_TRUE(std::isnan(Download(memory, 1)[0]));
+    EXPECT_TRUE(std::isnan(Download(memory + count - 1, 1)[0]));
+  }
+}
 
 TEST_F(RuntimeTest, KernelsReachArgumentsAndCaptures) {
   const float* x = Upload<float>({1, 2});

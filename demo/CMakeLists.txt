@@ -16,3 +16,8 @@ target_include_directories(opreg_demo PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(opreg_demo PRIVATE -Wno-overlength-strings)
 target_link_libraries(opreg_demo PRIVATE opreg::opreg)
 set_target_properties(opreg_demo PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_custom_target(opreg_demo_with_back_ends DEPENDS opreg_demo)
+if(TARGET opreg_cuda)
+  add_dependencies(opreg_demo_with_back_ends opreg_cuda)
+endif()

@@ -28,6 +28,15 @@ uint64_t HashShapes(std::span<const TensorView> inputs) {
   return hash;
 }
 
+std::vector<std::shared_ptr<const LoadedModel::GpuLease>> LeaseGpus(
+    const LoadedModel& model, std::span<const DeviceId> devices) {
+  std::vector<std::shared_ptr<const LoadedModel::GpuLease>> leases;
+  for (const DeviceId device : devices) {
+    if (device.is_gpu()) leases.push_back(model.LeaseGpu(device.index()));
+  }
+  return leases;
+}
+
 }  // namespace
 
 void CheckOptions(const LoadOptions& options) {
@@ -37,10 +46,6 @@ void CheckOptions(const LoadOptions& options) {
 
 void CheckOptions(const RunOptions& options) { CheckCommonOptions(options); }
 
-Replica::Replica(internal::ModelState& model, DeviceId device) : model_(model), device_(device) {
-  Require(!device.is_gpu(), device, " was asked for, but this library has no GPU back end");
-}
-
 std::atomic<int64_t>& Replica::counter(Counter counter) {
   const int index = static_cast<int>(counter);
   Require(index >= 0 && index < kCounters, "there is no counter ", index);
@@ -48,7 +53,13 @@ std::atomic<int64_t>& Replica::counter(Counter counter) {
 }
 
 std::shared_ptr<const Plan> Replica::GetPlan(std::span<const Shape> shapes) const {
-  return model_.loaded_->GetPlan(model_.signature_.MakeRequest(shapes), model_.registry_);
+  PlanRequest request = model_.signature_.MakeRequest(shapes);
+  if (device_.is_gpu()) {
+    request.device = DeviceType::kGpu;
+    request.gpu_index = device_.index();
+    request.allow_tf32 = model_.allow_tf32_;
+  }
+  return model_.loaded_->GetPlan(request, model_.registry_);
 }
 
 void Replica::WithRunner(std::span<const TensorView> inputs, FunctionRef<void(Runner&)> body) {
@@ -106,6 +117,7 @@ namespace internal {
 
 ModelState::ModelState(std::shared_ptr<const LoadedModel> loaded, const LoadOptions& options)
     : loaded_(std::move(loaded)),
+      gpus_(LeaseGpus(*loaded_, options.devices)),
       registry_(RegisterBuiltins().snapshot()),
       signature_(*loaded_, options, registry_),
       devices_(options.devices.empty() ? std::vector{DeviceId::Cpu()} : options.devices),

@@ -20,7 +20,7 @@ void CheckOptions(const RunOptions& options);
 // A model on one device.
 class Replica final : public MemoryAccount {
  public:
-  Replica(internal::ModelState& model, DeviceId device);  // Throws Error if there is no such one.
+  Replica(internal::ModelState& model, DeviceId device) : model_(model), device_(device) {}
   Replica(const Replica&) = delete;
   Replica& operator=(const Replica&) = delete;
 
@@ -77,6 +77,7 @@ class ModelState {
   void Charge(int64_t bytes);
 
   const std::shared_ptr<const LoadedModel> loaded_;
+  const std::vector<std::shared_ptr<const LoadedModel::GpuLease>> gpus_;
   const Snapshot registry_;  // One for all runs, so that they all use the same kernels.
   const Signature signature_;
   const std::vector<DeviceId> devices_;

@@ -46,6 +46,7 @@ class Watcher final : public Supervisor {
                                step.summary.flops, time});
   }
   void BeforeSubgraph() override { Check(); }
+  bool TimesSteps() const override { return options_.steps != nullptr; }
 
  private:
   struct Interruption {  // Not an Error, so that it passes through kernels unchanged.

@@ -1,4 +1,5 @@
 // MXPred*: a thin layer over Executor.
+#include <cstdlib>
 #include <cstring>
 #include <set>
 #include <span>
@@ -80,15 +81,19 @@ struct ShapeArguments {
   const uint32_t* extents;
 };
 
-DeviceType ReadDevice(int dev_type, int dev_id) {
+PlanRequest RequestFor(int dev_type, int dev_id) {
   constexpr int kPinned = 3;
   constexpr int kShared = 5;
-  Require(dev_type != static_cast<int>(DeviceType::kGpu), "GPU ", dev_id,
-          " was asked for, but this library has no GPU back end");
+  if (dev_type == static_cast<int>(DeviceType::kGpu)) {
+    const char* tf32 = std::getenv("OPREG_ALLOW_TF32");  // This API has no other way to ask.
+    return {.device = DeviceType::kGpu,
+            .gpu_index = dev_id,
+            .allow_tf32 = tf32 != nullptr && std::string_view(tf32) == "1"};
+  }
   Require(
       dev_type == static_cast<int>(DeviceType::kCpu) || dev_type == kPinned || dev_type == kShared,
       "dev_type is ", dev_type, ", but must be 1 (CPU) or 2 (GPU)");
-  return DeviceType::kCpu;
+  return {};
 }
 
 struct CreateArguments {
@@ -98,7 +103,8 @@ struct CreateArguments {
       Require(count >= 1, "num_threads must be at least 1, but is ", count);
       const std::span handles(NotNull(out, "out"), count);
       std::fill(handles.begin(), handles.end(), nullptr);
-      PlanRequest request{ReadDevice(dev_type, dev_id), shapes.Read()};
+      PlanRequest request = RequestFor(dev_type, dev_id);
+      request.shapes = shapes.Read();
       customize(request);
       const std::shared_ptr<const LoadedModel> model = Load();
       try {

@@ -7,6 +7,7 @@
 #include "device/threads.h"
 #include "opreg/builtins.h"
 #include "opreg/c_predict_api.h"
+#include "opreg/device.h"
 
 namespace opreg::capi {
 namespace {
@@ -41,7 +42,7 @@ int MXListAllOpNames(uint32_t* out_size, const char*** out_array) {
 }
 
 int MXGetGPUCount(int* out) {
-  return CallFromC([&] { *NotNull(out, "out") = 0; });
+  return CallFromC([&] { *NotNull(out, "out") = CountGpus(); });
 }
 
 int MXSetNumOMPThreads(int thread_num) {

@@ -21,5 +21,6 @@ set_target_properties(opreg_cli PROPERTIES
                       OUTPUT_NAME opreg RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Plug-ins must find the registry that is linked in.
 set_target_properties(opreg_cli PROPERTIES ENABLE_EXPORTS ON)
+set_target_properties(opreg_cli PROPERTIES BUILD_RPATH $ORIGIN/..)  # For libopreg_cuda.so.
 # These expand large templates that run once. Optimising them would only slow the build.
 set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)

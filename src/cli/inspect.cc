@@ -9,6 +9,7 @@
 #include "format/symbol.h"
 #include "graph/cost.h"
 #include "opreg/builtins.h"
+#include "runtime/gpus.h"
 
 namespace opreg::cli {
 namespace {
@@ -98,9 +99,10 @@ double AddFlops(const Graph& graph, const Snapshot& registry, Census& census) {
 
 Inspection::Footprint MeasureFootprint(const Plan& plan) {
   const Program& program = plan.program();
-  Inspection::Footprint footprint{
-      .steps = std::ssize(program.steps()),
-      .session_bytes = program.arena_bytes() + ThreadLimit() * program.lane_scratch_bytes()};
+  Inspection::Footprint footprint{.steps = std::ssize(program.steps()),
+                                  .session_bytes = program.arena_bytes() +
+                                                   program.gpu_arena_bytes() +
+                                                   ThreadLimit() * program.lane_scratch_bytes()};
   const std::vector<const Constant*> constants = program.ListConstants();
   for (const Constant* constant : std::set(constants.begin(), constants.end())) {
     footprint.shared_bytes += constant->bytes.size();
@@ -109,6 +111,14 @@ Inspection::Footprint MeasureFootprint(const Plan& plan) {
     footprint.session_bytes += plan.variables().at(name).value.bytes();
   }
   return footprint;
+}
+
+ByName<Names> ListHostNodes(const Program& program) {
+  ByName<Names> nodes;
+  for (const Program::Step& step : program.steps()) {
+    if (step.kernel.side == Side::kHost) nodes[step.attrs->op->name].push_back(step.attrs->name);
+  }
+  return nodes;
 }
 
 void ListValues(const Outline& outline, Inspection& report) {
@@ -130,7 +140,7 @@ void ListValues(const Outline& outline, Inspection& report) {
 }
 
 // Only a plan tells the dtypes, and whether each node has a kernel.
-void ReadPlan(const Plan& plan, Inspection& report) {
+void ReadPlan(const Plan& plan, DeviceType device, Inspection& report) {
   for (std::vector<Value>* variables : {&report.inputs, &report.labels}) {
     for (Value& variable : *variables)
       variable.dtype = plan.variables().at(variable.name).value.dtype;
@@ -140,6 +150,7 @@ void ReadPlan(const Plan& plan, Inspection& report) {
     report.outputs[i].dtype = plan.results()[i].dtype;
   }
   report.footprint = MeasureFootprint(plan);
+  if (device == DeviceType::kGpu) report.footprint->host_nodes = ListHostNodes(plan.program());
 }
 
 bool AreKnown(const std::vector<Value>& values) {
@@ -179,6 +190,12 @@ std::string TotalsText(const Inspection& report) {
     rows.push_back({"Plan", Counted(footprint->steps, "step")});
     rows.push_back({"Memory", Str(Scaled(footprint->shared_bytes, "B"), " shared, and ",
                                   Scaled(footprint->session_bytes, "B"), " per predictor")});
+    if (const auto& host_nodes = footprint->host_nodes) {
+      if (host_nodes->empty())
+        rows.push_back({"On the host", "nothing: every step has a GPU kernel"});
+      for (const auto& [op, nodes] : *host_nodes)
+        rows.push_back({"On the host", Str(op, ": ", Some(nodes))});
+    }
   }
   return Table(rows);
 }
@@ -198,9 +215,11 @@ std::string VerdictText(const Inspection& report) {
 
 }  // namespace
 
-Inspection Inspect(const ModelOptions& options) {
+Inspection Inspect(const ModelOptions& options, DeviceId device) {
   const Progress progress;
   progress.Show("Loading");
+  const DeviceType type = device.is_gpu() ? DeviceType::kGpu : DeviceType::kCpu;
+  if (device.is_gpu()) LoadGpuBackEnd();
   const Snapshot registry = RegisterBuiltins().snapshot();
   Inspection report;
   report.files = FindModel(options.name);
@@ -234,8 +253,9 @@ Inspection Inspect(const ModelOptions& options) {
   if (is_consistent && whole.refused.empty() && AreKnown(report.inputs)) {
     progress.Show("Compiling");
     Attempt(report, [&] {
-      ReadPlan(Plan(ReadSymbol(symbol, registry), parameters, outline.MakeRequest(), {registry}),
-               report);
+      ReadPlan(
+          Plan(ReadSymbol(symbol, registry), parameters, outline.MakeRequest(), {registry, type}),
+          type, report);
       report.flops = AddFlops(report.graph, registry, census);
     });
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/outline.h"
+#include "opreg/tensor.h"
 
 namespace opreg::cli {
 
@@ -22,6 +23,8 @@ struct Inspection {
     int64_t steps = 0;
     int64_t shared_bytes = 0;   // Constants as the kernels hold them.
     int64_t session_bytes = 0;  // Inputs, outputs and working memory.
+    // In a plan for a GPU: by operator, the nodes that have no kernel there.
+    std::optional<ByName<Names>> host_nodes = std::nullopt;
   };
 
   ModelFiles files;
@@ -42,8 +45,9 @@ struct Inspection {
   Names problems;  // All that keeps it from running.
 };
 
-// Throws Error only if there is no graph to look at, or the options do not fit it.
-Inspection Inspect(const ModelOptions& options);
+// Throws Error only if there is no graph to look at, or the options do not fit it. For a GPU it
+// needs the back end, but no device.
+Inspection Inspect(const ModelOptions& options, DeviceId device);
 std::string ToText(const Inspection& inspection);
 
 }  // namespace opreg::cli

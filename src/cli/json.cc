@@ -96,6 +96,7 @@ std::string ToJson(const RunReport& report) {
                {"inputs", Each(report.inputs, InputTree)},
                {"outputs", Each(report.outputs, OutputTree)},
                {"startup_ms", 1000 * report.startup_seconds},
+               {"devices", report.devices},
                {"threads", report.threads},
                {"threads_per_request", report.threads_per_request},
                {"median_ms", 1000 * timing.median_seconds},
@@ -116,6 +117,7 @@ std::string ToJson(const Inspection& inspection) {
     plan = {{"steps", footprint->steps},
             {"shared_bytes", footprint->shared_bytes},
             {"bytes_per_predictor", footprint->session_bytes}};
+    if (footprint->host_nodes) plan["host_nodes"] = *footprint->host_nodes;
   }
   return Dump({{"files", FilesTree(inspection.files)},
                {"inputs", Each(inspection.inputs, ValueTree)},

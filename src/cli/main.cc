@@ -19,6 +19,7 @@ constexpr int kMostThreads = 1024;
 struct Options {
   RunOptions run;
   ModelOptions inspect;
+  std::string inspected_device = "cpu";
   std::string op;
   bool json = false;
   bool dot = false;
@@ -97,8 +98,17 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
   command.add_option("--save", run.save, "Write the outputs to PREFIX0.npy, PREFIX1.npy...")
       ->type_name("PREFIX");
 
+  command.option_defaults()->group("Devices");
+  AddList(command, "--device", run.devices,
+          "Where the callers run, in turn, such as gpu:0,gpu:1 (cpu)")
+      ->delimiter(',')
+      ->type_name("LIST");
+  command.add_flag("--tf32", run.allow_tf32, "Let a GPU round float32 to TF32 in products");
+
   command.option_defaults()->group("Timing");
-  command.add_option("--threads", run.threads, "Callers at once, each with its own predictor (1)")
+  command
+      .add_option("--threads", run.threads,
+                  "Callers at once, each with its own predictor (one per device)")
       ->check(Within(1, kMostThreads))
       ->type_name("N");
   command
@@ -125,7 +135,8 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
   if (app.got_subcommand("run")) {
     print(Run(options.run));
   } else if (app.got_subcommand("inspect")) {
-    const Inspection inspection = Inspect(options.inspect);
+    const Inspection inspection =
+        Inspect(options.inspect, DeviceId::Parse(options.inspected_device));
     options.dot ? Print(ToDot(inspection)) : print(inspection);
     if (!inspection.problems.empty()) return kFailure;
   } else if (options.markdown) {
@@ -153,6 +164,10 @@ ExitCode ParseAndExecute(int argc, char** argv) {
                 options.run);
   CLI::App& inspect = add_command("inspect", "Describe a model, its costs, and anything it lacks");
   inspect.add_flag("--dot", options.dot, "Print the graph for Graphviz")->excludes("--json");
+  inspect
+      .add_option("--device", options.inspected_device,
+                  "With gpu, also show what would run on the host (cpu)")
+      ->type_name("cpu|gpu");
   AddModelOptions(inspect, options.inspect);
   CLI::App& ops = add_command("ops", "List the operators, or describe one");
   ops.add_option("NAME", options.op, "An operator or an alias")->type_name("");

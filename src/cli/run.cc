@@ -12,6 +12,7 @@
 #include "format/symbol.h"
 #include "graph/attr_text.h"
 #include "opreg/builtins.h"
+#include "opreg/tensor.h"
 #include "runtime/executor.h"
 
 namespace opreg::cli {
@@ -137,7 +138,9 @@ RunReport Run(const RunOptions& options) {
   const double start = SecondsNow();
   SetThreadLimit(options.threads_per_request);
   RunReport report;
-  report.threads = options.threads;
+  std::vector<DeviceId> devices;
+  for (const std::string& name : options.devices) devices.push_back(DeviceId::Parse(name));
+  report.threads = options.threads > 0 ? options.threads : static_cast<int>(devices.size());
   report.threads_per_request = ThreadLimit();
   report.files = FindModel(options.model.name);
   Require(!report.files.params.empty(), "there is no parameter file beside ",
@@ -153,7 +156,15 @@ RunReport Run(const RunOptions& options) {
 
   progress.Show("Compiling");
   std::deque<Executor> executors;
-  for (int i = 0; i < options.threads; ++i) executors.emplace_back(model, outline.MakeRequest());
+  for (int i = 0; i < report.threads; ++i) {
+    const DeviceId device = devices[i % devices.size()];
+    if (i < std::ssize(devices)) report.devices.push_back(Str(device));
+    PlanRequest request = outline.MakeRequest();
+    request.device = device.is_gpu() ? DeviceType::kGpu : DeviceType::kCpu;
+    request.gpu_index = device.index();
+    request.allow_tf32 = options.allow_tf32;
+    executors.emplace_back(model, request);
+  }
   std::vector<std::string> elements;
   for (const auto& input : sources) {
     const Value& variable = executors[0].plan().variables().at(input.first).value;
@@ -195,8 +206,10 @@ std::string ToText(const RunReport& report) {
   const Timing& timing = report.timing;
   return text + "\n" +
          Table({{"Start-up", milliseconds(report.startup_seconds) + " to the first result"},
-                {"Threads", Str(Counted(report.threads, "caller"), ", at most ",
-                                Counted(report.threads_per_request, "thread"), " per request")},
+                {"Threads",
+                 Str(Counted(report.threads, "caller"),
+                     report.devices == Names{"cpu"} ? "" : " on " + Join(report.devices),
+                     ", at most ", Counted(report.threads_per_request, "thread"), " per request")},
                 {"Latency", Str("median ", milliseconds(timing.median_seconds), ", p99 ",
                                 milliseconds(timing.p99_seconds))},
                 {"Throughput",

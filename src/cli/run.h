@@ -20,7 +20,9 @@ struct RunOptions {
   int64_t top = 5;
   std::string save;  // Output i goes to this prefix and "i.npy".
 
-  int threads = 1;              // Callers.
+  Names devices = {"cpu"};  // Callers take them in turn.
+  bool allow_tf32 = false;
+  int threads = 0;              // Callers. By default one for each device.
   int threads_per_request = 0;  // The default of the library.
   std::optional<int64_t> repeat;
   double seconds = 1;
@@ -36,6 +38,7 @@ struct RunReport {
   std::vector<Input> inputs;
   std::vector<OutputSummary> outputs;
   double startup_seconds = 0;  // From nothing to the first result.
+  Names devices;               // Those that had a caller.
   int threads = 0;
   int threads_per_request = 0;  // At most.
   Timing timing;

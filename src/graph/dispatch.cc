@@ -6,6 +6,7 @@
 #include "base/shared_cache.h"
 #include "base/text.h"
 #include "device/threads.h"
+#include "opreg/device.h"
 
 namespace opreg {
 namespace {
@@ -64,6 +65,7 @@ class Setup final : public KernelSetup {
     Require(inputs.size() <= kMostDerivedInputs, "a kernel may derive from at most ",
             kMostDerivedInputs, " inputs at once");
     if (!std::all_of(inputs.begin(), inputs.end(), [&](int i) { return in(i).constant; })) {
+      Require(context_.gpu == nullptr, "a kernel for a GPU can derive only from constant inputs");
       preparations_.push_back({inputs, std::move(derive), ReserveScratch(bytes)});
       return {nullptr, preparations_.back().target};
     }
@@ -73,8 +75,14 @@ class Setup final : public KernelSetup {
       id = WithValue(id, in(index));
       data.push_back(in(index).constant->bytes.data());
     }
-    bound_.derived.push_back(
-        ComputeConstant(context_, id, bytes, [&](std::byte* target) { derive(data, target); }));
+    const auto compute = [&] {
+      return ComputeConstant(context_, id, bytes, [&](std::byte* target) { derive(data, target); });
+    };
+    if (context_.gpu != nullptr) {
+      bound_.replaced_inputs.insert(bound_.replaced_inputs.end(), inputs.begin(), inputs.end());
+      return {bound_.derived_on_gpu.emplace_back(UploadConstant(context_, id, compute)).get(), {}};
+    }
+    bound_.derived.push_back(compute());
     return {bound_.derived.back()->bytes.data(), {}};
   }
 
@@ -105,6 +113,36 @@ std::string DescribeInputs(const NodeView& node) {
   return Join(inputs);
 }
 
+const KernelDef* SelectFor(DeviceType device, const PassContext& context, const NodeView& node) {
+  for (const auto& [kernel, provenance] :
+       context.registry.Candidates(node.attrs().op, KernelKey(device))) {
+    const bool is_tuned =
+        provenance->level > kPortableKernelLevel && provenance->level < kCustomKernelLevel;
+    if (is_tuned && !context.optimize) continue;
+    if (!kernel->accepts || kernel->accepts(node)) return kernel;
+  }
+  return nullptr;
+}
+
+BoundKernel Build(const PassContext& context, const NodeView& node, Side side) {
+  const KernelDef* definition = SelectKernel(context, node);
+  if (definition == nullptr) Fail("no kernel accepts the inputs ", DescribeInputs(node));
+  BoundKernel kernel;
+  if (IsEmpty(node)) {
+    kernel.run = [](const KernelCall& /*call*/) {};
+    kernel.definition = definition;
+  } else if (side == Side::kHost) {
+    kernel = Setup(OnHost(context), node).Bind(*definition);
+  } else if (context.gpu == nullptr) {
+    kernel.run = [](const KernelCall& /*call*/) { Fail("it was compiled without its GPU"); };
+    kernel.definition = definition;
+  } else {
+    context.gpu->Use([&] { kernel = Setup(context, node).Bind(*definition); });
+  }
+  kernel.side = side;
+  return kernel;
+}
+
 }  // namespace
 
 void KernelCall::ParallelFor(int64_t count, int64_t cost,
@@ -121,14 +159,23 @@ void KernelCall::ParallelFor(int64_t count, int64_t cost,
 }
 
 const KernelDef* SelectKernel(const PassContext& context, const NodeView& node) {
-  for (const auto& [kernel, provenance] :
-       context.registry.Candidates(node.attrs().op, KernelKey(context.device))) {
-    const bool is_tuned =
-        provenance->level > kPortableKernelLevel && provenance->level < kCustomKernelLevel;
-    if (is_tuned && !context.optimize) continue;
-    if (!kernel->accepts || kernel->accepts(node)) return kernel;
+  const KernelDef* kernel = SelectFor(context.device, context, node);
+  if (kernel != nullptr || context.device == DeviceType::kCpu) return kernel;
+  return SelectFor(DeviceType::kCpu, context, node);
+}
+
+PassContext OnHost(PassContext context) {
+  context.device = DeviceType::kCpu;
+  context.gpu = nullptr;
+  return context;
+}
+
+Side SideOf(const PassContext& context, const NodeView& node) {
+  if (context.device == DeviceType::kCpu || SelectFor(context.device, context, node) == nullptr) {
+    return Side::kHost;
   }
-  return nullptr;
+  const std::string& op = node.attrs().op->name;
+  return op == kToGpuOp ? Side::kToGpu : op == kToHostOp ? Side::kToHost : Side::kGpu;
 }
 
 bool MayRewrite(const PassContext& context, const NodeView& node) {
@@ -148,16 +195,7 @@ bool IsView(const PassContext& context, const NodeView& node, const std::vector<
 
 BoundKernel BindKernel(const PassContext& context, const NodeView& node) {
   return WithContext([&] { return Describe(node.attrs()); },
-                     [&] {
-                       const KernelDef* definition = SelectKernel(context, node);
-                       if (definition == nullptr)
-                         Fail("no kernel accepts the inputs ", DescribeInputs(node));
-                       if (!IsEmpty(node)) return Setup(context, node).Bind(*definition);
-                       BoundKernel nothing;
-                       nothing.run = [](const KernelCall& /*call*/) {};
-                       nothing.definition = definition;
-                       return nothing;
-                     });
+                     [&] { return Build(context, node, SideOf(context, node)); });
 }
 
 const PassContext& ContextOf(KernelSetup& setup) { return dynamic_cast<Setup&>(setup).context(); }
@@ -175,6 +213,25 @@ ConstantPtr ComputeConstant(const PassContext& context, Digest id, int64_t bytes
   };
   return context.constants == nullptr ? build()
                                       : context.constants->GetOrBuild<Constant>(id, build);
+}
+
+GpuConstantPtr UploadConstant(const PassContext& context, Digest id,
+                              FunctionRef<ConstantPtr()> elements) {
+  Device& gpu = *context.gpu;
+  const auto build = [&]() -> GpuConstantPtr {
+    const ConstantPtr constant = elements();
+    std::shared_ptr<std::byte> copy = gpu.Allocate(constant->bytes.size());
+    const std::shared_ptr<Stream> stream = gpu.TakeStream();
+    gpu.Use([&] {
+      stream->Copy(copy.get(), constant->bytes.data(), constant->bytes.size());
+      stream->Wait();  // The streams that will read it know nothing of this one.
+    });
+    return copy;
+  };
+  if (context.constants == nullptr) return build();
+  // The copy keeps its device alive, so no other can get the same address meanwhile.
+  return context.constants->GetOrBuild<std::byte>(
+      id.Then(Str("on device ", reinterpret_cast<uintptr_t>(&gpu))), build);
 }
 
 Digest DigestOf(const KernelDef& kernel) {

@@ -9,8 +9,24 @@
 
 namespace opreg {
 
-// The kernel of the highest level that accepts the node, or null.
+// The kernel of the highest level that accepts the node, or null. In a plan for a GPU, it is one of
+// the host's if none of the GPU's does.
 const KernelDef* SelectKernel(const PassContext& context, const NodeView& node);
+
+// The same context, but for the CPU.
+PassContext OnHost(PassContext context);
+
+// The operators that carry a tensor across.
+inline constexpr const char* kToGpuOp = "_opreg_to_gpu";
+inline constexpr const char* kToHostOp = "_opreg_to_host";
+
+// Where a node runs.
+enum class Side { kHost, kGpu, kToGpu, kToHost };
+Side SideOf(const PassContext& context, const NodeView& node);
+inline bool ReadsGpu(Side side) { return side == Side::kGpu || side == Side::kToHost; }
+inline bool WritesGpu(Side side) { return side == Side::kGpu || side == Side::kToGpu; }
+
+using GpuConstantPtr = std::shared_ptr<const std::byte>;
 
 // False if someone else's kernel has claimed the node, which passes must then leave as it is.
 bool MayRewrite(const PassContext& context, const NodeView& node);
@@ -28,9 +44,14 @@ struct BoundKernel {
   int64_t scratch_bytes = 0;
   int64_t lane_scratch_bytes = 0;
   std::vector<ConstantPtr> derived;  // Keeps alive what `run` points into.
+
+  Side side = Side::kHost;
+  std::vector<GpuConstantPtr> derived_on_gpu;
+  std::vector<int> replaced_inputs;  // By those, so that the GPU needs no copy of them.
 };
 
-// Throws Error, naming the node, if no kernel accepts it.
+// Throws Error, naming the node, if no kernel accepts it. A context for a GPU that names no device
+// gives kernels that can only be looked at.
 BoundKernel BindKernel(const PassContext& context, const NodeView& node);
 
 // For a kernel that compiles a subgraph: the context of the plan that it is built for, and a way to
@@ -41,6 +62,10 @@ void ChargeTo(KernelSetup& setup, ConstantPtr constant);
 // The constant of this id: the one in the context's cache, or a new one that `fill` writes.
 ConstantPtr ComputeConstant(const PassContext& context, Digest id, int64_t bytes,
                             FunctionRef<void(std::byte*)> fill);
+
+// The same on the context's GPU. `elements` gives them on the host, if they are needed.
+GpuConstantPtr UploadConstant(const PassContext& context, Digest id,
+                              FunctionRef<ConstantPtr()> elements);
 
 // Identifies a kernel by its address, which is its own for as long as its registry lives.
 Digest DigestOf(const KernelDef& kernel);

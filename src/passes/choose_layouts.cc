@@ -8,6 +8,7 @@
 #include "graph/dispatch.h"
 #include "graph/rewrite_attrs.h"
 #include "graph/rewriter.h"
+#include "opreg/device.h"
 #include "passes/passes.h"
 
 namespace opreg {
@@ -22,7 +23,8 @@ class LayoutChooser {
         !(way->preferred || std::any_of(way->inputs.begin(), way->inputs.end(), is_at_hand))) {
       return rewriter.Keep(node);
     }
-    if (way->changes_for_planar_input && !twins_.contains(node.inputs[0])) {
+    if (way->changes_for_planar_input && rewriter.context().device == DeviceType::kCpu &&
+        !twins_.contains(node.inputs[0])) {
       way->changes = *way->changes_for_planar_input;
       std::erase(way->inputs, 0);
     }
@@ -85,9 +87,18 @@ class LayoutChooser {
   std::map<ValueId, TwinOf> twins_;  // From an NCHW value to the same elements as NHWC.
 };
 
+// Those want NHWC. A GPU's other convolutions are written for NCHW.
+bool UsesTensorCores(const Graph& graph) {
+  return AllowsTf32(graph) ||
+         std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+           return graph.values[node.outputs[0]].dtype == DType::kFloat16;
+         });
+}
+
 }  // namespace
 
 void ChooseLayouts(Graph& graph, const PassContext& context) {
+  if (context.device == DeviceType::kGpu && !UsesTensorCores(graph)) return;
   LayoutChooser chooser;
   Rewriter::Run(graph, context,
                 [&](Rewriter& rewriter, const Node& node) { chooser.Visit(rewriter, node); });

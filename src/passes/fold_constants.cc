@@ -51,7 +51,8 @@ const KernelDef* FoldingKernel(const PassContext& context, const NodeView& node)
 
 }  // namespace
 
-void FoldConstants(Graph& graph, const PassContext& context) {
+void FoldConstants(Graph& graph, const PassContext& of_plan) {
+  const PassContext context = OnHost(of_plan);
   const std::vector<int> uses = CountUses(graph);
   int64_t room = kMaxPlanBytes / 8;  // Beyond it, nodes are left to run with the others.
   std::vector<Node> remaining;

@@ -28,7 +28,10 @@ class Fuser {
     const PassContext& context = rewriter.context();
     const FEpilogue* describe = context.registry.Find(node.attrs->op, kEpilogue);
     const NodeView view = rewriter.View(node);
-    if (describe == nullptr || !view.is_all(DType::kFloat32) || !MayRewrite(context, view)) {
+    const bool has_fused_kernels =
+        view.is_all(DType::kFloat32) ||
+        (context.device == DeviceType::kGpu && view.out().dtype == DType::kFloat16);
+    if (describe == nullptr || !has_fused_kernels || !MayRewrite(context, view)) {
       return std::nullopt;
     }
     const std::optional<Epilogue> epilogue = (*describe)(view);

@@ -40,6 +40,7 @@ void RegisterPasses(Transaction& tx) {
   define(900, "FoldConstants",
          optimization("Computes now what depends only on weights.", FoldConstants));
   define(1000, "DetachOutputs", rewrite("Copies outputs that are views of inputs.", DetachOutputs));
+  define(1100, "PlaceOnGpu", rewrite("Copies tensors between the host and a GPU.", PlaceOnGpu));
 }
 
 void ApplyPlanPasses(Graph& graph, const PassContext& context) {

@@ -22,8 +22,9 @@ void RemoveIdentities(Graph& graph, const PassContext& context);
 void LowerNodes(Graph& graph, const PassContext& context);
 void FuseEpilogues(Graph& graph, const PassContext& context);
 void ChooseLayouts(Graph& graph, const PassContext& context);
-void FoldConstants(Graph& graph, const PassContext& context);
+void FoldConstants(Graph& graph, const PassContext& of_plan);
 void DetachOutputs(Graph& graph, const PassContext& context);
+void PlaceOnGpu(Graph& graph, const PassContext& context);
 
 void RegisterPasses(Transaction& tx);
 

@@ -10,9 +10,14 @@ namespace opreg {
 
 Executor::Executor(std::shared_ptr<const LoadedModel> model, PlanRequest request)
     : model_(std::move(model)),
+      gpu_(request.device == DeviceType::kGpu ? model_->LeaseGpu(request.gpu_index) : nullptr),
       registry_(RegisterBuiltins().snapshot()),
       request_(std::move(request)),
-      plan_(model_->GetPlan(request_, registry_)) {}
+      plan_(model_->GetPlan(request_, registry_)) {
+  if (!gpu_) return;
+  workspace_.SetPlan(plan_);
+  workspace_.ReserveOnGpu();
+}
 
 Executor Executor::Reshaped(ByName<Shape> shapes) const {
   PlanRequest request = request_;

@@ -49,6 +49,7 @@ class Executor {
   void Prepare();
 
   std::shared_ptr<const LoadedModel> model_;
+  std::shared_ptr<const LoadedModel::GpuLease> gpu_;
   Snapshot registry_;
   PlanRequest request_;
   std::shared_ptr<const Plan> plan_;

@@ -6,6 +6,7 @@
 #include "device/float_mode.h"
 #include "format/symbol.h"
 #include "opreg/builtins.h"
+#include "opreg/device.h"
 
 namespace opreg {
 namespace {
@@ -43,13 +44,25 @@ Graph LoadedModel::ReadGraph(const Snapshot& registry) const {
   return registry.version() == graph_version_ ? graph_ : ReadSymbol(symbol_json_, registry);
 }
 
+std::shared_ptr<const LoadedModel::GpuLease> LoadedModel::LeaseGpu(int index) const {
+  std::shared_ptr<Device> device = OpenGpu(index);
+  return leases_.GetOrBuild<GpuLease>(Digest::Of(Str(reinterpret_cast<uintptr_t>(device.get()))),
+                                      [&] {
+                                        auto lease = std::make_shared<GpuLease>();
+                                        lease->device = device;
+                                        return lease;
+                                      });
+}
+
 std::shared_ptr<const Plan> LoadedModel::GetPlan(const PlanRequest& request,
                                                  const Snapshot& registry) const {
-  auto plan = plans_.GetOrBuild<Plan>(request.digest().Then(Str(registry.version())),
-                                      [&] { return Compile(request, registry); });
+  const auto lease = request.device == DeviceType::kGpu ? LeaseGpu(request.gpu_index) : nullptr;
+  auto plan = plans_.GetOrBuild<Plan>(request.digest().Then(Str(registry.version())), [&] {
+    return Compile(request, registry, lease ? lease->device : nullptr);
+  });
   if (!request.weights.empty()) return plan;  // Nobody else can ask for this one.
 
-  const bool is_new = idle_plans_.Touch(plan, 0);
+  const bool is_new = (lease ? lease->idle_plans : idle_plans_).Touch(plan, 0);
   int64_t bytes = bytes_.load(std::memory_order_relaxed);
   if (is_new || bytes == 0) {
     bytes = CountBytes();
@@ -79,10 +92,11 @@ int64_t LoadedModel::CountBytes() const {
 }
 
 std::shared_ptr<const Plan> LoadedModel::Compile(const PlanRequest& request,
-                                                 const Snapshot& registry) const {
+                                                 const Snapshot& registry,
+                                                 const std::shared_ptr<Device>& gpu) const {
   const ScopedFloatMode mode;
-  const PassContext context{registry, request.device, request.optimize, &constants_};
-  return std::make_shared<Plan>(ReadGraph(registry), parameters_, request, context);
+  const PassContext context{registry, request.device, request.optimize, &constants_, gpu.get()};
+  return std::make_shared<Plan>(ReadGraph(registry), parameters_, request, context, gpu);
 }
 
 }  // namespace opreg

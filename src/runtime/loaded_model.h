@@ -34,11 +34,21 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   // As the file has it, with no weights filled in.
   Graph ReadGraph(const Snapshot& registry) const;
 
+  // A model's stay on one GPU. Idle plans for that GPU, and so its copy of the weights, are kept
+  // only for as long as someone holds this.
+  struct GpuLease {
+    std::shared_ptr<Device> device;
+    mutable RecentlyUsed idle_plans{kIdlePlans, INT64_MAX};
+  };
+  // May load the back end, so call it before taking the snapshot for such a plan. Throws Error.
+  std::shared_ptr<const GpuLease> LeaseGpu(int index) const;
+
   // Equal requests from one snapshot of the global registry share a plan. Throws Error.
   std::shared_ptr<const Plan> GetPlan(const PlanRequest& request, const Snapshot& registry) const;
 
  private:
-  std::shared_ptr<const Plan> Compile(const PlanRequest& request, const Snapshot& registry) const;
+  std::shared_ptr<const Plan> Compile(const PlanRequest& request, const Snapshot& registry,
+                                      const std::shared_ptr<Device>& gpu) const;
   int64_t CountBytes() const;  // That the model and its idle plans keep alive.
 
   const std::string symbol_json_;
@@ -47,6 +57,7 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   const Parameters parameters_;
 
   mutable SharedCache plans_;
+  mutable SharedCache leases_;
   mutable SharedCache constants_;  // Folded and packed weights.
   mutable RecentlyUsed idle_plans_{kIdlePlans, INT64_MAX};
   mutable std::atomic<int64_t> bytes_ = 0;  // The latest CountBytes, or 0.

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "graph/roles.h"
+#include "opreg/device.h"
 #include "passes/passes.h"
 #include "runtime/outputs.h"
 
@@ -40,6 +41,7 @@ std::string DescribeStrayKeys(const PlanRequest& request, const ByName<Plan::Var
 
 Digest PlanRequest::digest() const {
   Digest id = Digest::Of(Str(static_cast<int>(device), optimize, observe));
+  if (device == DeviceType::kGpu) id = id.Then(Str("gpu ", gpu_index, " ", allow_tf32));
   for (const auto& [name, shape] : shapes) id = id.Then(Str("shape ", shape, name));
   for (const auto& [name, dtype] : dtypes) id = id.Then(Str("dtype ", dtype, " ", name));
   for (const std::string& name : outputs) id = id.Then("output " + name);
@@ -49,7 +51,9 @@ Digest PlanRequest::digest() const {
 }
 
 Plan::Plan(Graph graph, const Parameters& parameters, const PlanRequest& request,
-           const PassContext& context) {
+           const PassContext& context, std::shared_ptr<Device> gpu)
+    : gpu_(std::move(gpu)) {
+  if (request.allow_tf32) graph.attrs[kAllowTf32] = true;
   if (!request.outputs.empty()) SelectOutputs(graph, request.outputs, context.registry);
   num_outputs_ = graph.outputs.size();
   BindVariables(graph, parameters, request, context.registry);

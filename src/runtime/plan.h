@@ -32,6 +32,9 @@ struct PlanRequest {
   ByName<Value> weights = {};                        // Constants that take the place of the file's.
   std::set<std::string, std::less<>> streamed = {};  // Weights that are fed like inputs instead.
   bool observe = false;                              // Keeps every inner value, for a monitor.
+
+  int gpu_index = 0;
+  bool allow_tf32 = false;
 };
 
 // A model compiled for one request, from one snapshot of the registry. Immutable and thread-safe.
@@ -51,8 +54,9 @@ class Plan {
   };
 
   Plan(Graph graph, const Parameters& parameters, const PlanRequest& request,
-       const PassContext& context);
+       const PassContext& context, std::shared_ptr<Device> gpu = nullptr);
 
+  const std::shared_ptr<Device>& gpu() const { return gpu_; }  // That of the context.
   const Program& program() const { return *program_; }
   // Null unless shapes depend on the data. The program then runs only as far as they do not.
   const Sequel* sequel() const { return sequel_.get(); }
@@ -70,6 +74,7 @@ class Plan {
                      const Snapshot& registry);
   void ObserveEverything(Graph& graph, const Snapshot& registry);
 
+  std::shared_ptr<Device> gpu_;
   ByName<Variable> variables_;
   Names input_names_;
   std::vector<Value> results_;

@@ -7,6 +7,7 @@
 #include "graph/cost.h"
 #include "graph/rewriter.h"
 #include "passes/plan_memory.h"
+#include "runtime/gpu_workspace.h"
 
 namespace opreg {
 namespace {
@@ -26,6 +27,18 @@ Program::Summary Summarize(const NodeView& node, const Snapshot& registry) {
   return summary;
 }
 
+// Plans the arena of one side of a plan for a GPU, as if what the other side computes were empty.
+// `sides` is for each node.
+MemoryPlan PlanSide(Graph graph, std::vector<NodeMemory> needs, const std::vector<Side>& sides,
+                    bool is_gpu) {
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (needs[i].is_view || WritesGpu(sides[i]) == is_gpu) continue;
+    needs[i] = {};
+    for (const ValueId id : graph.nodes[i].outputs) graph.values[id].shape = {0};
+  }
+  return PlanMemory(graph, needs);
+}
+
 }  // namespace
 
 Supervisor* Supervisor::Current() { return current_supervisor; }
@@ -42,15 +55,20 @@ Program::Program(const Graph& graph, const PassContext& context) {
   }
   PlanMemory(graph, needs);  // Refuses what is too large before any kernel allocates for it.
 
+  std::vector<Side> sides(graph.nodes.size(), Side::kHost);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (needs[i].is_view) continue;
     const NodeView node(graph, graph.nodes[i]);
     steps_.push_back(
         {node.node().attrs, BindKernel(context, node), Summarize(node, context.registry)});
+    sides[i] = steps_.back().kernel.side;
     needs[i].scratch_bytes = steps_.back().kernel.scratch_bytes;
     lane_scratch_bytes_ = std::max(lane_scratch_bytes_, steps_.back().kernel.lane_scratch_bytes);
   }
-  const MemoryPlan memory = PlanMemory(graph, needs);
+  const bool has_gpu = context.device == DeviceType::kGpu;
+  const MemoryPlan memory =
+      has_gpu ? PlanSide(graph, needs, sides, false) : PlanMemory(graph, needs);
+  const MemoryPlan gpu_memory = has_gpu ? PlanSide(graph, needs, sides, true) : MemoryPlan();
 
   std::vector<Operand> operands(graph.values.size());
   for (size_t id = 0; id < operands.size(); ++id) {
@@ -75,13 +93,46 @@ Program::Program(const Graph& graph, const PassContext& context) {
     if (needs[i].is_view) continue;
     const Node& node = graph.nodes[i];
     for (const ValueId id : node.inputs) step->inputs.push_back(operands[memory.owners[id]]);
-    for (const ValueId id : node.outputs) step->outputs.push_back(operands[id]);
-    (step++)->scratch_offset = memory.scratch_offsets[i];
+    for (const ValueId id : node.outputs) {
+      if (WritesGpu(sides[i])) operands[id] = {Operand::kGpuArena, gpu_memory.offsets[id]};
+      step->outputs.push_back(operands[id]);
+    }
+    if (ReadsGpu(sides[i]) && context.gpu != nullptr) UploadConstants(context, *step);
+    (step++)->scratch_offset = (WritesGpu(sides[i]) ? gpu_memory : memory).scratch_offsets[i];
     most_operands = std::max(most_operands, node.inputs.size() + node.outputs.size());
   }
   for (const ValueId id : graph.outputs) outputs_.push_back(operands[memory.owners[id]]);
   table_offset_ = memory.bytes;
   arena_bytes_ = table_offset_ + Aligned(static_cast<int64_t>(most_operands * sizeof(void*)));
+  gpu_arena_bytes_ = gpu_memory.bytes;
+  if (has_gpu) NoteHostUses();
+}
+
+void Program::UploadConstants(const PassContext& context, Step& step) {
+  const std::vector<int>& replaced = step.kernel.replaced_inputs;
+  for (int i = 0; i < std::ssize(step.inputs); ++i) {
+    if (step.inputs[i].space != Operand::kConstant) continue;
+    const ConstantPtr& constant = constants_[step.inputs[i].at];
+    const bool is_needed = constant->bytes.size() > 0 &&
+                           std::find(replaced.begin(), replaced.end(), i) == replaced.end();
+    step.inputs[i] = {Operand::kGpuConstant, std::ssize(gpu_constants_)};
+    gpu_constants_.push_back(
+        is_needed ? UploadConstant(context, constant->id, [&] { return constant; }) : nullptr);
+  }
+}
+
+void Program::NoteHostUses() {
+  host_uses_input_.resize(inputs_.size());
+  host_uses_output_.resize(outputs_.size());
+  for (const Step& step : steps_) {
+    if (step.kernel.side != Side::kHost) continue;
+    for (const std::vector<Operand>* operands : {&step.inputs, &step.outputs}) {
+      for (const Operand& operand : *operands) {
+        if (operand.space == Operand::kInput) host_uses_input_[operand.at] = true;
+        if (operand.output >= 0) host_uses_output_[operand.output] = true;
+      }
+    }
+  }
 }
 
 std::vector<const Constant*> Program::ListConstants() const {
@@ -94,15 +145,17 @@ std::vector<const Constant*> Program::ListConstants() const {
 }
 
 void* Program::ResolveComputed(const Operand& operand, const Frame& frame) {
+  if (operand.space == Operand::kGpuArena) return frame.gpu->arena() + operand.at;
   const bool may_be_placed = operand.output >= 0 && operand.output < std::ssize(frame.outputs);
   void* placed = may_be_placed ? frame.outputs[operand.output] : nullptr;
   return placed != nullptr ? placed : frame.arena + operand.at;
 }
 
 const void* Program::Resolve(const Operand& operand, const Frame& frame) const {
-  if (operand.space == Operand::kArena) return ResolveComputed(operand, frame);
   if (operand.space == Operand::kInput) return frame.inputs[operand.at];
-  return constants_[operand.at]->bytes.data();
+  if (operand.space == Operand::kConstant) return constants_[operand.at]->bytes.data();
+  if (operand.space == Operand::kGpuConstant) return gpu_constants_[operand.at].get();
+  return ResolveComputed(operand, frame);
 }
 
 void Program::RunStep(const Step& step, const Frame& frame) const {
@@ -112,10 +165,13 @@ void Program::RunStep(const Step& step, const Frame& frame) const {
                           step.outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = Resolve(step.inputs[i], frame);
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = ResolveComputed(step.outputs[i], frame);
-  WithContext([&] { return Describe(*step.attrs); },
-              [&] {
-                step.kernel.run({inputs, outputs, frame.arena + step.scratch_offset, frame.lanes});
-              });
+  std::byte* arena = WritesGpu(step.kernel.side) ? frame.gpu->arena() : frame.arena;
+  Stream* stream = step.kernel.side == Side::kHost ? nullptr : &frame.gpu->stream();
+  WithContext(
+      [&] { return Describe(*step.attrs); },
+      [&] {
+        step.kernel.run({inputs, outputs, arena + step.scratch_offset, frame.lanes, stream});
+      });
 }
 
 void Program::Run(const Frame& frame) const {
@@ -127,6 +183,7 @@ void Program::Run(const Frame& frame) const {
   for (const Step& step : steps_) {
     frame.supervisor->BeforeStep(step);
     RunStep(step, frame);
+    if (frame.gpu != nullptr && frame.supervisor->TimesSteps()) frame.gpu->stream().Wait();
     frame.supervisor->AfterStep(step);
   }
 }

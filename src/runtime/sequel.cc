@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "runtime/gpu_workspace.h"
 
 namespace opreg {
 
@@ -71,7 +72,9 @@ void SequelRunner::RunStage(Slot& slot, const Program& before, const Program::Fr
   slot.arena.Reserve(program.arena_bytes(), account_);
   slot.lane_scratch.Reserve(frame.lanes.count * program.lane_scratch_bytes(), account_);
   const Lanes lanes{frame.lanes.count, slot.lane_scratch.data(), program.lane_scratch_bytes()};
-  slot.frame = {slot.inputs, slot.arena.data(), lanes, {}, frame.supervisor};
+  // Stages hand over through the host, so they can all use one arena on a GPU.
+  if (frame.gpu != nullptr) frame.gpu->Reserve(program.gpu_arena_bytes());
+  slot.frame = {slot.inputs, slot.arena.data(), lanes, {}, frame.supervisor, frame.gpu};
   program.Run(slot.frame);
 }
 

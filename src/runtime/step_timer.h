@@ -20,6 +20,7 @@ class StepTimer final : public Supervisor {
   void AfterStep(const Program::Step& step) override {
     entries_.push_back({&step, Clock::now() - start_});
   }
+  bool TimesSteps() const override { return true; }
 
   const std::vector<Entry>& entries() const { return entries_; }
   void Clear() { entries_.clear(); }

@@ -23,6 +23,11 @@ void Workspace::SetPlan(std::shared_ptr<const Plan> plan) {
   plan_ = std::move(plan);
 }
 
+void Workspace::ReserveOnGpu() {
+  if (!gpu_) gpu_ = std::make_unique<GpuWorkspace>(plan_->gpu(), account_);
+  gpu_->Reserve(plan_->program().gpu_arena_bytes());
+}
+
 void Workspace::Run(const Call& call) {
   const Program& program = plan_->program();
   const int lanes = call.threads > 0 ? std::min(call.threads, ThreadLimit()) : ThreadLimit();
@@ -45,8 +50,61 @@ void Workspace::Run(const Call& call) {
 
   const ScopedFloatMode mode;
   const ScopedCaller caller;
-  program.Run(frame_);
-  if (plan_->sequel() != nullptr) sequel_.Run(*plan_->sequel(), program, frame_);
+  if (plan_->gpu()) {
+    RunOnGpu(call);
+  } else {
+    RunSteps(call);
+  }
+}
+
+void Workspace::RunOnGpu(const Call& call) {
+  ReserveOnGpu();
+  frame_.gpu = gpu_.get();
+  gpu_->device().Use([&] {
+    try {
+      AdmitGpuMemory(call);
+      RunSteps(call);
+      gpu_->stream().Wait();
+    } catch (...) {
+      // What is queued may still use the caller's memory.
+      try {
+        gpu_->stream().Wait();
+      } catch (const Error&) {  // The first error tells more.
+      }
+      throw;
+    }
+  });
+}
+
+// Transfers take the caller's memory on either side, but kernels on the host need it there.
+void Workspace::AdmitGpuMemory(const Call& call) {
+  const Program& program = plan_->program();
+  const auto require_on_gpu = [&](const void* data, const char* noun, const auto& name) {
+    Require(gpu_->device().Holds(data), noun, name, " is said to be on GPU ",
+            gpu_->device().index(), ", but its memory is not there");
+  };
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    if (!call.inputs[i].is_on_gpu) continue;
+    const std::string& name = plan_->input_names()[i];
+    const int64_t bytes = plan_->variables().at(name).value.bytes();
+    if (bytes > 0) require_on_gpu(inputs_[i], "input ", name);
+    if (!program.HostUsesInput(i)) continue;
+    if (fetched_inputs_.size() <= i) fetched_inputs_.resize(i + 1);
+    fetched_inputs_[i].Reserve(bytes, account_);
+    gpu_->stream().Copy(fetched_inputs_[i].data(), inputs_[i], bytes);
+    inputs_[i] = fetched_inputs_[i].data();
+  }
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    const Output& output = call.outputs[i];
+    if (!output.is_on_gpu || output.data == nullptr) continue;
+    if (output.shape.size() > 0) require_on_gpu(output.data, "output ", i);
+    if (i < outputs_.size() && program.HostUsesOutput(i)) outputs_[i] = nullptr;
+  }
+}
+
+void Workspace::RunSteps(const Call& call) {
+  plan_->program().Run(frame_);
+  if (plan_->sequel() != nullptr) sequel_.Run(*plan_->sequel(), plan_->program(), frame_);
   Deliver(call.outputs);
 }
 
@@ -54,7 +112,10 @@ void Workspace::Run(const Call& call) {
 void Workspace::Deliver(std::span<const Output> outputs) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Value& value = Describe(i);
-    if (Fits(outputs[i], value) && value.bytes() > 0 && Elements(i) != outputs[i].data) {
+    if (!Fits(outputs[i], value) || value.bytes() == 0 || Elements(i) == outputs[i].data) continue;
+    if (gpu_ && (outputs[i].is_on_gpu || gpu_->device().Holds(Elements(i)))) {
+      gpu_->stream().Copy(outputs[i].data, Elements(i), value.bytes());
+    } else {
       std::memcpy(outputs[i].data, Elements(i), value.bytes());
     }
   }

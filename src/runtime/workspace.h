@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/gpu_workspace.h"
 #include "runtime/plan.h"
 #include "runtime/working_memory.h"
 
@@ -40,6 +41,9 @@ class Workspace {
   void SetPlan(std::shared_ptr<const Plan> plan);
   const Plan* plan() const { return plan_.get(); }
 
+  // Takes now what Run would take on the GPU of the plan, so that a lack of memory shows early.
+  void ReserveOnGpu();
+
   // Runs on the calling thread. Allocates nothing unless the plan or a shape has changed.
   void Run(const Call& call);
 
@@ -49,6 +53,9 @@ class Workspace {
   const void* Elements(size_t result) const;
 
  private:
+  void RunOnGpu(const Call& call);
+  void AdmitGpuMemory(const Call& call);
+  void RunSteps(const Call& call);
   void Deliver(std::span<const Output> outputs) const;
 
   MemoryAccount* account_;
@@ -56,6 +63,8 @@ class Workspace {
   WorkingMemory arena_;
   WorkingMemory lane_scratch_;
   SequelRunner sequel_;
+  std::unique_ptr<GpuWorkspace> gpu_;
+  std::vector<WorkingMemory> fetched_inputs_;  // Of those on the GPU that the host reads.
 
   // Of the last run.
   std::vector<const void*> inputs_;

@@ -1,1 +1,57 @@
 add_subdirectory(standin)
+find_package(CUDAToolkit 12 QUIET)
+if(NOT TARGET opreg_cuda_host OR NOT TARGET opreg_cuda_standin)
+  return()
+endif()
+
+# The real back end, with its kernels compiled for the host and the stand-in under it.
+opreg_join_sources(kernels.cc *.cu)
+opreg_cuda_module(opreg_cuda_on_standin ${CMAKE_CURRENT_BINARY_DIR}/kernels.cc)
+target_include_directories(opreg_cuda_on_standin PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(opreg_cuda_on_standin PRIVATE -O1)
+target_link_libraries(opreg_cuda_on_standin PRIVATE opreg_cuda_standin)
+set_target_properties(opreg_cuda_on_standin PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# The tests that run on the stand-in and on hardware alike.
+add_library(gpu_tests OBJECT gpu.cc operators_test.cc process_test.cc runs_test.cc)
+target_include_directories(gpu_tests SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(gpu_tests PUBLIC opreg_test_support)
+
+add_executable(cuda_test on_standin_test.cc)
+target_compile_definitions(cuda_test PRIVATE OPREG_TEST_MODULE="$<TARGET_FILE:opreg_cuda_on_standin>")
+target_link_libraries(cuda_test PRIVATE gpu_tests opreg_cuda_standin opreg_test_support)
+set_target_properties(cuda_test PROPERTIES ENABLE_EXPORTS ON
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(cuda_test opreg_cuda_on_standin)
+if(OPREG_SANITIZE MATCHES address)  # Too slow for every change. ./dev gpu asks for it.
+  set_target_properties(opreg_cuda_on_standin gpu_tests cuda_test PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+add_dependencies(stress_tests cuda_test)
+add_custom_target(cuda_tests DEPENDS cuda_test cuda_standin_test cudnn_descriptors_test)
+foreach(suite Operators Runs Process Manners)
+  add_test(NAME cuda.${suite} COMMAND cuda_test --gtest_brief=1 --gtest_filter=Gpu${suite}.*
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+  set_tests_properties(cuda.${suite} PROPERTIES LABELS stress)
+endforeach()
+
+if(NOT TARGET opreg_cuda)
+  return()
+endif()
+
+# The real module. The first is skipped where there is no GPU.
+add_executable(cuda_hardware_test on_hardware.cc)
+target_link_libraries(cuda_hardware_test PRIVATE gpu_tests opreg_test_support CUDA::cudart_static)
+add_executable(cuda_module_test module_test.cc)
+target_link_libraries(cuda_module_test PRIVATE opreg GTest::gmock_main)
+foreach(name cuda_hardware cuda_module)
+  set_target_properties(${name}_test PROPERTIES ENABLE_EXPORTS ON BUILD_RPATH ${PROJECT_BINARY_DIR}
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_dependencies(${name}_test opreg_cuda)
+  add_dependencies(cuda_tests ${name}_test)
+endforeach()
+add_test(NAME cuda.hardware COMMAND cuda_hardware_test --gtest_brief=1
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+set_tests_properties(cuda.hardware PROPERTIES SKIP_RETURN_CODE 77)
+add_test(NAME cuda.module COMMAND cuda_module_test --gtest_brief=1)

@@ -1,3 +1,5 @@
+#include "graph/dispatch.h"
+#include "opreg/device.h"
 #include "opreg/op_def.h"
 #include "ops/common/jobs.h"
 #include "ops/common/strided.h"
@@ -13,6 +15,20 @@ void RegisterCopy(Transaction& tx) {
       .same_shape()
       .set(kJob, job)
       .kernel(CopyingAs(job));
+
+  const auto transfer = [](KernelSetup& setup) -> Kernel {
+    return [bytes = setup.out().bytes()](const KernelCall& call) {
+      call.stream->Copy(call.out(), call.in(0), bytes);
+    };
+  };
+  for (const auto& [name, description] :
+       {std::pair(kToGpuOp, "A copy from the host to the GPU."),
+        std::pair(kToHostOp, "A copy from the GPU to the host.")}) {
+    OpDef(tx, name, description)
+        .inputs({"data"})
+        .same_shape()
+        .set(KernelKey(DeviceType::kGpu), {"transfer", transfer}, kPortableKernelLevel);
+  }
 }
 
 }  // namespace opreg::ops

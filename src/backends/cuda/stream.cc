@@ -1,0 +1,143 @@
+#include "backends/cuda/stream.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace opreg::cuda {
+namespace {
+
+constexpr int64_t kMebibyte = int64_t{1} << 20;
+constexpr int64_t kStagingBytes = 8 * kMebibyte;
+constexpr int64_t kUploadPiece = kMebibyte;  // The device reads one while the host writes the next.
+
+// As the manual of cuBLAS advises. With one of its own, cuBLAS never allocates.
+int64_t CublasWorkspaceBytes(const Context& context) {
+  return (context.compute_capability_major() >= 9 ? 32 : 4) * kMebibyte;
+}
+
+}  // namespace
+
+Whereabouts Locate(const void* pointer, const Context& context) {
+  cudaPointerAttributes attributes{};
+  OPREG_CUDA_CALL(cudaPointerGetAttributes, &attributes, pointer);
+  if (attributes.type == cudaMemoryTypeUnregistered) return Whereabouts::kPageable;
+  if (attributes.type == cudaMemoryTypeHost) return Whereabouts::kPinned;
+  if (attributes.type == cudaMemoryTypeManaged) return Whereabouts::kManaged;
+  return attributes.device == context.index() ? Whereabouts::kThisDevice
+                                              : Whereabouts::kOtherDevice;
+}
+
+CudaStream::CudaStream(const Context& context) : context_(context) {
+  try {
+    context_.Use([&] { Open(); });
+  } catch (...) {
+    Close();
+    throw;
+  }
+}
+
+void CudaStream::Open() {
+  // A failed call may have written anything to its result.
+  cudaStream_t stream = nullptr;
+  OPREG_CUDA_CALL(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
+  stream_ = stream;
+  void* staging = nullptr;
+  OPREG_CUDA_CALL(cudaHostAlloc, &staging, kStagingBytes, cudaHostAllocDefault);
+  staging_ = static_cast<std::byte*>(staging);
+  cublas_workspace_ = context_.Allocate(CublasWorkspaceBytes(context_), stream_);
+
+  cudnnHandle_t cudnn = nullptr;
+  OPREG_CUDA_CALL(cudnnCreate, &cudnn);
+  cudnn_ = cudnn;
+  OPREG_CUDA_CALL(cudnnSetStream, cudnn_, stream_);
+
+  cublasHandle_t cublas = nullptr;
+  OPREG_CUDA_CALL(cublasCreate, &cublas);
+  cublas_ = cublas;
+  OPREG_CUDA_CALL(cublasSetStream, cublas_, stream_);  // Would reset the workspace, so it is first.
+  OPREG_CUDA_CALL(cublasSetWorkspace, cublas_, cublas_workspace_, CublasWorkspaceBytes(context_));
+  OPREG_CUDA_CALL(cublasSetMathMode, cublas_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+  WatchForExit();
+}
+
+void CudaStream::Close() noexcept {
+  if (stream_ == nullptr) return;
+  context_.UseIfPossible([&] {
+    if (!Succeeded(cudaStreamSynchronize(stream_)) && !MayCallCuda()) return;
+    if (cublas_ != nullptr) cublasDestroy(cublas_);
+    if (cudnn_ != nullptr) cudnnDestroy(cudnn_);
+    if (cublas_workspace_ != nullptr) context_.Free(cublas_workspace_, stream_);
+    if (staging_ != nullptr) Succeeded(cudaFreeHost(staging_));
+    Succeeded(cudaStreamDestroy(stream_));
+  });
+}
+
+void CudaStream::Wait() {
+  OPREG_CUDA_CALL(cudaStreamSynchronize, stream_);
+  staged_ = 0;
+  if (has_used_libraries_ && !std::exchange(has_watched_, true)) WatchForExit();
+}
+
+bool CudaStream::Finish() noexcept {
+  if (std::exchange(has_used_libraries_, false)) WatchForExit();
+  has_watched_ = false;
+  staged_ = 0;
+  return Succeeded(cudaStreamSynchronize(stream_));
+}
+
+cudnnHandle_t CudaStream::cudnn() {
+  has_used_libraries_ = true;
+  return cudnn_;
+}
+
+cublasHandle_t CudaStream::cublas() {
+  has_used_libraries_ = true;
+  return cublas_;
+}
+
+void CudaStream::Copy(void* to, const void* from, int64_t bytes) {
+  if (bytes == 0) return;
+  const Whereabouts source = Locate(from, context_);
+  const Whereabouts target = Locate(to, context_);
+  const bool reads_device = IsOnDevice(source);
+  const bool writes_device = IsOnDevice(target);
+  Require((reads_device || writes_device) && source != Whereabouts::kOtherDevice &&
+              target != Whereabouts::kOtherDevice,
+          "a tensor is on another device than GPU ", context_.index());
+  if (source == Whereabouts::kPageable) {
+    Upload(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+  } else if (target == Whereabouts::kPageable) {
+    Download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+  } else {
+    const cudaMemcpyKind kind = !reads_device   ? cudaMemcpyHostToDevice
+                                : writes_device ? cudaMemcpyDeviceToDevice
+                                                : cudaMemcpyDeviceToHost;
+    OPREG_CUDA_CALL(cudaMemcpyAsync, to, from, bytes, kind, stream_);
+    if (target != Whereabouts::kThisDevice) Wait();  // The host may read it at once.
+  }
+}
+
+void CudaStream::Upload(std::byte* to, const std::byte* from, int64_t bytes) {
+  for (int64_t done = 0; done < bytes; done += kUploadPiece) {
+    const int64_t piece = std::min(bytes - done, kUploadPiece);
+    if (staged_ + piece > kStagingBytes) Wait();
+    std::byte* staged = staging_ + staged_;
+    staged_ += Aligned(piece);
+    std::memcpy(staged, from + done, piece);
+    OPREG_CUDA_CALL(cudaMemcpyAsync, to + done, staged, piece, cudaMemcpyHostToDevice, stream_);
+  }
+}
+
+// It may overwrite what is staged, since the copies that read that come earlier in the stream.
+void CudaStream::Download(std::byte* to, const std::byte* from, int64_t bytes) {
+  for (int64_t done = 0; done < bytes; done += kStagingBytes) {
+    const int64_t piece = std::min(bytes - done, kStagingBytes);
+    staged_ = kStagingBytes;  // In case the wait fails.
+    OPREG_CUDA_CALL(cudaMemcpyAsync, staging_, from + done, piece, cudaMemcpyDeviceToHost, stream_);
+    Wait();
+    std::memcpy(to + done, staging_, piece);
+  }
+}
+
+}  // namespace opreg::cuda

@@ -1,0 +1,63 @@
+// Takes the place of src/backends/cuda/hardware.cuh when the kernels are compiled for the host. The
+// threads of a launch run one after another, on the thread of a stand-in stream. In a team, the
+// first lane stands for all, and takes each step for every lane.
+#ifndef OPREG_TESTS_CUDA_EMULATED_HARDWARE_H_
+#define OPREG_TESTS_CUDA_EMULATED_HARDWARE_H_
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+
+#include "standin.h"
+
+#define OPREG_DEVICE
+
+namespace opreg::cuda::hardware {
+
+// Of the thread that is being emulated: 0 if it is in no team, else 1 and the barriers it has met.
+inline thread_local uint32_t progress = 0;
+
+// Backwards, so that nothing comes to rely on an order.
+template <int kThreads, typename Body>
+void RunGrid(uint32_t blocks, const Body& body) {
+  for (uint32_t block = blocks; block-- > 0;) {
+    uint32_t of_block = 0;
+    for (uint32_t thread = kThreads; thread-- > 0;) {
+      progress = 0;
+      body(block, thread);
+      if (of_block == 0) of_block = progress;
+      if (progress != 0 && progress != of_block) {
+        std::fputs("the teams of one block do not meet the same barriers\n", stderr);
+        std::abort();
+      }
+    }
+  }
+}
+
+template <int kThreads, typename Body>
+cudaError_t Launch(cudaStream_t stream, uint32_t blocks, const Body& body) {
+  return standin::Launch({dim3(blocks), dim3(kThreads), 0, stream},
+                         [blocks, body] { RunGrid<kThreads>(blocks, body); });
+}
+
+template <typename T, int kCount>
+T* Shared() {
+  thread_local T slots[kCount];
+  return slots;
+}
+
+inline bool RunsLane(uint32_t lane) {
+  if (lane == 0) progress = 1;
+  return lane == 0;
+}
+
+// The order changes from step to step, which shows a lane that reads what another writes.
+template <typename Step>
+void InStep(uint32_t /*lane*/, uint32_t lanes, const Step& step) {
+  const bool is_backwards = ++progress % 2 == 0;
+  for (uint32_t i = 0; i < lanes; ++i) step(is_backwards ? lanes - 1 - i : i);
+}
+
+}  // namespace opreg::cuda::hardware
+
+#endif  // OPREG_TESTS_CUDA_EMULATED_HARDWARE_H_

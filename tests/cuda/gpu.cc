@@ -1,0 +1,156 @@
+#include "cuda/gpu.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <latch>
+#include <thread>
+
+namespace opreg::test {
+
+Case Case::Saved(const std::string& folder) {
+  Tensors inputs;
+  for (auto& [name, tensor] : ReadArrays(ReadFile(folder + "/inputs.nd"))) inputs[name] = tensor;
+  return {ReadFile(folder + "/model-symbol.json"), ReadFile(folder + "/model-0000.params"), inputs};
+}
+
+Executor Case::OnGpu(int index, PlanRequest request) const {
+  request.device = DeviceType::kGpu;
+  request.gpu_index = index;
+  for (const auto& [name, tensor] : inputs) {
+    request.shapes[name] = tensor.shape;
+    request.dtypes[name] = tensor.dtype;
+  }
+  Executor executor(LoadedModel::Load(json, params), request);
+  for (const auto& [name, tensor] : inputs) {
+    if (executor.plan().variables().contains(name)) {
+      executor.SetInput(name, tensor.bytes.data(), tensor.shape.size());
+    }
+  }
+  return executor;
+}
+
+Net ResidualNet(DType dtype) {
+  Net net;
+  uint32_t seed = 0;
+  const auto random = [&](const Shape& shape, float size) {
+    return Tensor::Of(shape, Tensor::Random(shape, ++seed, -size, size).elements(), dtype);
+  };
+  const auto layer = [&](Net::Entry x, int64_t channels, const std::string& name) {
+    const Net::Entry y = net.Op(
+        "Convolution", {x, net.Weight(random({8, channels, 3, 3}, 0.2F), name + "_weight")},
+        {{"kernel", "(3,3)"}, {"pad", "(1,1)"}, {"num_filter", "8"}, {"no_bias", "1"}}, name);
+    std::vector<Net::Entry> inputs = {y};
+    for (int i = 0; i < 4; ++i) inputs.push_back(net.Weight(Tensor::Random({8}, ++seed, 0.5, 1)));
+    return net.Op("BatchNorm", inputs, {{"fix_gamma", "0"}});
+  };
+  const auto relu = [&](Net::Entry x) { return net.Op("Activation", {x}, {{"act_type", "relu"}}); };
+  const Net::Entry stem = relu(layer(net.Input("data", random({2, 4, 8, 8}, 1)), 4, "stem"));
+  const Net::Entry inner =
+      net.Op("clip", {layer(stem, 8, "inner")}, {{"a_min", "0"}, {"a_max", "1"}});
+  const Net::Entry block = relu(net.Op("elemwise_add", {layer(inner, 8, "outer"), stem}));
+  const Net::Entry pooled = net.Op("Pooling", {block}, {{"kernel", "(2,2)"}, {"stride", "(2,2)"}});
+  const Net::Entry scores = net.Op(
+      "FullyConnected", {pooled, net.Weight(random({10, 128}, 0.2F)), net.Weight(random({10}, 1))},
+      {{"num_hidden", "10"}});
+  return net.Output(net.Op("softmax", {scores}));
+}
+
+Names OpsOn(Side side, const Executor& executor) {
+  Names ops;
+  for (const Program::Step& step : executor.plan().program().steps()) {
+    if (step.kernel.side == side) ops.push_back(step.attrs->op->name);
+  }
+  return ops;
+}
+
+testing::AssertionResult AreClose(const std::vector<Tensor>& actual,
+                                  const std::vector<Tensor>& expected, double share) {
+  if (actual.size() != expected.size()) {
+    return testing::AssertionFailure() << actual.size() << " outputs, not " << expected.size();
+  }
+  for (size_t i = 0; i < actual.size(); ++i) {
+    testing::AssertionResult result = IsCloseToScale(actual[i], expected[i], share);
+    if (!result) return result << ", in output " << i;
+  }
+  return testing::AssertionSuccess();
+}
+
+Handle::Handle(const Case& c, int dev_type, int dev_id) : input_(c.inputs.at("data")) {
+  const char* key = "data";
+  const std::vector<uint32_t> extents(input_.shape.begin(), input_.shape.end());
+  const uint32_t bounds[] = {0, static_cast<uint32_t>(extents.size())};
+  Succeeded(MXPredCreate(c.json.c_str(), c.params.data(), static_cast<int>(c.params.size()),
+                         dev_type, dev_id, 1, &key, bounds, extents.data(), &handle_));
+}
+
+bool Handle::Succeeded(int status) {
+  error_ = status == 0 ? "" : MXGetLastError();
+  return status == 0;
+}
+
+std::vector<Tensor> Handle::Predict() {
+  const auto* elements = reinterpret_cast<const float*>(input_.bytes.data());
+  uint32_t* extents = nullptr;
+  uint32_t rank = 0;
+  if (handle_ == nullptr ||
+      !Succeeded(MXPredSetInput(handle_, "data", elements, input_.shape.size())) ||
+      !Succeeded(MXPredForward(handle_)) ||
+      !Succeeded(MXPredGetOutputShape(handle_, 0, &extents, &rank))) {
+    return {};
+  }
+  Tensor output{Shape(std::vector<int64_t>(extents, extents + rank)), DType::kFloat32, {}};
+  output.bytes.resize(output.shape.size() * sizeof(float));
+  auto* target = reinterpret_cast<float*>(output.bytes.data());
+  if (!Succeeded(MXPredGetOutput(handle_, 0, target, output.shape.size()))) return {};
+  return {output};
+}
+
+void OnThreads(int count, FunctionRef<void(int)> body) {
+  std::latch start(count);
+  std::vector<std::jthread> threads;
+  threads.reserve(count);
+  for (int i = 0; i < count; ++i) {
+    threads.emplace_back([&, i] {
+      start.arrive_and_wait();
+      body(i);
+    });
+  }
+}
+
+void ExitWithVerdict() {
+  EXPECT_THAT(Misuses(), testing::IsEmpty());
+  // A death test passes on only what is written to stderr.
+  const testing::TestResult& result =
+      *testing::UnitTest::GetInstance()->current_test_info()->result();
+  for (int i = 0; i < result.total_part_count(); ++i) {
+    std::fprintf(stderr, "line %d: %s\n", result.GetTestPartResult(i).line_number(),
+                 result.GetTestPartResult(i).message());
+  }
+  std::exit(result.Failed() ? 1 : 0);
+}
+
+testing::AssertionResult SucceedsInChild(FunctionRef<void()> body) {
+  std::fflush(nullptr);
+  int pipe_ends[2];
+  if (pipe(pipe_ends) != 0) return testing::AssertionFailure() << "no pipe";
+  const pid_t child = fork();
+  if (child == 0) {
+    dup2(pipe_ends[1], STDERR_FILENO);
+    body();
+    ExitWithVerdict();
+  }
+  close(pipe_ends[1]);
+  std::string words;
+  char buffer[256];
+  for (ssize_t count = 0; (count = read(pipe_ends[0], buffer, sizeof buffer)) > 0;) {
+    words.append(buffer, count);
+  }
+  close(pipe_ends[0]);
+  int status = -1;
+  waitpid(child, &status, 0);
+  if (status == 0 && words.empty()) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "the child ended with status " << status << ": " << words;
+}
+
+}  // namespace opreg::test

@@ -1,0 +1,46 @@
+#!/bin/bash
+# The part of ./dev gpu that needs a GPU. It is run.sh in the folder that pack.sh makes, and installs
+# nothing. Each step has a time limit, and together those are under ten minutes.
+set -uo pipefail
+cd "$(dirname "$0")" || exit
+export LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export OPREG_LIBRARY=$PWD/lib/libopreg.so.0 OPREG_CUDA_MODULE=$PWD/lib/libopreg_cuda.so
+
+say() { echo "==> $*"; }
+lacking() { ldd lib/libopreg_cuda.so | awk '/not found/ { print $1 }' | xargs; }
+
+# cuBLAS and cuDNN may be in a toolkit that the loader does not know of, or in PyTorch's packages.
+if [[ -n $(lacking) ]]; then
+  packages=$(python3 -c 'import nvidia; print(nvidia.__path__[0])' 2>/dev/null)
+  for folder in /usr/local/cuda/lib64 ${packages:+"$packages"/*/lib}; do
+    LD_LIBRARY_PATH+=:$folder
+  done
+fi
+[[ -z $(lacking) ]] || { say "Add the folders of these to LD_LIBRARY_PATH: $(lacking)"; exit 1; }
+
+failed=()
+# step NAME SECONDS COMMAND...
+step() {
+  say "$1"
+  timeout "${@:2}" || failed+=("$1")
+}
+
+nvidia-smi --query-gpu=name,driver_version --format=csv,noheader 2>/dev/null
+step tests 200 bin/cuda_hardware_test --gtest_brief=1
+if command -v compute-sanitizer >/dev/null; then
+  # Leaves out the many operator cases, and the tests that fork.
+  check=(--error-exitcode 1 bin/cuda_hardware_test --gtest_brief=1)
+  step memcheck 90 compute-sanitizer --tool memcheck "${check[@]}" \
+    --gtest_filter='GpuOperators.*:GpuRuns.T*-*Cases*'
+  step racecheck 60 compute-sanitizer --tool racecheck "${check[@]}" \
+    --gtest_filter=GpuOperators.LinesOfEveryLength
+else
+  say "Not run: compute-sanitizer is not installed"
+fi
+if python3 -c 'import numpy' 2>/dev/null; then
+  step benchmark 220 python3 gpu.py
+else
+  say "Not run: the benchmark needs Python with NumPy"
+fi
+((${#failed[@]} == 0)) || { say "Failed: ${failed[*]}"; exit 1; }
+say "All that ran has passed"

@@ -1,0 +1,219 @@
+// Threads, devices, and the ways of giving a model its tensors.
+#include <cuda_runtime_api.h>
+
+#include <deque>
+#include <numeric>
+
+#include "cuda/gpu.h"
+#include "opreg/model.h"
+
+namespace opreg::test {
+namespace {
+
+using testing::HasSubstr;
+
+// Memory of the application's own, on the last GPU or pinned.
+class CudaBuffer {
+ public:
+  CudaBuffer(const Tensor& contents, bool is_pinned = false)
+      : like_(contents), is_pinned_(is_pinned) {
+    const size_t bytes = contents.bytes.size();
+    EXPECT_EQ(cudaSetDevice(CountGpus() - 1), cudaSuccess);
+    EXPECT_EQ(
+        is_pinned ? cudaHostAlloc(&data_, bytes, cudaHostAllocDefault) : cudaMalloc(&data_, bytes),
+        cudaSuccess);
+    EXPECT_EQ(cudaMemcpy(data_, contents.bytes.data(), bytes,
+                         is_pinned ? cudaMemcpyHostToHost : cudaMemcpyHostToDevice),
+              cudaSuccess);
+    EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+  }
+  CudaBuffer(const CudaBuffer&) = delete;
+  CudaBuffer& operator=(const CudaBuffer&) = delete;
+  ~CudaBuffer() { EXPECT_EQ(is_pinned_ ? cudaFreeHost(data_) : cudaFree(data_), cudaSuccess); }
+
+  MutableTensorView Target() const { return {"", data_, like_.shape, like_.dtype, device()}; }
+  TensorView Source() const { return {"", data_, like_.shape, like_.dtype, device()}; }
+  Tensor Read() const {
+    Tensor copy = like_;
+    EXPECT_EQ(cudaMemcpy(copy.bytes.data(), data_, copy.bytes.size(),
+                         is_pinned_ ? cudaMemcpyHostToHost : cudaMemcpyDeviceToHost),
+              cudaSuccess);
+    return copy;
+  }
+
+ private:
+  DeviceId device() const { return is_pinned_ ? DeviceId::Cpu() : DeviceId::Gpu(CountGpus() - 1); }
+
+  const Tensor like_;
+  const bool is_pinned_;
+  void* data_ = nullptr;
+};
+
+Model LoadOnLastGpu(const Net& net) {
+  return Model::FromMemory(net.json(), net.params(), {.devices = {DeviceId::Gpu(CountGpus() - 1)}});
+}
+
+void CheckInCudaMemory(const Net& net, bool is_pinned = false) {
+  const std::vector<Tensor> expected = net.Run();
+  const CudaBuffer input(net.inputs().begin()->second, is_pinned);
+  std::deque<CudaBuffer> outputs;
+  std::vector<MutableTensorView> targets;
+  targets.reserve(expected.size());
+  for (const Tensor& like : expected) {
+    targets.push_back(outputs.emplace_back(Tensor::Random(like.shape, 1), is_pinned).Target());
+  }
+  const Model model = LoadOnLastGpu(net);
+  model.RunInto({input.Source()}, targets);
+  std::vector<Tensor> actual;
+  actual.reserve(outputs.size());
+  for (const CudaBuffer& output : outputs) actual.push_back(output.Read());
+  EXPECT_TRUE(AreClose(actual, expected));
+}
+
+TEST(GpuRuns, SixteenThreadsShareTheGpusAndTheCpu) {
+  const Case c = ResidualNet();
+  const std::vector<Tensor> expected = c.RunOnCpu();
+  const int gpus = CountGpus();
+  OnThreads(16, [&](int thread) {
+    for (int round = 0; round < 3; ++round) {
+      const int device = (thread + round) % (gpus + 1);
+      Handle handle(c, device == gpus ? 1 : 2, device % gpus);
+      const std::vector<Tensor> first = handle.Predict();
+      EXPECT_TRUE(AreClose(first, expected)) << handle.error();
+      EXPECT_EQ(handle.Predict(), first);
+    }
+  });
+}
+
+TEST(GpuRuns, OneHandleMovesFromThreadToThread) {
+  const Case c = ResidualNet();
+  std::optional<Handle> handle;
+  OnThreads(1, [&](int) { handle.emplace(c, 2, CountGpus() - 1); });
+  OnThreads(1, [&](int) { EXPECT_TRUE(AreClose(handle->Predict(), c.RunOnCpu())); });
+  OnThreads(1, [&](int) { handle.reset(); });
+}
+
+TEST(GpuRuns, TheCallersDeviceStaysCurrent) {
+  const Case c = ResidualNet();
+  const auto current = [] {
+    int device = -1;
+    EXPECT_EQ(cudaGetDevice(&device), cudaSuccess);
+    return device;
+  };
+  OnThreads(1, [&](int) {
+    const int own = CountGpus() - 1;
+    ASSERT_EQ(cudaSetDevice(own), cudaSuccess);
+    {
+      Handle handle(c, 2, 0);
+      EXPECT_EQ(current(), own);
+      EXPECT_TRUE(AreClose(handle.Predict(), c.RunOnCpu()));
+      EXPECT_EQ(current(), own);
+    }
+    EXPECT_EQ(current(), own);
+  });
+}
+
+TEST(GpuRuns, AMissingDeviceIsAnError) {
+  for (const int index : {CountGpus(), -1}) {
+    EXPECT_THAT(Handle(ResidualNet(), 2, index).error(),
+                HasSubstr(Str("GPU ", index, " cannot be used: there is no such device")));
+  }
+}
+
+TEST(GpuRuns, TensorsMayBeLargerThanTheStagingMemory) {
+  Tensor input{{(int64_t{9} << 20) + 3}, DType::kUint8, {}};
+  input.bytes = std::string(251, '\0');
+  std::iota(input.bytes.begin(), input.bytes.end(), 0);
+  while (std::ssize(input.bytes) < input.shape[0]) input.bytes += input.bytes;
+  input.bytes.resize(input.shape[0]);
+  Net net;
+  Executor executor = Case(net.Output(net.Op("_opreg_to_gpu", {net.Input("x", input)}))).OnGpu();
+  EXPECT_TRUE(Forward(executor).at(0) == input);
+}
+
+TEST(GpuRuns, EachRunSeesItsOwnInput) {
+  Case c = ResidualNet();
+  Executor executor = c.OnGpu();
+  for (uint32_t seed = 0; seed < 5; ++seed) {
+    const Tensor& input = c.inputs["data"] = Tensor::Random({2, 4, 8, 8}, seed);
+    executor.SetInput("data", input.bytes.data(), input.shape.size());
+    EXPECT_TRUE(AreClose(Forward(executor), c.RunOnCpu()));
+  }
+}
+
+// The second time, the weight becomes an input, which each run has to scale and lay out.
+TEST(GpuRuns, WeightsCanBeSet) {
+  for (const bool allow_tf32 : {false, true}) {
+    Executor on_cpu = ResidualNet().MakeExecutor();
+    Executor on_gpu = Case(ResidualNet()).OnGpu(0, {.allow_tf32 = allow_tf32});
+    for (uint32_t seed = 0; seed < 3; ++seed) {
+      const Tensor weight = Tensor::Random({8, 8, 3, 3}, seed, -0.2F, 0.2F);
+      for (Executor* executor : {&on_cpu, &on_gpu}) {
+        executor->SetInput("outer_weight", weight.bytes.data(), weight.shape.size());
+      }
+      EXPECT_TRUE(AreClose(Forward(on_gpu), Forward(on_cpu), allow_tf32 ? 1e-2 : 1e-5));
+    }
+  }
+}
+
+TEST(GpuRuns, AMonitorSeesInnerValues) {
+  const auto observe = [](Executor executor) {
+    executor.Observe(true);
+    executor.Forward();
+    std::vector<Tensor> values;
+    for (size_t i = 0; i < executor.plan().results().size(); ++i) {
+      const Value& value = executor.Describe(i);
+      const auto* bytes = static_cast<const char*>(executor.Elements(i));
+      values.push_back({value.shape, value.dtype, {bytes, bytes + value.bytes()}});
+    }
+    return values;
+  };
+  EXPECT_TRUE(
+      AreClose(observe(Case(ResidualNet()).OnGpu()), observe(ResidualNet().MakeExecutor())));
+}
+
+TEST(GpuRuns, TensorsMayLieInTheCallersGpuMemory) { CheckInCudaMemory(ResidualNet()); }
+
+TEST(GpuRuns, TensorsMayLieInPinnedMemory) { CheckInCudaMemory(ResidualNet(), true); }
+
+TEST(GpuRuns, TheCallersGpuMemoryAlsoServesTheHostsKernels) {
+  Net net;
+  const Net::Entry x = net.Input("x", Tensor::Random({4, 9}, 1));
+  const Net::Entry sorted = net.Op("sort", {x});
+  const Net::Entry sum = net.Op("elemwise_add", {sorted, x});
+  const Net::Entry power = net.Op("exp", {x});
+  net.Output(sorted).Output(sum).Output(net.Op("sort", {sum})).Output(power);
+  CheckInCudaMemory(
+      net.Output(net.Op("Flatten", {power})).Output(net.Weight(Tensor::Random({3}, 2))));
+}
+
+TEST(GpuRuns, ShapesMayDependOnTheData) {
+  Net net;
+  const Net::Entry x = net.Op("exp", {net.Input("x", Tensor::Random({20}, 1))});
+  const Net::Entry mask = net.Op("_greater_scalar", {x}, {{"scalar", "1"}});
+  const Net::Entry kept = net.Op("_contrib_boolean_mask", {x, mask});
+  CheckInCudaMemory(net.Output(net.Op("tile", {kept}, {{"reps", "(100,1)"}})));
+}
+
+TEST(GpuRuns, HostMemoryIsNotTakenForTheGpus) {
+  const Net net = ResidualNet();
+  const Tensor& input = net.inputs().at("data");
+  const TensorView view("data", input.bytes.data(), input.shape, input.dtype,
+                        DeviceId::Gpu(CountGpus() - 1));
+  EXPECT_THAT(ErrorOf([&] { LoadOnLastGpu(net).Run({view}); }),
+              HasSubstr("its memory is not there"));
+}
+
+TEST(GpuRuns, TheArenaCountsAgainstTheMemoryLimit) {
+  Net net;
+  const Net::Entry many =
+      net.Op("tile", {net.Input("x", Tensor::Of({1}, {1}))}, {{"reps", "(100000,)"}});
+  net.Output(net.Op("sum", {many}));
+  const Model model = Model::FromMemory(net.json(), net.params(),
+                                        {.devices = {DeviceId::Gpu(0)}, .memory_limit = 300'000});
+  const float one[] = {1};
+  EXPECT_THROW(model.Run({{"x", one, {1}}}), MemoryLimitExceeded);
+}
+
+}  // namespace
+}  // namespace opreg::test

@@ -2,8 +2,10 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <new>
 
+#include "base/zeroed_buffer.h"
 #include "opreg/error.h"
 #include "opreg/limits.h"
 
@@ -34,6 +36,12 @@ std::byte* Allocate(int64_t bytes) {
 }  // namespace
 
 Buffer::Buffer(int64_t bytes) : data_(Allocate(bytes), Release{bytes}) {}
+
+Buffer ZeroedBuffer(int64_t bytes) {
+  Buffer buffer(bytes);
+  if (bytes < kSmallestMapped) std::fill_n(buffer.data(), bytes, std::byte{0});
+  return buffer;
+}
 
 void Buffer::Release::operator()(std::byte* data) const {
   if (bytes < kSmallestMapped) {

@@ -48,7 +48,8 @@ std::vector<int64_t> ReadIndices(ByteReader& reader, Value array) {
   return ToIndices(array);
 }
 
-ConstantPtr ReadSparse(ByteReader& reader, const Value& dense, int32_t storage) {
+ConstantPtr ReadSparse(ByteReader& reader, Densifier& densifier, const Value& dense,
+                       int32_t storage) {
   std::vector<Value> indices(storage == kCsr ? 2 : 1);
   for (Value& index : indices) {
     index.dtype = ReadDType(reader);
@@ -61,11 +62,11 @@ ConstantPtr ReadSparse(ByteReader& reader, const Value& dense, int32_t storage) 
   const std::string_view stored = reader.Take(
       CheckedProduct({indices.back().shape[0], each, WidthOf(dense.dtype)}), "its data");
   const std::vector<int64_t> first = ReadIndices(reader, indices[0]);
-  return storage == kCsr ? DensifyCsr(dense, stored, first, ReadIndices(reader, indices[1]))
-                         : DensifyRows(dense, stored, first);
+  return storage == kCsr ? densifier.Csr(dense, stored, first, ReadIndices(reader, indices[1]))
+                         : densifier.Rows(dense, stored, first);
 }
 
-Value ReadArray(ByteReader& reader) {
+Value ReadArray(ByteReader& reader, Densifier& densifier) {
   const auto magic = reader.Read<uint32_t>("its header");
   int32_t storage = kDense;
   if (magic == kMagicV2 || magic == kMagicV3) storage = reader.Read<int32_t>("a storage type");
@@ -78,7 +79,7 @@ Value ReadArray(ByteReader& reader) {
   reader.Take(8, "a device");
   array.dtype = ReadDType(reader);
   array.constant = storage == kDense ? CopyConstant(reader.Take(array.bytes(), "its data"))
-                                     : ReadSparse(reader, array, storage);
+                                     : ReadSparse(reader, densifier, array, storage);
   return array;
 }
 
@@ -100,10 +101,11 @@ std::vector<Value> ReadArrayFile(std::string_view bytes) {
   reader.Take(16, "the header");
   const auto count = reader.Read<uint64_t>("the number of arrays");
   Require(count <= kMaxNodes, "there are ", count, " arrays; the limit is ", kMaxNodes);
+  Densifier densifier;
   std::vector<Value> arrays;
   while (arrays.size() < count) {
     arrays.push_back(WithContext([&] { return Str("array ", arrays.size() + 1, " of ", count); },
-                                 [&] { return ReadArray(reader); }));
+                                 [&] { return ReadArray(reader, densifier); }));
   }
   const auto names = reader.Read<uint64_t>("the number of names");
   Require(names == 0 || names == count, "there are ", count, " arrays, but ", names, " names");

@@ -21,7 +21,7 @@ class Archive {
     for (const ZipMember& member : members_) by_name_[member.name] = &member;
   }
 
-  std::vector<Value> ReadAll() const {
+  std::vector<Value> ReadAll() {
     std::vector<Value> arrays;
     for (const ZipMember& member : members_) {
       if (by_name_.at(member.name) != &member || IsLitter(member.name)) continue;
@@ -55,7 +55,7 @@ class Archive {
                        [&] { return parse(member->second->Unpack(room)); });
   }
 
-  Value ReadSparse(const std::string& folder) const {
+  Value ReadSparse(const std::string& folder) {
     const auto indices = [&](const char* part) { return ToIndices(Read(folder + part, ReadNpy)); };
     // MXNet writes a header for it that is no valid dict.
     const auto format = Read<std::string>(
@@ -68,12 +68,13 @@ class Archive {
     Require(dense.shape.is_known(), "its shape is ", dense.shape);
     const std::string_view elements(reinterpret_cast<const char*>(stored.constant->bytes.data()),
                                     stored.bytes());
-    dense.constant = format == "csr" ? DensifyCsr(dense, elements, indices("/indptr.npy"),
-                                                  indices("/indices.npy"))
-                                     : DensifyRows(dense, elements, indices("/indices.npy"));
+    dense.constant = format == "csr" ? densifier_.Csr(dense, elements, indices("/indptr.npy"),
+                                                      indices("/indices.npy"))
+                                     : densifier_.Rows(dense, elements, indices("/indices.npy"));
     return dense;
   }
 
+  Densifier densifier_;
   std::vector<ZipMember> members_;
   std::map<std::string_view, const ZipMember*> by_name_;  // The last of each name.
 };

@@ -5,15 +5,10 @@
 
 #include "base/elements.h"
 #include "base/integers.h"
+#include "base/zeroed_buffer.h"
 
 namespace opreg {
 namespace {
-
-std::shared_ptr<Constant> Zeros(const Value& dense) {
-  auto zeros = std::make_shared<Constant>(Constant{Buffer(dense.bytes()), Digest::Unique()});
-  std::fill_n(zeros->bytes.data(), dense.bytes(), std::byte{0});
-  return zeros;
-}
 
 void RequireIndices(const std::vector<int64_t>& indices, int64_t extent, std::string_view noun) {
   for (const int64_t index : indices) {
@@ -36,8 +31,15 @@ std::vector<int64_t> ToIndices(const Value& array) {
   return indices;
 }
 
-ConstantPtr DensifyRows(const Value& dense, std::string_view stored,
-                        const std::vector<int64_t>& rows) {
+std::shared_ptr<Constant> Densifier::Zeros(const Value& dense) {
+  bytes_ += dense.bytes();
+  Require(bytes_ <= kMaxPlanBytes, "made dense, the sparse arrays take at least ", bytes_,
+          " bytes; the limit is ", kMaxPlanBytes);
+  return std::make_shared<Constant>(Constant{ZeroedBuffer(dense.bytes()), Digest::Unique()});
+}
+
+ConstantPtr Densifier::Rows(const Value& dense, std::string_view stored,
+                            const std::vector<int64_t>& rows) {
   Require(dense.shape.rank() >= 1, "a row-sparse array cannot be a scalar");
   const int64_t row_bytes = dense.shape.size(1, dense.shape.rank()) * WidthOf(dense.dtype);
   RequireIndices(rows, dense.shape[0], "row");
@@ -50,9 +52,9 @@ ConstantPtr DensifyRows(const Value& dense, std::string_view stored,
   return result;
 }
 
-ConstantPtr DensifyCsr(const Value& dense, std::string_view stored,
-                       const std::vector<int64_t>& row_starts,
-                       const std::vector<int64_t>& columns) {
+ConstantPtr Densifier::Csr(const Value& dense, std::string_view stored,
+                           const std::vector<int64_t>& row_starts,
+                           const std::vector<int64_t>& columns) {
   Require(dense.shape.rank() == 2, "a CSR array must be a matrix, but has shape ", dense.shape);
   const int64_t width = WidthOf(dense.dtype);
   RequireIndices(columns, dense.shape[1], "column");

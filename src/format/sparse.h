@@ -12,12 +12,20 @@ namespace opreg {
 // The elements of a constant of any dtype.
 std::vector<int64_t> ToIndices(const Value& array);
 
-// These give the elements of `dense`, whose shape and dtype are set, from those that were stored.
-// The rest are zero. They throw Error if an index or a count does not fit.
-ConstantPtr DensifyRows(const Value& dense, std::string_view stored,
-                        const std::vector<int64_t>& rows);
-ConstantPtr DensifyCsr(const Value& dense, std::string_view stored,
-                       const std::vector<int64_t>& row_starts, const std::vector<int64_t>& columns);
+// Makes the sparse arrays of one file dense, within kMaxPlanBytes for all. Thread-compatible.
+class Densifier {
+ public:
+  // These give the elements of `dense`, whose shape and dtype are set, from those that were stored.
+  // The rest are zero. They throw Error if an index or a count does not fit.
+  ConstantPtr Rows(const Value& dense, std::string_view stored, const std::vector<int64_t>& rows);
+  ConstantPtr Csr(const Value& dense, std::string_view stored,
+                  const std::vector<int64_t>& row_starts, const std::vector<int64_t>& columns);
+
+ private:
+  std::shared_ptr<Constant> Zeros(const Value& dense);
+
+  int64_t bytes_ = 0;
+};
 
 }  // namespace opreg
 

@@ -90,6 +90,15 @@ TEST(ArrayFile, MakesSparseArraysDense) {
   EXPECT_EQ(Only(Csr({0, 1, 2}, 0)), Tensor::Of({2, 2}, {0, 4, 5, 0}));
 }
 
+TEST(ArrayFile, LimitsTheDenseSizeOfAllSparseArraysTogether) {
+  const auto zeros = [](int64_t rows) {
+    return U32({kV2, 1}) + ShapeField({0, 1024}) + ShapeField({rows, 1024}) + OnGpu() + U32({6}) +
+           ShapeField({0});
+  };
+  EXPECT_THAT(Refusal(U64({0x112, 0, 2}) + zeros(1) + zeros(kMaxPlanBytes / 4096) + U64({0})),
+              AllOf(HasSubstr("array 2 of 2"), HasSubstr("made dense")));
+}
+
 TEST(ArrayFile, ChecksSparseIndices) {
   EXPECT_THAT(Refusal(RowSparse(1, 3)), HasSubstr("row 3 is outside"));
   EXPECT_THAT(Refusal(RowSparse(1, -1)), HasSubstr("row -1 is outside"));

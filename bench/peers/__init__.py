@@ -1,0 +1,1 @@
+"""Compares opreg with MXNet, ONNX Runtime and OpenVINO. Run it with `./dev bench`."""

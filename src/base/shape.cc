@@ -69,11 +69,18 @@ Shape Shape::With(int64_t axis, int64_t extent) const {
 
 Shape Shape::Inserting(int64_t axis, int64_t extent) const {
   if (axis < 0 || axis > rank_) FailAxis(axis);
-  return Slice(0, axis).Append(extent).Append(Slice(axis, rank_));
+  Shape longer = *this;
+  longer.Append(extent);
+  for (int64_t i = axis; i < rank_; ++i) longer.extents_[i + 1] = extents_[i];
+  longer.extents_[axis] = extent;
+  return longer;
 }
 
 Shape Shape::Without(int64_t axis) const {
-  return Slice(0, Checked(axis)).Append(Slice(axis + 1, rank_));
+  Shape shorter = *this;
+  for (int64_t i = Checked(axis) + 1; i < rank_; ++i) shorter.extents_[i - 1] = extents_[i];
+  shorter.extents_[--shorter.rank_] = 0;
+  return shorter;
 }
 
 Shape& Shape::Append(int64_t extent) {

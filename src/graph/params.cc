@@ -110,6 +110,8 @@ bool IsHidden(std::string_view key) { return key.starts_with("__") && key.ends_w
 }  // namespace
 
 const std::string* Fields::Lookup(std::string_view key, bool required) {
+  constexpr size_t kUsualKeys = 16;
+  keys_.reserve(kUsualKeys);
   keys_.push_back(key);
   numbers_.clear();
   if (dict_ == nullptr) return nullptr;

@@ -9,9 +9,9 @@ namespace {
 
 TEST_P(TunedKernels, Convolution) {
   for (int i = 0; i < 60; ++i) {
-    const int64_t groups = Pick({1, 1, 1, 2, 3});
+    const int64_t groups = Pick({1, 1, 1, 2, 3, 8});
     Conv c{{Draw(1, 2), groups * Pick({2, 3, 5, 16, 17})},
-           groups * Pick({1, 3, 8, 15, 33, 48, 65}),
+           groups * Pick({1, 2, 3, 4, 8, 15, 33, 48, 65}),
            {},
            groups};
     const int64_t axes = Pick({1, 2, 2, 2, 3});
@@ -69,6 +69,8 @@ TEST_P(TunedKernels, Winograd) {
   CheckConv({{1, 23, 33, 35}, 19, {3, 3}, 1, {{"pad", "(3,0)"}}}, "winograd");
   CheckConv({{3, 32, 8, 8}, 32, {3, 3}, 1, padded, true}, "winograd");
   CheckConv({{1, 37, 2, 50}, 43, {3, 3}, 1, padded}, "winograd");
+  CheckConv({{1, 90, 12, 12}, 111, {3, 3}, 3, padded}, "winograd");  // A band for each group,
+  CheckConv({{1, 42, 12, 12}, 256, {3, 3}, 2, padded}, "winograd");  // or two.
 }
 
 TEST_P(TunedKernels, Depthwise) {

@@ -40,6 +40,14 @@ bool HasModestCanvas(const FusedConv& conv) {
   return pixels <= 16.0 * std::max(w.in_pixels(), w.out_pixels()) + 8192;
 }
 
+// Groups with fewer filters than a vector has lanes are joined, as many as fit.
+FusedConv WithWiderGroups(FusedConv conv) {
+  int64_t count = ChooseGemmRoutines().lanes / conv.filters_per_group();
+  while (count > 1 && conv.groups % count != 0) --count;
+  conv.groups /= std::max<int64_t>(count, 1);
+  return conv;
+}
+
 Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, int64_t pixels) {
   const ops::Window& w = conv.window;
   // Without groups or dilation, the taps of one row of the window follow each other.
@@ -53,7 +61,7 @@ Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, int64_t pixels) {
       }
     }
   }
-  return {pixels, conv.output.channels / conv.groups, std::move(runs),
+  return {pixels, conv.filters_per_group(), std::move(runs),
           taps_per_run * conv.channels_per_group()};
 }
 
@@ -61,20 +69,25 @@ class Convolution {
  public:
   // It computes so many output pixels at a time.
   Convolution(KernelSetup& setup, int64_t pixels)
-      : conv_(setup), canvas_(conv_), gemm_(MakeGemm(conv_, canvas_, pixels)) {
+      : conv_(WithWiderGroups(FusedConv(setup))),
+        canvas_(conv_),
+        gemm_(MakeGemm(conv_, canvas_, pixels)) {
     if (canvas_.is_copy) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
-    weights_ = FusedConv::PackWeights(
-        setup, gemm_.packing(), conv_.groups * gemm_.packed_size(),
-        [conv = conv_, gemm = gemm_](const float* weight, const float* scale, float* packed) {
-          const int64_t filters = conv.output.channels / conv.groups;
-          const int64_t depth = conv.channels_per_group() * conv.window.taps();
-          for (int64_t g = 0; g < conv.groups; ++g) {
-            gemm.Pack({weight + g * filters * depth, scale + g * filters, conv.window.taps()},
-                      packed + g * gemm.packed_size());
-          }
-        });
+    const int64_t joined = setup.params<FusedConv::Params>().num_group / conv_.groups;
+    const auto pack = [conv = conv_, gemm = gemm_, joined](const float* weight, const float* scale,
+                                                           float* packed) {
+      const int64_t filters = conv.filters_per_group();
+      const int64_t depth = conv.channels_per_group() / joined * conv.window.taps();
+      for (int64_t g = 0; g < conv.groups; ++g, packed += gemm.packed_size()) {
+        const Gemm::Matrix group = {weight + g * filters * depth, scale + g * filters,
+                                    conv.window.taps()};
+        joined == 1 ? gemm.Pack(group, packed) : gemm.PackDiagonal(group, joined, packed);
+      }
+    };
+    weights_ = FusedConv::PackWeights(setup, Str(conv_.groups, " ", gemm_.packing()),
+                                      conv_.groups * gemm_.packed_size(), pack);
   }
 
   void operator()(const KernelCall& call) const {
@@ -112,9 +125,8 @@ class Convolution {
       LocateWindows(first + row, count, offsets);
     };
     const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
-    const int64_t pieces = gemm_.pieces();
-    for (int64_t g = begin / pieces; g * pieces < end; ++g) {
-      const int64_t filter = g * (conv_.output.channels / conv_.groups);
+    const auto run = [&](int64_t g, int64_t first_piece, int64_t end_piece) {
+      const int64_t filter = g * conv_.filters_per_group();
       gemm_.RunPieces({.a = input + g * conv_.channels_per_group(),
                        .a_stride = canvas_.pixel,
                        .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
@@ -124,8 +136,12 @@ class Convolution {
                        .c = output + filter,
                        .c_stride = conv_.output.channels,
                        .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows},
-                      std::max<int64_t>(begin - g * pieces, 0), std::min(end - g * pieces, pieces));
-    }
+                      first_piece, end_piece);
+    };
+    if (conv_.groups == 1) return run(0, begin, end);
+    // The groups take turns, since their channels share cache lines.
+    for (int64_t i = begin; i < end; ++i)
+      run(i % conv_.groups, i / conv_.groups, i / conv_.groups + 1);
   }
 
   // Writes one row of the canvas, counted through all planes and items.

@@ -97,20 +97,25 @@ Kernel BuildActivation(KernelSetup& setup) {
   }
 }
 
-// A row is the channels of one pixel, or else the pixels of one channel.
 Kernel BuildScaleShift(KernelSetup& setup) {
   const auto& p = setup.params<ops::ScaleShiftParams>();
   const ops::AroundAxis around(setup.in(0).shape, p.axis);
-  const bool channels_last = around.inner == 1;
-  const int64_t length = channels_last ? around.extent : around.inner;
-  return [=, row = ChooseRowRoutines().scale_shift, clamp = p.clamp,
-          rows = setup.out().shape.size() / length](const KernelCall& call) {
-    call.ParallelFor(rows, length / 2 + 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t channel = channels_last ? 0 : i % around.extent;
-        row(call.in<float>(0) + i * length, call.in<float>(1) + channel,
-            call.in<float>(2) + channel, channels_last ? 1 : 0, clamp,
-            call.out<float>() + i * length, length);
+  if (around.inner == 1) {
+    return [=, run = ChooseMoveRoutines().scale_shift, clamp = p.clamp](const KernelCall& call) {
+      const int64_t size = around.extent;
+      call.ParallelFor(around.outer, size / 2 + 1, [&](int64_t begin, int64_t end) {
+        run({end - begin, size, call.in<float>(0) + begin * size, size,
+             call.out<float>() + begin * size, size},
+            call.in<float>(1), call.in<float>(2), clamp);
+      });
+    };
+  }
+  return [=, run = ChooseRowRoutines().scale_shift, clamp = p.clamp](const KernelCall& call) {
+    const int64_t size = around.inner;
+    call.ParallelFor(around.outer * around.extent, size / 2, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        run(call.in<float>(0) + row * size, call.in<float>(1)[row % around.extent],
+            call.in<float>(2)[row % around.extent], clamp, call.out<float>() + row * size, size);
       }
     });
   };

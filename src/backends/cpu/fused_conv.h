@@ -12,6 +12,7 @@ struct FusedConv : ops::ConvGeometry {
 
   explicit FusedConv(const NodeView& node) : FusedConv(node, node.params<Params>()) {}
 
+  int64_t filters_per_group() const { return output.channels / groups; }
   bool is_channels_last() const { return input.channel_stride == 1 && output.channel_stride == 1; }
   bool is_flat() const {
     return window.depth.in == 1 && window.depth.out == 1 && window.depth.kernel == 1 &&

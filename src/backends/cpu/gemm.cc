@@ -87,6 +87,21 @@ void Gemm::PackEachTap(const Matrix& matrix, float* packed) const {
   PackTaps(matrix, depth_, true, packed);
 }
 
+void Gemm::PackDiagonal(const Matrix& blocks, int64_t count, float* packed) const {
+  const int64_t channels = depth_ / blocks.taps / count;  // Of one block.
+  std::fill_n(packed, packed_size(), 0);
+  const float* from = blocks.data;
+  for (int64_t column = 0; column < columns_; ++column) {
+    const int64_t first = column / (columns_ / count) * channels;
+    for (int64_t channel = first; channel < first + channels; ++channel) {
+      for (int64_t tap = 0; tap < blocks.taps; ++tap) {
+        packed[(tap * count * channels + channel) * simd_->lanes + column] =
+            *from++ * (blocks.scale != nullptr ? blocks.scale[column] : 1);
+      }
+    }
+  }
+}
+
 void Gemm::PackTaps(const Matrix& m, int64_t channels, bool is_split, float* packed) const {
   constexpr int64_t kStripFloats = 2048;
   const MoveRoutines& moves = ChooseMoveRoutines();

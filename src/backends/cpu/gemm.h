@@ -58,6 +58,10 @@ class Gemm {
   // For a matrix with `taps` times this depth: packs one matrix after another, one for each tap.
   void PackEachTap(const Matrix& matrix, float* packed) const;
 
+  // For a matrix that is 0 but for `count` blocks on its diagonal, which are stored one after
+  // another. The columns must fit one vector.
+  void PackDiagonal(const Matrix& blocks, int64_t count, float* packed) const;
+
   // On the call's threads.
   void Run(const KernelCall& call, const Operands& operands) const;
   // On this thread, as inside a parallel loop.

@@ -27,8 +27,8 @@ double EstimateCost(const FusedConv& conv, int m) {
   constexpr double kTransformCost = 24;  // Per position and channel, in and out alike.
   constexpr double kNotZero = 0.6;       // The direct method skips the zeros that a relu leaves.
   constexpr double kFewestSparse = 64;
-  const double channels = conv.input.channels;
-  const double filters = conv.output.channels;
+  const double channels = conv.channels_per_group();
+  const double filters = conv.filters_per_group();
   const double tiles = CountTiles(conv, m);
   const double positions = (m + 2) * (m + 2);
   const double transforms = m == kDirect ? 0 : tiles * (channels + filters) * kTransformCost;
@@ -44,8 +44,11 @@ int ChooseTile(const FusedConv& conv) {
   const auto is_plain = [](const ops::Slide& slide) {
     return slide.kernel == 3 && slide.stride == 1 && slide.dilate == 1;
   };
-  if (conv.groups != 1 || !conv.is_channels_last() || !conv.is_flat() ||
-      !is_plain(conv.window.height) || !is_plain(conv.window.width)) {
+  const int64_t filters = conv.filters_per_group();
+  const bool fits_bands = conv.groups == 1 || filters % kBandFilters == 0 ||
+                          (filters < kBandFilters && filters >= kBandFilters / 2);
+  if (!fits_bands || !conv.is_channels_last() || !conv.is_flat() || !is_plain(conv.window.height) ||
+      !is_plain(conv.window.width)) {
     return kDirect;
   }
   return std::min({kDirect, 2, kLargestTile},
@@ -70,13 +73,13 @@ class Winograd {
         positions_((m_ + 2) * (m_ + 2)),
         simd_(&ChooseWinogradRoutines(m_)),
         blocks_(GroupTiles(CountTiles(conv_, m_))),
-        bands_{conv_.output.channels, kBandFilters},
+        bands_{conv_.output.channels, std::min(kBandFilters, conv_.filters_per_group())},
         input_stride_(Staggered(blocks_.size * conv_.input.channels)),
         product_stride_(Staggered(blocks_.size * bands_.size)),
         zeros_(conv_.input.channels) {
     for (const int64_t block : {int64_t{0}, blocks_.count() - 1}) {
       for (const int64_t band : {int64_t{0}, bands_.count() - 1}) {
-        gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), conv_.input.channels);
+        gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), conv_.channels_per_group());
       }
     }
     const int64_t input_bytes = positions_ * input_stride_ * sizeof(float);
@@ -86,7 +89,7 @@ class Winograd {
 
     const int64_t last = bands_.count() - 1;
     weights_ = FusedConv::PackWeights(
-        setup, Str("m=", m_, " ", GemmOf(0, 0).packing()),
+        setup, Str("m=", m_, " ", conv_.groups, " ", GemmOf(0, 0).packing()),
         BandStart(last) + positions_ * GemmOf(0, last).packed_size(),
         [self = *this](const float* weight, const float* scale, float* packed) {
           self.PackFilters(weight, scale, packed);
@@ -149,7 +152,7 @@ class Winograd {
 
   // The taps are packed into the first nine positions, and transformed there.
   void PackFilters(const float* weight, const float* scale, float* packed) const {
-    const int64_t depth = 9 * conv_.input.channels;
+    const int64_t depth = 9 * conv_.channels_per_group();
     for (int64_t band = 0; band < bands_.count(); ++band) {
       const Gemm& gemm = GemmOf(0, band);
       const int64_t filter = band * bands_.size;
@@ -190,8 +193,10 @@ class Winograd {
     for (int64_t band = begin; band < end; ++band) {
       const Gemm& gemm = GemmOf(block, band);
       const float* weights = call.get<float>(weights_) + BandStart(band);
+      const float* group =
+          inputs + band * bands_.size / conv_.filters_per_group() * conv_.channels_per_group();
       for (int64_t position = 0; position < positions_; ++position) {
-        gemm.Run({.a = inputs + position * input_stride_,
+        gemm.Run({.a = group + position * input_stride_,
                   .a_stride = conv_.input.channels,
                   .packed = weights + position * gemm.packed_size(),
                   .c = products + position * product_stride_,

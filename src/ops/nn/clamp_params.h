@@ -14,11 +14,12 @@ inline void DeclareClamp(Fields& fields, Clamp& clamp) {
   fields.Optional("hard_swish", clamp.is_hard_swish, "Instead, x * clamp(x + 3, 0, 6) / 6.");
 }
 
+// `dict` must have no clamp yet.
 inline AttrDict WithClamp(AttrDict dict, const Clamp& clamp) {
-  dict["slope"] = Str(clamp.slope);
-  dict["low"] = Str(clamp.low);
-  dict["high"] = Str(clamp.high);
-  dict["hard_swish"] = clamp.is_hard_swish ? "True" : "False";
+  if (clamp.slope != Clamp().slope) dict["slope"] = Str(clamp.slope);
+  if (clamp.low != Clamp().low) dict["low"] = Str(clamp.low);
+  if (clamp.high != Clamp().high) dict["high"] = Str(clamp.high);
+  if (clamp.is_hard_swish) dict["hard_swish"] = "True";
   return dict;
 }
 

@@ -116,11 +116,15 @@ void FusedConvParams::Declare(Fields& fields) {
 
 ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t groups, ValueId data,
                       ValueId weight, std::optional<ValueId> bias) {
-  AttrDict dict = {{"kernel", Str(window.kernel)},
-                   {"stride", Str(window.stride)},
-                   {"dilate", Str(window.dilate)},
-                   {"pad", Str(window.pad)},
-                   {"num_group", Str(groups)}};
+  // Defaults are left out, since each pass that changes the node parses all of this again.
+  AttrDict dict = {{"kernel", Str(window.kernel)}};
+  const auto add = [&](const char* key, const Ints& values, int64_t usual) {
+    if (std::count(values.begin(), values.end(), usual) < window.axes()) dict[key] = Str(values);
+  };
+  add("stride", window.stride, 1);
+  add("dilate", window.dilate, 1);
+  add("pad", window.pad, 0);
+  if (groups != 1) dict["num_group"] = Str(groups);
   const int64_t filters = rewriter.shape(weight)[0];
   const ValueId scale = rewriter.Filled(filters, 1);
   const ValueId shift = bias ? rewriter.Cast(*bias, DType::kFloat32) : rewriter.Filled(filters, 0);

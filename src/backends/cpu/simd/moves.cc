@@ -22,8 +22,9 @@ void Copy(const Move& move) {
   }
 }
 
-void ScaleShift(const Move& move, const float* scale, const float* shift, Clamp clamp) {
-  constexpr int kVectors = 2;
+void ScaleShift(const Move& move, const float* scale, const float* shift, Clamp limits) {
+  constexpr int kVectors = 4;
+  const Clamper clamp(limits);
   const Move m = move;
   const int64_t wide = m.columns - m.columns % (kVectors * kLanes);
   for (int64_t r = 0; r < m.rows; ++r) {
@@ -33,7 +34,7 @@ void ScaleShift(const Move& move, const float* scale, const float* shift, Clamp 
         y[i] = hn::MulAdd(hn::LoadU(d, m.from + r * m.from_stride + c), hn::LoadU(d, scale + c),
                           hn::LoadU(d, shift + c));
       }
-      ClampAll(d, clamp, y);
+      clamp(d, y);
       OPREG_UNROLL for (int i = 0; i < kCount; ++i) {
         hn::StoreU(y[i], d, m.to + r * m.to_stride + first + i * kLanes);
       }

@@ -122,9 +122,9 @@ struct RowRoutines {
       gelu;
   Binary add, subtract, multiply, divide, maximum, minimum, prelu;
   void (*clamp)(const float* x, Clamp clamp, float* y, int64_t count);
-  // y = clamp(x * scale + shift). `step` is that of both scale and shift.
-  void (*scale_shift)(const float* x, const float* scale, const float* shift, int64_t step,
-                      Clamp clamp, float* y, int64_t count);
+  // y = clamp(x * scale + shift).
+  void (*scale_shift)(const float* x, float scale, float shift, Clamp clamp, float* y,
+                      int64_t count);
   void (*softmax)(const float* x, float* y, int64_t count);
   // y = (x - mean) / deviation * gamma + beta. Writes the mean and the deviation too.
   void (*layer_norm)(const float* x, const float* gamma, const float* beta, float eps, float* y,
@@ -132,7 +132,8 @@ struct RowRoutines {
 };
 const RowRoutines& ChooseRowRoutines();
 
-// A block of a matrix, and where it goes. The two do not overlap.
+// A block of a matrix, and where it goes. The two do not overlap, except that scale_shift may work
+// in place.
 struct Move {
   int64_t rows;
   int64_t columns;

@@ -134,22 +134,38 @@ HWY_INLINE V Prelu(V x, V slope) {
   return hn::IfThenElse(hn::Gt(x, Splat(0)), x, hn::Mul(x, slope));
 }
 
-HWY_INLINE V Clamped(V x, const Clamp& clamp) {
-  V one[1] = {x};
-  ClampAll(Full(), clamp, one);
-  return one[0];
+// y = clamp(function(x)), several vectors at a time so that the choice of steps is made once for
+// all.
+template <typename Function>
+HWY_INLINE void MapAndClamp(const float* x, const Function& function, Clamp limits, float* y,
+                            int64_t count) {
+  constexpr int kCount = 4;
+  const Clamper clamp(limits);
+  int64_t i = 0;
+  for (; i + kCount * kLanes <= count; i += kCount * kLanes) {
+    V values[kCount];
+    OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
+      values[v] = function(hn::LoadU(Full(), x + i + v * kLanes));
+    }
+    clamp(Full(), values);
+    OPREG_UNROLL for (int v = 0; v < kCount; ++v) hn::StoreU(values[v], Full(), y + i + v * kLanes);
+  }
+  const auto clamped = [&](V v) HWY_ATTR {
+    V one[1] = {function(v)};
+    clamp(Full(), one);
+    return one[0];
+  };
+  if (i < count) Map(y + i, count - i, clamped, Source(x + i, 1));
 }
 
 void ClampRow(const float* x, Clamp clamp, float* y, int64_t count) {
-  Map(
-      y, count, [=](V v) HWY_ATTR { return Clamped(v, clamp); }, Source(x, 1));
+  MapAndClamp(
+      x, [](V v) HWY_ATTR { return v; }, clamp, y, count);
 }
 
-void ScaleShift(const float* x, const float* scale, const float* shift, int64_t step, Clamp clamp,
-                float* y, int64_t count) {
-  Map(
-      y, count, [=](V v, V a, V b) HWY_ATTR { return Clamped(hn::MulAdd(v, a, b), clamp); },
-      Source(x, 1), Source(scale, step), Source(shift, step));
+void ScaleShift(const float* x, float scale, float shift, Clamp clamp, float* y, int64_t count) {
+  MapAndClamp(
+      x, [=](V v) HWY_ATTR { return hn::MulAdd(v, Splat(scale), Splat(shift)); }, clamp, y, count);
 }
 
 // The sum of term(x) over a row. In blocks, so that a long row's small terms are not lost.

@@ -132,11 +132,6 @@ class Clamper {
   float half_ = 0.5F;
 };
 
-template <typename D, size_t kCount>
-HWY_INLINE void ClampAll(D d, const Clamp& clamp, hn::Vec<D> (&values)[kCount]) {
-  Clamper{clamp}(d, values);
-}
-
 // Asks for the cache line at `address`, which need not exist. Level 2 leaves the first alone.
 template <int kLevel = 1>
 HWY_INLINE void FetchLine(uintptr_t address) {

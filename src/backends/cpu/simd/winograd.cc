@@ -124,8 +124,8 @@ void TransformInput(const float* const* pixels, int64_t channels, float* positio
 }
 
 template <typename D, size_t kTile>
-HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, int64_t row, int64_t c,
-                          hn::Vec<D> (&y)[kTile]) {
+HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper& clamp, int64_t row,
+                          int64_t c, hn::Vec<D> (&y)[kTile]) {
   if (row >= o.height) return;
   const int64_t first = row * o.row_stride + c;
   OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
@@ -134,7 +134,7 @@ HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, int64_t row, i
       y[x] = hn::Add(y[x], hn::LoadU(d, o.residual + first + x * o.pixel_stride));
     }
   }
-  ClampAll(d, o.clamp, y);
+  clamp(d, y);
   OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
     if (x < o.width) hn::StoreU(y[x], d, o.pixels + first + x * o.pixel_stride);
   }
@@ -143,13 +143,14 @@ HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, int64_t row, i
 template <int kSize>
 void TransformOutput(const WinogradRoutines::Output& output) {
   const WinogradRoutines::Output o = output;  // A copy, which no store can alias.
+  const Clamper clamp(o.clamp);
   ForEachVector(o.channels, [&](auto d, int64_t c) HWY_ATTR {
     Transform<kSize, kSize - 2>(
         d,
         [&](int row, int column)
             HWY_ATTR { return hn::LoadU(d, o.positions + (row * kSize + column) * o.stride + c); },
         [&](const auto& in, auto& out) HWY_ATTR { OutputLine(d, in, out); },
-        [&](int row, auto& out) HWY_ATTR { FinishRow(d, o, row, c, out); });
+        [&](int row, auto& out) HWY_ATTR { FinishRow(d, o, clamp, row, c, out); });
   });
 }
 

@@ -2,9 +2,12 @@
 #include <cuda_runtime_api.h>
 
 #include <deque>
+#include <latch>
 #include <numeric>
 
+#include "api/models.h"
 #include "cuda/gpu.h"
+#include "opreg/dlpack.h"
 #include "opreg/model.h"
 
 namespace opreg::test {
@@ -202,6 +205,66 @@ TEST(GpuRuns, HostMemoryIsNotTakenForTheGpus) {
                         DeviceId::Gpu(CountGpus() - 1));
   EXPECT_THAT(ErrorOf([&] { LoadOnLastGpu(net).Run({view}); }),
               HasSubstr("its memory is not there"));
+}
+
+std::vector<DeviceId> AllDevices() {
+  std::vector<DeviceId> devices(CountGpus() + 1);  // The last stays the CPU.
+  for (int i = 0; i < CountGpus(); ++i) devices[i] = DeviceId::Gpu(i);
+  return devices;
+}
+
+TEST(GpuRuns, EachRunOfAModelGoesToTheLeastBusyDevice) {
+  const std::vector<DeviceId> devices = AllDevices();
+  std::latch all_inside(2 * std::ssize(devices));
+  const Model model =
+      Load(Hooked([&](const KernelCall&) { all_inside.arrive_and_wait(); }), {.devices = devices});
+  OnThreads(2 * std::ssize(devices), [&](int thread) {
+    const Floats x = {static_cast<float>(thread)};
+    EXPECT_EQ(FloatsOf(model.Run({{"", x, {1}}})[0].view()), x);
+  });
+  for (const DeviceId device : devices) EXPECT_EQ(model.Count(Counter::kSucceeded, device), 2);
+}
+
+TEST(GpuRuns, ThreadsShareAModelOnAllDevices) {
+  const Net net = ResidualNet();
+  const Tensor& input = net.inputs().at("data");
+  const std::vector<Tensor> expected = net.Run();
+  const Model model = Load(net, {.devices = AllDevices()});
+  model.WarmUp({{"data", input.shape}});
+  OnThreads(8, [&](int thread) {
+    for (int round = 0; round < 4; ++round) {
+      std::vector<Tensor> actual = {Tensor::Random(expected.at(0).shape, 1)};
+      model.RunInto({{"", input.bytes.data(), input.shape, input.dtype}},
+                    {{"", actual[0].bytes.data(), actual[0].shape, actual[0].dtype}});
+      EXPECT_TRUE(AreClose(actual, {expected[0]}));
+      if (round == thread) model.ReleaseMemory();
+    }
+  });
+}
+
+TEST(GpuRuns, SessionsSpreadOverTheDevices) {
+  const Model model = Load(ResidualNet(), {.devices = AllDevices()});
+  std::vector<Session> sessions;
+  for (const DeviceId device : model.devices()) {
+    EXPECT_EQ(sessions.emplace_back(model).device(), device);
+  }
+  sessions.erase(sessions.begin() + 1);
+  EXPECT_EQ(Session(model).device(), model.devices()[1]);
+}
+
+TEST(GpuRuns, DLPackTensorsTakeARunToTheirGpu) {
+  const CudaBuffer x(Tensor::Of({2}, {1, 2}));
+  const CudaBuffer y(Tensor::Of({2}, {0, 0}));
+  int64_t extent = 2;
+  const auto through_dlpack = [&](const CudaBuffer& buffer) {
+    const DLDevice device{kDLCUDA, CountGpus() - 1};
+    return FromDLPack("", {buffer.Target().data(), device, 1, {kDLFloat, 32, 1}, &extent, {}, 0});
+  };
+  const Model model = Load(SumAndDifference(), {.devices = AllDevices()});
+  const Floats on_host = {10, 20};
+  model.RunInto({{"", on_host, {2}}, through_dlpack(x)}, {through_dlpack(y)});
+  EXPECT_EQ(y.Read(), Tensor::Of({2}, {11, 22}));
+  EXPECT_EQ(model.Count(Counter::kSucceeded, x.Source().device()), 1);
 }
 
 TEST(GpuRuns, TheArenaCountsAgainstTheMemoryLimit) {

@@ -1,8 +1,10 @@
 """The installed libraries, through CMake and pkg-config, and the installed command line."""
 
 import json
+import re
 import shutil
 import unittest
+from pathlib import Path
 
 import support
 from support import BUILD, CONSUMER, CXX, DIGITS, ROOT, VERSION, dynamic_entries, run
@@ -102,3 +104,17 @@ class Package(support.Installed):
         flags = [flag for flag in flags if "-rpath" not in flag]
         plugin = self.compile(source, "-shared", "-fPIC", *flags)
         self.assertIn("visitor", run(self.prefix / "bin/opreg", "ops", OPREG_PLUGINS=plugin))
+
+    @unittest.skipUnless((BUILD / "libopreg_cuda.so").exists(), "needs the GPU back end")
+    def test_the_library_and_the_command_line_find_the_gpu_back_end(self):
+        source = self.work / "on_gpu.c"
+        text = (CONSUMER / "uses_predict_api.c").read_text()
+        source.write_text(text.replace("sizeof no_weights, 1,", "sizeof no_weights, 2,"))
+        through_mxnet = self.compile(
+            source, f"-I{self.prefix}/include", *self.pkg_config("--libs", "mxnet")
+        )
+        opreg = [self.prefix / "bin/opreg", "run", DIGITS[0], "--shape", "1,1,8,8"]
+        for command in ([through_mxnet], [*opreg, "--device", "gpu"]):
+            log = run(*command, fails=True, LD_DEBUG="files", CUDA_VISIBLE_DEVICES="")
+            (module,) = re.findall(r"calling init: (\S*libopreg_cuda.so)", log)
+            self.assertEqual(Path(module).resolve(), self.lib / "libopreg_cuda.so")

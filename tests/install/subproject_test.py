@@ -9,6 +9,7 @@ from pathlib import Path
 import support
 from support import BUILD, EXHAUSTIVE, ROOT, run
 
+ONLY_TO_READ = {"CMAKE_EXPORT_COMPILE_COMMANDS": "ON", "OPREG_CUDA": "OFF"}
 exhaustive = unittest.skipUnless(EXHAUSTIVE, "compiles the library; see ./dev examples")
 
 
@@ -48,11 +49,11 @@ class Subproject(support.InFolder):
         self.assertFalse((self.work / "installed").exists())
 
     def test_add_subdirectory_adds_only_the_libraries(self):
-        self.configure("opreg", "static", SUBDIRECTORY=ROOT, CMAKE_EXPORT_COMPILE_COMMANDS="ON")
+        self.configure("opreg", "static", SUBDIRECTORY=ROOT, **ONLY_TO_READ)
         self.check_adds_only_the_libraries(ROOT)
 
     def test_fetch_content_adds_only_the_libraries(self):
-        self.configure("opreg", "registry", GIT_URL=self.url, CMAKE_EXPORT_COMPILE_COMMANDS="ON")
+        self.configure("opreg", "registry", GIT_URL=self.url, **ONLY_TO_READ)
         self.check_adds_only_the_libraries(self.work / "_deps/opreg-src")
 
     @exhaustive
@@ -66,10 +67,13 @@ class Subproject(support.InFolder):
             "registry",
             SUBDIRECTORY=ROOT,
             OPREG_WERROR="ON",
+            CMAKE_CUDA_ARCHITECTURES=75,
             CMAKE_BUILD_TYPE="Release",
             CMAKE_CXX_COMPILER_LAUNCHER="ccache",
             CMAKE_DISABLE_PRECOMPILE_HEADERS="ON",
         )
+        module = "libopreg_cuda.so"
+        self.assertEqual((self.work / "opreg" / module).exists(), (BUILD / module).exists())
 
     @exhaustive
     def test_fetched_registry_builds_and_installs_alone(self):

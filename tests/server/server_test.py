@@ -213,6 +213,7 @@ class Protocol(Case):
         self.refused(404, "at version 1, not 2", "/v2/models/scale/versions/2")
         self.refused(404, "there is no GET", SCALE)
         self.refused(404, "there is no POST", "/" + "%0A" * 2000, b"body")
+        self.refused(404, "no model", "/v2/models/" + "a" * 8000)
         self.refused(405, "found DELETE", "/v2/models/scale", method="DELETE")
 
     def test_the_size_limit_holds_however_the_body_comes(self):

@@ -7,6 +7,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from models import chain
+
 import opreg
 
 PACKAGE = Path(opreg.__file__).resolve().parent
@@ -20,6 +22,12 @@ class Wheel(unittest.TestCase):
         }
         for name in "libopreg.so", "libtbb.so", "libhwy.so":
             self.assertEqual({p.parent for p in mapped if name in p.name}, {PACKAGE / "lib"}, name)
+
+    @unittest.skipUnless((PACKAGE / "lib/libopreg_cuda.so").exists(), "built without CUDA")
+    def test_its_gpu_module_loads(self):
+        self.assertRaisesRegex(
+            opreg.Error, "driver|no such device", chain, "relu", devices="gpu:99"
+        )
 
     def test_its_version_is_the_librarys(self):
         self.assertEqual(importlib.metadata.version("opreg"), opreg.__version__)

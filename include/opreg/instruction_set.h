@@ -15,7 +15,8 @@ enum class InstructionSet {
   kNeon,    // Of 64-bit Arm.
 };
 
-// Whether this processor and operating system can run it. Thread-safe.
+// Whether this processor and operating system can run it, and OPREG_MAX_ISA allows it. Throws
+// Error if that variable is bad. Thread-safe.
 OPREG_API bool Supports(InstructionSet set);
 
 }  // namespace opreg

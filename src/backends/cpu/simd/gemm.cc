@@ -185,7 +185,7 @@ HWY_AFTER_NAMESPACE();
 namespace opreg::cpu {
 
 HWY_EXPORT(Routines);
-const GemmRoutines& ChooseGemmRoutines() { return *HWY_DYNAMIC_DISPATCH(Routines)(); }
+const GemmRoutines& ChooseGemmRoutines() { return *OPREG_DISPATCH(Routines)(); }
 
 }  // namespace opreg::cpu
 #endif

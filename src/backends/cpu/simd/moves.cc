@@ -114,7 +114,7 @@ HWY_AFTER_NAMESPACE();
 namespace opreg::cpu {
 
 HWY_EXPORT(Routines);
-const MoveRoutines& ChooseMoveRoutines() { return *HWY_DYNAMIC_DISPATCH(Routines)(); }
+const MoveRoutines& ChooseMoveRoutines() { return *OPREG_DISPATCH(Routines)(); }
 
 }  // namespace opreg::cpu
 #endif

@@ -256,7 +256,7 @@ HWY_AFTER_NAMESPACE();
 namespace opreg::cpu {
 
 HWY_EXPORT(Routines);
-const RowRoutines& ChooseRowRoutines() { return *HWY_DYNAMIC_DISPATCH(Routines)(); }
+const RowRoutines& ChooseRowRoutines() { return *OPREG_DISPATCH(Routines)(); }
 
 }  // namespace opreg::cpu
 #endif

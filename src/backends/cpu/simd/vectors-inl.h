@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include "backends/cpu/simd/dispatch.h"
 #include "backends/cpu/simd/routines.h"
 
 // An array of vectors stays in registers only if every loop over it is unrolled. Under a sanitizer

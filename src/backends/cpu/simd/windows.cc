@@ -192,7 +192,7 @@ HWY_AFTER_NAMESPACE();
 namespace opreg::cpu {
 
 HWY_EXPORT(Routines);
-const WindowRoutines& ChooseWindowRoutines() { return *HWY_DYNAMIC_DISPATCH(Routines)(); }
+const WindowRoutines& ChooseWindowRoutines() { return *OPREG_DISPATCH(Routines)(); }
 
 }  // namespace opreg::cpu
 #endif

@@ -168,7 +168,7 @@ HWY_AFTER_NAMESPACE();
 namespace opreg::cpu {
 
 HWY_EXPORT(Routines);
-const WinogradRoutines& ChooseWinogradRoutines(int m) { return *HWY_DYNAMIC_DISPATCH(Routines)(m); }
+const WinogradRoutines& ChooseWinogradRoutines(int m) { return *OPREG_DISPATCH(Routines)(m); }
 
 }  // namespace opreg::cpu
 #endif

@@ -1,4 +1,7 @@
-"""Requests per second on two CPUs: callers in one process, against two processes."""
+"""Requests per second on two CPUs: callers in one process, against two processes.
+
+Callers hold Python's lock between calls, so this suits models that take a millisecond or more.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ SETUPS = {BASELINE: (CPUS, 1), "2 callers": (1, 2), "16 callers": (1, 16)}
 
 
 def prepare(engine: str, folder: Path, callers: int) -> Turn:
-    """Each caller has a predictor. Python's lock is free while it is in the library."""
+    """Each caller has a predictor. A single one stays on its own thread."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CPUS])
     if callers == 1:
         limit_threads(1)

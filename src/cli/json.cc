@@ -34,9 +34,10 @@ Tree FilesTree(const ModelFiles& files) {
   return {{"symbol", files.symbol}, {"params", If(!files.params.empty(), files.params)}};
 }
 
-Tree InputTree(const RunReport::Input& input) {
+Tree InputTree(const Input& input) {
   Tree tree = ValueTree(input.value);
   tree["file"] = If(!input.file.empty(), input.file);
+  tree["random"] = input.is_random;
   return tree;
 }
 
@@ -56,6 +57,25 @@ Tree OutputTree(const OutputSummary& output) {
        {"first", output.first},
        {"top", Each(output.top, [](const auto& item) { return Each(item, PredictionTree); })}});
   return tree;
+}
+
+Tree WithCost(Tree tree, const ProfileReport::Cost& cost, const Peak& peak) {
+  tree.update({{"ms", 1000 * cost.seconds},
+               {"flops", cost.flops},
+               {"gflops_per_second", cost.flops_per_second() / 1e9},
+               {"share_of_peak", cost.flops_per_second() / peak.flops_per_second}});
+  return tree;
+}
+
+Tree StepTree(const ProfileReport::Step& step, const Peak& peak) {
+  const auto extents = [](const Shape& shape) { return Each(shape, std::identity()); };
+  return WithCost({{"index", step.index},
+                   {"node", step.node},
+                   {"operator", step.op},
+                   {"kernel", step.kernel},
+                   {"inputs", Each(step.inputs, extents)},
+                   {"outputs", Each(step.outputs, extents)}},
+                  step.cost, peak);
 }
 
 Tree ProvenanceTree(const Provenance& provenance) {
@@ -103,6 +123,43 @@ std::string ToJson(const RunReport& report) {
                {"p99_ms", 1000 * timing.p99_seconds},
                {"requests", timing.requests},
                {"requests_per_second", timing.requests / timing.seconds}});
+}
+
+std::string ToJson(const ProfileReport& report) {
+  const Peak& peak = report.peak;
+  const auto kernel = [&](const ProfileReport::KernelTotal& total) {
+    return WithCost({{"operator", total.op}, {"kernel", total.kernel}, {"steps", total.cost.steps}},
+                    total.cost, peak);
+  };
+  return Dump(
+      {{"files", FilesTree(report.files)},
+       {"inputs", Each(report.inputs, InputTree)},
+       {"instruction_set", peak.instruction_set},
+       {"threads", peak.threads},
+       {"peak_gflops_per_second", peak.flops_per_second / 1e9},
+       {"requests", report.timing.requests},
+       {"median_ms", 1000 * report.timing.median_seconds},
+       {"steps", Each(report.steps, [&](const auto& step) { return StepTree(step, peak); })},
+       {"kernels", Each(report.kernels, kernel)},
+       {"total", WithCost({{"steps", report.total.steps}}, report.total, peak)}});
+}
+
+std::string ToTrace(const ProfileReport& report) {
+  Tree events = Tree::array();
+  double start = 0;
+  for (const ProfileReport::Step& step : report.steps) {
+    const double microseconds = 1e6 * step.cost.seconds;
+    events.push_back({{"name", step.node},
+                      {"cat", step.op},
+                      {"ph", "X"},
+                      {"ts", start},
+                      {"dur", microseconds},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", StepTree(step, report.peak)}});
+    start += microseconds;
+  }
+  return Dump({{"traceEvents", events}});
 }
 
 std::string ToJson(const Inspection& inspection) {

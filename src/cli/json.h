@@ -8,15 +8,20 @@
 
 #include "cli/inspect.h"
 #include "cli/ops.h"
+#include "cli/profile.h"
 #include "cli/run.h"
 
 namespace opreg::cli {
 
 std::string ToJson(const RunReport& report);
+std::string ToJson(const ProfileReport& report);
 std::string ToJson(const Inspection& inspection);
 std::string ToJson(const OpReference& op);
 std::string ToJson(const std::vector<OpReference>& ops);
 std::string ErrorToJson(const std::string& message);
+
+// For Chrome's trace viewer and Perfetto: the steps end to end, each as long as its median.
+std::string ToTrace(const ProfileReport& report);
 
 }  // namespace opreg::cli
 

@@ -18,6 +18,9 @@ constexpr int kMostThreads = 1024;
 
 struct Options {
   RunOptions run;
+  ProfileOptions profile;
+  std::string trace;
+  bool sort = false;
   ModelOptions inspect;
   std::string inspected_device = "cpu";
   std::string op;
@@ -83,11 +86,23 @@ void AddImageOptions(CLI::App& command, ImageOptions& image) {
       ->type_name("SHARE");
 }
 
-void AddRunOptions(CLI::App& command, RunOptions& run) {
-  AddModelOptions(command, run.model);
-  command.add_option("INPUT", run.inputs, "[NAME=]FILE: JPEG, PNG, BMP or .npy (zeros)")
+void AddWorkloadOptions(CLI::App& command, WorkloadOptions& workload) {
+  AddModelOptions(command, workload.model);
+  command.add_option("INPUT", workload.inputs, "[NAME=]FILE: JPEG, PNG, BMP or .npy (random)")
       ->type_name("");
-  AddImageOptions(command, run.image);
+  AddImageOptions(command, workload.image);
+}
+
+void AddDurationOptions(CLI::App& command, double& seconds, std::optional<int64_t>& repeat) {
+  CLI::Option* duration = command.add_option("--seconds", seconds, "How long to measure (1)");
+  command.add_option("--repeat", repeat, "Measure this many requests per caller instead")
+      ->check(Within(1, kMaxExtent))
+      ->type_name("N")
+      ->excludes(duration->check(Within(0, 3600))->type_name("S"));
+}
+
+void AddRunOptions(CLI::App& command, RunOptions& run) {
+  AddWorkloadOptions(command, run);
 
   command.option_defaults()->group("Results");
   command.add_option("--labels", run.labels, "A line for each class (synset.txt beside the model)")
@@ -116,11 +131,22 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
                   "The most threads in one request (the cores, divided among callers)")
       ->check(Within(1, kMostThreads))
       ->type_name("N");
-  CLI::Option* seconds = command.add_option("--seconds", run.seconds, "How long to measure (1)");
-  command.add_option("--repeat", run.repeat, "Measure this many requests per caller instead")
-      ->check(Within(1, kMaxExtent))
-      ->type_name("N")
-      ->excludes(seconds->check(Within(0, 3600))->type_name("S"));
+  AddDurationOptions(command, run.seconds, run.repeat);
+}
+
+void AddProfileOptions(CLI::App& command, Options& options) {
+  ProfileOptions& profile = options.profile;
+  AddWorkloadOptions(command, profile);
+
+  command.option_defaults()->group("Results");
+  command.add_flag("--sort", options.sort, "List the slowest steps first (as they run)");
+  command.add_option("--trace", options.trace, "Write a Chrome trace too")->type_name("FILE");
+
+  command.option_defaults()->group("Timing");
+  command.add_option("--threads", profile.threads, "The most threads in the request (the cores)")
+      ->check(Within(1, kMostThreads))
+      ->type_name("N");
+  AddDurationOptions(command, profile.seconds, profile.repeat);
 }
 
 void Print(const std::string& text) {
@@ -134,6 +160,11 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
   };
   if (app.got_subcommand("run")) {
     print(Run(options.run));
+  } else if (app.got_subcommand("profile")) {
+    ProfileReport report = Profile(options.profile);
+    if (!options.trace.empty()) WriteFile(options.trace, ToTrace(report));
+    if (options.sort) SortSlowestFirst(report);
+    print(report);
   } else if (app.got_subcommand("inspect")) {
     const Inspection inspection =
         Inspect(options.inspect, DeviceId::Parse(options.inspected_device));
@@ -162,6 +193,8 @@ ExitCode ParseAndExecute(int argc, char** argv) {
 
   AddRunOptions(add_command("run", "Run a model: top classes, latency and throughput"),
                 options.run);
+  AddProfileOptions(add_command("profile", "Time each step of a model, beside the FMA peak"),
+                    options);
   CLI::App& inspect = add_command("inspect", "Describe a model, its costs, and anything it lacks");
   inspect.add_flag("--dot", options.dot, "Print the graph for Graphviz")->excludes("--json");
   inspect

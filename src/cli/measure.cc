@@ -23,14 +23,13 @@ void OnThreads(size_t count, const std::function<void(size_t)>& body, const char
   }
 }
 
-// By nearest rank, so it is the time of a real request.
+}  // namespace
+
 double Percentile(std::vector<double>& samples, int64_t percent) {
   const auto nth = samples.begin() + CeilDiv(std::ssize(samples) * percent, 100) - 1;
   std::nth_element(samples.begin(), nth, samples.end());
   return *nth;
 }
-
-}  // namespace
 
 double SecondsNow() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();

@@ -22,6 +22,9 @@ struct Timing {
 Timing Measure(const std::vector<std::function<void()>>& callers, std::optional<int64_t> repeat,
                double seconds, const Progress& progress);
 
+// By nearest rank, so it is one of the samples. It reorders them.
+double Percentile(std::vector<double>& samples, int64_t percent);
+
 double SecondsNow();  // Since an arbitrary start.
 
 }  // namespace opreg::cli

@@ -14,7 +14,7 @@
 
 namespace opreg::cli {
 
-// The options that `run` and `inspect` share.
+// The options that `run`, `profile` and `inspect` share.
 struct ModelOptions {
   ModelName name;
   Names shapes;      // Each "[NAME=]1,3,224,224".

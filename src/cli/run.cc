@@ -7,76 +7,13 @@
 #include "base/integers.h"
 #include "base/text.h"
 #include "device/threads.h"
-#include "format/file_kind.h"
 #include "format/npy.h"
-#include "format/symbol.h"
 #include "graph/attr_text.h"
-#include "opreg/builtins.h"
 #include "opreg/tensor.h"
 #include "runtime/executor.h"
 
 namespace opreg::cli {
 namespace {
-
-// Where an input comes from: an array, a picture, or neither for zeros.
-struct Source {
-  std::string file;
-  std::optional<Value> array;
-  std::optional<Image> image;
-};
-
-Source ReadSource(const std::string& file) {
-  const std::string bytes = ReadFile(file);
-  return WithContext([&] { return Quoted(file); },
-                     [&]() -> Source {
-                       if (bytes.starts_with(kNpyMagic)) return {file, ReadNpy(bytes), {}};
-                       if (Image::Recognizes(bytes)) return {file, {}, Image(bytes)};
-                       Fail("expected JPEG, PNG, BMP or .npy, but found ", RecognizeFile(bytes));
-                     });
-}
-
-// Reads the inputs, and gives the outline their shapes.
-ByName<Source> ReadSources(const Names& arguments, Outline& outline) {
-  ByName<Source> sources;
-  for (const auto& [name, file] : outline.Assign(arguments, Exists)) {
-    const Source& source = sources[name] = ReadSource(file);
-    if (source.array && !outline.has_given_shape(name)) outline.SetShape(name, source.array->shape);
-  }
-  for (const auto& [name, source] : sources) {
-    if (source.image && !outline.has_given_shape(name)) {
-      Require(outline.GuessPictureShape(name, source.image->size()), "input ", Quoted(name),
-              " accepts no usual shape of a picture; give one with --size or --shape");
-    }
-  }
-  Require(outline.missing_weights().empty(),
-          "these weights are not in the parameter file: ", Join(outline.missing_weights()));
-  if (arguments.empty()) outline.GuessOnlyInput();
-  for (const std::string& name : outline.inputs()) {
-    if (!sources.emplace(name, Source{}).second || outline.has_given_shape(name)) continue;
-    Require(arguments.empty() && outline.variable(name).shape.is_known(), "input ", Quoted(name),
-            " has no value: give ", name, "=FILE, or --shape ", name,
-            "=EXTENTS to fill it with zeros");
-  }
-  outline.InferShapes();
-  return sources;
-}
-
-// In the shape and dtype of `variable`.
-std::string MakeElements(const Source& source, const Value& variable, ImageOptions options) {
-  const int64_t count = variable.shape.size();
-  std::string bytes(variable.bytes(), '\0');
-  if (source.array) {
-    const Value& array = *source.array;
-    Require(array.shape.size() == count, "the array has shape ", array.shape,
-            ", which cannot be read as ", variable.shape);
-    ConvertElements(array.constant->bytes.data(), array.dtype, bytes.data(), variable.dtype, count);
-  } else if (source.image) {
-    options.raw = options.raw || !IsFloat(variable.dtype);
-    ConvertElements(source.image->ToTensor(variable.shape, options).data(), DType::kFloat32,
-                    bytes.data(), variable.dtype, count);
-  }
-  return bytes;
-}
 
 Names ReadLabels(const std::string& path) {
   const std::string file = ReadFile(path);
@@ -142,17 +79,9 @@ RunReport Run(const RunOptions& options) {
   for (const std::string& name : options.devices) devices.push_back(DeviceId::Parse(name));
   report.threads = options.threads > 0 ? options.threads : static_cast<int>(devices.size());
   report.threads_per_request = ThreadLimit();
-  report.files = FindModel(options.model.name);
-  Require(!report.files.params.empty(), "there is no parameter file beside ",
-          Quoted(report.files.symbol), ": expected PREFIX-EPOCH.params, or give --params");
-
-  const std::string symbol = ReadFile(report.files.symbol);
-  const std::shared_ptr<const LoadedModel> model =
-      ReadingFrom(Str(Quoted(report.files.symbol), " with ", Quoted(report.files.params)),
-                  [&] { return LoadedModel::Load(symbol, ReadFile(report.files.params)); });
-  const Snapshot registry = RegisterBuiltins().snapshot();
-  Outline outline(ReadSymbol(symbol, registry), model->parameters(), options.model, registry);
-  const ByName<Source> sources = ReadSources(options.inputs, outline);
+  const Workload workload(options);
+  const Outline& outline = workload.outline();
+  report.files = workload.files();
 
   progress.Show("Compiling");
   std::deque<Executor> executors;
@@ -163,24 +92,14 @@ RunReport Run(const RunOptions& options) {
     request.device = device.is_gpu() ? DeviceType::kGpu : DeviceType::kCpu;
     request.gpu_index = device.index();
     request.allow_tf32 = options.allow_tf32;
-    executors.emplace_back(model, request);
+    executors.emplace_back(workload.model(), request);
   }
-  std::vector<std::string> elements;
-  for (const auto& input : sources) {
-    const Value& variable = executors[0].plan().variables().at(input.first).value;
-    report.inputs.push_back({variable, input.second.file});
-    elements.push_back(
-        WithContext([&] { return "input " + Quoted(input.first); },
-                    [&] { return MakeElements(input.second, variable, options.image); }));
-  }
+  report.inputs = workload.MakeInputs(executors[0].plan());
   std::vector<std::function<void()>> callers;
   callers.reserve(executors.size());
   for (Executor& executor : executors) {
     callers.emplace_back([&] {
-      for (size_t i = 0; i < elements.size(); ++i) {
-        const Value& input = report.inputs[i].value;
-        executor.SetInput(input.name, elements[i].data(), input.shape.size());
-      }
+      SetInputs(executor, report.inputs);
       executor.Forward();
     });
   }
@@ -194,12 +113,7 @@ RunReport Run(const RunOptions& options) {
 }
 
 std::string ToText(const RunReport& report) {
-  Rows head = {{"Model", Str(report.files.symbol, ", ", report.files.params)}};
-  for (const auto& [value, file] : report.inputs) {
-    head.push_back({"Input", Str(value.name, "  ", value.shape, "  ", value.dtype, "  ",
-                                 file.empty() ? "zeros" : "from " + file)});
-  }
-  std::string text = Table(head);
+  std::string text = Table(DescribeWorkload(report.files, report.inputs));
   for (const OutputSummary& output : report.outputs) text += "\n" + ToText(output);
 
   const auto milliseconds = [](double seconds) { return Rounded(1000 * seconds) + " ms"; };

@@ -7,15 +7,12 @@
 #include <vector>
 
 #include "cli/measure.h"
-#include "cli/outline.h"
 #include "cli/summary.h"
+#include "cli/workload.h"
 
 namespace opreg::cli {
 
-struct RunOptions {
-  ModelOptions model;
-  Names inputs;  // Each "[NAME=]FILE".
-  ImageOptions image;
+struct RunOptions : WorkloadOptions {
   std::string labels;
   int64_t top = 5;
   std::string save;  // Output i goes to this prefix and "i.npy".
@@ -29,11 +26,6 @@ struct RunOptions {
 };
 
 struct RunReport {
-  struct Input {
-    Value value;
-    std::string file;  // Empty for zeros.
-  };
-
   ModelFiles files;
   std::vector<Input> inputs;
   std::vector<OutputSummary> outputs;

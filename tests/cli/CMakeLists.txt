@@ -5,6 +5,6 @@ endif()
 find_package(nlohmann_json REQUIRED)
 
 # These run the programs, as a user does.
-opreg_test(cli cli_test.cc shell.cc)
+opreg_test(cli cli_test.cc profile_test.cc shell.cc)
 add_dependencies(cli_test opreg_cli opreg_demo)
 target_link_libraries(cli_test PRIVATE opreg_stb nlohmann_json::nlohmann_json)

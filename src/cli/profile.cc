@@ -1,0 +1,121 @@
+#include "cli/profile.h"
+
+#include <algorithm>
+
+#include "device/threads.h"
+#include "runtime/step_timer.h"
+
+namespace opreg::cli {
+namespace {
+
+using Cost = ProfileReport::Cost;
+
+constexpr size_t kMostSamples = 10'000;  // Of each step. More would not move a median.
+
+constexpr auto kIsSlower = [](const auto& a, const auto& b) {
+  return a.cost.seconds > b.cost.seconds;
+};
+
+void Add(Cost& sum, const Cost& cost) {
+  sum.steps += cost.steps;
+  sum.flops += cost.flops;
+  sum.seconds += cost.seconds;
+}
+
+void AddStep(ProfileReport& report, const Program::Step& step, double seconds) {
+  const std::string& op = step.attrs->op->name;
+  const std::string& kernel = step.kernel.definition->name;
+  const Cost cost = {1, step.summary.flops, seconds};
+  report.steps.push_back({std::ssize(report.steps), step.attrs->name, op, kernel,
+                          step.summary.inputs, step.summary.outputs, cost});
+  auto total = std::find_if(report.kernels.begin(), report.kernels.end(), [&](const auto& other) {
+    return other.op == op && other.kernel == kernel;
+  });
+  if (total == report.kernels.end()) total = report.kernels.insert(total, {op, kernel});
+  Add(total->cost, cost);
+  Add(report.total, cost);
+}
+
+// The first input, the second if it is more than a vector, and the first output.
+std::string DescribeShapes(const ProfileReport::Step& step) {
+  std::string text;
+  if (!step.inputs.empty()) text += Str(step.inputs[0], " ");
+  if (step.inputs.size() > 1 && step.inputs[1].rank() > 1) text += Str(step.inputs[1], " ");
+  return step.outputs.empty() ? text : Str(text, "-> ", step.outputs[0]);
+}
+
+}  // namespace
+
+ProfileReport Profile(const ProfileOptions& options) {
+  const Progress progress;
+  progress.Show("Loading");
+  SetThreadLimit(options.threads);
+  const Workload workload(options);
+  progress.Show("Compiling");
+  Executor executor(workload.model(), workload.outline().MakeRequest());
+  ProfileReport report;
+  report.files = workload.files();
+  report.inputs = workload.MakeInputs(executor.plan());
+
+  StepTimer timer;
+  std::vector<std::vector<double>> samples;  // For each step.
+  bool is_warm = false;
+  const auto request = [&] {
+    timer.Clear();
+    SetInputs(executor, report.inputs);
+    executor.Forward(&timer);
+    if (!std::exchange(is_warm, true)) return samples.resize(timer.entries().size());
+    Require(timer.entries().size() == samples.size(), "the steps differ from run to run");
+    for (size_t i = 0; i < samples.size() && samples[i].size() < kMostSamples; ++i) {
+      samples[i].push_back(std::chrono::duration<double>(timer.entries()[i].time).count());
+    }
+  };
+  report.timing = Measure({request}, options.repeat, options.seconds, progress);
+  report.peak = MeasurePeak(ThreadLimit(), progress);
+
+  for (size_t i = 0; i < samples.size(); ++i) {
+    AddStep(report, *timer.entries()[i].step, Percentile(samples[i], 50));
+  }
+  std::stable_sort(report.kernels.begin(), report.kernels.end(), kIsSlower);
+  return report;
+}
+
+void SortSlowestFirst(ProfileReport& report) {
+  std::stable_sort(report.steps.begin(), report.steps.end(), kIsSlower);
+}
+
+std::string ToText(const ProfileReport& report) {
+  const auto row = [&](Names cells, const Cost& cost) {
+    if (cost.seconds == 0) return cells;
+    const double speed = cost.flops_per_second();
+    cells.insert(
+        cells.end(),
+        {Fixed(1000 * cost.seconds, 4), Fixed(100 * cost.seconds / report.total.seconds, 1) + "%",
+         Fixed(speed / 1e9, 1), Fixed(100 * speed / report.peak.flops_per_second, 0) + "%"});
+    return cells;
+  };
+  Rows steps = {{"#", "Node", "Operator", "Kernel", "Shapes", "ms", "Time", "GFLOP/s", "Peak"}};
+  for (const ProfileReport::Step& step : report.steps) {
+    steps.push_back(
+        row({Str(step.index), step.node, step.op, step.kernel, DescribeShapes(step)}, step.cost));
+  }
+  Rows kernels = {{"Operator", "Kernel", "Steps", "ms", "Time", "GFLOP/s", "Peak"}};
+  for (const auto& [op, kernel, cost] : report.kernels) {
+    kernels.push_back(row({op, kernel, Str(cost.steps)}, cost));
+  }
+  kernels.push_back(row({"All", "", Str(report.total.steps)}, report.total));
+
+  Rows head = DescribeWorkload(report.files, report.inputs);
+  head.push_back(
+      {"Peak", Str(Scaled(report.peak.flops_per_second, "FLOP/s"), " with ",
+                   report.peak.instruction_set, " on ", Counted(report.peak.threads, "thread"))});
+  head.push_back({"Request", Str(Scaled(report.total.flops, "FLOP"), " in ",
+                                 Rounded(1000 * report.timing.median_seconds),
+                                 " ms, the median of ", Counted(report.timing.requests, "run"))});
+  return Str(
+      Table(head), "\n", Table(steps, "", "rllllrrrr"), "\n", Table(kernels, "", "llrrrrr"),
+      "\nFLOPs are those of the textbook algorithms. A kernel that needs fewer, by Winograd's"
+      " method\nor by skipping zeros, can exceed 100% of the peak.\n");
+}
+
+}  // namespace opreg::cli

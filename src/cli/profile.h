@@ -1,0 +1,58 @@
+// opreg profile: where the time of a request goes.
+#ifndef OPREG_CLI_PROFILE_H_
+#define OPREG_CLI_PROFILE_H_
+
+#include <string>
+#include <vector>
+
+#include "cli/measure.h"
+#include "cli/peak.h"
+#include "cli/workload.h"
+
+namespace opreg::cli {
+
+struct ProfileOptions : WorkloadOptions {
+  int threads = 0;  // The default of the library.
+  std::optional<int64_t> repeat;
+  double seconds = 1;
+};
+
+struct ProfileReport {
+  struct Cost {
+    double flops_per_second() const { return flops / seconds; }
+
+    int64_t steps = 0;
+    double flops = 0;
+    double seconds = 0;  // The sum of each step's median.
+  };
+  struct Step {
+    int64_t index;  // In the order of execution.
+    std::string node;
+    std::string op;
+    std::string kernel;
+    std::vector<Shape> inputs;
+    std::vector<Shape> outputs;
+    Cost cost;
+  };
+  struct KernelTotal {
+    std::string op;
+    std::string kernel;
+    Cost cost = {};
+  };
+
+  ModelFiles files;
+  std::vector<Input> inputs;
+  Peak peak;
+  Timing timing;  // Of whole requests.
+  std::vector<Step> steps;
+  std::vector<KernelTotal> kernels;  // The slowest first.
+  Cost total;
+};
+
+ProfileReport Profile(const ProfileOptions& options);  // Throws Error.
+void SortSlowestFirst(ProfileReport& report);
+std::string ToText(const ProfileReport& report);
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_PROFILE_H_

@@ -1,0 +1,63 @@
+// A model and its inputs, from the options that `run` and `profile` share.
+#ifndef OPREG_CLI_WORKLOAD_H_
+#define OPREG_CLI_WORKLOAD_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/display.h"
+#include "cli/outline.h"
+#include "runtime/executor.h"
+
+namespace opreg::cli {
+
+struct WorkloadOptions {
+  ModelOptions model;
+  Names inputs;  // Each "[NAME=]FILE".
+  ImageOptions image;
+};
+
+struct Input {
+  Value value;
+  std::string file;  // Empty for zeros or random numbers.
+  bool is_random = false;
+  std::string elements = {};
+};
+
+// Thread-compatible.
+class Workload {
+ public:
+  // Where an input comes from: an array, a picture, or neither.
+  struct Source {
+    std::string file;
+    std::optional<Value> array;
+    std::optional<Image> image;
+  };
+
+  explicit Workload(const WorkloadOptions& options);  // Reads the files. Throws Error.
+
+  const ModelFiles& files() const { return files_; }
+  const std::shared_ptr<const LoadedModel>& model() const { return model_; }
+  const Outline& outline() const { return *outline_; }
+
+  // In the shapes and dtypes that `plan` has settled on. Throws Error.
+  std::vector<Input> MakeInputs(const Plan& plan) const;
+
+ private:
+  WorkloadOptions options_;
+  ModelFiles files_;
+  std::shared_ptr<const LoadedModel> model_;
+  std::unique_ptr<Outline> outline_;
+  ByName<Source> sources_;
+};
+
+void SetInputs(Executor& executor, const std::vector<Input>& inputs);
+
+// The lines that a report starts with.
+Rows DescribeWorkload(const ModelFiles& files, const std::vector<Input>& inputs);
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_WORKLOAD_H_

@@ -8,6 +8,7 @@ option(OPREG_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark
 option(OPREG_CUDA "Build libopreg_cuda.so, if CUDA and cuDNN are there" ON)
 option(OPREG_REGISTRY_ONLY "Build only opreg::registry, which needs no other library" OFF)
 option(OPREG_INSTALL "Take part in cmake --install" ${PROJECT_IS_TOP_LEVEL})
+option(OPREG_UNITY_BUILD "Compile the files of a folder as one, which halves a first build" ON)
 option(OPREG_WERROR "Treat compiler warnings as errors" OFF)
 set(OPREG_SANITIZE "" CACHE STRING "Sanitizers to build with: thread, or address,undefined")
 

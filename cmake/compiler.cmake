@@ -25,3 +25,21 @@ if(OPREG_SANITIZE)
   add_compile_definitions(OPREG_SANITIZED)
   add_link_options(${sanitize_flag})
 endif()
+
+# Most of the time of a file goes into the same headers and templates as in its neighbours. So they
+# are compiled as one, and the names that they keep to themselves must differ. A file with options of
+# its own stays apart.
+function(opreg_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${OPREG_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  # g++ takes an included file for a header, whose types others might see.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cc$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

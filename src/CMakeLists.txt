@@ -38,6 +38,7 @@ endfunction()
 set(registry_base base/c_boundary.cc base/error.cc base/process_lock.cc base/text.cc)
 opreg_objects(opreg_registry_objects registry)
 target_sources(opreg_registry_objects PRIVATE ${registry_base})
+opreg_compile_by_folder(opreg_registry_objects)
 opreg_objects(opreg_registry_only_objects registry_only)
 opreg_library(opreg_registry SHARED opreg_registry
               opreg_registry_objects opreg_registry_only_objects)
@@ -69,10 +70,10 @@ target_link_libraries(opreg_runtime_objects
                       PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json ZLIB::ZLIB)
 set_source_files_properties(capi/model.cc PROPERTIES
                             COMPILE_DEFINITIONS OPREG_VERSION="${PROJECT_VERSION}")
-# A third of a first build is parsing these. The presets do without, since they have ccache, and
-# clang-tidy cannot read what g++ precompiled.
-target_precompile_headers(opreg_runtime_objects PRIVATE <algorithm> <cmath> <opreg/op_def.h>)
-set_source_files_properties(device/tbb_pool.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# Highway compiles each of these several times over.
+file(GLOB simd_sources CONFIGURE_DEPENDS backends/cpu/simd/*.cc)
+set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+opreg_compile_by_folder(opreg_runtime_objects)
 if(OPREG_SANITIZE MATCHES thread)
   set_source_files_properties(device/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 endif()

@@ -13,6 +13,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cc)
 add_library(opreg_test_support STATIC ${sources})
+opreg_compile_by_folder(opreg_test_support)
 target_include_directories(opreg_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(opreg_test_support PUBLIC opreg_internal GTest::gmock)
 
@@ -20,6 +21,7 @@ target_link_libraries(opreg_test_support PUBLIC opreg_internal GTest::gmock)
 # folder, and find their files in data/.
 function(opreg_test name)
   add_executable(${name}_test ${ARGN})
+  opreg_compile_by_folder(${name}_test)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE opreg_test_support GTest::gmock_main)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1

@@ -13,6 +13,7 @@ target_link_libraries(opreg_stb INTERFACE ${OPREG_STB_LIBRARY})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(opreg_cli ${sources})
+opreg_compile_by_folder(opreg_cli)
 target_link_libraries(opreg_cli PRIVATE
                       opreg_internal opreg_stb CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(opreg_cli PRIVATE OPREG_CLI_VERSION="${PROJECT_VERSION}")

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_library(backends_cases OBJECT ${sources})
+opreg_compile_by_folder(backends_cases)
 target_link_libraries(backends_cases PRIVATE opreg_test_support)
 opreg_test(backends $<TARGET_OBJECTS:backends_cases>)
 

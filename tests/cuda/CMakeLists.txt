@@ -15,6 +15,7 @@ set_target_properties(opreg_cuda_on_standin PROPERTIES
 
 # The tests that run on the stand-in and on hardware alike.
 add_library(gpu_tests OBJECT gpu.cc operators_test.cc process_test.cc runs_test.cc)
+opreg_compile_by_folder(gpu_tests)
 target_include_directories(gpu_tests SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                            PRIVATE ${OPREG_DLPACK_INCLUDE_DIR})
 target_link_libraries(gpu_tests PUBLIC opreg_test_support)

@@ -29,7 +29,7 @@ std::string NodeOf(const std::string& op, const std::string& inputs, const std::
 
 Graph Read(const std::string& json) { return ReadSymbol(json, RegisterBuiltins().snapshot()); }
 
-std::string Refusal(const std::string& json) {
+std::string SymbolRefusal(const std::string& json) {
   return ErrorOf([&] { Read(json); });
 }
 
@@ -69,14 +69,15 @@ TEST(Symbol, RefusesBrokenStructure) {
       {Symbol(NodeOf("Cast", "[[0, 0]]", R"("attrs": {"dtype": []})")), "must be a string"},
       {R"({"architectures": ["Bert"]})", "\"nodes\" is missing"},
   };
-  for (const auto& [json, message] : cases) EXPECT_THAT(Refusal(json), HasSubstr(message)) << json;
+  for (const auto& [json, message] : cases)
+    EXPECT_THAT(SymbolRefusal(json), HasSubstr(message)) << json;
 }
 
 TEST(Symbol, NamesAllUnknownOperatorsAtOnce) {
   const std::string inner = R"("subgraphs": [)" + Symbol(NodeOf("Inner", "[[0, 0]]")) + "]";
   const std::string nodes = NodeOf("Convolutoin", "[[0, 0]]") + "," + NodeOf("Mine", "[[1, 0]]") +
                             "," + NodeOf("_foreach", "[[2, 0]]", inner);
-  EXPECT_THAT(Refusal(Symbol(nodes, "[[3, 0]]")),
+  EXPECT_THAT(SymbolRefusal(Symbol(nodes, "[[3, 0]]")),
               AllOf(HasSubstr("3 operators"), HasSubstr("did you mean 'Convolution'"),
                     HasSubstr("'Mine'"), HasSubstr("'Inner'")));
 }
@@ -106,7 +107,7 @@ TEST(Symbol, OnlyOldFilesMayLeaveOutInputs) {
   const std::string node = NodeOf("BatchNorm", "[[0, 0]]");
   EXPECT_THAT(VariableNames(Read(Symbol(node, "[[1, 0]]", 0))),
               ElementsAre("x", "n_gamma", "n_beta", "n_moving_mean", "n_moving_var"));
-  EXPECT_THAT(Refusal(Symbol(node, "[[1, 0]]", 900)), HasSubstr("needs 5 inputs"));
+  EXPECT_THAT(SymbolRefusal(Symbol(node, "[[1, 0]]", 900)), HasSubstr("needs 5 inputs"));
 }
 
 TEST(Symbol, DropsBareTrainingHints) {
@@ -114,9 +115,9 @@ TEST(Symbol, DropsBareTrainingHints) {
     return Symbol(
         NodeOf("Cast", "[[0, 0]]", R"("attr": {"dtype": "int8", ")" + key + R"(": "1"})"));
   };
-  EXPECT_EQ(Refusal(with("ctx_group")), "no error");
-  EXPECT_EQ(Refusal(with("weight_lr_mult")), "no error");
-  EXPECT_THAT(Refusal(with("xlr_mult")), HasSubstr("unknown attribute"));
+  EXPECT_EQ(SymbolRefusal(with("ctx_group")), "no error");
+  EXPECT_EQ(SymbolRefusal(with("weight_lr_mult")), "no error");
+  EXPECT_THAT(SymbolRefusal(with("xlr_mult")), HasSubstr("unknown attribute"));
 }
 
 TEST(Symbol, AnAxisOfMinusOneOnceMeantTheWholeArray) {
@@ -130,15 +131,17 @@ TEST(Symbol, AnAxisOfMinusOneOnceMeantTheWholeArray) {
 }
 
 TEST(Symbol, RefusesWhatIsBeyondTheLimits) {
-  EXPECT_THAT(Refusal(R"({"nodes": )" + std::string(1'000'000, '[')), HasSubstr("limit of 64"));
+  EXPECT_THAT(SymbolRefusal(R"({"nodes": )" + std::string(1'000'000, '[')),
+              HasSubstr("limit of 64"));
   std::string crowd = "0";
   for (int i = 1; i < kMaxNodes; ++i) crowd += ",0";
-  EXPECT_THAT(Refusal(Symbol(crowd)), HasSubstr("1000001 nodes; the limit"));
+  EXPECT_THAT(SymbolRefusal(Symbol(crowd)), HasSubstr("1000001 nodes; the limit"));
   const std::string split = R"("attrs": {"num_outputs": "2000000000"})";
-  EXPECT_THAT(Refusal(Symbol(NodeOf("SliceChannel", "[[0, 0]]", split))), HasSubstr("2000000000"));
+  EXPECT_THAT(SymbolRefusal(Symbol(NodeOf("SliceChannel", "[[0, 0]]", split))),
+              HasSubstr("2000000000"));
   for (const char* shape : {"(1,1,1,1,1,1,1,1,1,1,1,1,1)", "(2000000000,2000000000)"}) {
     const std::string attrs = Str(R"("attrs": {"__shape__": ")", shape, "\"}");
-    EXPECT_THAT(Refusal(Symbol(NodeOf("null", "[]", attrs))), HasSubstr("limit"));
+    EXPECT_THAT(SymbolRefusal(Symbol(NodeOf("null", "[]", attrs))), HasSubstr("limit"));
   }
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import support
 from support import BUILD, EXHAUSTIVE, ROOT, run
 
-ONLY_TO_READ = {"CMAKE_EXPORT_COMPILE_COMMANDS": "ON", "OPREG_CUDA": "OFF"}
+ONLY_TO_READ = {"CMAKE_EXPORT_COMPILE_COMMANDS": "ON", "OPREG_CUDA": "OFF", "OPREG_UNITY_BUILD": "OFF"}
 exhaustive = unittest.skipUnless(EXHAUSTIVE, "compiles the library; see ./dev examples")
 
 
@@ -31,7 +31,7 @@ class Subproject(support.InFolder):
         ours = [entry for entry in commands if "/consumer/uses_" not in entry["file"]]
         self.assertGreater(len(ours), 100)
         for entry in ours:
-            self.assertRegex(entry["file"], rf"^{source}/src/(?!cli/|dropin/)|/cmake_pch\.")
+            self.assertRegex(entry["file"], rf"^{source}/src/(?!cli/|dropin/)")
         self.assertTrue(
             all(" -O2 " in entry["command"] for entry in ours if ".cc" in entry["file"])
         )
@@ -70,7 +70,6 @@ class Subproject(support.InFolder):
             CMAKE_CUDA_ARCHITECTURES=75,
             CMAKE_BUILD_TYPE="Release",
             CMAKE_CXX_COMPILER_LAUNCHER="ccache",
-            CMAKE_DISABLE_PRECOMPILE_HEADERS="ON",
         )
         module = "libopreg_cuda.so"
         self.assertEqual((self.work / "opreg" / module).exists(), (BUILD / module).exists())

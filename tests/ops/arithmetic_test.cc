@@ -5,12 +5,10 @@
 #include <limits>
 
 #include "support/net.h"
+#include "support/samples.h"
 
 namespace opreg::test {
 namespace {
-
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInf = std::numeric_limits<double>::infinity();
 
 TEST(Reduce, MatchesPlainLoopsOverEverySetOfAxes) {
   const Shape shape = {3, 11, 2, 150};  // More than one tile wide.

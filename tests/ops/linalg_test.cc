@@ -5,17 +5,12 @@
 #include <numeric>
 
 #include "support/net.h"
+#include "support/samples.h"
 
 namespace opreg::test {
 namespace {
 
 using testing::HasSubstr;
-
-Tensor Counting(const Shape& shape, DType dtype = DType::kFloat32) {
-  std::vector<double> elements(shape.size());
-  std::iota(elements.begin(), elements.end(), 0);
-  return Tensor::Of(shape, elements, dtype);
-}
 
 // In NumPy mode.
 std::vector<Tensor> RunAll(const std::string& op, const std::vector<Tensor>& operands,

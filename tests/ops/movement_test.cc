@@ -4,20 +4,12 @@
 #include <limits>
 
 #include "support/net.h"
+#include "support/samples.h"
 
 namespace opreg::test {
 namespace {
 
 using testing::HasSubstr;
-
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInf = std::numeric_limits<double>::infinity();
-
-Tensor Counting(const Shape& shape, DType dtype = DType::kFloat32) {
-  std::vector<double> elements(shape.size());
-  for (size_t i = 0; i < elements.size(); ++i) elements[i] = static_cast<double>(i);
-  return Tensor::Of(shape, elements, dtype);
-}
 
 Tensor RunNumpy(const std::string& op, const std::vector<Tensor>& inputs,
                 const AttrDict& attrs = {}) {

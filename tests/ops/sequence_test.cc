@@ -8,6 +8,7 @@
 #include "opreg/c_predict_api.h"
 #include "runtime/executor.h"
 #include "support/net.h"
+#include "support/samples.h"
 
 namespace opreg::test {
 namespace {
@@ -21,10 +22,6 @@ using testing::Ge;
 using testing::HasSubstr;
 using testing::Lt;
 using testing::Pointwise;
-
-Tensor Filled(const Shape& shape, double value) {
-  return Tensor::Of(shape, std::vector<double>(shape.size(), value));
-}
 
 // A bidirectional LSTM of 2 cells over 1 feature. Gives the output and both states.
 std::vector<Tensor> RunLstm(const Tensor& data, AttrDict attrs, const Tensor* lengths = nullptr) {

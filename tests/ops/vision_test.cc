@@ -5,26 +5,23 @@
 #include <cmath>
 
 #include "support/net.h"
+#include "support/samples.h"
 
 namespace opreg::test {
 namespace {
 
 using testing::HasSubstr;
 
-struct Call {
+struct ImageCall {
   std::string op;
   AttrDict attrs;
   std::vector<Tensor> others = {};  // The inputs after the first.
 };
 
-void AddCall(Net& net, Net::Entry first, const Call& call) {
+void AddCall(Net& net, Net::Entry first, const ImageCall& call) {
   std::vector<Net::Entry> inputs = {first};
   for (const Tensor& other : call.others) inputs.push_back(net.Weight(other));
   net.Output(net.Op(call.op, inputs, call.attrs));
-}
-
-Tensor Filled(const Shape& shape, double value) {
-  return Tensor::Of(shape, std::vector<double>(shape.size(), value));
 }
 
 // Convolutions run channels-last, and so does what follows them.
@@ -42,7 +39,7 @@ TEST(Vision, GivesTheSameInEitherLayout) {
   const AttrDict deformable = {{"kernel", "(3,3)"}, {"pad", "(1,1)"},
                                {"num_filter", "6"}, {"num_group", "2"},
                                {"no_bias", "1"},    {"num_deformable_group", "2"}};
-  const std::vector<Call> calls = {
+  const std::vector<ImageCall> calls = {
       {"InstanceNorm", {}, {vector, vector}},
       {"L2Normalization", {{"mode", "instance"}}},
       {"L2Normalization", {{"mode", "channel"}}},
@@ -65,7 +62,7 @@ TEST(Vision, GivesTheSameInEitherLayout) {
        deformable,
        {offsets, Tensor::Random({2, 18, 6, 9}, 6), filters}},
   };
-  for (const Call& call : calls) {
+  for (const ImageCall& call : calls) {
     Net net;
     const auto image = net.Input("data", Tensor::Random({2, 3, 6, 9}, 7));
     const auto weight = net.Weight(Tensor::Random({kChannels, 3, 1, 1}, 8));
@@ -78,7 +75,7 @@ TEST(Vision, GivesTheSameInEitherLayout) {
 TEST(Vision, NamesWhatIsWrong) {
   const Tensor image = Tensor::Random({1, 4, 6, 6}, 1);
   const Tensor regions = Filled({1, 5}, 0);
-  const std::vector<std::pair<Call, std::string>> cases = {
+  const std::vector<std::pair<ImageCall, std::string>> cases = {
       {{"LRN", {{"nsize", "4"}}}, "must be odd"},
       {{"GroupNorm", {{"num_groups", "3"}}, {Filled({3}, 1), Filled({3}, 1)}}, "3 equal groups"},
       {{"UpSampling",
@@ -129,7 +126,7 @@ TEST(Vision, ReadsZerosAtCoordinatesThatAreNowhere) {
         Tensor::Of({3, 5}, {0, far, far, far, far, -1, 0, 0, 3, 3, 1, 0, 0, 3, 3});
     const Tensor points = Filled({1, 2, 5, 5}, far);
     const Tensor filter = Filled({1, 4, 1, 1}, 1);
-    const std::vector<Call> calls = {
+    const std::vector<ImageCall> calls = {
         {"ROIPooling", bins, {regions}},
         {"_contrib_ROIAlign", bins, {regions}},
         {"_contrib_RROIAlign", bins, {Tensor::Of({1, 6}, {0, far, far, 2, 2, far})}},
@@ -141,7 +138,7 @@ TEST(Vision, ReadsZerosAtCoordinatesThatAreNowhere) {
          pointwise,
          {points, Filled({1, 1, 5, 5}, 1), filter}},
     };
-    for (const Call& call : calls) {
+    for (const ImageCall& call : calls) {
       Net net;
       AddCall(net, net.Input("data", Filled({1, 4, 5, 5}, 1)), call);
       EXPECT_THAT(net.Run().at(0).elements(), testing::Each(0)) << call.op << " at " << far;

@@ -3,6 +3,7 @@ set(plugins ${PROJECT_BINARY_DIR}/tests/test_plugins)
 
 function(opreg_registry_test name)
   add_executable(${name}_test ${ARGN})
+  opreg_compile_by_folder(${name}_test)
   set_target_properties(${name}_test PROPERTIES ENABLE_EXPORTS ON
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_include_directories(${name}_test PRIVATE .. ${PROJECT_SOURCE_DIR}/src)

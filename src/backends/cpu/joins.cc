@@ -13,7 +13,7 @@ namespace opreg::cpu {
 namespace {
 
 // Its inputs are the parts, to be joined along the last axis, and then the scale and the shift.
-constexpr const char* kOp = "_opreg_joined_scale_shift";
+constexpr const char* kJoinedOp = "_opreg_joined_scale_shift";
 
 // Calls move(call, block, first column) for blocks that fill the output from the first `parts`
 // inputs.
@@ -80,7 +80,7 @@ void FuseJoins(Graph& graph, const PassContext& context) {
       if (view.out().shape.Axis(p.axis) != last_axis) continue;
       std::vector<ValueId> inputs = joins[node.inputs[0]]->inputs;
       inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());
-      node.attrs = FusedAttrs(context.registry, kOp, node.attrs->name, p.clamp);
+      node.attrs = FusedAttrs(context.registry, kJoinedOp, node.attrs->name, p.clamp);
       node.inputs = std::move(inputs);
     }
   }
@@ -91,8 +91,8 @@ void FuseJoins(Graph& graph, const PassContext& context) {
 
 void RegisterJoins(Transaction& tx) {
   AddKernel(tx, "Concat", {"simd", BuildConcat});
-  AddFusedOp(tx, kOp, "A scale and shift of a concatenation, which is never written out.");
-  AddKernel(tx, kOp, {"simd", BuildJoinedScaleShift});
+  AddFusedOp(tx, kJoinedOp, "A scale and shift of a concatenation, which is never written out.");
+  AddKernel(tx, kJoinedOp, {"simd", BuildJoinedScaleShift});
   AddPass(tx, 920, "FuseJoins", "Lets a batch norm read the parts of a concatenation.", FuseJoins);
 }
 

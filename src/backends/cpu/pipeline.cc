@@ -16,7 +16,7 @@
 namespace opreg::cpu {
 namespace {
 
-constexpr const char* kOp = "_opreg_pipeline";
+constexpr const char* kPipelineOp = "_opreg_pipeline";
 constexpr size_t kMostStages = 8;
 
 using LineBuilder = LineKernel (*)(KernelSetup&);
@@ -222,7 +222,8 @@ Node Join(const Graph& graph, const PassContext& context, const ChainFinder& fin
     p.builders.push_back(finder.candidate(index).build);
   }
   const Node& last = graph.nodes[chain.back()];
-  return {FusedAttrs(context.registry, kOp, last.attrs->name, std::move(p)), inputs, last.outputs};
+  return {FusedAttrs(context.registry, kPipelineOp, last.attrs->name, std::move(p)), inputs,
+          last.outputs};
 }
 
 // A pipeline takes the place of its last stage, by when all its inputs have been computed.
@@ -242,10 +243,12 @@ void BuildPipelines(Graph& graph, const PassContext& context) {
 }  // namespace
 
 void RegisterPipeline(Transaction& tx) {
-  AddFusedOp(tx, kOp, "Convolutions and pooling, run together one line of pixels at a time.");
-  tx.op(kOp).set_attr(kFlops,
-                      [](const NodeView& node) { return node.params<PipelineParams>().flops; });
-  AddKernel(tx, kOp, {"lines", [](KernelSetup& setup) { return Pipeline(setup); }});
+  AddFusedOp(tx, kPipelineOp,
+             "Convolutions and pooling, run together one line of pixels at a time.");
+  tx.op(kPipelineOp).set_attr(kFlops, [](const NodeView& node) {
+    return node.params<PipelineParams>().flops;
+  });
+  AddKernel(tx, kPipelineOp, {"lines", [](KernelSetup& setup) { return Pipeline(setup); }});
   AddPass(tx, 930, "BuildPipelines", "Joins layers whose images would not stay in the cache.",
           BuildPipelines);
 }

@@ -12,7 +12,7 @@
 namespace opreg::cpu {
 namespace {
 
-constexpr const char* kName = "gemm";
+constexpr const char* kByProducts = "gemm";
 
 // A long panel is taken in slabs that stay in the cache for all rows.
 void MultiplyPanel(const GemmRoutines& simd, const ops::PanelProduct<float>& p) {
@@ -59,10 +59,10 @@ constexpr std::pair<const char*, ops::FContraction> kContractions[] = {
 };
 
 void AddAttention(Transaction& tx, const std::string& prefix, ops::Attention kind) {
-  AddKernel(tx, prefix + "_qk", {kName, [=](KernelSetup& setup) {
+  AddKernel(tx, prefix + "_qk", {kByProducts, [=](KernelSetup& setup) {
                                    return BuildAttentionScores(setup, ChooseMultiplier(), kind);
                                  }});
-  AddKernel(tx, prefix + "_valatt", {kName, [=](KernelSetup& setup) {
+  AddKernel(tx, prefix + "_valatt", {kByProducts, [=](KernelSetup& setup) {
                                        return BuildAttendedValues(setup, ChooseMultiplier(), kind);
                                      }});
 }
@@ -106,12 +106,12 @@ void RegisterProducts(Transaction& tx) {
     const auto build = [describe = describe](KernelSetup& setup) {
       return BuildContraction(setup, describe(setup), ChooseMultiplier());
     };
-    AddKernel(tx, op, {kName, build});
+    AddKernel(tx, op, {kByProducts, build});
   }
-  AddKernel(tx, "_linalg_gemm", {kName, BuildGemm});
+  AddKernel(tx, "_linalg_gemm", {kByProducts, BuildGemm});
   AddAttention(tx, "_contrib_interleaved_matmul_selfatt", ops::Attention::kSelf);
   AddAttention(tx, "_contrib_interleaved_matmul_encdec", ops::Attention::kEncoderDecoder);
-  AddKernel(tx, "RNN", {kName, BuildRnn});
+  AddKernel(tx, "RNN", {kByProducts, BuildRnn});
 }
 
 }  // namespace opreg::cpu

@@ -8,7 +8,7 @@
 namespace opreg::ops {
 namespace {
 
-struct Function {
+struct UnaryOperator {
   const char* name;
   const char* description;
   unsigned spellings;
@@ -30,7 +30,7 @@ constexpr Twin kTwins[] = {
     {"_contrib_sign_ste", "sign", "_sparse__contrib_sign_ste"},
 };
 
-void Define(Transaction& tx, const Function& f) {
+void Define(Transaction& tx, const UnaryOperator& f) {
   const auto define = [&](std::string_view name) {
     return DefineUnary(tx, name, f.description, f.rows).set(kJob, FixedJob(f.job));
   };

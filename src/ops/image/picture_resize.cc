@@ -28,7 +28,7 @@ struct ResizeParams {
   int64_t filter = 1;
 };
 
-Shape ResizedShape(const ShapeInference& shapes) {
+Shape ResizedPictureShape(const ShapeInference& shapes) {
   const auto& p = shapes.params<ResizeParams>();
   const Shape data = shapes.in(0);
   const Planes in = PicturesOf(data);
@@ -207,7 +207,7 @@ bool HasOwnKernel(const NodeView& node) {
 void RegisterPictureResize(Transaction& tx) {
   DefinePictureOp(tx, "resize", "Resizes HWC or NHWC pictures as OpenCV does.")
       .params<ResizeParams>()
-      .output_shape(ResizedShape)
+      .output_shape(ResizedPictureShape)
       .set(kIsView, [](const NodeView& node) { return node.in(0).shape == node.out().shape; })
       .kernel(BuildResize, HasOwnKernel);
 }

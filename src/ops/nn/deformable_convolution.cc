@@ -10,7 +10,7 @@
 namespace opreg::ops {
 namespace {
 
-enum Input { kData, kOffset, kMask };
+enum DeformedInput { kImage, kOffset, kMask };
 
 // Everything but the filters.
 struct GatherParams {
@@ -63,7 +63,7 @@ struct DeformableParams : ConvolutionParams {
 
 // Checks the offsets and the mask against known data, and returns a result with `channels`.
 Shape InferTaps(ShapeInference& shapes, const GatherParams& p, int64_t channels) {
-  const Shape data = shapes.in(kData);
+  const Shape data = shapes.in(kImage);
   const int64_t in_channels = p.layout.Channels(data);
   Require(in_channels > 0 && in_channels % p.groups == 0, "the input's ", in_channels,
           " channels do not divide into ", p.groups, " deformable groups");
@@ -75,17 +75,17 @@ Shape InferTaps(ShapeInference& shapes, const GatherParams& p, int64_t channels)
 }
 
 void InferGather(ShapeInference& shapes) {
-  RequireRank(shapes, kData, 4, 4);
+  RequireRank(shapes, kImage, 4, 4);
   const auto& p = shapes.params<GatherParams>();
-  const int64_t channels = CheckedProduct({p.layout.Channels(shapes.in(kData)), p.taps()});
+  const int64_t channels = CheckedProduct({p.layout.Channels(shapes.in(kImage)), p.taps()});
   shapes.set_out(0, InferTaps(shapes, p, channels));
 }
 
 template <typename Params>
 void InferDeformable(ShapeInference& shapes) {
-  RequireRank(shapes, kData, 4, 4);
+  RequireRank(shapes, kImage, 4, 4);
   const auto& p = shapes.params<Params>();
-  const Shape data = shapes.in(kData);
+  const Shape data = shapes.in(kImage);
   if (!data.is_known()) return;
   Require(data[1] % p.num_group == 0, "the input's ", data[1], " channels do not divide into ",
           p.num_group, " groups");
@@ -100,9 +100,9 @@ template <typename T>
 class TapReader {
  public:
   TapReader(const NodeView& node, const GatherParams& p)
-      : window_(p.window.Over(p.layout.Spatial(node.in(kData).shape),
+      : window_(p.window.Over(p.layout.Spatial(node.in(kImage).shape),
                               p.layout.Spatial(node.in(kOffset).shape))),
-        data_(node.in(kData).shape, p.layout),
+        data_(node.in(kImage).shape, p.layout),
         offsets_(node.in(kOffset).shape, p.layout),
         mask_(node.in(p.is_modulated ? kMask : kOffset).shape, p.layout),
         groups_(p.groups),
@@ -124,7 +124,7 @@ class TapReader {
           window_.width.in, data_.pixel_stride);
       const T factor = is_modulated_ ? call.in<T>(kMask)[mask_(item, i, pixel)] : 1;
       for (int64_t first = i / taps * depth, c = first; c < first + depth; ++c) {
-        column[(c * taps + tap) * stride] = factor * sample(call.in<T>(kData) + data_(item, c, 0));
+        column[(c * taps + tap) * stride] = factor * sample(call.in<T>(kImage) + data_(item, c, 0));
       }
     }
   }

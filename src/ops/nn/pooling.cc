@@ -10,10 +10,8 @@
 namespace opreg::ops {
 namespace {
 
-using P = PoolingParams;
-
 void InferPooling(ShapeInference& shapes) {
-  const auto& p = shapes.params<P>();
+  const auto& p = shapes.params<PoolingParams>();
   const int rank = p.window.axes() + 2;
   RequireRank(shapes, 0, p.global ? 3 : rank, p.global ? 2 + kMaxSpatialAxes : rank);
   const Shape data = shapes.in(0);
@@ -26,7 +24,8 @@ void InferPooling(ShapeInference& shapes) {
     const int64_t room = slide.in + 2 * slide.pad - slide.kernel;
     Require(room >= 0, "kernel ", p.window.kernel, " is larger than the input ", in,
             " with padding ", p.window.pad);
-    out[axis] = 1 + (p.convention == P::kFull ? CeilDiv(room, slide.stride) : room / slide.stride);
+    out[axis] = 1 + (p.convention == PoolingParams::kFull ? CeilDiv(room, slide.stride)
+                                                          : room / slide.stride);
   }
   shapes.set_out(0, p.layout.Compose(data[0], p.layout.Channels(data), out));
 }
@@ -35,7 +34,7 @@ enum Version { kV1, kCurrent };
 
 template <Version kVersion>
 PoolJob JobOfPooling(const NodeView& node) {
-  const auto& p = node.params<P>();
+  const auto& p = node.params<PoolingParams>();
   return {PoolGeometry::Of(node), p.type, static_cast<int>(p.power.value_or(1)), kVersion == kV1};
 }
 
@@ -47,16 +46,16 @@ Kernel BuildPooling(KernelSetup& setup) {
                  [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = job.At<T>(x, i); });
 }
 
-std::optional<ChannelsLast> ToChannelsLast(const NodeView& node) {
-  if (node.params<P>().layout.channels_last()) return std::nullopt;
+std::optional<ChannelsLast> PoolChannelsLast(const NodeView& node) {
+  if (node.params<PoolingParams>().layout.channels_last()) return std::nullopt;
   return ChannelsLast{.changes = {{"layout", "NHWC"}}, .preferred = node.in(0).shape[1] >= 8};
 }
 
 // Where no window leaves the input, the two versions agree.
 std::optional<ValueId> LowerV1(Rewriter& rewriter, const Node& node) {
-  const auto& p = node.attrs->params<P>();
+  const auto& p = node.attrs->params<PoolingParams>();
   const auto is_zero = [](int64_t pad) { return pad == 0; };
-  if (!p.global && (p.convention == P::kFull ||
+  if (!p.global && (p.convention == PoolingParams::kFull ||
                     !std::all_of(p.window.pad.begin(), p.window.pad.end(), is_zero))) {
     return std::nullopt;
   }
@@ -85,7 +84,7 @@ void PoolingParams::Check() {
 }
 
 PoolGeometry PoolGeometry::Of(const NodeView& node) {
-  const auto& p = node.params<P>();
+  const auto& p = node.params<PoolingParams>();
   const Shape in = p.layout.Spatial(node.in(0).shape);
   WindowParams window = p.window;
   if (p.global) {
@@ -101,15 +100,15 @@ void RegisterPooling(Transaction& tx) {
   OpDef(tx, "Pooling", "Reduces each window of each channel to one number.")
       .aliases({"_npx_pooling"})
       .inputs({"data"})
-      .params<P>()
+      .params<PoolingParams>()
       .shapes(InferPooling)
-      .set(kChannelsLast, ToChannelsLast)
+      .set(kChannelsLast, PoolChannelsLast)
       .set(kJob, JobOfPooling<kCurrent>)
       .real_kernel(BuildPooling<float, kCurrent>, BuildPooling<double, kCurrent>);
 
   OpDef(tx, "Pooling_v1", "The older Pooling, whose padding is real zeros and always counts.")
       .inputs({"data"})
-      .params<P>()
+      .params<PoolingParams>()
       .shapes(InferPooling)
       .set(kLower, LowerV1)
       .set(kJob, JobOfPooling<kV1>)

@@ -55,11 +55,11 @@ uint32_t NumVisible(const NodeAttrs& attrs) {
   return attrs.params<Params>().output_mean_var ? 3 : 1;
 }
 
-enum class Spread { kVariance, kDeviation };  // What output 2 holds.
+enum class Dispersion { kVariance, kDeviation };  // What output 2 holds.
 
 // Standardises each line of `view`. index_of(line)(position) is the place in gamma and beta.
 template <typename T, typename IndexOf>
-Kernel Standardize(const AroundAxis& view, float eps, Spread kind, const IndexOf& index_of) {
+Kernel Standardize(const AroundAxis& view, float eps, Dispersion kind, const IndexOf& index_of) {
   return ForEach(LineBundle::Count(view), LineBundle::Cost(view),
                  [=] OPREG_HD(int64_t index, const T* x, const T* gamma, const T* beta, T* y,
                               T* mean_out, T* spread_out) {
@@ -82,7 +82,8 @@ Kernel Standardize(const AroundAxis& view, float eps, Spread kind, const IndexOf
                      index_in[line] = index_of(first + line);
                      if (mean_out == nullptr) continue;
                      mean_out[first + line] = mean[line];
-                     spread_out[first + line] = kind == Spread::kVariance ? variance : deviation;
+                     spread_out[first + line] =
+                         kind == Dispersion::kVariance ? variance : deviation;
                    }
                    bundle.Visit([&](int64_t at, int64_t line, int64_t k) {
                      const int64_t i = index_in[line](k);
@@ -137,7 +138,7 @@ template <typename T>
 Kernel BuildInstanceNorm(KernelSetup& setup) {
   const StandardizeJob job = JobOfInstanceNorm(setup);
   const int64_t channels = job.period;
-  return Standardize<T>(job.around, job.eps, Spread::kVariance,
+  return Standardize<T>(job.around, job.eps, Dispersion::kVariance,
                         [=] OPREG_HD(int64_t line) { return SameForLine{line % channels}; });
 }
 
@@ -157,7 +158,7 @@ void InferLayerNorm(ShapeInference& shapes) {
 template <typename T>
 Kernel BuildLayerNorm(KernelSetup& setup) {
   const auto& p = setup.params<LayerNormParams>();
-  return Standardize<T>(AroundAxis(setup.in(0).shape, p.axis), p.eps, Spread::kDeviation,
+  return Standardize<T>(AroundAxis(setup.in(0).shape, p.axis), p.eps, Dispersion::kDeviation,
                         [] OPREG_HD(int64_t /*line*/) { return ByPosition{}; });
 }
 
@@ -189,10 +190,10 @@ Kernel BuildGroupNorm(KernelSetup& setup) {
   const AroundAxis view({data[0] * groups, data.size(1, data.rank()) / groups}, 1);
   const int64_t per_group = setup.in(1).shape[0] / groups;
   if (per_group == 1) {
-    return Standardize<T>(view, p.eps, Spread::kDeviation,
+    return Standardize<T>(view, p.eps, Dispersion::kDeviation,
                           [=] OPREG_HD(int64_t line) { return SameForLine{line % groups}; });
   }
-  return Standardize<T>(view, p.eps, Spread::kDeviation, [=] OPREG_HD(int64_t line) {
+  return Standardize<T>(view, p.eps, Dispersion::kDeviation, [=] OPREG_HD(int64_t line) {
     return ByRun{line % groups * per_group, view.extent / per_group};
   });
 }

@@ -130,6 +130,14 @@ TEST_F(Cli, RunMeasuresEveryCaller) {
   EXPECT_GT(Number(report.Get("requests_per_second")), 0);
 }
 
+TEST_F(Cli, NoGpuMeansNoRun) {
+  for (const std::string command : {"run m x.npy", "inspect m"}) {
+    const auto result = Execute("OPREG_CUDA_MODULE=./absent.so opreg " + command + " --device gpu");
+    EXPECT_EQ(result.status, 1);
+    EXPECT_THAT(result.err, HasSubstr("there is no GPU back end"));
+  }
+}
+
 TEST_F(Cli, RunMatchesFilesWithInputs) {
   Net net;
   net.Output(net.Op("elemwise_sub", {net.Variable("data10"), net.Variable("data2")}));

@@ -42,6 +42,12 @@ if(NOT TARGET opreg_cuda)
   return()
 endif()
 
+if(TARGET opreg_cli)
+  add_test(NAME cuda.cli COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli.sh $<TARGET_FILE:opreg_cli>
+           $<TARGET_FILE:opreg_cuda_on_standin> WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+  add_dependencies(cuda_tests opreg_cli)
+endif()
+
 # The real module. The first is skipped where there is no GPU.
 add_executable(cuda_hardware_test on_hardware.cc)
 target_link_libraries(cuda_hardware_test PRIVATE gpu_tests opreg_test_support CUDA::cudart_static)

@@ -1,0 +1,18 @@
+#!/bin/bash
+# usage: cli.sh OPREG MODULE_ON_STANDIN
+set -euo pipefail
+opreg=$1 standin=$2 models=data/formats
+
+# expect PATTERN COMMAND...
+expect() {
+  local output
+  output=$("${@:2}")
+  grep -qE "$1" <<<"$output" || { printf 'Expected "%s" in:\n%s\n' "$1" "$output"; exit 1; }
+}
+
+# The program finds the real module by itself, and inspecting needs no GPU.
+expect 'On the host +nothing' "$opreg" inspect $models/v1_9 --device gpu
+expect "On the host +Convolution: '" "$opreg" inspect $models/v1_9_fp64 --dtype float64 --device gpu
+
+export OPREG_CUDA_MODULE=$standin
+expect '3 callers on gpu:0, gpu:3, cpu,' "$opreg" run $models/v1_9 --repeat 2 --device gpu:0,gpu:3,cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/text.h"
 #include "device/float_mode.h"
 #include "device/threads.h"
 
@@ -79,15 +80,16 @@ void Workspace::RunOnGpu(const Call& call) {
 // Transfers take the caller's memory on either side, but kernels on the host need it there.
 void Workspace::AdmitGpuMemory(const Call& call) {
   const Program& program = plan_->program();
-  const auto require_on_gpu = [&](const void* data, const char* noun, const auto& name) {
-    Require(gpu_->device().Holds(data), noun, name, " is said to be on GPU ",
-            gpu_->device().index(), ", but its memory is not there");
+  const auto require_on_gpu = [&](const void* data, const auto& describe) {
+    if (gpu_->device().Holds(data)) return;
+    Fail(describe(), " is said to be on GPU ", gpu_->device().index(),
+         ", but its memory is not there");
   };
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (!call.inputs[i].is_on_gpu) continue;
     const std::string& name = plan_->input_names()[i];
     const int64_t bytes = plan_->variables().at(name).value.bytes();
-    if (bytes > 0) require_on_gpu(inputs_[i], "input ", name);
+    if (bytes > 0) require_on_gpu(inputs_[i], [&] { return "input " + Quoted(name); });
     if (!program.HostUsesInput(i)) continue;
     if (fetched_inputs_.size() <= i) fetched_inputs_.resize(i + 1);
     fetched_inputs_[i].Reserve(bytes, account_);
@@ -97,7 +99,7 @@ void Workspace::AdmitGpuMemory(const Call& call) {
   for (size_t i = 0; i < call.outputs.size(); ++i) {
     const Output& output = call.outputs[i];
     if (!output.is_on_gpu || output.data == nullptr) continue;
-    if (output.shape.size() > 0) require_on_gpu(output.data, "output ", i);
+    if (output.shape.size() > 0) require_on_gpu(output.data, [&] { return Str("output ", i); });
     if (i < outputs_.size() && program.HostUsesOutput(i)) outputs_[i] = nullptr;
   }
 }

@@ -112,6 +112,7 @@ TEST_F(GpuManners, AFailedRunLeavesNoWorkQueued) {
       Model::FromMemory(net.Output(x).json(), net.params(), {.devices = {DeviceId::Gpu(0)}});
   Session session(model);
   void* input = nullptr;
+  ASSERT_EQ(cudaSetDevice(0), cudaSuccess);
   ASSERT_EQ(cudaMalloc(&input, 4 * sizeof(float)), cudaSuccess);
   const TensorView view("x", input, {4}, DType::kFloat32, DeviceId::Gpu(0));
   session.Run({view});

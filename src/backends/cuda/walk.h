@@ -16,9 +16,9 @@ class Divisor {
  public:
   Divisor() : Divisor(1) {}
   explicit Divisor(int64_t value)
-      : value_(static_cast<uint32_t>(value)),
-        shift_(31 + std::bit_width(value_ - 1)),
-        factor_(static_cast<uint32_t>(((uint64_t{1} << shift_) + value_ - 1) / value_)) {}
+      : value_(static_cast<uint32_t>(value)), shift_(31 + std::bit_width(value_ - 1)) {
+    factor_ = static_cast<uint32_t>(((uint64_t{1} << shift_) + value_ - 1) / value_);
+  }
 
   OPREG_HD uint32_t value() const { return value_; }
   OPREG_HD uint32_t Quotient(uint32_t n) const { return uint64_t{n} * factor_ >> shift_; }
@@ -26,8 +26,8 @@ class Divisor {
 
  private:
   uint32_t value_;
-  uint32_t shift_;
   uint32_t factor_;
+  uint32_t shift_;
 };
 
 // From an index into a dense tensor to the same place in some strided ones. Trivially copyable.

@@ -184,10 +184,10 @@ inline bool Overlap(const void* a, size_t a_size, const void* b, size_t b_size) 
 // As bytes of a float or a half, this is a NaN.
 inline constexpr int kGarbage = 0xFF;
 
-// Device addresses have this prefix in their top 16 bits, where no process has memory.
-inline constexpr uintptr_t kDeviceAddresses = uintptr_t{0x00D7} << 48;
+// Device addresses have this prefix in their top 8 bits, where no process has memory.
+inline constexpr uintptr_t kDeviceAddresses = uintptr_t{0x57} << 56;
 inline bool IsDeviceAddress(const void* address) {
-  return reinterpret_cast<uintptr_t>(address) >> 48 == kDeviceAddresses >> 48;
+  return reinterpret_cast<uintptr_t>(address) >> 56 == kDeviceAddresses >> 56;
 }
 
 }  // namespace standin

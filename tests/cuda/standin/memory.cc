@@ -46,8 +46,11 @@ void* Allocate(Call& call, size_t size, bool pinned) {
 
   auto address = reinterpret_cast<uintptr_t>(storage);
   if (!pinned) {
-    address = kDeviceAddresses + call->address_space_used + kAlignment;
-    call->address_space_used += RoundUp(size + 4096, 4096);
+    // In a kernel's arguments, a 32-bit member may be followed by padding that holds half of an old
+    // pointer. So that the two never pass for an address, the lower half is no usual number.
+    constexpr uintptr_t kLowerHalf = 0x81230000;
+    address = kDeviceAddresses + call->address_space_used + kLowerHalf + kAlignment;
+    call->address_space_used += RoundUp(kLowerHalf + size + 4096, uintptr_t{1} << 32);
   }
   call->allocations[address] = {pinned, call.device(), size, storage, {}, {}, {}};
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)

@@ -114,7 +114,9 @@ class TorchLayers:
 
     def convolve(self, name: str, x: Value, shape: tuple[int, int, int], stride: int) -> Value:
         filters, channels, side = shape
-        x = self.f.conv2d(x, self.weight(name, filters, channels, side, side), None, stride, side // 2)
+        x = self.f.conv2d(
+            x, self.weight(name, filters, channels, side, side), None, stride, side // 2
+        )
         gamma, beta, mean, variance = (self.weight(f"{name}.{i}", filters) for i in range(4))
         return self.f.batch_norm(x, mean, variance, gamma, beta)
 
@@ -122,7 +124,9 @@ class TorchLayers:
         return self.f.linear(x, self.weight(name, rows, columns), self.weight(f"{name}.bias", rows))
 
     def normalize(self, name: str, x: Value, width: int) -> Value:
-        return self.f.layer_norm(x, (width,), *(self.weight(f"{name}.{i}", width) for i in range(2)))
+        return self.f.layer_norm(
+            x, (width,), *(self.weight(f"{name}.{i}", width) for i in range(2))
+        )
 
     def embed(self, name: str, x: Value, rows: int, width: int) -> Value:
         return self.f.embedding(x.long(), self.weight(name, rows, width))

@@ -9,7 +9,11 @@ from pathlib import Path
 import support
 from support import BUILD, EXHAUSTIVE, ROOT, run
 
-ONLY_TO_READ = {"CMAKE_EXPORT_COMPILE_COMMANDS": "ON", "OPREG_CUDA": "OFF", "OPREG_UNITY_BUILD": "OFF"}
+ONLY_TO_READ = {
+    "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+    "OPREG_CUDA": "OFF",
+    "OPREG_UNITY_BUILD": "OFF",
+}
 exhaustive = unittest.skipUnless(EXHAUSTIVE, "compiles the library; see ./dev examples")
 
 

@@ -56,8 +56,8 @@ class SymbolLayers:
     def convolve(self, name: str, x: Value, shape: tuple[int, int, int], stride: int) -> Value:
         filters, channels, side = shape
         weight = self.weight(name, filters, channels, side, side)
-        window = {"kernel": (side, side), "stride": (stride, stride), "pad": (side // 2,) * 2}
-        x = self.op("Convolution", x, weight, num_filter=filters, no_bias=True, **window)
+        attrs: dict[str, Any] = {"kernel": (side, side), "num_filter": filters, "no_bias": True}
+        x = self.op("Convolution", x, weight, stride=(stride,) * 2, pad=(side // 2,) * 2, **attrs)
         terms = [self.weight(f"{name}.{i}", filters) for i in range(4)]
         return self.op("BatchNorm", x, *terms, fix_gamma=False, eps=1e-5)
 
@@ -197,8 +197,8 @@ class Case(NamedTuple):
 def save(network: Callable[[Any, Value], Value]) -> tuple[str, bytes]:
     layers = SymbolLayers()
     head = network(layers, layers.op("null", name="data"))
-    symbol = {"nodes": layers.nodes, "arg_nodes": [], "heads": [head]}
-    symbol["attrs"] = {"mxnet_version": ["int", 10901]}
+    version = {"mxnet_version": ["int", 10901]}
+    symbol = {"nodes": layers.nodes, "arg_nodes": [], "heads": [head], "attrs": version}
     params = io.BytesIO()
     np.savez(params, **layers.arrays)
     return json.dumps(symbol), params.getvalue()

@@ -192,6 +192,7 @@ class GraphReader {
     constexpr size_t kMostSuggestions = 20;
     const std::vector<std::string_view> known = registry_.ListNames();
     std::vector<std::string> lines;
+    lines.reserve(unknown.size());
     for (const auto& [op, user] : unknown) {
       lines.push_back(Str(Quoted(op), " in node ", user,
                           lines.size() < kMostSuggestions ? Suggestion(op, known) : ""));

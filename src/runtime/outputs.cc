@@ -42,6 +42,7 @@ void SelectOutputs(Graph& graph, const Names& keys, const Snapshot& registry) {
     if (const auto found = outputs.find(key); found != outputs.end()) return found->second;
     if (const auto found = nodes.find(key); found != nodes.end()) return found->second;
     std::vector<std::string_view> known;
+    known.reserve(nodes.size());
     for (const auto& [name, id] : nodes) known.push_back(name);
     Fail("no node or output is named ", Quoted(key), Suggestion(key, known));
   };

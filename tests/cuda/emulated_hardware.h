@@ -4,6 +4,8 @@
 #ifndef OPREG_TESTS_CUDA_EMULATED_HARDWARE_H_
 #define OPREG_TESTS_CUDA_EMULATED_HARDWARE_H_
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -14,12 +16,20 @@
 
 namespace opreg::cuda::hardware {
 
+// These two are in static thread-local storage. The dynamic kind, which a loaded module would get,
+// is freed by whichever thread trims glibc's cache of stacks, and ThreadSanitizer sees a race.
+//
 // Of the thread that is being emulated: 0 if it is in no team, else 1 and the barriers it has met.
-inline thread_local uint32_t progress = 0;
+[[gnu::tls_model("initial-exec")]] inline thread_local uint32_t progress = 0;
+[[gnu::tls_model("initial-exec")]] inline thread_local std::byte* shared_memory = nullptr;
+
+inline constexpr size_t kSharedBytes = 48 << 10;
 
 // Backwards, so that nothing comes to rely on an order.
 template <int kThreads, typename Body>
 void RunGrid(uint32_t blocks, const Body& body) {
+  alignas(16) std::byte shared[kSharedBytes];
+  shared_memory = shared;
   for (uint32_t block = blocks; block-- > 0;) {
     uint32_t of_block = 0;
     for (uint32_t thread = kThreads; thread-- > 0;) {
@@ -32,6 +42,7 @@ void RunGrid(uint32_t blocks, const Body& body) {
       }
     }
   }
+  shared_memory = nullptr;
 }
 
 template <int kThreads, typename Body>
@@ -40,10 +51,17 @@ cudaError_t Launch(cudaStream_t stream, uint32_t blocks, const Body& body) {
                          [blocks, body] { RunGrid<kThreads>(blocks, body); });
 }
 
+inline size_t ReserveShared(size_t bytes) {
+  static std::atomic<size_t> reserved = 0;
+  const size_t offset = reserved.fetch_add((bytes + 15) / 16 * 16);
+  if (offset + bytes > kSharedBytes) std::abort();
+  return offset;
+}
+
 template <typename T, int kCount>
 T* Shared() {
-  thread_local T slots[kCount];
-  return slots;
+  static const size_t offset = ReserveShared(kCount * sizeof(T));
+  return reinterpret_cast<T*>(shared_memory + offset);
 }
 
 inline bool RunsLane(uint32_t lane) {

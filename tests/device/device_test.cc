@@ -19,8 +19,8 @@ std::optional<int> QuotaOf(const std::map<std::string, std::string>& files) {
   std::string root = testing::TempDir() + "cgroupXXXXXX";
   EXPECT_NE(mkdtemp(root.data()), nullptr);
   for (const auto& [name, text] : files) {
-    const std::filesystem::path path =
-        root + (name == "self" ? "/proc/self/cgroup" : "/sys/fs/cgroup/" + name);
+    const std::filesystem::path top = root;
+    const auto path = name == "self" ? top / "proc/self/cgroup" : top / "sys/fs/cgroup" / name;
     create_directories(path.parent_path());
     std::ofstream(path) << text;
   }

@@ -65,6 +65,7 @@ struct Api {
   }
 
   void* library;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name to declare.
 #define OPREG_HOST_MEMBER(name) decltype(::name)* name = Find<decltype(::name)>(#name);
   OPREG_HOST_FUNCTIONS(OPREG_HOST_MEMBER)
 #undef OPREG_HOST_MEMBER

@@ -22,8 +22,10 @@ SCENARIO(ColdStartFromSixteenThreads, 10) {
 
 // More models and sizes than the caches keep, so that entries die while others look for them.
 SCENARIO(ThreadsCreateReshapeAndFreeWhileCachesEvict, 1) {
+  constexpr int kModels = 12;
   std::vector<Model> models;
-  for (int seed = 0; seed < 12; ++seed) models.emplace_back(seed, 2);
+  models.reserve(kModels);
+  for (int seed = 0; seed < kModels; ++seed) models.emplace_back(seed, 2);
   const Api api = Api::Load();
   RunTogether(6, [&](int thread) {
     for (uint32_t round = 0; round < 60; ++round) {

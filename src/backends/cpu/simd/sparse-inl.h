@@ -81,7 +81,7 @@ HWY_NOINLINE inline void MultiplyPiece(const PanelProduct& p, const Piece piece)
   for (int64_t row = 0, at = piece.column; row < rows; ++row, at += c_stride) {
     hn::Vec<Full> sums[kVectors];
     if (addend == nullptr) {
-      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(d);
+      OPREG_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
     } else {
       const float* from = Opaque(addend + at);
       OPREG_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::LoadU(d, from + v * kLanes);
@@ -95,8 +95,8 @@ HWY_NOINLINE inline void MultiplyPiece(const PanelProduct& p, const Piece piece)
     for (const int64_t end = std::min(fetched + fetch_bytes, kPieceBytes); fetched < end;
          fetched += 64) {
       const intptr_t ahead = (piece.next_b - piece.b) * sizeof(float) + fetched;
-      OPREG_UNROLL for (int i = 0; i < kGroupPanels; ++i) {
-        FetchLine<2>(reinterpret_cast<uintptr_t>(panels[i]) + ahead);
+      OPREG_UNROLL for (const float* panel : panels) {
+        FetchLine<2>(reinterpret_cast<uintptr_t>(panel) + ahead);
       }
     }
     Fetch(piece.a, p.row_offsets[std::min(row + kRowsAhead, rows - 1)], kPieceDepth);

@@ -105,6 +105,15 @@ TEST_F(GpuManners, ResultsAreAwaited) {
   EXPECT_TRUE(Works(handle));
 }
 
+TEST_F(GpuManners, StagingMemoryIsReusedOnlyOnceItHasBeenRead) {
+  standin::HoldWork(true);
+  Tensor input{{int64_t{9} << 20}, DType::kUint8, std::string(size_t{8} << 20, 'a')};
+  input.bytes.resize(input.shape[0], 'b');
+  Net net;
+  Executor executor = Case(net.Output(net.Op("_opreg_to_gpu", {net.Input("x", input)}))).OnGpu();
+  EXPECT_TRUE(Forward(executor).at(0) == input);
+}
+
 TEST_F(GpuManners, AFailedRunLeavesNoWorkQueued) {
   Net net;
   const Net::Entry x = net.Op("exp", {net.Input("x", Tensor::Random({4}, 1))});

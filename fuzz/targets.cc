@@ -10,6 +10,7 @@
 #include "graph/attr_text.h"
 #include "opreg/builtins.h"
 #include "opreg/op_attrs.h"
+#include "small_memory.h"
 
 namespace opreg::fuzz {
 namespace {
@@ -99,6 +100,7 @@ Seeds ListCaseNames() {
 }  // namespace
 
 bool Target::Try(std::string_view input) const {
+  const SmallMemory small_memory;
   try {
     run(input);
     return true;

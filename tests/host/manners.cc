@@ -90,12 +90,20 @@ SCENARIO(SubnormalWeightsCountAsZeroOnEveryThread, 1) {
 }
 #endif
 
+class DecimalComma : public std::numpunct<char> {
+  char do_decimal_point() const override { return ','; }
+  char do_thousands_sep() const override { return '.'; }
+  std::string do_grouping() const override { return "\3"; }
+};
+
 SCENARIO(ADecimalCommaChangesNothing, 1) {
   const Model model(0, 4);
   std::string refused = model.json;
   refused.replace(refused.find("\"4\""), 3, "\"-1234567\"");
   setenv("LOCPATH", OPREG_LOCALE_FOLDER, 1);
-  std::locale::global(std::locale("comma"));
+  CHECK(std::setlocale(LC_ALL, "comma") != nullptr);
+  // Not by name, because glibc's newlocale leaks LOCPATH.
+  std::locale::global(std::locale(std::locale::classic(), new DecimalComma));
   CHECK(std::strtod("0,5", nullptr) == 0.5);
 
   const Api api = Api::Load();

@@ -266,6 +266,7 @@ class GraphReader {
     }
     try {
       if (IsCustomNode(op)) ResolveCustomNode(*attrs, registry_);
+      RequireSupportedSubgraphs(*attrs);
       UpgradeAttrs(*attrs, dialect_.version);
       registry_.ParseAttrs(*attrs);
       CompleteInputs(node);
@@ -275,6 +276,16 @@ class GraphReader {
       attrs->parsed = UnsupportedNode{op, error.what()};
     }
     return node;
+  }
+
+  // An operator may look into its subgraphs, and expects every node there to have one too.
+  static void RequireSupportedSubgraphs(const NodeAttrs& attrs) {
+    for (const auto& subgraph : attrs.subgraphs) {
+      for (const Node& inner : subgraph->nodes) {
+        if (inner.attrs->op != nullptr) continue;
+        Fail("its subgraph has the unsupported node ", Quoted(inner.attrs->name));
+      }
+    }
   }
 
   void CompleteInputs(Node& node) {

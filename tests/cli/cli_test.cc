@@ -132,7 +132,8 @@ TEST_F(Cli, RunMeasuresEveryCaller) {
 
 TEST_F(Cli, NoGpuMeansNoRun) {
   for (const std::string command : {"run m x.npy", "inspect m"}) {
-    const auto result = Execute("OPREG_CUDA_MODULE=./absent.so opreg " + command + " --device gpu");
+    const auto result =
+        Execute("env OPREG_CUDA_MODULE=./absent.so opreg " + command + " --device gpu");
     EXPECT_EQ(result.status, 1);
     EXPECT_THAT(result.err, HasSubstr("there is no GPU back end"));
   }

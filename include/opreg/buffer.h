@@ -12,7 +12,7 @@
 
 namespace opreg {
 
-// Every tensor and scratch area starts on a cache line, which also suits the widest vectors.
+// Buffers and scratch areas start on a cache line. A caller's own tensors need not.
 inline constexpr int64_t kAlignment = 64;
 
 constexpr int64_t Aligned(int64_t bytes) { return (bytes + kAlignment - 1) & -kAlignment; }
@@ -41,7 +41,7 @@ struct OPREG_API Digest {
   static Digest Unique();  // Equal to no other.
   Digest Then(std::string_view bytes) const;
   Digest Then(const Digest& other) const;
-  auto operator<=>(const Digest&) const = default;
+  auto operator<=>(const Digest&) const = default;  // NOLINT(modernize-use-nullptr)
 
   uint64_t low = 0;
   uint64_t high = 0;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "capi/arrays.h"
 #include "capi/handles.h"
+#include "capi/python_host.h"
 #include "format/json.h"
 #include "opreg/c_predict_api.h"
 #include "runtime/executor.h"
@@ -39,6 +40,10 @@ struct Predictor final : Object {
     for (const Plan::Observation& seen : executor.plan().observations()) {
       if (seen.is_input && !monitor_inputs) continue;
       void* array = MakeArrayHandle(executor.Describe(seen.result), executor.Elements(seen.result));
+      if (monitor_is_pythons && !PythonIsRunning()) {
+        MXNDArrayFree(array);
+        Fail("the monitor was set from Python, which has shut down");
+      }
       monitor(seen.name.c_str(), array, monitor_argument);
     }
   }
@@ -49,6 +54,7 @@ struct Predictor final : Object {
   PredMonitorCallback monitor = nullptr;
   void* monitor_argument = nullptr;
   bool monitor_inputs = false;
+  bool monitor_is_pythons = false;
 };
 
 struct ShapeArguments {
@@ -269,6 +275,7 @@ int MXPredSetMonitorCallback(PredictorHandle handle, PredMonitorCallback callbac
     predictor->monitor = callback;
     predictor->monitor_argument = callback_handle;
     predictor->monitor_inputs = monitor_all;
+    predictor->monitor_is_pythons = IsThreadOfPython();
   });
 }
 

@@ -20,7 +20,11 @@ void UseBoth(const Api& opreg, const Api& mxnet) {
     CHECK(model.IsRight(model.Input(0), api.PredictOnce(model)));
   }
   CHECK(opreg.FailsWith(opreg.MXPredForward(nullptr), "NULL"));
+}
+
+void CheckThatTheyAreApart(const Api& opreg, const Api& mxnet) {
   CHECK(std::string(mxnet.MXGetLastError()).empty());
+  CHECK(opreg.ListOperators() != mxnet.ListOperators());
 }
 
 // MXNet's symbols are offered to opreg, which must not take them.
@@ -28,17 +32,18 @@ SCENARIO(LoadsAfterTheRealMxnet, 1) {
   const Api mxnet = LoadMxnet();
   const Api opreg = Api::Load(OPREG_LIBRARY, RTLD_GLOBAL);
   UseBoth(opreg, mxnet);
-  CHECK(opreg.ListOperators() != mxnet.ListOperators());
+  CheckThatTheyAreApart(opreg, mxnet);
 }
 
 SCENARIO(LoadsBeforeTheRealMxnet, 1) {
   const Api opreg = Api::Load();
   const Api mxnet = LoadMxnet();
   UseBoth(opreg, mxnet);
-  CHECK(opreg.ListOperators() != mxnet.ListOperators());
+  CheckThatTheyAreApart(opreg, mxnet);
 }
 
-// MXNet then lists opreg's operators, since it looks NNListAllOpNames up in the global scope.
+// MXNet then gives opreg's operators and last error, since it looks NNListAllOpNames and
+// NNGetLastError up in the global scope.
 SCENARIO(BothPredictEvenIfOpregIsLoadedFirstAndGlobally, 1) {
   const Api opreg = Api::Load(OPREG_LIBRARY, RTLD_GLOBAL);
   UseBoth(opreg, LoadMxnet());

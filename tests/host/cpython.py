@@ -62,6 +62,15 @@ def shut_down_while_busy(library: ctypes.CDLL, side: int) -> None:
     monitored.wait()
 
 
+def outlive_python(library: ctypes.CDLL, side: int) -> None:
+    """Leaves a pass with a monitor to C's exit handlers, which run after the interpreter's end."""
+    callback = MONITOR(lambda *_: print("the monitor was called"))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))
+    handle = create(library, side)
+    assert library.MXPredSetMonitorCallback(handle, callback, None, False) == 0
+    assert ctypes.CDLL(None)["__cxa_atexit"](library.MXPredForward, handle, None) == 0
+
+
 def crash(library: ctypes.CDLL, side: int) -> None:
     create(library, side)
     signal.raise_signal(signal.SIGSEGV)
@@ -78,6 +87,8 @@ def main(path: str, runs: str = "10") -> None:
         # Forward passes from far shorter than the interpreter's shutdown to longer.
         outcome = run_child(path, "shut_down_while_busy", 24 + run * 37 % 200)
         assert outcome == (0, ""), f"run {run}: {outcome}"
+    outcome = run_child(path, "outlive_python", 24)
+    assert outcome == (0, ""), f"after the interpreter: {outcome}"
     status, printed = run_child(path, "crash", 24)
     assert status == -signal.SIGSEGV and "in crash" in printed, f"faulthandler said: {printed}"
 

@@ -100,8 +100,7 @@ def compare(caption: str, prepare: Callable[[str, Path], Turn], folder: Path) ->
     runs: dict[str, list[dict[str, float]]] = {MXNET: [], OPREG: []}
     for _, engine in itertools.product(range(PROCESSES), runs):
         with Worker(prepare, engine, folder) as worker:
-            worker.start_turn()
-            runs[engine].append(worker.finish_turn())
+            runs[engine].append(worker.take_turn())
     rows = [["Measure", MXNET, OPREG, "Ratio"]]
     for name in runs[OPREG][0]:
         theirs, ours = (statistics.median(run[name] for run in runs[engine]) for engine in runs)

@@ -6,7 +6,9 @@ Callers hold Python's lock between calls, so this suits models that take a milli
 from __future__ import annotations
 
 import os
+import statistics
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,7 +17,7 @@ from .case import Case
 from .display import print_table, rounded, say
 from .engines import MXNET, OPREG, library, limit_threads
 from .predict_api import Predictors, Request
-from .worker import Failure, Turn, Worker, take_turns
+from .worker import Failure, Turn, Worker, let_threads_fall_asleep
 
 TURNS, SECONDS_PER_TURN = 3, 2.0
 CPUS = 2
@@ -51,6 +53,14 @@ def prepare(engine: str, folder: Path, callers: int) -> Turn:
     return requests_per_second
 
 
+def take_turn(team: Sequence[Worker]) -> float:
+    """Its workers run at once, and their rates add up."""
+    let_threads_fall_asleep()
+    for worker in team:
+        worker.start_turn()
+    return float(sum(worker.finish_turn() for worker in team))
+
+
 def report(folder: Path) -> None:
     say(f"Throughput: {folder.name}, for about a minute")
     with ExitStack() as stack:
@@ -62,7 +72,8 @@ def report(folder: Path) -> None:
             for engine in (MXNET, OPREG)
             for setup, (processes, callers) in SETUPS.items()
         }
-        rates = take_turns(teams, TURNS)
+        rounds = [{key: take_turn(team) for key, team in teams.items()} for _ in range(TURNS)]
+    rates = {key: statistics.median(each[key] for each in rounds) for key in teams}
 
     def cell(engine: str, setup: str) -> str:
         rate = rates[engine, setup]

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable
 
-PAUSE_SECONDS = 0.06  # Lets the spinning threads of the previous engine fall asleep.
-
-Key = TypeVar("Key")
 Turn = Callable[[], Any]
 
 
@@ -65,14 +61,11 @@ class Worker:
             raise answer
         return answer
 
+    def take_turn(self) -> Any:
+        self.start_turn()
+        return self.finish_turn()
 
-def take_turns(teams: Mapping[Key, Sequence[Worker]], turns: int) -> dict[Key, float]:
-    """The median of each team's figures. Its workers run at once, and their figures add up."""
-    figures: dict[Key, list[float]] = {key: [] for key in teams}
-    for _ in range(turns):
-        for key, workers in teams.items():
-            time.sleep(PAUSE_SECONDS)
-            for worker in workers:
-                worker.start_turn()
-            figures[key].append(sum(worker.finish_turn() for worker in workers))
-    return {key: statistics.median(values) for key, values in figures.items()}
+
+def let_threads_fall_asleep() -> None:
+    """Those of the engine before spin for a while, and would take CPUs from the next."""
+    time.sleep(0.06)

@@ -32,7 +32,7 @@ class Repository {
   void Load(const std::string& name);
   void Unload(const std::string& name);
 
-  // As EncodeIndex takes it.
+  // The version of each model in the folder or in service. It is empty for one that is not loaded.
   std::map<std::string, std::string> Versions() const;
 
  private:

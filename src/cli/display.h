@@ -7,8 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "opreg/error.h"
-
 namespace opreg::cli {
 
 // Escapes control characters, so that a name from a file cannot steer the terminal.
@@ -41,16 +39,6 @@ class Progress {
  private:
   const bool is_terminal_;
 };
-
-// Calls `read`, and adds to its errors the files that it was given.
-template <typename Read>
-auto ReadingFrom(const std::string& files, const Read& read) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    Fail(files, ": ", error.what());
-  }
-}
 
 }  // namespace opreg::cli
 

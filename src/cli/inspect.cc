@@ -16,8 +16,7 @@ namespace {
 
 constexpr size_t kMostNamed = 8;
 
-// The first few, for a message.
-std::string Some(const Names& names) {
+std::string FirstFew(const Names& names) {
   Names quoted;
   for (size_t i = 0; i < std::min(kMostNamed, names.size()); ++i)
     quoted.push_back(Quoted(names[i]));
@@ -36,9 +35,10 @@ bool Attempt(Inspection& report, FunctionRef<void()> body) {
   }
 }
 
-// What a file says if it has no arrays.
+// A file of no arrays: the magic number, a reserved word, and two counts of 0.
 Parameters NoParameters() { return Parameters(std::string("\x12\x01") + std::string(30, '\0')); }
 
+// The nodes of a graph and of its subgraphs, by operator.
 struct Census {
   void Count(const Graph& graph) {
     for (const Node& node : graph.nodes) {
@@ -184,7 +184,8 @@ std::string OperatorsText(const Inspection& report) {
 std::string TotalsText(const Inspection& report) {
   Rows rows = {
       {"Parameters", Str(Grouped(report.parameters), " in ", Scaled(report.parameter_bytes, "B"))}};
-  if (!report.unused_arrays.empty()) rows.push_back({"Unused arrays", Some(report.unused_arrays)});
+  if (!report.unused_arrays.empty())
+    rows.push_back({"Unused arrays", FirstFew(report.unused_arrays)});
   if (report.flops) rows.push_back({"Arithmetic", Scaled(*report.flops, "FLOP") + " per request"});
   if (const auto& footprint = report.footprint) {
     rows.push_back({"Plan", Counted(footprint->steps, "step")});
@@ -194,7 +195,7 @@ std::string TotalsText(const Inspection& report) {
       if (host_nodes->empty())
         rows.push_back({"On the host", "nothing: every step has a GPU kernel"});
       for (const auto& [op, nodes] : *host_nodes)
-        rows.push_back({"On the host", Str(op, ": ", Some(nodes))});
+        rows.push_back({"On the host", Str(op, ": ", FirstFew(nodes))});
     }
   }
   return Table(rows);
@@ -224,7 +225,7 @@ Inspection Inspect(const ModelOptions& options, DeviceId device) {
   Inspection report;
   report.files = FindModel(options.name);
   const std::string symbol = ReadFile(report.files.symbol);
-  Graph graph = ReadingFrom(Quoted(report.files.symbol),
+  Graph graph = WithContext([&] { return Quoted(report.files.symbol); },
                             [&] { return ReadSymbolLeniently(symbol, registry); });
   std::optional<Parameters> saved;
   Attempt(report, [&] {
@@ -241,7 +242,7 @@ Inspection Inspect(const ModelOptions& options, DeviceId device) {
   Outline outline(std::move(graph), parameters, options, registry);
   if (const Names& missing = outline.missing_weights(); saved && !missing.empty()) {
     report.problems.push_back(Str("the parameter file lacks ",
-                                  Counted(std::ssize(missing), "weight"), ": ", Some(missing)));
+                                  Counted(std::ssize(missing), "weight"), ": ", FirstFew(missing)));
   }
   report.is_shape_guessed =
       whole.refused.empty() && outline.GuessOnlyInput() && options.size.empty();

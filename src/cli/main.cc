@@ -93,12 +93,13 @@ void AddWorkloadOptions(CLI::App& command, WorkloadOptions& workload) {
   AddImageOptions(command, workload.image);
 }
 
-void AddDurationOptions(CLI::App& command, double& seconds, std::optional<int64_t>& repeat) {
-  CLI::Option* duration = command.add_option("--seconds", seconds, "How long to measure (1)");
-  command.add_option("--repeat", repeat, "Measure this many requests per caller instead")
+void AddDurationOptions(CLI::App& command, Duration& duration) {
+  CLI::Option* seconds =
+      command.add_option("--seconds", duration.seconds, "How long to measure (1)");
+  command.add_option("--repeat", duration.repeat, "Measure this many requests per caller instead")
       ->check(Within(1, kMaxExtent))
       ->type_name("N")
-      ->excludes(duration->check(Within(0, 3600))->type_name("S"));
+      ->excludes(seconds->check(Within(0, 3600))->type_name("S"));
 }
 
 void AddRunOptions(CLI::App& command, RunOptions& run) {
@@ -131,7 +132,7 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
                   "The most threads in one request (the cores, divided among callers)")
       ->check(Within(1, kMostThreads))
       ->type_name("N");
-  AddDurationOptions(command, run.seconds, run.repeat);
+  AddDurationOptions(command, run.duration);
 }
 
 void AddProfileOptions(CLI::App& command, Options& options) {
@@ -146,7 +147,7 @@ void AddProfileOptions(CLI::App& command, Options& options) {
   command.add_option("--threads", profile.threads, "The most threads in the request (the cores)")
       ->check(Within(1, kMostThreads))
       ->type_name("N");
-  AddDurationOptions(command, profile.seconds, profile.repeat);
+  AddDurationOptions(command, profile.duration);
 }
 
 void Print(const std::string& text) {

@@ -5,6 +5,7 @@
 #include <future>
 
 #include "base/integers.h"
+#include "opreg/error.h"
 
 namespace opreg::cli {
 namespace {
@@ -35,8 +36,8 @@ double SecondsNow() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-Timing Measure(const std::vector<std::function<void()>>& callers, std::optional<int64_t> repeat,
-               double seconds, const Progress& progress) {
+Timing Measure(const std::vector<std::function<void()>>& callers, const Duration& duration,
+               const Progress& progress) {
   const auto warm_up = [&](size_t index) { callers[index](); };
   OnThreads(callers.size(), warm_up, "Warming up", progress);
 
@@ -50,7 +51,7 @@ Timing Measure(const std::vector<std::function<void()>>& callers, std::optional<
       callers[index]();
       now = SecondsNow();
       own.push_back(now - before);
-    } while (repeat ? std::ssize(own) < *repeat : now < start + seconds);
+    } while (duration.repeat ? std::ssize(own) < *duration.repeat : now < start + duration.seconds);
     latencies[index] = std::move(own);
   };
   OnThreads(callers.size(), measure, "Measuring", progress);

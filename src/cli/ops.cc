@@ -15,7 +15,7 @@ namespace {
 constexpr std::pair<DeviceType, const char*> kDevices[] = {{DeviceType::kCpu, "cpu"},
                                                            {DeviceType::kGpu, "gpu"}};
 
-OpReference Look(const Snapshot& registry, const Op* op, const Names& aliases) {
+OpReference LookUp(const Snapshot& registry, const Op* op, const Names& aliases) {
   OpReference reference;
   reference.name = op->name;
   reference.aliases = aliases;
@@ -75,7 +75,7 @@ std::string Prose(std::string_view text) {
   return escaped;
 }
 
-// Operators with the same one are a family, and share an entry.
+// Operators with the same signature are a family, and share an entry.
 std::string SignatureMarkdown(const OpReference& op) {
   Names facts = {op.inputs.empty() ? "No inputs." : Str("Inputs: ", Code(op.inputs), ".")};
   if (const Names ignored = IgnoredNames(op); !ignored.empty()) {
@@ -134,7 +134,7 @@ std::vector<OpReference> ListOperators(const std::string& name) {
             [](const Op* a, const Op* b) { return SortKey(a->name) < SortKey(b->name); });
   std::vector<OpReference> references;
   references.reserve(ops.size());
-  for (const Op* op : ops) references.push_back(Look(registry, op, aliases[op]));
+  for (const Op* op : ops) references.push_back(LookUp(registry, op, aliases[op]));
   return references;
 }
 

@@ -17,8 +17,6 @@ namespace {
 constexpr int64_t kUsualSides[] = {224, 299, 227, 112, 128, 96, 64, 48, 32, 28, 256, 512};
 constexpr int64_t kLargestSide = 512;
 
-bool HasNoName(const std::string& argument) { return argument.find('=') == std::string::npos; }
-
 Shape ParseShape(const char* option, const std::string& text) {
   std::string tuple = text.starts_with('(') ? text : Str("(", text, ")");
   std::replace(tuple.begin(), tuple.end(), 'x', ',');
@@ -40,10 +38,10 @@ Outline::Outline(Graph graph, const Parameters& parameters, const ModelOptions& 
   if (!options.outputs.empty()) SelectOutputs(graph_, options.outputs, registry);
   SortVariables(parameters);
 
-  for (const auto& [name, text] : Assign(options.shapes, HasNoName)) {
+  for (const auto& [name, text] : Assign(options.shapes)) {
     SetShape(name, ParseShape("--shape", text));
   }
-  for (const auto& [name, text] : Assign(options.dtypes, HasNoName)) {
+  for (const auto& [name, text] : Assign(options.dtypes)) {
     const std::optional<DType> dtype = DTypeFromName(text);
     if (!dtype) Fail("--dtype needs a name such as float16 or uint8, but has ", Quoted(text));
     graph_.values[ids_.at(name)].dtype = request_.dtypes[name] = *dtype;
@@ -93,13 +91,14 @@ ByName<std::string> Outline::Assign(const Names& arguments,
   ByName<std::string> assigned;
   Names bare;
   for (const std::string& argument : arguments) {
-    if (HasNoName(argument) || is_bare(argument)) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string::npos || (is_bare != nullptr && is_bare(argument))) {
       bare.push_back(argument);
       continue;
     }
-    const std::string name = argument.substr(0, argument.find('='));
+    const std::string name = argument.substr(0, equals);
     Require(ids_.contains(name), "the model has no input ", Quoted(name), "; ", hint);
-    const bool is_new = assigned.emplace(name, argument.substr(name.size() + 1)).second;
+    const bool is_new = assigned.emplace(name, argument.substr(equals + 1)).second;
     Require(is_new, "input ", Quoted(name), " is given twice");
   }
   auto next = inputs_.begin();

@@ -41,15 +41,16 @@ class Outline {
   Names OutputNames() const;
 
   // Pairs each "NAME=TEXT" with that variable, and each bare "TEXT" with the next input that is not
-  // named. Throws Error.
-  ByName<std::string> Assign(const Names& arguments, bool (*is_bare)(const std::string&)) const;
+  // named. `is_bare` can vouch for one that has a '=' in it, such as a file's name. Throws Error.
+  ByName<std::string> Assign(const Names& arguments,
+                             bool (*is_bare)(const std::string&) = nullptr) const;
 
   bool has_given_shape(const std::string& name) const { return request_.shapes.contains(name); }
   void SetShape(const std::string& name, const Shape& shape);
 
   // Sets the first shape for a picture that the model accepts, and returns whether there is one.
-  // It tries the size from the options, or else the declared shape, 224, `own`, and other usual
-  // ones.
+  // It tries the size from the options, or else the declared shape, 224, the picture's `own` size,
+  // and other usual ones.
   bool GuessPictureShape(const std::string& name, std::optional<ImageSize> own);
   // The same with no picture at hand, if there is one input and the weights look like filters.
   bool GuessOnlyInput();

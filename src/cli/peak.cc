@@ -49,11 +49,10 @@ namespace opreg::cli {
 Peak MeasurePeak(int threads, const Progress& progress) {
   using namespace cpu;                 // Highway's macros need it.
   constexpr int64_t kRounds = 20'000;  // Some 100 microseconds, so that few calls are interrupted.
-  constexpr double kSeconds = 0.2;
 
   const auto routine = &OPREG_DISPATCH(MultiplyAndAdd);
   const std::vector<std::function<void()>> callers(threads, [=] { routine(kRounds); });
-  const Timing timing = Measure(callers, std::nullopt, kSeconds, progress);
+  const Timing timing = Measure(callers, {.seconds = 0.2}, progress);
   const int64_t target = OPREG_DISPATCH(Target)();
   return {target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target), threads,
           threads * routine(kRounds) / timing.median_seconds};

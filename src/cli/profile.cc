@@ -70,7 +70,7 @@ ProfileReport Profile(const ProfileOptions& options) {
       samples[i].push_back(std::chrono::duration<double>(timer.entries()[i].time).count());
     }
   };
-  report.timing = Measure({request}, options.repeat, options.seconds, progress);
+  report.timing = Measure({request}, options.duration, progress);
   report.peak = MeasurePeak(ThreadLimit(), progress);
 
   for (size_t i = 0; i < samples.size(); ++i) {

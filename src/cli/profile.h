@@ -13,8 +13,7 @@ namespace opreg::cli {
 
 struct ProfileOptions : WorkloadOptions {
   int threads = 0;  // The default of the library.
-  std::optional<int64_t> repeat;
-  double seconds = 1;
+  Duration duration;
 };
 
 struct ProfileReport {

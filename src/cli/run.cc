@@ -108,7 +108,7 @@ RunReport Run(const RunOptions& options) {
   callers[0]();
   report.startup_seconds = SecondsNow() - start;
   report.outputs = CollectOutputs(executors[0], outline.OutputNames(), report.files, options);
-  report.timing = Measure(callers, options.repeat, options.seconds, progress);
+  report.timing = Measure(callers, options.duration, progress);
   return report;
 }
 

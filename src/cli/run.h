@@ -2,7 +2,6 @@
 #ifndef OPREG_CLI_RUN_H_
 #define OPREG_CLI_RUN_H_
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,8 +20,7 @@ struct RunOptions : WorkloadOptions {
   bool allow_tf32 = false;
   int threads = 0;              // Callers. By default one for each device.
   int threads_per_request = 0;  // The default of the library.
-  std::optional<int64_t> repeat;
-  double seconds = 1;
+  Duration duration;
 };
 
 struct RunReport {

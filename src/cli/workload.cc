@@ -50,7 +50,7 @@ ByName<Source> ReadSources(const Names& arguments, Outline& outline) {
   return sources;
 }
 
-// In the shape and dtype of `variable`.
+// In the shape and dtype of `variable`. Zeros if the source has no file.
 std::string MakeElements(const Source& source, const Value& variable, ImageOptions options) {
   const int64_t count = variable.shape.size();
   std::string bytes(variable.bytes(), '\0');
@@ -85,7 +85,7 @@ Workload::Workload(const WorkloadOptions& options)
   Require(!files_.params.empty(), "there is no parameter file beside ", Quoted(files_.symbol),
           ": expected PREFIX-EPOCH.params, or give --params");
   const std::string symbol = ReadFile(files_.symbol);
-  model_ = ReadingFrom(Str(Quoted(files_.symbol), " with ", Quoted(files_.params)),
+  model_ = WithContext([&] { return Str(Quoted(files_.symbol), " with ", Quoted(files_.params)); },
                        [&] { return LoadedModel::Load(symbol, ReadFile(files_.params)); });
   const Snapshot registry = RegisterBuiltins().snapshot();
   outline_ = std::make_unique<Outline>(ReadSymbol(symbol, registry), model_->parameters(),
@@ -98,9 +98,8 @@ std::vector<Input> Workload::MakeInputs(const Plan& plan) const {
   for (const auto& entry : sources_) {
     const Value& variable = plan.variables().at(entry.first).value;
     // Kernels skip zeros, so those would flatter the timing. But a recurrent state starts as zeros.
-    const bool may_be_state =
-        !options_.inputs.empty() || (sources_.size() > 1 && variable.shape.rank() < 4);
-    if (IsFloat(variable.dtype) && !may_be_state) {
+    const bool may_be_state = sources_.size() > 1 && variable.shape.rank() < 4;
+    if (options_.inputs.empty() && IsFloat(variable.dtype) && !may_be_state) {
       inputs.push_back({variable, "", true, MakeRandomElements(variable)});
       continue;
     }

@@ -59,15 +59,16 @@ Tree OutputTree(const OutputSummary& output) {
   return tree;
 }
 
-Tree WithCost(Tree tree, const ProfileReport::Cost& cost, const Peak& peak) {
-  tree.update({{"ms", 1000 * cost.seconds},
-               {"flops", cost.flops},
-               {"gflops_per_second", cost.flops_per_second() / 1e9},
-               {"share_of_peak", cost.flops_per_second() / peak.flops_per_second}});
+Tree WithCost(Tree tree, const ProfileReport::Cost& cost, const std::optional<Peak>& peak) {
+  tree.update(
+      {{"ms", 1000 * cost.seconds},
+       {"flops", cost.flops},
+       {"gflops_per_second", cost.flops_per_second() / 1e9},
+       {"share_of_peak", peak ? Tree(cost.flops_per_second() / peak->flops_per_second) : Tree()}});
   return tree;
 }
 
-Tree StepTree(const ProfileReport::Step& step, const Peak& peak) {
+Tree StepTree(const ProfileReport::Step& step, const std::optional<Peak>& peak) {
   const auto extents = [](const Shape& shape) { return Each(shape, std::identity()); };
   return WithCost({{"index", step.index},
                    {"node", step.node},
@@ -126,7 +127,7 @@ std::string ToJson(const RunReport& report) {
 }
 
 std::string ToJson(const ProfileReport& report) {
-  const Peak& peak = report.peak;
+  const std::optional<Peak>& peak = report.peak;
   const auto kernel = [&](const ProfileReport::KernelTotal& total) {
     return WithCost({{"operator", total.op}, {"kernel", total.kernel}, {"steps", total.cost.steps}},
                     total.cost, peak);
@@ -134,9 +135,10 @@ std::string ToJson(const ProfileReport& report) {
   return Dump(
       {{"files", FilesTree(report.files)},
        {"inputs", Each(report.inputs, InputTree)},
-       {"instruction_set", peak.instruction_set},
-       {"threads", peak.threads},
-       {"peak_gflops_per_second", peak.flops_per_second / 1e9},
+       {"device", Str(report.device)},
+       {"instruction_set", peak ? Tree(peak->instruction_set) : Tree()},
+       {"threads", report.threads},
+       {"peak_gflops_per_second", peak ? Tree(peak->flops_per_second / 1e9) : Tree()},
        {"requests", report.timing.requests},
        {"median_ms", 1000 * report.timing.median_seconds},
        {"steps", Each(report.steps, [&](const auto& step) { return StepTree(step, peak); })},

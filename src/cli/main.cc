@@ -102,6 +102,10 @@ void AddDurationOptions(CLI::App& command, Duration& duration) {
       ->excludes(seconds->check(Within(0, 3600))->type_name("S"));
 }
 
+void AddTf32Flag(CLI::App& command, WorkloadOptions& workload) {
+  command.add_flag("--tf32", workload.allow_tf32, "Let a GPU round float32 to TF32 in products");
+}
+
 void AddRunOptions(CLI::App& command, RunOptions& run) {
   AddWorkloadOptions(command, run);
 
@@ -119,7 +123,7 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
           "Where the callers run, in turn, such as gpu:0,gpu:1 (cpu)")
       ->delimiter(',')
       ->type_name("LIST");
-  command.add_flag("--tf32", run.allow_tf32, "Let a GPU round float32 to TF32 in products");
+  AddTf32Flag(command, run);
 
   command.option_defaults()->group("Timing");
   command
@@ -142,6 +146,11 @@ void AddProfileOptions(CLI::App& command, Options& options) {
   command.option_defaults()->group("Results");
   command.add_flag("--sort", options.sort, "List the slowest steps first (as they run)");
   command.add_option("--trace", options.trace, "Write a Chrome trace too")->type_name("FILE");
+
+  command.option_defaults()->group("Devices");
+  command.add_option("--device", profile.device, "Where the model runs (cpu)")
+      ->type_name("cpu|gpu:N");
+  AddTf32Flag(command, profile);
 
   command.option_defaults()->group("Timing");
   command.add_option("--threads", profile.threads, "The most threads in the request (the cores)")
@@ -194,8 +203,7 @@ ExitCode ParseAndExecute(int argc, char** argv) {
 
   AddRunOptions(add_command("run", "Run a model: top classes, latency and throughput"),
                 options.run);
-  AddProfileOptions(add_command("profile", "Time each step of a model, beside the FMA peak"),
-                    options);
+  AddProfileOptions(add_command("profile", "Time each step of a model"), options);
   CLI::App& inspect = add_command("inspect", "Describe a model, its costs, and anything it lacks");
   inspect.add_flag("--dot", options.dot, "Print the graph for Graphviz")->excludes("--json");
   inspect

@@ -54,7 +54,7 @@ Peak MeasurePeak(int threads, const Progress& progress) {
   const std::vector<std::function<void()>> callers(threads, [=] { routine(kRounds); });
   const Timing timing = Measure(callers, {.seconds = 0.2}, progress);
   const int64_t target = OPREG_DISPATCH(Target)();
-  return {target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target), threads,
+  return {target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target),
           threads * routine(kRounds) / timing.median_seconds};
 }
 

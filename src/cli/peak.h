@@ -7,10 +7,9 @@
 
 namespace opreg::cli {
 
-// How fast this machine multiplies and adds float32 that is in registers.
+// How fast the CPU multiplies and adds float32 that is in registers.
 struct Peak {
   std::string instruction_set;  // The one that the tuned kernels use.
-  int threads = 0;
   double flops_per_second = 0;
 };
 

@@ -12,6 +12,14 @@ using Cost = ProfileReport::Cost;
 
 constexpr size_t kMostSamples = 10'000;  // Of each step. More would not move a median.
 
+constexpr std::string_view kCpuNote =
+    "FLOPs are those of the textbook algorithms. A kernel that needs fewer, by Winograd's method\n"
+    "or by skipping zeros, can exceed 100% of the peak.";
+constexpr std::string_view kGpuNote =
+    "FLOPs are those of the textbook algorithms. The host waits for the GPU after each step, so "
+    "each "
+    "time includes a launch and a wait, and the request is slower than under `opreg run`.";
+
 constexpr auto kIsSlower = [](const auto& a, const auto& b) {
   return a.cost.seconds > b.cost.seconds;
 };
@@ -50,16 +58,18 @@ ProfileReport Profile(const ProfileOptions& options) {
   const Progress progress;
   progress.Show("Loading");
   SetThreadLimit(options.threads);
+  ProfileReport report;
+  report.device = DeviceId::Parse(options.device);
+  report.threads = ThreadLimit();
   const Workload workload(options);
   progress.Show("Compiling");
-  Executor executor(workload.model(), workload.outline().MakeRequest());
-  ProfileReport report;
+  Executor executor(workload.model(), workload.MakeRequest(report.device));
   report.files = workload.files();
   report.inputs = workload.MakeInputs(executor.plan());
 
   StepTimer timer;
   std::vector<std::vector<double>> samples;  // For each step.
-  bool is_warm = false;
+  bool is_warm = false;                      // Measure does not time its first call.
   const auto request = [&] {
     timer.Clear();
     SetInputs(executor, report.inputs);
@@ -71,7 +81,7 @@ ProfileReport Profile(const ProfileOptions& options) {
     }
   };
   report.timing = Measure({request}, options.duration, progress);
-  report.peak = MeasurePeak(ThreadLimit(), progress);
+  if (!report.device.is_gpu()) report.peak = MeasurePeak(report.threads, progress);
 
   for (size_t i = 0; i < samples.size(); ++i) {
     AddStep(report, *timer.entries()[i].step, Percentile(samples[i], 50));
@@ -85,37 +95,43 @@ void SortSlowestFirst(ProfileReport& report) {
 }
 
 std::string ToText(const ProfileReport& report) {
+  const std::optional<Peak>& peak = report.peak;
+  const auto titles = [&](Names cells) {
+    cells.insert(cells.end(), {"ms", "Time", "GFLOP/s", peak ? "Peak" : ""});
+    return cells;
+  };
   const auto row = [&](Names cells, const Cost& cost) {
     if (cost.seconds == 0) return cells;
     const double speed = cost.flops_per_second();
     cells.insert(
         cells.end(),
         {Fixed(1000 * cost.seconds, 4), Fixed(100 * cost.seconds / report.total.seconds, 1) + "%",
-         Fixed(speed / 1e9, 1), Fixed(100 * speed / report.peak.flops_per_second, 0) + "%"});
+         Fixed(speed / 1e9, 1), peak ? Fixed(100 * speed / peak->flops_per_second, 0) + "%" : ""});
     return cells;
   };
-  Rows steps = {{"#", "Node", "Operator", "Kernel", "Shapes", "ms", "Time", "GFLOP/s", "Peak"}};
+  Rows steps = {titles({"#", "Node", "Operator", "Kernel", "Shapes"})};
   for (const ProfileReport::Step& step : report.steps) {
     steps.push_back(
         row({Str(step.index), step.node, step.op, step.kernel, DescribeShapes(step)}, step.cost));
   }
-  Rows kernels = {{"Operator", "Kernel", "Steps", "ms", "Time", "GFLOP/s", "Peak"}};
+  Rows kernels = {titles({"Operator", "Kernel", "Steps"})};
   for (const auto& [op, kernel, cost] : report.kernels) {
     kernels.push_back(row({op, kernel, Str(cost.steps)}, cost));
   }
   kernels.push_back(row({"All", "", Str(report.total.steps)}, report.total));
 
   Rows head = DescribeWorkload(report.files, report.inputs);
-  head.push_back(
-      {"Peak", Str(Scaled(report.peak.flops_per_second, "FLOP/s"), " with ",
-                   report.peak.instruction_set, " on ", Counted(report.peak.threads, "thread"))});
+  if (peak) {
+    head.push_back({"Peak", Str(Scaled(peak->flops_per_second, "FLOP/s"), " with ",
+                                peak->instruction_set, " on ", Counted(report.threads, "thread"))});
+  } else {
+    head.push_back({"Device", Str(report.device)});
+  }
   head.push_back({"Request", Str(Scaled(report.total.flops, "FLOP"), " in ",
                                  Rounded(1000 * report.timing.median_seconds),
                                  " ms, the median of ", Counted(report.timing.requests, "run"))});
-  return Str(
-      Table(head), "\n", Table(steps, "", "rllllrrrr"), "\n", Table(kernels, "", "llrrrrr"),
-      "\nFLOPs are those of the textbook algorithms. A kernel that needs fewer, by Winograd's"
-      " method\nor by skipping zeros, can exceed 100% of the peak.\n");
+  return Str(Table(head), "\n", Table(steps, "", "rllllrrrr"), "\n", Table(kernels, "", "llrrrrr"),
+             "\n", Wrapped(peak ? kCpuNote : kGpuNote, ""));
 }
 
 }  // namespace opreg::cli

@@ -2,6 +2,7 @@
 #ifndef OPREG_CLI_PROFILE_H_
 #define OPREG_CLI_PROFILE_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@
 namespace opreg::cli {
 
 struct ProfileOptions : WorkloadOptions {
+  std::string device = "cpu";
   int threads = 0;  // The default of the library.
   Duration duration;
 };
@@ -41,8 +43,10 @@ struct ProfileReport {
 
   ModelFiles files;
   std::vector<Input> inputs;
-  Peak peak;
-  Timing timing;  // Of whole requests.
+  DeviceId device;
+  int threads = 0;           // At most.
+  std::optional<Peak> peak;  // Not on a GPU.
+  Timing timing;             // Of whole requests.
   std::vector<Step> steps;
   std::vector<KernelTotal> kernels;  // The slowest first.
   Cost total;

@@ -80,7 +80,6 @@ RunReport Run(const RunOptions& options) {
   report.threads = options.threads > 0 ? options.threads : static_cast<int>(devices.size());
   report.threads_per_request = ThreadLimit();
   const Workload workload(options);
-  const Outline& outline = workload.outline();
   report.files = workload.files();
 
   progress.Show("Compiling");
@@ -88,11 +87,7 @@ RunReport Run(const RunOptions& options) {
   for (int i = 0; i < report.threads; ++i) {
     const DeviceId device = devices[i % devices.size()];
     if (i < std::ssize(devices)) report.devices.push_back(Str(device));
-    PlanRequest request = outline.MakeRequest();
-    request.device = device.is_gpu() ? DeviceType::kGpu : DeviceType::kCpu;
-    request.gpu_index = device.index();
-    request.allow_tf32 = options.allow_tf32;
-    executors.emplace_back(workload.model(), request);
+    executors.emplace_back(workload.model(), workload.MakeRequest(device));
   }
   report.inputs = workload.MakeInputs(executors[0].plan());
   std::vector<std::function<void()>> callers;
@@ -107,7 +102,7 @@ RunReport Run(const RunOptions& options) {
   progress.Show("Running");
   callers[0]();
   report.startup_seconds = SecondsNow() - start;
-  report.outputs = CollectOutputs(executors[0], outline.OutputNames(), report.files, options);
+  report.outputs = CollectOutputs(executors[0], workload.OutputNames(), report.files, options);
   report.timing = Measure(callers, options.duration, progress);
   return report;
 }

@@ -16,8 +16,7 @@ struct RunOptions : WorkloadOptions {
   int64_t top = 5;
   std::string save;  // Output i goes to this prefix and "i.npy".
 
-  Names devices = {"cpu"};  // Callers take them in turn.
-  bool allow_tf32 = false;
+  Names devices = {"cpu"};      // Callers take them in turn.
   int threads = 0;              // Callers. By default one for each device.
   int threads_per_request = 0;  // The default of the library.
   Duration duration;

@@ -93,6 +93,14 @@ Workload::Workload(const WorkloadOptions& options)
   sources_ = ReadSources(options.inputs, *outline_);
 }
 
+PlanRequest Workload::MakeRequest(DeviceId device) const {
+  PlanRequest request = outline_->MakeRequest();
+  request.device = device.is_gpu() ? DeviceType::kGpu : DeviceType::kCpu;
+  request.gpu_index = device.index();
+  request.allow_tf32 = options_.allow_tf32;
+  return request;
+}
+
 std::vector<Input> Workload::MakeInputs(const Plan& plan) const {
   std::vector<Input> inputs;
   for (const auto& entry : sources_) {

@@ -9,6 +9,7 @@
 
 #include "cli/display.h"
 #include "cli/outline.h"
+#include "opreg/tensor.h"
 #include "runtime/executor.h"
 
 namespace opreg::cli {
@@ -17,6 +18,7 @@ struct WorkloadOptions {
   ModelOptions model;
   Names inputs;  // Each "[NAME=]FILE".
   ImageOptions image;
+  bool allow_tf32 = false;
 };
 
 struct Input {
@@ -40,7 +42,9 @@ class Workload {
 
   const ModelFiles& files() const { return files_; }
   const std::shared_ptr<const LoadedModel>& model() const { return model_; }
-  const Outline& outline() const { return *outline_; }
+  Names OutputNames() const { return outline_->OutputNames(); }
+
+  PlanRequest MakeRequest(DeviceId device) const;
 
   // In the shapes and dtypes that `plan` has settled on. Throws Error.
   std::vector<Input> MakeInputs(const Plan& plan) const;

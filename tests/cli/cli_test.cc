@@ -131,7 +131,7 @@ TEST_F(Cli, RunMeasuresEveryCaller) {
 }
 
 TEST_F(Cli, NoGpuMeansNoRun) {
-  for (const std::string command : {"run m x.npy", "inspect m"}) {
+  for (const std::string command : {"run m x.npy", "profile m x.npy", "inspect m"}) {
     const auto result =
         Execute("env OPREG_CUDA_MODULE=./absent.so opreg " + command + " --device gpu");
     EXPECT_EQ(result.status, 1);

@@ -41,6 +41,7 @@ TEST_F(Profile, ListsTheStepsInOrderAndAddsThemUp) {
   const Json report = Report(command_);
   const Json& steps = report.Get("steps");
   EXPECT_EQ(report.Get("requests").integer, 5);
+  EXPECT_EQ(report.Get("device").text, "cpu");
   EXPECT_EQ(report.Get("threads").integer, 1);
   ASSERT_THAT(Column(steps, "node"), ElementsAre("first", "middle", "last"));
   EXPECT_THAT(Numbers(steps, "flops"), ElementsAre(128, 16, 96));

@@ -16,3 +16,10 @@ expect "On the host +Convolution: '" "$opreg" inspect $models/v1_9_fp64 --dtype 
 
 export OPREG_CUDA_MODULE=$standin
 expect '3 callers on gpu:0, gpu:3, cpu,' "$opreg" run $models/v1_9 --repeat 2 --device gpu:0,gpu:3,cpu
+
+# A profile lists the GPU's steps, and does not compare them with the CPU's peak.
+profile=("$opreg" profile "$models/v1_9" --repeat 2 --device gpu:3 --tf32)
+expect '^Device +gpu:3$' "${profile[@]}"
+expect '^Operator +Kernel +Steps +ms +Time +GFLOP/s$' "${profile[@]}"
+expect '^_opreg_conv +cudnn ' "${profile[@]}"
+expect '"peak_gflops_per_second": null' "${profile[@]}" --json

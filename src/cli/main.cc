@@ -205,7 +205,7 @@ ExitCode ParseAndExecute(int argc, char** argv) {
                 options.run);
   AddProfileOptions(add_command("profile", "Time each step of a model"), options);
   CLI::App& inspect = add_command("inspect", "Describe a model, its costs, and anything it lacks");
-  inspect.add_flag("--dot", options.dot, "Print the graph for Graphviz")->excludes("--json");
+  inspect.add_flag("--dot", options.dot, "Print the graph for Graphviz");
   inspect
       .add_option("--device", options.inspected_device,
                   "With gpu, also show what would run on the host (cpu)")
@@ -214,7 +214,7 @@ ExitCode ParseAndExecute(int argc, char** argv) {
   CLI::App& ops = add_command("ops", "List the operators, or describe one");
   ops.add_option("NAME", options.op, "An operator or an alias")->type_name("");
   ops.add_flag("--markdown", options.markdown, "Print the reference of all operators")
-      ->excludes("--json", "NAME");
+      ->excludes("NAME");
 
   try {
     app.parse(argc, argv);
@@ -231,7 +231,12 @@ ExitCode ParseAndExecute(int argc, char** argv) {
         Str("expected a command (", commands, "), but found '", app.remaining().at(0), "'"),
         kMisuse);
   }
+  // --json may also come before the command, where CLI11 would not see what it excludes.
+  if (options.json && (options.dot || options.markdown)) {
+    throw CLI::ExcludesError("--json", options.dot ? "--dot" : "--markdown");
+  }
   if (!app.get_subcommands().empty()) return Execute(app, options);
+  if (options.json) throw CLI::RequiredError("A command");
   std::fputs(app.help().c_str(), stderr);
   return kMisuse;
 }

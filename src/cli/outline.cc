@@ -44,6 +44,8 @@ Outline::Outline(Graph graph, const Parameters& parameters, const ModelOptions& 
   for (const auto& [name, text] : Assign(options.dtypes)) {
     const std::optional<DType> dtype = DTypeFromName(text);
     if (!dtype) Fail("--dtype needs a name such as float16 or uint8, but has ", Quoted(text));
+    Require(!variable(name).constant, "--dtype is for inputs, but ", Quoted(name),
+            " is a weight, whose dtype comes from the parameter file");
     graph_.values[ids_.at(name)].dtype = request_.dtypes[name] = *dtype;
   }
   if (!options.size.empty()) {

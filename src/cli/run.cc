@@ -17,8 +17,11 @@ namespace {
 
 Names ReadLabels(const std::string& path) {
   const std::string file = ReadFile(path);
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  std::string_view rest = file;
+  if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
   Names labels;
-  for (std::string_view rest = file; !Trim(rest).empty();) {
+  while (!Trim(rest).empty()) {
     const size_t end = std::min(rest.find('\n'), rest.size());
     labels.emplace_back(Trim(rest.substr(0, end)));
     rest.remove_prefix(std::min(end + 1, rest.size()));

@@ -53,6 +53,15 @@ TEST_F(Cli, BadUsageExitsWithTwo) {
   EXPECT_THAT(Report("run", 2).Get("error").text, HasSubstr("MODEL"));
 }
 
+TEST_F(Cli, JsonIsAllThatIsPrintedWhereverItIsAskedFor) {
+  for (const std::string arguments :
+       {"--json", "--json inspect m --dot", "inspect m --dot --json", "--json ops --markdown"}) {
+    const std::string out = Opreg(arguments, 2).out;
+    EXPECT_TRUE(IsStrictJson(out)) << arguments;
+    EXPECT_THAT(out, HasSubstr("\"error\""));
+  }
+}
+
 TEST_F(Cli, NamesTheFileThatIsDamaged) {
   Write("m-0007.params", "not arrays");
   EXPECT_THAT(Failure("run m"), HasSubstr("'m-symbol.json' with 'm-0007.params': "));
@@ -92,7 +101,7 @@ TEST_F(Cli, SaysWhyThereIsNoModel) {
 
 TEST_F(Cli, RunRanksTheClassesOfEachItem) {
   Write("batch.npy", Npy("(2, 2)", {1, 2, 3, -1}));
-  Write("synset.txt", "cat\r\ndog\r\nboth\r\n");
+  Write("synset.txt", "\uFEFFcat\r\ndog\r\nboth\r\n");
   const Json top = RunOnce("m batch.npy --top 2").Get("outputs").items.at(0).Get("top");
   ASSERT_EQ(top.items.size(), 2);
   EXPECT_THAT(Column(top.items[0], "class"), ElementsAre("2", "1"));
@@ -175,6 +184,7 @@ TEST_F(Cli, RunConvertsAndReshapesArrays) {
   EXPECT_THAT(Failure("run echo x.npy --shape 3"), HasSubstr("(1,2), which cannot be read as (3)"));
   EXPECT_THAT(Failure("run echo x.npy --shape 1,-2"), HasSubstr("positive integers"));
   EXPECT_THAT(Failure("run echo x.npy --dtype real"), HasSubstr("'real'"));
+  EXPECT_THAT(Failure("run m x.npy --dtype fc_bias=float16"), HasSubstr("'fc_bias' is a weight"));
   EXPECT_THAT(Failure("run m x.npy --shape 2,1"), HasSubstr("node 'fc'"));
 }
 

@@ -7,6 +7,8 @@ target_link_libraries(toy_compiler PRIVATE opreg::registry)
 add_test(NAME example.toy_compiler COMMAND toy_compiler "x 2 3 + * neg")
 set_tests_properties(example.toy_compiler PROPERTIES PASS_REGULAR_EXPRESSION
                      "generic: push x. push 5. imul. neg\nfast: push x. push 5. fastmul. neg\n")
+add_test(NAME example.toy_compiler_typo COMMAND toy_compiler "2x 3 +")
+set_tests_properties(example.toy_compiler_typo PROPERTIES PASS_REGULAR_EXPRESSION "found '2x'")
 
 if(OPREG_REGISTRY_ONLY)
   return()

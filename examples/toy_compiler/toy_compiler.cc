@@ -7,6 +7,7 @@
 #include <opreg/register.h>
 
 #include <cctype>
+#include <charconv>
 #include <iostream>
 #include <optional>
 #include <sstream>
@@ -36,6 +37,13 @@ struct Operand {
   std::optional<double> constant = std::nullopt;
 };
 
+double ParseNumber(const std::string& word) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+  opreg::Require(error == std::errc() && *end == '\0', "expected a number, found '", word, "'");
+  return value;
+}
+
 Operand Constant(double value) { return {opreg::Str("push ", value), value}; }
 
 Operand Apply(const opreg::Snapshot& table, const opreg::Op* op, std::vector<Operand>& stack) {
@@ -59,7 +67,7 @@ std::string Compile(const opreg::Snapshot& table, const std::string& source) {
   std::istringstream words(source);
   for (std::string word; words >> word;) {
     if (std::isdigit(static_cast<unsigned char>(word[0])) != 0) {
-      stack.push_back(Constant(std::stod(word)));
+      stack.push_back(Constant(ParseNumber(word)));
     } else if (word == "x") {
       stack.push_back({"push x"});
     } else {

@@ -17,6 +17,12 @@ expect "On the host +Convolution: '" "$opreg" inspect $models/v1_9_fp64 --dtype 
 export OPREG_CUDA_MODULE=$standin
 expect '3 callers on gpu:0, gpu:3, cpu,' "$opreg" run $models/v1_9 --repeat 2 --device gpu:0,gpu:3,cpu
 
+# The stand-in rounds to TF32 as a GPU does.
+mean() { "$opreg" run $models/v1_9 --repeat 1 --device gpu --output fc --json "$@" | grep '"mean"'; }
+exact=$(mean)
+rounded=$(mean --tf32)
+[[ $exact != "$rounded" ]] || { echo "--tf32 changes nothing: $exact"; exit 1; }
+
 # A profile lists the GPU's steps, and does not compare them with the CPU's peak.
 profile=("$opreg" profile "$models/v1_9" --repeat 2 --device gpu:3 --tf32)
 expect '^Device +gpu:3$' "${profile[@]}"

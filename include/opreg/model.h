@@ -116,6 +116,7 @@ class OPREG_API Model {
 
   // These live as long as the model. Shapes hold what is known before any run, which is little
   // unless LoadOptions::inputs tells more. Inputs are sorted by name, with data2 before data10.
+  // Those whose elements are never read come last, unless they have such a numbered name.
   std::span<const TensorInfo> inputs() const;
   std::span<const TensorInfo> outputs() const;
   std::span<const DeviceId> devices() const;
@@ -162,7 +163,8 @@ class OPREG_API Session {
   DeviceId device() const;
 
   // As Model::Run, but the outputs stay in the session, readable by the host, until its next run.
-  // They may be that run's inputs. While the shapes stay the same, this allocates nothing.
+  // They may be that run's inputs, but are lost even if it fails. While the shapes stay the same,
+  // this allocates nothing.
   std::span<const TensorView> Run(ListOf<TensorView> inputs, const RunOptions& options = {});
   void RunInto(ListOf<TensorView> inputs, ListOf<MutableTensorView> outputs,
                const RunOptions& options = {});

@@ -153,7 +153,7 @@ class Model(_Handle):
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        """Sorted by name, with data2 before data10, and with what is known before any run."""
+        """In the order in which `run` takes them, and with what is known before any run."""
         return self._inputs
 
     @property

@@ -27,11 +27,18 @@ std::string ListNames(std::span<const TensorInfo> tensors) {
 size_t Find(std::span<const TensorInfo> tensors, size_t listed, const char* noun,
             std::string_view name, size_t position) {
   if (position < listed && (name.empty() || name == tensors[position].name)) return position;
-  for (size_t i = 0; i < tensors.size() && !name.empty(); ++i) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].name == name) return i;
   }
   Fail("the model has no ", noun, " ", name.empty() ? Str("at position ", position) : Quoted(name),
        "; its ", noun, "s are: ", ListNames(tensors.first(listed)));
+}
+
+// Gluon names the arguments of a block data0, data1 and so on.
+bool IsNumberedByGluon(std::string_view name) {
+  constexpr std::string_view kStem = "data";
+  return name.starts_with(kStem) && name.size() > kStem.size() &&
+         name.find_first_not_of("0123456789", kStem.size()) == std::string_view::npos;
 }
 
 // A graph whose variables have been told apart, and given what is known of them.
@@ -44,7 +51,9 @@ class Survey {
       Require(declared.emplace(input.name, input).second, "input ", Quoted(input.name),
               " is declared twice");
     }
-    SortVariables(model.parameters());
+    roles = FindRoles(graph, registry);
+    ClassifyVariables(model.parameters());
+    SortInputs();
     CheckDeclarations();
     if (!missing_.empty()) {
       Fail(model.parameters().empty() ? "there are no parameters, so the model lacks "
@@ -64,14 +73,13 @@ class Survey {
 
   Graph graph;
   ByName<TensorInfo> declared;
-  std::vector<ValueId> read;
-  std::vector<ValueId> shape_only;
+  Roles roles;
+  std::vector<ValueId> inputs;
   std::vector<ValueId> labels;
   Names streamed;  // Declared, although the parameter file has them.
 
  private:
-  void SortVariables(const Parameters& parameters) {
-    const Roles roles = FindRoles(graph, registry_);
+  void ClassifyVariables(const Parameters& parameters) {
     for (const ValueId id : graph.variables) {
       Value& value = graph.values[id];
       const Value* saved = parameters.Find(value.name, roles.is_auxiliary[id]);
@@ -87,20 +95,28 @@ class Survey {
       }
       if (declaration != declared.end()) {
         Declare(value, declaration->second, is_saved);
-        (roles.is_read[id] ? read : shape_only).push_back(id);
+        inputs.push_back(id);
       } else if (is_saved) {
         value.constant = saved->constant;
       } else if (roles.is_read[id] && is_weight) {
         missing_.push_back({value.name});
       } else if (roles.is_read[id]) {
-        read.push_back(id);
+        inputs.push_back(id);
       } else {
         const bool is_label = is_weight || value.name.find("label") != std::string::npos;
-        (is_label ? labels : shape_only).push_back(id);
+        (is_label ? labels : inputs).push_back(id);
       }
     }
-    // Gluon numbers the inputs in the order of the block's arguments.
-    std::sort(read.begin(), read.end(), [&](ValueId a, ValueId b) {
+  }
+
+  // An input that is never read may be a label under another name, and must not take the position
+  // of the data. A number from Gluon fixes its position all the same.
+  void SortInputs() {
+    const auto comes_last = [&](ValueId id) {
+      return !roles.is_read[id] && !IsNumberedByGluon(graph.values[id].name);
+    };
+    std::sort(inputs.begin(), inputs.end(), [&](ValueId a, ValueId b) {
+      if (comes_last(a) != comes_last(b)) return comes_last(b);
       return strverscmp(graph.values[a].name.c_str(), graph.values[b].name.c_str()) < 0;
     });
   }
@@ -160,12 +176,12 @@ Signature::Signature(const LoadedModel& model, const LoadOptions& options,
                      const Snapshot& registry) {
   const ScopedFloatMode mode;
   const Survey survey(model, options, registry);
-  num_required_ = survey.read.size();
-  num_inputs_ = num_required_ + survey.shape_only.size();
-  for (const std::vector<ValueId>* group : {&survey.read, &survey.shape_only, &survey.labels}) {
+  num_inputs_ = survey.inputs.size();
+  for (const std::vector<ValueId>* group : {&survey.inputs, &survey.labels}) {
     for (const ValueId id : *group) {
       const std::string& name = survey.graph.values[id].name;
       variables_.push_back(survey.Describe(id, name));
+      is_read_.push_back(survey.roles.is_read[id]);
       declared_.push_back(survey.declared.contains(name) ? survey.declared.at(name).shape
                                                          : Shape::Unknown());
     }
@@ -223,7 +239,7 @@ PlanRequest Signature::MakeRequest(std::span<const Shape> shapes) const {
   std::vector<TensorInfo> absent;
   for (size_t i = 0; i < variables_.size(); ++i) {
     const TensorInfo& variable = variables_[i];
-    if (i < num_required_ && !shapes[i].has_rank()) absent.push_back(variable);
+    if (is_read_[i] && !shapes[i].has_rank()) absent.push_back(variable);
     request.shapes[variable.name] = shapes[i].has_rank() ? shapes[i] : declared_[i];
     request.dtypes[variable.name] = i < num_inputs_ ? variable.dtype : DType::kUnknown;
   }

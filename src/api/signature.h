@@ -31,14 +31,14 @@ class Signature {
   // The shapes of a whole list. What it leaves open is taken from inputs().
   std::vector<Shape> Accept(std::span<const TensorInfo> inputs) const;
 
-  // Throws Error if an input has no shape.
+  // Throws Error if an input whose elements are read has no shape.
   PlanRequest MakeRequest(std::span<const Shape> shapes) const;
 
  private:
   std::vector<TensorInfo> variables_;
-  size_t num_required_ = 0;  // The inputs after these are there only for their shapes.
   size_t num_inputs_ = 0;
-  std::vector<Shape> declared_;  // For each variable.
+  std::vector<bool> is_read_;    // For each variable: whether its elements matter,
+  std::vector<Shape> declared_;  // and the shape to which the options hold it.
   std::vector<TensorInfo> outputs_;
   PlanRequest common_;
 };

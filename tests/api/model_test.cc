@@ -105,6 +105,27 @@ TEST(Model, FindsInputsByNameOrByPosition) {
   EXPECT_EQ(model.Run({{"b", five, {1}}, {"a", two, {1}}})[1].elements<float>()[0], -3);
 }
 
+TEST(Model, AnInputThatIsNeverReadComesLastUnlessGluonNumberedIt) {
+  const auto reshaping = [](const char* data, const char* like) {
+    Net net;
+    return Load(net.Output(net.Op("reshape_like", {net.Variable(data), net.Variable(like)})));
+  };
+  const Floats zeros(2);
+  const Floats x = {1, 2};
+  const auto numbered = reshaping("data1", "data0").Run({{"", zeros, {2, 1}}, {"", x, {2}}});
+  EXPECT_EQ(FloatsOf(numbered[0].view()), x);
+  const auto named = reshaping("data", "box").Run({{"", x, {2}}, {"", zeros, {2, 1}}});
+  EXPECT_EQ(FloatsOf(named[0].view()), x);
+}
+
+TEST(Model, TakesAnInputWithoutAName) {
+  const Model model = Model::FromMemory(
+      R"({"nodes": [{"op": "null", "name": "", "inputs": []},
+                    {"op": "negative", "name": "y", "inputs": [[0, 0]]}], "heads": [[1, 0]]})",
+      "");
+  EXPECT_THAT(FloatsOf(model.Run({{"", Floats{3}, {1}}})[0].view()), ElementsAre(-3));
+}
+
 TEST(Model, RefusesBadTensorsAndGoesOnWorking) {
   const Model model = Load(SumAndDifference(), {.inputs = {{"a", {-1}}}});
   Floats x = {1, 2, 3};

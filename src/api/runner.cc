@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "api/model_state.h"
 #include "base/text.h"
@@ -188,6 +189,7 @@ void Runner::CheckOutput(size_t index, const Value& result) const {
 
 void Runner::Run(std::span<const MutableTensorView> outputs, const RunOptions& options) {
   PlaceOutputs(outputs);
+  const bool has_leftovers = std::exchange(has_run_, true);
   Watcher watcher(options);
   try {
     watcher.Watch([&] {
@@ -195,8 +197,13 @@ void Runner::Run(std::span<const MutableTensorView> outputs, const RunOptions& o
                       Watcher::IsNeeded(options) ? &watcher : nullptr});
     });
   } catch (const MemoryLimitExceeded&) {
-    workspace_ = Workspace(&replica_);  // What it kept from larger runs may be the obstacle.
-    throw;
+    workspace_ = Workspace(&replica_);
+    has_run_ = false;
+    if (!has_leftovers) throw;
+    // The obstacle may have been what the workspace kept from runs of other shapes.
+    if (options.steps != nullptr) options.steps->clear();
+    Replan();
+    return Run(outputs, options);
   }
   for (size_t i = 0; i < targets_.size(); ++i) CheckOutput(i, workspace_.Describe(i));
 }

@@ -36,7 +36,8 @@ class Runner {
 
   Replica& replica_;
   Workspace workspace_;
-  std::vector<Shape> planned_shapes_;  // For each variable. Empty if there is no plan.
+  bool has_run_ = false;               // The workspace may hold memory.
+  std::vector<Shape> planned_shapes_;  // For each variable, if the workspace has a plan.
   std::vector<size_t> sources_;        // For each input of the plan, its variable.
 
   // Of the current run. They are kept so that the next one allocates nothing.

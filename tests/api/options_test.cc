@@ -107,6 +107,29 @@ TEST(MemoryLimit, CoversAllRunsAndSessionsAndFreesIdleMemoryFirst) {
   EXPECT_EQ(model.Count(Counter::kMemoryLimitExceeded), 2);
 }
 
+TEST(MemoryLimit, IsNotReachedThroughWhatEarlierRunsLeft) {
+  Net net;
+  const auto x = net.Variable("x");
+  net.Output(net.Op("_contrib_boolean_mask", {net.Op("sin", {x}), x}));
+  // The first needs more memory before the mask, and the second more after it.
+  const std::vector<Floats> inputs = {Floats(1500, 0), Floats(1000, 1)};
+  std::vector<StepTime> steps;
+  const auto run = [&](const Model& model, const Floats& input) {
+    return model.Run({{"x", input, {std::ssize(input)}}}, {.steps = &steps})[0].shape();
+  };
+  int64_t limit = 0;
+  for (const Floats& input : inputs) {
+    const Model alone = Load(net);
+    run(alone, input);
+    limit = std::max(limit, alone.Count(Counter::kWorkingBytes));
+  }
+  const size_t steps_alone = steps.size();
+  const Model model = Load(net, {.memory_limit = limit});
+  EXPECT_EQ(run(model, inputs[0]), Shape({0}));
+  EXPECT_EQ(run(model, inputs[1]), Shape({1000}));
+  EXPECT_EQ(steps.size(), steps_alone);
+}
+
 TEST(WorkingMemory, DoesNotGrowWithTheNumberOfShapesAndCanBeReleased) {
   const Model model = Load(Hooked([](const KernelCall&) {}));
   model.WarmUp({{"data", {500}}});

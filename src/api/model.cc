@@ -1,10 +1,9 @@
 #include "opreg/model.h"
 
-#include <cstring>
-
 #include "api/model_state.h"
 #include "base/c_boundary.h"
 #include "base/text.h"
+#include "base/zeroed_buffer.h"
 #include "format/model_files.h"
 
 namespace opreg {
@@ -73,17 +72,14 @@ std::vector<TensorInfo> Model::InferOutputs(ListOf<TensorInfo> inputs) const {
 
 void Model::WarmUp(ListOf<TensorInfo> inputs) const {
   const KeepErrno keep;
-  const std::span<const TensorInfo> variables = state_->signature().variables();
   const std::vector<Shape> shapes = state_->signature().Accept(inputs);
-  std::vector<Tensor> zeros;
+  std::vector<Buffer> zeros;  // They cost nothing, should the shapes be refused as too large.
   std::vector<TensorView> views;
-  zeros.reserve(shapes.size());
   for (size_t i = 0; i < this->inputs().size(); ++i) {
     if (!shapes[i].has_rank()) continue;
-    Tensor& tensor =
-        zeros.emplace_back(TensorInfo{variables[i].name, shapes[i], variables[i].dtype});
-    std::memset(tensor.data(), 0, tensor.bytes());
-    views.push_back(tensor.view());
+    const TensorInfo& input = this->inputs()[i];
+    zeros.push_back(ZeroedBuffer(shapes[i].size() * WidthOf(input.dtype)));
+    views.emplace_back(input.name, zeros.back().data(), shapes[i], input.dtype);
   }
   for (const std::unique_ptr<Replica>& replica : state_->replicas()) {
     replica->WithRunner(views, [&](Runner& runner) {

@@ -61,6 +61,14 @@ def story_memory():
     print(peak_after(100) - before < 40 * 1024)  # KiB. A leak would be ten times that.
 
 
+def story_refused_warm_up():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    try:
+        chain("negative", memory_limit=1000).warm_up([1 << 27])  # 512 MiB.
+    except opreg.MemoryLimitExceeded:
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 40 * 1024)
+
+
 class Process(unittest.TestCase):
     def tell(self, *story):
         done = subprocess.run(
@@ -80,6 +88,9 @@ class Process(unittest.TestCase):
 
     def test_models_and_outputs_are_freed(self):
         self.tell("memory")
+
+    def test_a_warm_up_over_the_limit_takes_no_memory(self):
+        self.tell("refused_warm_up")
 
 
 if __name__ == "__main__":

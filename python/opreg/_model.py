@@ -83,8 +83,9 @@ def _run_options(
     timeout: float | None, cancellation: Cancellation | None, threads: int
 ) -> _native.RunOptions:
     options = _native.RunOptions(ctypes.sizeof(_native.RunOptions), threads=clamp(threads))
-    if timeout is not None and timeout != math.inf:
-        options.timeout_ns = clamp(math.ceil(timeout * 1e9)) or -1  # To the library, 0 is none.
+    if timeout is not None:
+        seconds = min(max(timeout, 0), 1e10)  # That is more nanoseconds than 64 bits hold.
+        options.timeout_ns = clamp(math.ceil(seconds * 1e9)) or -1  # To the library, 0 is none.
     if cancellation is not None:
         options.cancellation = cancellation._handle
     return options

@@ -169,10 +169,10 @@ class Serving(unittest.TestCase):
 
     def test_timeout(self):
         model, x = slow()
-        for timeout in 0.01, 0, -1:
+        for timeout in 0.01, 0, -1, -float("inf"):
             self.assertRaises(opreg.DeadlineExceeded, model.run, x, timeout=timeout)
-        self.assertEqual(model.counters().deadline_exceeded, 3)
-        for timeout in 1e30, float("inf"):
+        self.assertEqual(model.counters().deadline_exceeded, 4)
+        for timeout in 1e30, 1e308, float("inf"):
             assert_array_equal(chain("relu").run([1], timeout=timeout), [[1]])
 
     def test_working_memory(self):

@@ -1,6 +1,7 @@
 #include "opreg/model.h"
 
 #include "api/model_state.h"
+#include "api/options.h"
 #include "base/c_boundary.h"
 #include "base/text.h"
 #include "base/zeroed_buffer.h"

@@ -10,14 +10,6 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// When a field is added, the earlier sizes become valid too, and the new field takes its default.
-template <typename Options>
-void CheckCommonOptions(const Options& options) {
-  Require(options.struct_size == sizeof options, "the options have a struct_size of ",
-          options.struct_size, ", but this version of opreg knows only ", sizeof options);
-  Require(options.threads >= 0, "the number of threads is negative: ", options.threads);
-}
-
 uint64_t HashShapes(std::span<const TensorView> inputs) {
   constexpr uint64_t kPrime = 0x100000001b3;
   uint64_t hash = 0;
@@ -38,13 +30,6 @@ std::vector<std::shared_ptr<const LoadedModel::GpuLease>> LeaseGpus(
 }
 
 }  // namespace
-
-void CheckOptions(const LoadOptions& options) {
-  CheckCommonOptions(options);
-  Require(options.memory_limit >= 0, "the memory limit is negative: ", options.memory_limit);
-}
-
-void CheckOptions(const RunOptions& options) { CheckCommonOptions(options); }
 
 std::atomic<int64_t>& Replica::counter(Counter counter) {
   const int index = static_cast<int>(counter);

@@ -13,10 +13,6 @@
 
 namespace opreg {
 
-// Throws Error unless the options are of a version that this library knows, and in range.
-void CheckOptions(const LoadOptions& options);
-void CheckOptions(const RunOptions& options);
-
 // A model on one device.
 class Replica final : public MemoryAccount {
  public:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/model_state.h"
+#include "api/options.h"
 #include "base/text.h"
 
 namespace opreg {

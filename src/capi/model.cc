@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <memory_resource>
 
+#include "api/options.h"
 #include "base/c_boundary.h"
 #include "capi/tensors.h"
 
@@ -46,13 +47,6 @@ std::span<T> ListAt(T* items, size_t count, const char* name) {
   return {count == 0 ? items : NotNull(items, name), count};
 }
 
-// When a field is added, the earlier sizes become valid too, and the new field is taken as zero.
-template <typename Options>
-void CheckSize(const Options& options) {
-  Require(options.struct_size == sizeof options, "the options have a struct_size of ",
-          options.struct_size, ", but this version of opreg knows only ", sizeof options);
-}
-
 std::vector<TensorInfo> ReadInfos(const OpregTensor* tensors, size_t count) {
   std::vector<TensorInfo> infos;
   for (const OpregTensor& tensor : ListAt(tensors, count, "inputs")) {
@@ -63,7 +57,7 @@ std::vector<TensorInfo> ReadInfos(const OpregTensor* tensors, size_t count) {
 
 LoadOptions ReadOptions(const OpregLoadOptions* given) {
   if (given == nullptr) return {};
-  CheckSize(*given);
+  CheckStructSize(*given);
   LoadOptions options{.inputs = ReadInfos(given->inputs, given->num_inputs),
                       .threads = given->threads,
                       .allow_tf32 = given->allow_tf32 != 0,
@@ -116,7 +110,7 @@ class Arguments {
 
   void Read(const OpregRunOptions& given) {
     using Clock = std::chrono::steady_clock;
-    CheckSize(given);
+    CheckStructSize(given);
     if (given.timeout_ns != 0) {
       const Clock::time_point now = Clock::now();
       const std::chrono::nanoseconds timeout(std::max<int64_t>(given.timeout_ns, 0));

@@ -23,13 +23,13 @@ std::string Without(const std::string& text, std::string_view suffix) {
   return text.substr(0, text.size() - suffix.size());
 }
 
-// Sorted.
+// Sorted. Archives that macOS makes have "._NAME" beside each file, with its attributes.
 std::vector<std::string> ListNames(const fs::path& folder, std::string_view suffix) {
   std::vector<std::string> names;
   std::error_code unreadable;  // The same as empty.
   for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, unreadable)) {
     std::string name = entry.path().filename();
-    if (name.ends_with(suffix)) names.push_back(std::move(name));
+    if (name.ends_with(suffix) && !name.starts_with("._")) names.push_back(std::move(name));
   }
   std::sort(names.begin(), names.end());
   return names;

@@ -28,21 +28,14 @@ Seeds SampleFiles(std::string_view extension, std::string test::OperatorCase::*f
 }
 
 void ReadSymbolFile(std::string_view input) {
-  const std::string_view json = DelimitJsonObject(input.data(), input.size());
   const Snapshot registry = RegisterBuiltins().snapshot();
-  ReadSymbolLeniently(json, registry);
-  ReadSymbol(json, registry);
+  ReadSymbolLeniently(input, registry);
+  ReadSymbol(input, registry);
 }
 
 Seeds ListSymbolFiles() { return SampleFiles(".json", &test::OperatorCase::json); }
 
-void ReadParameterFile(std::string_view input) {
-  if (input.starts_with(kNpyMagic)) {
-    ReadNpy(input);
-  } else {
-    ReadArrayFile(input);
-  }
-}
+void ReadParameterFile(std::string_view input) { ReadArrayFile(input); }
 
 Seeds ListParameterFiles() {
   Seeds seeds = SampleFiles(".params", &test::OperatorCase::params);

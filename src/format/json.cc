@@ -40,9 +40,8 @@ class StringTracker {
 
 // MXNet copies the bytes of a string as they are, while the parser insists on UTF-8 and on escaped
 // control characters. So each such byte travels as one code point of a private-use page.
-constexpr std::string_view kHex = "0123456789abcdef";
-
 std::string EscapeRawBytes(std::string_view text) {
+  constexpr std::string_view kHex = "0123456789abcdef";
   std::string escaped;
   escaped.reserve(text.size());
   StringTracker strings;

@@ -26,7 +26,7 @@ struct Json {
   Kind kind = kNull;
   int64_t integer = 0;
   std::string key;          // Of a member of an object.
-  std::string text;         // Of a string; also of a number or a boolean, as it was written.
+  std::string text;         // Of a string; also of a number or a boolean, spelt out.
   std::vector<Json> items;  // Of an array or an object.
 };
 

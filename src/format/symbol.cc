@@ -1,13 +1,14 @@
 #include "format/symbol.h"
 
-#include <map>
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
-#include "format/custom_node.h"
 #include "format/json.h"
+#include "format/operator_lookup.h"
 #include "format/upgrade.h"
 #include "graph/attr_text.h"
+#include "opreg/function_ref.h"
 #include "opreg/op_attrs.h"
 
 namespace opreg {
@@ -68,6 +69,27 @@ Value ReadVariable(std::string name, const AttrDict& dict, const Dialect& dialec
   return variable;
 }
 
+// For messages. A node that nothing depends on may lack one.
+std::string_view NameOf(const Json& node) {
+  const Json* name = node.Find("name");
+  return name == nullptr ? std::string_view() : name->text;
+}
+
+// Of a node and of all that are in its subgraphs.
+void CheckOperators(const Json& node, MissingOperators& missing) {
+  const std::string& op = node.Get("op").AsString("\"op\"");
+  if (IsCustomNode(op)) {
+    missing.CheckCustomNode(ReadDict(node), NameOf(node));
+  } else if (op != "null") {
+    missing.CheckOperator(op, NameOf(node));
+  }
+  const Json* subgraphs = node.Find("subgraphs");
+  if (subgraphs == nullptr) return;
+  for (const Json& subgraph : subgraphs->items) {
+    for (const Json& inner : subgraph.Get("nodes").items) CheckOperators(inner, missing);
+  }
+}
+
 // Reads one graph. Only subgraphs recurse, and the depth of the JSON bounds them.
 class GraphReader {
  public:
@@ -85,11 +107,11 @@ class GraphReader {
   }
 
   Graph Read() && {
-    std::vector<Entry> heads = ReadEntries(root_.Get("heads"));
+    const std::vector<Entry> heads = ReadEntries(root_.Get("heads"));
     Require(!heads.empty(), "\"heads\" is empty, so the graph has no output");
     const std::vector<Pending> order = SortFrom(heads);
     if (strictness_ == Strictness::kStrict) RequireKnownOperators(order);
-    for (const Pending& node : order) AddNode(node);
+    for (const Pending& node : order) InNode(node.id, [&] { AddNode(node); });
     for (const Entry& head : heads) graph_.outputs.push_back(Resolve(head));
     return std::move(graph_);
   }
@@ -99,28 +121,36 @@ class GraphReader {
     int64_t node;
     int64_t output;
   };
+  // A node of the file, and how many of its inputs the sort has visited.
   struct Pending {
     int64_t id;
     std::vector<Entry> inputs;
     size_t visited = 0;
   };
+  // The values of the graph that a node of the file became.
   struct Result {
     enum { kUnseen, kOpen, kSorted } state = kUnseen;
     ValueId first = 0;
     int64_t count = 0;
-    int64_t last_used = 0;  // Of its outputs.
+    int64_t last_used = 0;  // The highest of its outputs that something reads.
   };
 
+  Entry ReadEntry(const Json& item) const {
+    const std::vector<Json>& parts = item.AsArray("it");
+    Require(parts.size() == 2 || parts.size() == 3,
+            "it must be [node, output] or [node, output, version]");
+    const Entry entry{parts[0].AsInteger("a node id"), parts[1].AsInteger("an output index")};
+    Require(entry.node >= 0 && entry.node < std::ssize(nodes_), "it refers to node ", entry.node,
+            ", but there are ", nodes_.size(), " nodes");
+    return entry;
+  }
+
   std::vector<Entry> ReadEntries(const Json& list) const {
+    const std::string name = Str("\"", list.key, "\"");
     std::vector<Entry> entries;
-    for (const Json& item : list.AsArray(Str("\"", list.key, "\""))) {
-      const std::vector<Json>& parts = item.AsArray("an entry");
-      Require(parts.size() == 2 || parts.size() == 3, "an entry of \"", list.key,
-              "\" must be [node, output] or [node, output, version]");
-      const Entry entry{parts[0].AsInteger("a node id"), parts[1].AsInteger("an output index")};
-      Require(entry.node >= 0 && entry.node < std::ssize(nodes_), "\"", list.key,
-              "\" refers to node ", entry.node, ", but there are ", nodes_.size(), " nodes");
-      entries.push_back(entry);
+    for (const Json& item : list.AsArray(name)) {
+      entries.push_back(WithContext([&] { return Str("entry ", entries.size(), " of ", name); },
+                                    [&] { return ReadEntry(item); }));
     }
     return entries;
   }
@@ -131,6 +161,11 @@ class GraphReader {
     if (name == nullptr || op == nullptr) return Str("node ", id);
     if (op->text == "null") return Str("variable ", Quoted(name->text));
     return Str("node ", Quoted(name->text), " (", op->text.substr(0, 100), ")");
+  }
+
+  // Runs `body`, and names the node in its errors.
+  void InNode(int64_t id, FunctionRef<void()> body) const {
+    WithContext([&] { return DescribeNode(id); }, body);
   }
 
   // Depth-first post-order, inputs from left to right.
@@ -149,56 +184,23 @@ class GraphReader {
       const int64_t id = entry.node;
       results_[id].last_used = std::max(results_[id].last_used, entry.output);
       if (results_[id].state == Result::kSorted) continue;
-      WithContext([&] { return DescribeNode(id); },
-                  [&] {
-                    Require(results_[id].state == Result::kUnseen, "it depends on its own output");
-                    results_[id].state = Result::kOpen;
-                    nodes_[id].AsObject("a node");
-                    nodes_[id].Get("op").AsString("\"op\"");
-                    stack.push_back({id, ReadEntries(nodes_[id].Get("inputs"))});
-                  });
+      InNode(id, [&] {
+        Require(results_[id].state == Result::kUnseen, "it depends on its own output");
+        results_[id].state = Result::kOpen;
+        nodes_[id].AsObject("a node");
+        nodes_[id].Get("op").AsString("\"op\"");
+        stack.push_back({id, ReadEntries(nodes_[id].Get("inputs"))});
+      });
     }
     return order;
   }
 
-  // Notes the first user of each operator that nobody supplies, in a node and its subgraphs.
-  void FindUnknownOperators(const Json& node, std::map<std::string_view, std::string>& unknown,
-                            MissingOpTypes& missing) const {
-    const std::string& op = node.Get("op").AsString("\"op\"");
-    const auto name = [&] { return Quoted(node.Get("name").text); };
-    if (IsCustomNode(op)) {
-      missing.Check(ReadDict(node), name());
-    } else if (op != "null" && registry_.FindOp(op) == nullptr) {
-      unknown.emplace(op, name());
-    }
-    const Json* subgraphs = node.Find("subgraphs");
-    if (subgraphs == nullptr) return;
-    for (const Json& subgraph : subgraphs->items) {
-      for (const Json& inner : subgraph.Get("nodes").items) {
-        FindUnknownOperators(inner, unknown, missing);
-      }
-    }
-  }
-
   void RequireKnownOperators(const std::vector<Pending>& order) const {
-    std::map<std::string_view, std::string> unknown;
-    MissingOpTypes missing(registry_);
+    MissingOperators missing(registry_);
     for (const Pending& node : order) {
-      WithContext([&] { return DescribeNode(node.id); },
-                  [&] { FindUnknownOperators(nodes_[node.id], unknown, missing); });
+      InNode(node.id, [&] { CheckOperators(nodes_[node.id], missing); });
     }
-    const std::string custom = missing.Complaint();
-    if (unknown.empty()) return Require(custom.empty(), custom);
-    constexpr size_t kMostSuggestions = 20;
-    const std::vector<std::string_view> known = registry_.ListNames();
-    std::vector<std::string> lines;
-    lines.reserve(unknown.size());
-    for (const auto& [op, user] : unknown) {
-      lines.push_back(Str(Quoted(op), " in node ", user,
-                          lines.size() < kMostSuggestions ? Suggestion(op, known) : ""));
-    }
-    Fail(lines.size() == 1 ? "an operator is" : Str(lines.size(), " operators are"),
-         " not registered: ", Join(lines), custom.empty() ? "" : "; ", custom);
+    missing.RequireNone();
   }
 
   ValueId Resolve(const Entry& entry) const {
@@ -220,27 +222,24 @@ class GraphReader {
   void AddNode(const Pending& pending) {
     const Json& json = nodes_[pending.id];
     Result& result = results_[pending.id];
-    WithContext([&] { return DescribeNode(pending.id); },
-                [&] {
-                  const std::string& name = json.Get("name").AsString("\"name\"");
-                  if (json.Get("op").text == "null") {
-                    Require(pending.inputs.empty(), "a variable cannot have inputs");
-                    result.first = AddVariable(ReadVariable(name, ReadDict(json), dialect_));
-                    result.count = 1;
-                    return;
-                  }
-                  Node node = ReadNode(pending, name);
-                  result.first = static_cast<ValueId>(graph_.values.size());
-                  result.count = node.attrs->op != nullptr
-                                     ? registry_.NumOutputs(*node.attrs)
-                                     : std::min<int64_t>(result.last_used, kMaxArity) + 1;
-                  Require(result.count <= kMaxArity, "it has ", result.count,
-                          " outputs; the limit is ", kMaxArity);
-                  Require(result.first + result.count <= kMaxValues,
-                          "the graph has more values than the limit of ", kMaxValues);
-                  for (int64_t i = 0; i < result.count; ++i) node.outputs.push_back(graph_.Add({}));
-                  graph_.nodes.push_back(std::move(node));
-                });
+    const std::string& name = json.Get("name").AsString("\"name\"");
+    if (json.Get("op").text == "null") {
+      Require(pending.inputs.empty(), "a variable cannot have inputs");
+      result.first = AddVariable(ReadVariable(name, ReadDict(json), dialect_));
+      result.count = 1;
+      return;
+    }
+    Node node = ReadNode(pending, name);
+    result.first = static_cast<ValueId>(graph_.values.size());
+    // An unsupported node gets as many outputs as are used.
+    result.count = node.attrs->op != nullptr ? registry_.NumOutputs(*node.attrs)
+                                             : std::min<int64_t>(result.last_used, kMaxArity) + 1;
+    Require(result.count <= kMaxArity, "it has ", result.count, " outputs; the limit is ",
+            kMaxArity);
+    Require(result.first + result.count <= kMaxValues,
+            "the graph has more values than the limit of ", kMaxValues);
+    for (int64_t i = 0; i < result.count; ++i) node.outputs.push_back(graph_.Add({}));
+    graph_.nodes.push_back(std::move(node));
   }
 
   // All but the outputs.
@@ -288,6 +287,7 @@ class GraphReader {
     }
   }
 
+  // Checks their number, after adding the variables that old files leave out.
   void CompleteInputs(Node& node) {
     const NodeAttrs& attrs = *node.attrs;
     uint32_t expected = registry_.NumInputs(attrs);

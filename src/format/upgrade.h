@@ -13,6 +13,7 @@ inline constexpr int64_t kVersionOfUnmarkedFiles = 800;
 // Before it, files leave out trailing inputs, such as the statistics of a batch norm.
 inline constexpr int64_t kFirstVersionWithAllInputs = 900;
 
+// `attrs` must have its operator, and not be parsed yet.
 void UpgradeAttrs(NodeAttrs& attrs, int64_t version);
 
 }  // namespace opreg

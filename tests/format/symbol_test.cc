@@ -58,7 +58,8 @@ TEST(Symbol, RefusesBrokenStructure) {
       {Symbol(NodeOf("relu", "[[0, 1]]")), "output 1 of variable 'x'"},
       {Symbol(NodeOf("relu", "[[0, 0]]"), "[[1, -1]]"), "output -1 of node 'n'"},
       {Symbol(NodeOf("relu", "[[0]]")), "must be [node, output]"},
-      {Symbol(NodeOf("relu", R"([["0", 0]])")), "must be an integer"},
+      {Symbol(NodeOf("relu", R"([["0", 0]])")), "entry 0 of \"inputs\": a node id must be an"},
+      {Symbol(NodeOf("relu", "[[0, 0]]"), "[[1, 0], [1.5, 0]]"), "entry 1 of \"heads\": a node id"},
       {Symbol(NodeOf("relu", "[[0, 0], [0, 0]]")), "needs 1 inputs, but has 2"},
       {Symbol(NodeOf("relu", "[]")), "needs 1 inputs, but has 0"},
       {Symbol(NodeOf("relu", "[[0, 0]]"), "[]"), "no output"},
@@ -69,8 +70,9 @@ TEST(Symbol, RefusesBrokenStructure) {
       {Symbol(NodeOf("Cast", "[[0, 0]]", R"("attrs": {"dtype": []})")), "must be a string"},
       {R"({"architectures": ["Bert"]})", "\"nodes\" is missing"},
   };
-  for (const auto& [json, message] : cases)
+  for (const auto& [json, message] : cases) {
     EXPECT_THAT(SymbolRefusal(json), HasSubstr(message)) << json;
+  }
 }
 
 TEST(Symbol, NamesAllUnknownOperatorsAtOnce) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <span>
 
+#include "opreg/kernel.h"
 #include "opreg/params.h"
 
 namespace opreg::ops {
@@ -88,8 +89,9 @@ bool Outranks(const Scored<T>& a, const Scored<T>& b) {
   return a.score > b.score || (a.score == b.score && a.index < b.index);
 }
 
-// Sorts the best `limit` items, or all if it is not positive, to the front and returns them. Equal
-// scores keep the order of their indices, and NaN becomes the lowest. Allocates nothing.
+// Sorts the best `limit` items, or all if it is not positive, to the front and returns them. The
+// others cost linear time. Equal scores keep the order of their indices, and NaN becomes the
+// lowest. Allocates nothing.
 template <typename T>
 std::span<Scored<T>> Rank(Scored<T>* items, int64_t count, int64_t limit) {
   for (int64_t i = 0; i < count; ++i) {
@@ -145,6 +147,19 @@ struct Shortlist {
   Scored<T>* scored;
   Kept* kept;
 };
+
+// Calls run(call, image, scratch) for each image, on several threads if that pays. `cost` is
+// roughly the number of scalar operations for one image.
+template <typename Run>
+Kernel ForEachImage(KernelSetup& setup, int64_t images, int64_t cost, int64_t scratch_bytes,
+                    const Run& run) {
+  setup.ReserveLaneScratch(scratch_bytes);
+  return [=](const KernelCall& call) {
+    call.ParallelFor(images, cost, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      for (int64_t image = begin; image < end; ++image) run(call, image, scratch);
+    });
+  };
+}
 
 }  // namespace opreg::ops
 

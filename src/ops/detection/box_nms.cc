@@ -59,7 +59,11 @@ struct Nms {
     return row[p.score_column] > p.valid_score && (p.id_column < 0 || IdOf(row) != p.background);
   }
 
-  void Run(int64_t image, const T* data, T* output, T* sources, const Shortlist<T>& list) const {
+  void operator()(const KernelCall& call, int64_t image, std::byte* scratch) const {
+    const Shortlist<T> list(scratch, rows);
+    const T* data = call.in<T>(0);
+    T* output = call.out<T>(0);
+    T* sources = call.out<T>(1);  // The row of the input that each row came from.
     const int64_t first = image * rows;
     std::fill_n(output + first * columns, rows * columns, T{-1});
     std::fill_n(sources + first, rows, T{-1});
@@ -99,14 +103,7 @@ Kernel BuildNms(KernelSetup& setup) {
       std::iota(call.out<T>(1), call.out<T>(1) + images * nms.rows, int64_t{0});
     };
   }
-  setup.ReserveLaneScratch(Shortlist<T>::Bytes(nms.rows));
-  return [=](const KernelCall& call) {
-    call.ParallelFor(images, 100 * nms.rows, [&](int64_t begin, int64_t end, std::byte* scratch) {
-      for (int64_t image = begin; image < end; ++image) {
-        nms.Run(image, call.in<T>(0), call.out<T>(0), call.out<T>(1), {scratch, nms.rows});
-      }
-    });
-  };
+  return ForEachImage(setup, images, 100 * nms.rows, Shortlist<T>::Bytes(nms.rows), nms);
 }
 
 }  // namespace

@@ -128,17 +128,13 @@ Kernel BuildMatching(KernelSetup& setup) {
   const int64_t matrices = shape.size(0, shape.rank() - 2);
   const int64_t height = shape[shape.rank() - 2];
   const int64_t width = shape.back();
-  setup.ReserveLaneScratch(matrices > 0 ? height * width * sizeof(Scored<T>) : 0);
-  return [=, p = setup.params<MatchingParams>()](const KernelCall& call) {
-    call.ParallelFor(
-        matrices, 50 * height * width, [&](int64_t begin, int64_t end, std::byte* lane) {
-          for (int64_t i = begin; i < end; ++i) {
-            Match(p, call.in<T>(0) + i * height * width,
-                  std::span(call.out<T>(0) + i * height, height),
-                  std::span(call.out<T>(1) + i * width, width), reinterpret_cast<Scored<T>*>(lane));
-          }
-        });
+  const auto match = [=, p = setup.params<MatchingParams>()](const KernelCall& call, int64_t i,
+                                                             std::byte* scratch) {
+    Match(p, call.in<T>(0) + i * height * width, std::span(call.out<T>(0) + i * height, height),
+          std::span(call.out<T>(1) + i * width, width), reinterpret_cast<Scored<T>*>(scratch));
   };
+  return ForEachImage(setup, matrices, 50 * height * width, height * width * sizeof(Scored<T>),
+                      match);
 }
 
 }  // namespace

@@ -40,31 +40,33 @@ Shape PriorShape(const ShapeInference& shapes) {
           4};
 }
 
-// The result is constant, so it is computed once per plan.
+template <typename T>
+void WritePriors(const PriorParams& p, int64_t rows, int64_t columns, T* y) {
+  const bool has_steps = p.steps[0] > 0 && p.steps[1] > 0;
+  const T step_y = has_steps ? p.steps[0] : 1.0 / rows;
+  const T step_x = has_steps ? p.steps[1] : 1.0 / columns;
+  for (int64_t cell = 0; cell < rows * columns; ++cell) {
+    const int64_t row = cell / columns;
+    const T center_y = (row + static_cast<T>(p.offsets[0])) * step_y;
+    const T center_x = (cell % columns + static_cast<T>(p.offsets[1])) * step_x;
+    const auto add = [&](T size, T ratio) {
+      const T stretch = std::sqrt(ratio);
+      const auto box =
+          Box<T>::Around(center_x, center_y, size * rows / columns * stretch, size / stretch);
+      (p.clip ? box.Clipped(1, 1) : box).Store(y);
+      y += 4;
+    };
+    for (const double size : p.sizes) add(size, p.ratios[0]);
+    for (size_t i = 1; i < p.ratios.size(); ++i) add(p.sizes[0], p.ratios[i]);
+  }
+}
+
+// Only the shape of the input matters, so the node is folded: it runs once per plan.
 template <typename T>
 Kernel BuildPrior(KernelSetup& setup) {
-  const Shape& data = setup.in(0).shape;
-  return
-      [p = setup.params<PriorParams>(), rows = data[2], columns = data[3]](const KernelCall& call) {
-        const bool has_steps = p.steps[0] > 0 && p.steps[1] > 0;
-        const T step_y = has_steps ? p.steps[0] : 1.0 / rows;
-        const T step_x = has_steps ? p.steps[1] : 1.0 / columns;
-        T* y = call.out<T>();
-        for (int64_t cell = 0; cell < rows * columns; ++cell) {
-          const int64_t row = cell / columns;
-          const T center_y = (row + static_cast<T>(p.offsets[0])) * step_y;
-          const T center_x = (cell % columns + static_cast<T>(p.offsets[1])) * step_x;
-          const auto add = [&](T size, T ratio) {
-            const T stretch = std::sqrt(ratio);
-            const auto box =
-                Box<T>::Around(center_x, center_y, size * rows / columns * stretch, size / stretch);
-            (p.clip ? box.Clipped(1, 1) : box).Store(y);
-            y += 4;
-          };
-          for (const double size : p.sizes) add(size, p.ratios[0]);
-          for (size_t i = 1; i < p.ratios.size(); ++i) add(p.sizes[0], p.ratios[i]);
-        }
-      };
+  return [p = setup.params<PriorParams>(), data = setup.in(0).shape](const KernelCall& call) {
+    WritePriors(p, data[2], data[3], call.out<T>());
+  };
 }
 
 struct DetectionParams {
@@ -148,7 +150,7 @@ struct Detection {
     return Shortlist<T>::Bytes(anchors) + anchors * kColumns * sizeof(T);
   }
 
-  void Run(const KernelCall& call, int64_t image, std::byte* scratch) const {
+  void operator()(const KernelCall& call, int64_t image, std::byte* scratch) const {
     const Shortlist<T> list(scratch, anchors);
     T* rows = call.out<T>() + image * anchors * kColumns;
     std::fill_n(rows, anchors * kColumns, T{-1});
@@ -170,12 +172,7 @@ template <typename T>
 Kernel BuildDetection(KernelSetup& setup) {
   const Shape& scores = setup.in(0).shape;
   const Detection<T> detection{setup.params<DetectionParams>(), scores[1], scores[2]};
-  setup.ReserveLaneScratch(detection.ScratchBytes());
-  return [=](const KernelCall& call) {
-    call.ParallelFor(scores[0], 100 * scores[2], [&](int64_t begin, int64_t end, std::byte* lane) {
-      for (int64_t image = begin; image < end; ++image) detection.Run(call, image, lane);
-    });
-  };
+  return ForEachImage(setup, scores[0], 100 * scores[2], detection.ScratchBytes(), detection);
 }
 
 }  // namespace

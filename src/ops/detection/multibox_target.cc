@@ -182,15 +182,11 @@ Kernel BuildTarget(KernelSetup& setup) {
   const Shape& predictions = setup.in(kPrediction).shape;
   const Shape& label = setup.in(kLabel).shape;
   const typename Assignment<T>::Sizes sizes{predictions[1], predictions[2], label[1], label[2]};
-  setup.ReserveLaneScratch(sizes.ScratchBytes());
-  return [=, p = setup.params<TargetParams>()](const KernelCall& call) {
-    call.ParallelFor(label[0], 100 * sizes.anchors,
-                     [&](int64_t begin, int64_t end, std::byte* lane) {
-                       for (int64_t image = begin; image < end; ++image) {
-                         Assignment<T>(p, sizes, call, image, lane).Run();
-                       }
-                     });
+  const auto assign = [sizes, p = setup.params<TargetParams>()](const KernelCall& call,
+                                                                int64_t image, std::byte* scratch) {
+    Assignment<T>(p, sizes, call, image, scratch).Run();
   };
+  return ForEachImage(setup, label[0], 100 * sizes.anchors, sizes.ScratchBytes(), assign);
 }
 
 }  // namespace

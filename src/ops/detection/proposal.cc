@@ -46,9 +46,8 @@ void InferProposal(ShapeInference& shapes) {
   const Shape scores = shapes.in(0);
   if (!scores.is_known()) return;
   Require(scores[1] == 2 * p.anchors() && scores.size(1, 4) > 0,
-          "cls_prob must have 2 channels for "
-          "each of the ",
-          p.anchors(), " anchors, and some cells, but has shape ", scores);
+          "cls_prob must have 2 channels for each of the ", p.anchors(),
+          " anchors, and some cells, but has shape ", scores);
   shapes.set_in(1, scores.With(1, 4 * p.anchors()));
   shapes.set_in(2, {scores[0], 3});
   shapes.set_out(0, {scores[0] * p.proposals, 5});
@@ -117,7 +116,7 @@ struct Proposer {
     }
   }
 
-  void Run(const KernelCall& call, int64_t image, std::byte* scratch) const {
+  void operator()(const KernelCall& call, int64_t image, std::byte* scratch) const {
     const Shortlist<T> list(scratch, count());
     auto* boxes = reinterpret_cast<Box<T>*>(scratch + Shortlist<T>::Bytes(count()));
     const T* info = call.in<T>(2) + 3 * image;
@@ -125,6 +124,7 @@ struct Proposer {
     Decode({info[0], info[1], info[2]}, foreground, call.in<T>(1) + 4 * image * count(), boxes,
            list.scored);
 
+    // The survivors gather at the front of the list. The best box is always one of them.
     Suppressor<T> suppressor(list.kept, p.most_overlap, 1);
     for (const Scored<T>& candidate : Rank(list.scored, count(), p.candidates)) {
       if (suppressor.Admit(boxes[candidate.index])) list.scored[suppressor.count() - 1] = candidate;
@@ -148,14 +148,7 @@ template <typename T>
 Kernel BuildProposal(KernelSetup& setup) {
   const Shape& scores = setup.in(0).shape;
   const Proposer<T> proposer{setup.params<ProposalParams>(), scores[2], scores[3]};
-  setup.ReserveLaneScratch(proposer.ScratchBytes());
-  return [=, images = scores[0]](const KernelCall& call) {
-    call.ParallelFor(images, 100 * proposer.count(),
-                     [&](int64_t begin, int64_t end, std::byte* lane) {
-                       for (int64_t image = begin; image < end; ++image)
-                         proposer.Run(call, image, lane);
-                     });
-  };
+  return ForEachImage(setup, scores[0], 100 * proposer.count(), proposer.ScratchBytes(), proposer);
 }
 
 }  // namespace

@@ -131,8 +131,7 @@ void InferDeformable(ShapeInference& shapes) {
   shapes.set_in(2, {shapes.in(1)[0], kUnknownExtent, p.parts, p.parts});
   const int64_t shifts = shapes.in(2)[1];
   Require(shifts > 0 && shifts % 2 == 0 && p.channels % (shifts / 2) == 0,
-          "trans must have 2 "
-          "channels for each class, and classes that divide output_dim ",
+          "trans must have 2 channels for each class, and classes that divide output_dim ",
           p.channels, ", but has shape ", shapes.in(2));
 }
 

@@ -9,6 +9,7 @@
 namespace opreg::ops {
 namespace {
 
+// The first five are the values of `interp`. OpenCV turns kArea into the last if a side grows.
 enum class Filter { kNearest, kLinear, kCubic, kArea, kLanczos, kEnlargingArea };
 
 struct ResizeParams {
@@ -135,7 +136,7 @@ Filter ChooseFilter(const ResizeParams& p, const Planes& in, const Planes& out, 
   const auto filter = static_cast<Filter>(p.filter);
   if (filter != Filter::kArea) return filter;
   if (out.height > in.height || out.width > in.width) return Filter::kEnlargingArea;
-  // The same weights, but halves round up.
+  // OpenCV halves the sides of such bytes by a routine of its own, which rounds as kLinear does.
   const bool halves = in.height == 2 * out.height && in.width == 2 * out.width;
   return is_bytes && halves && in.depth <= 4 && in.depth != 2 ? Filter::kLinear : filter;
 }
@@ -182,8 +183,9 @@ Kernel BuildResizeOf(KernelSetup& setup) {
           for (int64_t c = 0; c < in.depth; ++c) {
             *y++ = Combine<T>(filter, rows, [&](int64_t source) {
               double sum = 0;
-              for (const Tap& tap : columns)
+              for (const Tap& tap : columns) {
                 sum += tap.weight * picture[in.At(0, source, tap.source) + c];
+              }
               return sum;
             });
           }

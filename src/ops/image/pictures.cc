@@ -1,4 +1,4 @@
-// The preprocessing that some models carry with them, but for resizing.
+// The preprocessing that some models carry with them. Resizing is in picture_resize.cc.
 #include <algorithm>
 #include <array>
 
@@ -68,8 +68,9 @@ Kernel BuildToTensor(KernelSetup& setup) {
           for (int64_t c = 0; c < in.depth; ++c) {
             float* to =
                 y + ((row / in.height * in.depth + c) * in.height + row % in.height) * in.width;
-            for (int64_t i = 0; i < in.width; ++i)
+            for (int64_t i = 0; i < in.width; ++i) {
               to[i] = ConvertElement<float>(x[i * in.depth + c]) / 255;
+            }
           }
         });
       });

@@ -193,7 +193,7 @@ Kernel BuildUpSampling(KernelSetup& setup) {
 std::optional<ChannelsLast> UpSamplingChannelsLast(const NodeView& node) {
   std::optional<ChannelsLast> way = SwitchLayout<UpSamplingParams>(node);
   const bool is_nearest = node.params<UpSamplingParams>().method == UpSamplingParams::kNearest;
-  if (way && is_nearest) way->inputs.clear();
+  if (way && is_nearest) way->inputs.clear();  // Which stands for all of them.
   return way;
 }
 

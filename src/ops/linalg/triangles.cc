@@ -107,9 +107,9 @@ template <typename Params>
 void DefineMove(Transaction& tx, const std::string& name, std::string description,
                 Shape (*shape)(const ShapeInference&, Part),
                 Kernel (*build)(const KernelSetup&, Part)) {
-  OpDef op = DefineLinalg(tx, name, std::move(description));
-  op.inputs({"A"});
-  op.params<Params>()
+  DefineLinalg(tx, name, std::move(description))
+      .inputs({"A"})
+      .template params<Params>()
       .output_shape([=](const ShapeInference& shapes) {
         return shape(shapes, shapes.params<Params>().part());
       })

@@ -56,7 +56,7 @@ bool IsNeverNegative(const NodeAttrs& last) {
                     op == "Activation" ? text("act_type") : op) > 0;
 }
 
-// All but which inputs are quantised, and the range of an output that was not calibrated.
+// What both kinds of layer share. Of the inputs, only the data is marked as quantised.
 Layer ReadLayer(const NodeAttrs& attrs, const FusedParams& params) {
   Require(attrs.subgraphs.size() == 1, "it needs 1 subgraph, but has ", attrs.subgraphs.size());
   const Graph& subgraph = *attrs.subgraphs[0];

@@ -80,13 +80,13 @@ void ReadAttention(Layer& layer) {
   layer.output = Layer::kReal;
 }
 
-OpDef Define(Transaction& tx, std::string_view name, Layer form, void (*read)(Layer&) = nullptr) {
+// A node's layer starts as `form`, and `read` adapts it to the node's attributes. `documented` are
+// the parameters that the float operator lacks.
+OpDef Define(Transaction& tx, std::string_view name, Layer form, void (*read)(Layer&) = nullptr,
+             std::vector<Argument> documented = {}) {
   if (form.quantized.empty()) QuantizeAll(form);
-  const bool has_output_params =
-      read == ReadOutputParams || read == ReadBatchNorm || read == ReadAttention;
   return DefineLayer(tx, name, Str(form.op, " on quantised tensors, with the same parameters."),
-                     InputNamesOf(form),
-                     has_output_params ? DocumentParams<OutputParams>() : std::vector<Argument>(),
+                     InputNamesOf(form), std::move(documented),
                      [form, read](const NodeAttrs& attrs) {
                        Layer layer = form;
                        layer.attrs = attrs.dict;
@@ -101,6 +101,7 @@ void RegisterQuantizedLayers(Transaction& tx) {
   const Names data = {"data"};
   const Names weighted = {"data", "weight", "bias"};
   const Names pair = {"lhs", "rhs"};
+  const std::vector<Argument> output_params = DocumentParams<OutputParams>();
   const auto same_integers = [](std::string op, Names tensors, int64_t quantized) {
     return Layer{.op = std::move(op),
                  .tensors = std::move(tensors),
@@ -120,33 +121,34 @@ void RegisterQuantizedLayers(Transaction& tx) {
   Define(tx, "_contrib_quantized_fully_connected",
          {.op = "FullyConnected", .tensors = weighted, .output = Layer::kProduct}, ReadBias);
   Define(tx, "_contrib_quantized_elemwise_add",
-         {.op = "elemwise_add", .tensors = pair, .output = Layer::kSum}, ReadOutputParams);
+         {.op = "elemwise_add", .tensors = pair, .output = Layer::kSum}, ReadOutputParams,
+         output_params);
   Define(tx, "_contrib_quantized_elemwise_mul",
          {.op = "elemwise_mul",
           .tensors = pair,
           .output = Layer::kProduct,
           .dtype = DType::kInt8,
           .truncates = true},
-         ReadOutputParams);
+         ReadOutputParams, output_params);
   Define(tx, "_contrib_quantized_batch_norm",
          {.op = "BatchNorm",
           .tensors = {"data", "gamma", "beta", "moving_mean", "moving_var"},
           .quantized = {0},
           .dtype = DType::kInt8},
-         ReadBatchNorm)
+         ReadBatchNorm, output_params)
       .auxiliary_inputs({3, 4});
   Define(tx, "_sg_mkldnn_selfatt_qk",
          {.op = "_contrib_interleaved_matmul_selfatt_qk",
           .tensors = {"qkv"},
           .output = Layer::kMeasured,
           .dtype = DType::kInt8},
-         ReadAttention);
+         ReadAttention, output_params);
   Define(tx, "_sg_mkldnn_selfatt_valatt",
          {.op = "_contrib_interleaved_matmul_selfatt_valatt",
           .tensors = {"qkv", "attention"},
           .output = Layer::kMeasured,
           .dtype = DType::kInt8},
-         ReadAttention);
+         ReadAttention, output_params);
 }
 
 }  // namespace opreg::ops

@@ -9,7 +9,7 @@ namespace opreg::ops {
 
 enum class Attention { kSelf, kEncoderDecoder };
 
-// For T of float or double.
+// Other files can use these with T of float.
 template <typename T>
 Kernel BuildAttentionScores(KernelSetup& setup, const Multiplier<T>& multiplier, Attention kind);
 template <typename T>

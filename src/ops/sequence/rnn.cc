@@ -32,7 +32,7 @@ void InferRnn(ShapeInference& shapes) {
   shapes.set_in(kData, Shape::OfRank(3));
   shapes.set_out(0, {shapes.in(kData)[0], shapes.in(kData)[1], p.directions() * p.width()});
   int64_t batch = shapes.out()[1];
-  for (int round = 0; round < 2; ++round) {
+  for (int round = 0; round < 2; ++round) {  // Again, in case only the last state knew it.
     for (int i = 0; i < p.num_states(); ++i) {
       shapes.set_in(kState + i, {p.layers * p.directions(), batch, i == 0 ? p.width() : p.hidden});
       if (p.state_outputs) shapes.Unify(kState + i, 1 + i);
@@ -81,8 +81,8 @@ class RnnKernel {
   }
 
   void operator()(const KernelCall& call) const {
-    // Steps that are too short to share out run on one thread for each direction, if there are no
-    // more threads than that to use anyway.
+    // Each direction gets a thread to itself if a step is too short to share out, or if there are
+    // only two threads anyway.
     constexpr double kLongStep = 1 << 20;
     const double step_cost = 1.0 * batch_ * p_.width() * p_.gates();
     KernelCall alone = call;
@@ -186,7 +186,8 @@ class RnnKernel {
     Add(of_state, gates, p_.mode == RnnParams::kGru ? 2 * size : p_.gates());
     switch (p_.mode) {
       case RnnParams::kRelu:
-        return static_cast<void>(std::transform(gates, gates + size, y, Relu<T>));
+        std::transform(gates, gates + size, y, Relu<T>);
+        return;
       case RnnParams::kTanh:
         return routines_.tanh(gates, y, size);
       case RnnParams::kLstm:

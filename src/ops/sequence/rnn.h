@@ -30,7 +30,7 @@ struct RnnRoutines {
   BinaryRow<T> multiply;
 };
 
-// For T of float or double. The lengths of the sequences, if given, may have any dtype.
+// Other files can use it with T of float. The lengths of the sequences may have any dtype.
 template <typename T>
 Kernel BuildRnn(KernelSetup& setup, const RnnRoutines<T>& routines);
 

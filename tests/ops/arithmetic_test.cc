@@ -1,4 +1,4 @@
-// Reductions, ordering and elementwise functions: what the conformance cases do not reach.
+// Reductions, ordering, elementwise functions and casts: what the conformance cases do not reach.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -104,6 +104,47 @@ TEST(Functions, NumpyPredicatesGiveBool) {
       {"_npi_isneginf", {0, 0, 0, 0, 1}},    {"_npi_isfinite", {1, 1, 0, 0, 0}}};
   for (const auto& [op, answer] : answers)
     EXPECT_EQ(RunOp(op, {x}), Tensor::Of({5}, answer, DType::kBool)) << op;
+}
+
+TEST(MixedPrecision, CastLeavesIntegersAndFloat64Alone) {
+  for (const DType dtype : {DType::kInt32, DType::kInt64, DType::kFloat64}) {
+    const Tensor index = Tensor::Of({1}, {30001}, dtype);  // More digits than float16 has.
+    EXPECT_EQ(RunOp("amp_cast", {index}, {{"dtype", "float16"}}), index);
+  }
+}
+
+TEST(MixedPrecision, MulticastLeavesIntegersAndFloat64Alone) {
+  using enum DType;
+  const auto cast = [](const std::vector<DType>& dtypes, bool narrow) {
+    Net net;
+    std::vector<Net::Entry> inputs;
+    inputs.reserve(dtypes.size());
+    for (const DType dtype : dtypes) {
+      inputs.push_back(net.Input(Str("x", inputs.size()), Counting({2}, dtype)));
+    }
+    const auto outputs =
+        net.Op("amp_multicast", inputs,
+               {{"num_outputs", Str(inputs.size())}, {"cast_narrow", Str(narrow)}});
+    for (int i = 0; i < std::ssize(inputs); ++i) net.Output(outputs[i]);
+    return net.Run();
+  };
+  const auto of = [](DType dtype) { return Counting({2}, dtype); };
+  EXPECT_EQ(cast({kInt32, kFloat32, kFloat16}, false),
+            (std::vector{of(kInt32), of(kFloat32), of(kFloat32)}));
+  EXPECT_EQ(cast({kInt32, kFloat32, kFloat16}, true),
+            (std::vector{of(kInt32), of(kFloat16), of(kFloat16)}));
+  EXPECT_EQ(cast({kFloat16, kFloat64}, false), (std::vector{of(kFloat16), of(kFloat64)}));
+}
+
+TEST(Standardize, GivesEachChannelOfEachGroupItsOwnCoefficients) {
+  const Tensor gamma = Tensor::Of({4}, {1, 2, 3, 4});
+  const Tensor beta = Tensor::Of({4}, {10, 20, 30, 40});
+  const AttrDict attrs = {{"num_groups", "2"}, {"eps", "0"}};
+  EXPECT_EQ(RunOp("GroupNorm", {Counting({2, 4, 1}), gamma, beta}, attrs),
+            Tensor::Of({2, 4, 1}, {9, 22, 27, 44, 9, 22, 27, 44}));
+  EXPECT_EQ(
+      RunOp("GroupNorm", {Tensor::Of({1, 4, 2}, {0, 2, 2, 0, 5, 5, 9, 9}), gamma, beta}, attrs),
+      Tensor::Of({1, 4, 2}, {9, 11, 22, 18, 27, 27, 44, 44}));
 }
 
 TEST(NumpyTypes, ArePromotedAsInMxnet) {

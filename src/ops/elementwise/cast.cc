@@ -49,33 +49,49 @@ OpDef DefineCast(Transaction& tx, std::string_view name, std::string description
       .inputs({"data"})
       .params<CastParams>()
       .same_shape()
-      .types([](TypeInference& types) { types.set_out(0, types.params<CastParams>().dtype); })
       .set(kIsView, [](const NodeView& node) { return node.is_all(node.out().dtype); })
       .set(kChannelsLast, AnyLayout)
       .set(kJob, FixedJob(CastJob{}))
       .kernel(BuildCast);
 }
 
+// Mixed precision leaves other dtypes alone, such as those of indices and masks.
+bool IsMixable(DType dtype) { return IsFloat(dtype) && dtype != DType::kFloat64; }
+
+void InferAmpCast(TypeInference& types) {
+  types.set_out(0, IsMixable(types.in(0)) ? types.params<CastParams>().dtype : types.in(0));
+}
+
+// As in MXNet, the widest is the first input's dtype unless some input is float32.
 void InferMulticast(TypeInference& types) {
   if (!types.inputs_known()) return;
   const bool narrow = types.params<MulticastParams>().narrow;
-  DType chosen = types.in(0);
+  DType chosen = narrow ? DType::kFloat32 : types.in(0);
   for (int i = 0; i < types.num_inputs(); ++i) {
-    Require(IsFloat(types.in(i)), "it needs floats, but input ", i, " is ", types.in(i));
-    const int64_t wider = WidthOf(types.in(i)) - WidthOf(chosen);
-    if (narrow ? wider < 0 : wider > 0) chosen = types.in(i);
+    const DType dtype = types.in(i);
+    if (narrow ? IsMixable(dtype) && dtype != DType::kFloat32 : dtype == DType::kFloat32) {
+      chosen = dtype;
+    }
   }
-  for (int i = 0; i < types.num_outputs(); ++i) types.set_out(i, chosen);
+  for (int i = 0; i < types.num_outputs(); ++i) {
+    types.set_out(i, IsMixable(types.in(i)) ? chosen : types.in(i));
+  }
 }
 
 }  // namespace
 
 void RegisterCast(Transaction& tx) {
   DefineCast(tx, "Cast", "Converts to another dtype. Conversion to an integer truncates.")
-      .aliases({"cast", "_npi_cast", "_npx_cast"});
-  DefineCast(tx, "amp_cast", "Cast, as automatic mixed precision inserts it.");
+      .aliases({"cast", "_npi_cast", "_npx_cast"})
+      .types([](TypeInference& types) { types.set_out(0, types.params<CastParams>().dtype); });
+  DefineCast(
+      tx, "amp_cast",
+      "Cast, as automatic mixed precision inserts it. Integers, bool and float64 stay as they are.")
+      .types(InferAmpCast);
 
-  OpDef(tx, "amp_multicast", "Converts several tensors to the widest of their dtypes.")
+  OpDef(tx, "amp_multicast",
+        "Converts several tensors to the widest of their dtypes. Integers, bool and float64 "
+        "stay as they are.")
       .variadic_inputs(CountOf(&MulticastParams::num_outputs))
       .params<MulticastParams>()
       .numbered_outputs(CountOf(&MulticastParams::num_outputs))

@@ -86,6 +86,7 @@ TEST(BadInput, IsNamedInTheError) {
       {{"diag", {{"k", "3"}}, {{2, 3}}}, "has no diagonal 3"},
       {{"reshape_like", {}, {{2, 3}, {5}}}, "numbers of elements differ"},
       {{"_npx_reshape", {{"newshape", "(-3,-1)"}}, {{2, 3}}}, "cannot be dropped"},
+      {{"Reshape", {{"shape", "(-4,-1,4,0)"}}, {{6, 3}}}, "6 does not split into -1 and 4"},
       {{"stack", {{"num_args", "2"}}, {{2}, {3}}}, "(2) is expected"},
       {{"pick", {}, {{2, 3}, {3}}}, "(2) is expected"},
       {{"gather_nd", {}, {{2}, {2, 1}}}, "at most 1 positions"},
@@ -197,6 +198,11 @@ TEST(NumpyMode, HasScalarsAndEmptyAxes) {
   EXPECT_EQ(RunNumpy("_npi_argmax", {scalar}), Tensor::Of({}, {0}, DType::kInt64));
   EXPECT_THAT(ErrorOf([&] { RunNumpy("_np_max", {empty}); }), HasSubstr("an empty axis"));
   EXPECT_THAT(ErrorOf([&] { RunNumpy("_npi_take", {empty, scalar}); }), HasSubstr("is empty"));
+}
+
+TEST(NumpyMode, ReshapeSplitsAnEmptyAxis) {
+  EXPECT_EQ(RunNumpy("_npx_reshape", {Tensor::Of({0, 3}, {})}, {{"newshape", "(-6,-1,2,-2)"}}),
+            Tensor::Of({0, 2, 3}, {}));
 }
 
 TEST(NumpyMode, WhereTakesAScalarOnEitherSide) {

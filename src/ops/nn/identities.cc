@@ -39,6 +39,7 @@ OpDef DefineIdentity(Transaction& tx, std::string_view name, std::string descrip
 void RegisterIdentities(Transaction& tx) {
   DefineIdentity(tx, "_copy", "The input.").aliases({"identity"});
   DefineIdentity(tx, "_copyto", "The input.").aliases({"_npi_copyto"});
+  OpDef(tx, "_np_copy", "The input.").inputs({"a"}).same_shape().view();
   DefineIdentity(tx, "_CrossDeviceCopy", "The input. A model runs on one device.");
   DefineIdentity(tx, "BlockGrad", "The input. Training stops the gradient here.")
       .aliases({"stop_gradient", "_sparse_stop_gradient"});

@@ -98,7 +98,8 @@ Ints Decode(const Ints& input, const Ints& codes, const Codes& meaning) {
       int64_t second = codes[++i];
       if (first == kInfer && second > 0) first = whole / second;
       if (second == kInfer && first > 0) second = whole / first;
-      Require(first > 0 && first * second == whole, "an extent of ", whole, " does not split so");
+      Require(first >= 0 && second >= 0 && first * second == whole, "an extent of ", whole,
+              " does not split into ", codes[i - 1], " and ", codes[i]);
       result.insert(result.end(), {first, second});
     } else if (codes[i] == meaning.drop) {
       const int64_t extent = take();
@@ -271,8 +272,6 @@ void RegisterReshape(Transaction& tx) {
       .types(OutputTypeOfFirstInput)
       .ignored_inputs({1})
       .view();
-
-  OpDef(tx, "_np_copy", "The input.").inputs({"a"}).same_shape().view();
 
   OpDef(tx, "Flatten", "Merges all axes but the first.")
       .aliases({"flatten", "_npx_batch_flatten"})

@@ -55,56 +55,59 @@ uint32_t NumVisible(const NodeAttrs& attrs) {
   return attrs.params<Params>().output_mean_var ? 3 : 1;
 }
 
-enum class Dispersion { kVariance, kDeviation };  // What output 2 holds.
-
-// Standardises each line of `view`. index_of(line)(position) is the place in gamma and beta.
-template <typename T, typename IndexOf>
-Kernel Standardize(const AroundAxis& view, float eps, Dispersion kind, const IndexOf& index_of) {
-  return ForEach(LineBundle::Count(view), LineBundle::Cost(view),
-                 [=] OPREG_HD(int64_t index, const T* x, const T* gamma, const T* beta, T* y,
-                              T* mean_out, T* spread_out) {
-                   const LineBundle bundle(view, index);
-                   const int64_t first = bundle.first_line();
-                   double sums[LineBundle::kMaxLines];
-                   T mean[LineBundle::kMaxLines];
-                   T factor[LineBundle::kMaxLines];
-                   decltype(index_of(0)) index_in[LineBundle::kMaxLines];
-                   bundle.Sum(sums, [&](int64_t at, int64_t /*line*/) { return x[at]; });
-                   for (int64_t line = 0; line < bundle.lines(); ++line)
-                     mean[line] = sums[line] / view.extent;
-                   bundle.Sum(sums, [&](int64_t at, int64_t line) {
-                     return (x[at] - mean[line]) * (x[at] - mean[line]);
-                   });
-                   for (int64_t line = 0; line < bundle.lines(); ++line) {
-                     const double variance = sums[line] / view.extent;
-                     const double deviation = std::sqrt(variance + eps);
-                     factor[line] = 1 / deviation;
-                     index_in[line] = index_of(first + line);
-                     if (mean_out == nullptr) continue;
-                     mean_out[first + line] = mean[line];
-                     spread_out[first + line] =
-                         kind == Dispersion::kVariance ? variance : deviation;
-                   }
-                   bundle.Visit([&](int64_t at, int64_t line, int64_t k) {
-                     const int64_t i = index_in[line](k);
-                     y[at] = (x[at] - mean[line]) * factor[line] * gamma[i] + beta[i];
-                   });
-                 });
+template <typename T>
+OPREG_HD void Standardize(const StandardizeJob& job, const LineBundle& bundle, const T* x,
+                          const T* gamma, const T* beta, T* y, T* mean_out, T* spread_out) {
+  const int64_t extent = job.around.extent;
+  double sums[LineBundle::kMaxLines];
+  T mean[LineBundle::kMaxLines];
+  T factor[LineBundle::kMaxLines];
+  int64_t first_coefficient[LineBundle::kMaxLines];
+  bundle.Sum(sums, [&](int64_t at, int64_t /*line*/) { return x[at]; });
+  for (int64_t line = 0; line < bundle.lines(); ++line) mean[line] = sums[line] / extent;
+  bundle.Sum(sums,
+             [&](int64_t at, int64_t line) { return (x[at] - mean[line]) * (x[at] - mean[line]); });
+  for (int64_t line = 0; line < bundle.lines(); ++line) {
+    const int64_t number = bundle.first_line() + line;
+    const double variance = sums[line] / extent;
+    const double deviation = std::sqrt(variance + job.eps);
+    factor[line] = 1 / deviation;
+    first_coefficient[line] = number % job.period * job.line_step;
+    if (mean_out == nullptr) continue;
+    mean_out[number] = mean[line];
+    spread_out[number] = job.gives_variance ? variance : deviation;
+  }
+  const auto rescale = [&](const T* scales, const T* shifts, const auto& index_of) {
+    bundle.Visit([&](int64_t at, int64_t line, int64_t k) {
+      const int64_t i = index_of(line, k);
+      y[at] = (x[at] - mean[line]) * factor[line] * scales[i] + shifts[i];
+    });
+  };
+  // The last case is general. The others read their coefficients in order, and so vectorise.
+  if (job.run_length == extent) {
+    T scales[LineBundle::kMaxLines];
+    T shifts[LineBundle::kMaxLines];
+    for (int64_t line = 0; line < bundle.lines(); ++line) {
+      scales[line] = gamma[first_coefficient[line]];
+      shifts[line] = beta[first_coefficient[line]];
+    }
+    rescale(scales, shifts, [](int64_t line, int64_t /*k*/) { return line; });
+  } else if (job.line_step == 0 && job.run_length == 1) {
+    rescale(gamma, beta, [](int64_t /*line*/, int64_t k) { return k; });
+  } else {
+    rescale(gamma, beta,
+            [&](int64_t line, int64_t k) { return first_coefficient[line] + k / job.run_length; });
+  }
 }
 
-// Where in gamma and beta the position k of a line belongs.
-struct SameForLine {
-  OPREG_HD int64_t operator()(int64_t /*k*/) const { return index; }
-  int64_t index;
-};
-struct ByPosition {
-  OPREG_HD int64_t operator()(int64_t k) const { return k; }
-};
-struct ByRun {
-  OPREG_HD int64_t operator()(int64_t k) const { return first + k / run_length; }
-  int64_t first;
-  int64_t run_length;
-};
+template <typename T>
+Kernel BuildStandardize(const StandardizeJob& job) {
+  return ForEach(LineBundle::Count(job.around), LineBundle::Cost(job.around),
+                 [=] OPREG_HD(int64_t index, const T* x, const T* gamma, const T* beta, T* y,
+                              T* mean, T* spread) {
+                   Standardize(job, LineBundle(job.around, index), x, gamma, beta, y, mean, spread);
+                 });
+}
 
 void SetAffineAndStatistics(ShapeInference& shapes, int64_t coefficients, const Shape& statistics) {
   shapes.set_in(1, {coefficients});
@@ -131,15 +134,12 @@ StandardizeJob JobOfInstanceNorm(const NodeView& node) {
                              ? Shape{data[0], data.size(1, 3), channels}
                              : Shape{data.size(0, 2), data.size(2, data.rank())},
                          1);
-  return {lines, p.eps, channels, 1, lines.extent, true};
-}
-
-template <typename T>
-Kernel BuildInstanceNorm(KernelSetup& setup) {
-  const StandardizeJob job = JobOfInstanceNorm(setup);
-  const int64_t channels = job.period;
-  return Standardize<T>(job.around, job.eps, Dispersion::kVariance,
-                        [=] OPREG_HD(int64_t line) { return SameForLine{line % channels}; });
+  return {.around = lines,
+          .eps = p.eps,
+          .period = channels,
+          .line_step = 1,
+          .run_length = lines.extent,
+          .gives_variance = true};
 }
 
 // Without the statistics, whose rank is not 4, the node can change its layout.
@@ -153,13 +153,6 @@ void InferLayerNorm(ShapeInference& shapes) {
   if (!data.has_rank()) return;
   const int axis = data.Axis(shapes.params<LayerNormParams>().axis);
   SetAffineAndStatistics(shapes, data[axis], data.With(axis, 1));
-}
-
-template <typename T>
-Kernel BuildLayerNorm(KernelSetup& setup) {
-  const auto& p = setup.params<LayerNormParams>();
-  return Standardize<T>(AroundAxis(setup.in(0).shape, p.axis), p.eps, Dispersion::kDeviation,
-                        [] OPREG_HD(int64_t /*line*/) { return ByPosition{}; });
 }
 
 // MXNet 1.x keeps one gamma and beta per group, and MXNet 2.0 one per channel.
@@ -179,74 +172,65 @@ StandardizeJob JobOfGroupNorm(const NodeView& node) {
   const Shape& data = node.in(0).shape;
   const AroundAxis view({data[0] * p.groups, data.size(1, data.rank()) / p.groups}, 1);
   const int64_t per_group = node.in(1).shape[0] / p.groups;
-  return {view, p.eps, p.groups, per_group, view.extent / per_group};
-}
-
-template <typename T>
-Kernel BuildGroupNorm(KernelSetup& setup) {
-  const auto& p = setup.params<GroupNormParams>();
-  const Shape& data = setup.in(0).shape;
-  const int64_t groups = p.groups;
-  const AroundAxis view({data[0] * groups, data.size(1, data.rank()) / groups}, 1);
-  const int64_t per_group = setup.in(1).shape[0] / groups;
-  if (per_group == 1) {
-    return Standardize<T>(view, p.eps, Dispersion::kDeviation,
-                          [=] OPREG_HD(int64_t line) { return SameForLine{line % groups}; });
-  }
-  return Standardize<T>(view, p.eps, Dispersion::kDeviation, [=] OPREG_HD(int64_t line) {
-    return ByRun{line % groups * per_group, view.extent / per_group};
-  });
+  return {.around = view,
+          .eps = p.eps,
+          .period = p.groups,
+          .line_step = per_group,
+          .run_length = view.extent / per_group};
 }
 
 OpDef DefineNorm(Transaction& tx, std::string_view name, std::string description,
+                 StandardizeJob (*job)(const NodeView&),
                  SourceLocation where = SourceLocation::Here()) {
-  OpDef op(tx, name, std::move(description), where);
-  op.inputs({"data", "gamma", "beta"}).types(AllFloats).inplace_inputs({0});
-  return op;
+  return OpDef(tx, name, std::move(description), where)
+      .inputs({"data", "gamma", "beta"})
+      .types(AllFloats)
+      .inplace_inputs({0})
+      .set(kJob, job)
+      .real_kernel([job](KernelSetup& setup) { return BuildStandardize<float>(job(setup)); },
+                   [job](KernelSetup& setup) { return BuildStandardize<double>(job(setup)); });
 }
 
 }  // namespace
 
 StandardizeJob JobOfLayerNorm(const NodeView& node) {
   const auto& p = node.params<LayerNormParams>();
-  return {{node.in(0).shape, p.axis}, p.eps, 1, 0, 1};
+  return {.around = {node.in(0).shape, p.axis},
+          .eps = p.eps,
+          .period = 1,
+          .line_step = 0,
+          .run_length = 1};
 }
 
 void RegisterStandardize(Transaction& tx) {
-  DefineNorm(tx, "InstanceNorm", "Standardises each channel of each sample.")
+  DefineNorm(tx, "InstanceNorm", "Standardises each channel of each sample.", JobOfInstanceNorm)
       .params<InstanceNormParams>()
       .outputs({"output", "mean", "var"})
       .visible_outputs(1)
       .shapes(InferInstanceNorm)
-      .set(kLower, LowerInstanceNorm)
-      .set(kJob, JobOfInstanceNorm)
-      .real_kernel(BuildInstanceNorm<float>, BuildInstanceNorm<double>);
+      .set(kLower, LowerInstanceNorm);
 
-  DefineNorm(tx, "_opreg_instance_norm", "InstanceNorm without its hidden outputs.")
+  DefineNorm(tx, "_opreg_instance_norm", "InstanceNorm without its hidden outputs.",
+             JobOfInstanceNorm)
       .params<InstanceNormParams>()
       .shapes(InferInstanceNorm)
-      .set(kChannelsLast, SwitchLayout<InstanceNormParams>)
-      .set(kJob, JobOfInstanceNorm)
-      .real_kernel(BuildInstanceNorm<float>, BuildInstanceNorm<double>);
+      .set(kChannelsLast, SwitchLayout<InstanceNormParams>);
 
-  DefineNorm(tx, "LayerNorm", "Standardises along one axis.")
+  DefineNorm(tx, "LayerNorm", "Standardises along one axis.", JobOfLayerNorm)
       .aliases({"_npx_layer_norm"})
       .params<LayerNormParams>()
       .outputs({"output", "mean", "std"})
       .visible_outputs(NumVisible<LayerNormParams>)
-      .shapes(InferLayerNorm)
-      .set(kJob, JobOfLayerNorm)
-      .real_kernel(BuildLayerNorm<float>, BuildLayerNorm<double>);
+      .shapes(InferLayerNorm);
 
   DefineNorm(tx, "GroupNorm",
              "Standardises each group of channels of each sample. gamma and beta have one value "
-             "per group, or one per channel.")
+             "per group, or one per channel.",
+             JobOfGroupNorm)
       .params<GroupNormParams>()
       .outputs({"output", "mean", "std"})
       .visible_outputs(NumVisible<GroupNormParams>)
-      .shapes(InferGroupNorm)
-      .set(kJob, JobOfGroupNorm)
-      .real_kernel(BuildGroupNorm<float>, BuildGroupNorm<double>);
+      .shapes(InferGroupNorm);
 }
 
 }  // namespace opreg::ops

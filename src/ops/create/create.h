@@ -2,6 +2,8 @@
 #ifndef OPREG_OPS_CREATE_CREATE_H_
 #define OPREG_OPS_CREATE_CREATE_H_
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,6 +21,17 @@ struct Created {
   }
   DType dtype = DType::kFloat32;
 };
+
+// Gives output 0 the extents of a "shape" parameter. What uses the output decides those that are
+// -1. Outside NumPy mode it also decides those that are 0, and all if there are none.
+inline void InferGivenShape(ShapeInference& shapes, std::optional<Ints> extents) {
+  if (!extents) return;
+  if (!shapes.numpy_shapes()) {
+    if (extents->empty()) return;
+    std::replace(extents->begin(), extents->end(), int64_t{0}, kUnknownExtent);
+  }
+  shapes.set_out(0, Shape(*extents));
+}
 
 // An operator without inputs, whose Params have a `dtype`.
 template <typename Params>

@@ -1,6 +1,4 @@
 // Tensors whose elements are all the same.
-#include <algorithm>
-
 #include "ops/common/jobs.h"
 #include "ops/common/words.h"
 #include "ops/create/create.h"
@@ -54,17 +52,6 @@ struct FullLikeParams {
   std::optional<DType> dtype;
 };
 
-template <typename Params>
-void InferFilled(ShapeInference& shapes) {
-  std::optional<Ints> extents = shapes.params<Params>().shape;
-  if (!extents) return;
-  if (!shapes.numpy_shapes()) {
-    if (extents->empty()) return;
-    std::replace(extents->begin(), extents->end(), int64_t{0}, kUnknownExtent);
-  }
-  shapes.set_out(0, Shape(*extents));
-}
-
 Kernel Fill(const KernelSetup& setup, double value) {
   return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
     const Word word = WordOf<Word>(value, setup.out().dtype);
@@ -92,7 +79,8 @@ OpDef& AsFilling(OpDef&& op, FFill job) {
 template <typename Params>
 OpDef DefineFilled(Transaction& tx, std::string_view name, std::string description, FFill job) {
   return AsFilling(DefineCreation<Params>(tx, name, std::move(description)), job)
-      .shapes(InferFilled<Params>);
+      .shapes(
+          [](ShapeInference& shapes) { InferGivenShape(shapes, shapes.params<Params>().shape); });
 }
 
 OpDef DefineLike(Transaction& tx, std::string_view name, const char* elements, FFill job,

@@ -9,19 +9,13 @@
 #include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
+#include "ops/elementwise/define_formula.h"
 #include "ops/elementwise/functions.h"
 
 namespace opreg::ops {
 namespace {
 
 constexpr int64_t kTranscendentalCost = 10;
-
-template <typename T>
-Kernel BuildActivation(KernelSetup& setup) {
-  const auto function = setup.params<ActivationParams>();
-  return ForEach(setup.out().shape.size(), kTranscendentalCost,
-                 [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = function(x[i]); });
-}
 
 // The axis along which prelu's slopes run, if they are a vector.
 int SlopeAxis(const Shape& data) { return data.rank() > 1 ? 1 : 0; }
@@ -88,13 +82,6 @@ std::optional<ChannelsLast> UnlessPrelu(const NodeView& node) {
   return node.num_inputs() == 1 ? AnyLayout(node) : std::nullopt;
 }
 
-template <typename T>
-Kernel BuildClip(KernelSetup& setup) {
-  const auto function = setup.params<ClipParams>();
-  return ForEach(setup.out().shape.size(), 1,
-                 [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = function(x[i]); });
-}
-
 template <std::optional<Clamp> (*kClampOf)(const NodeView&)>
 std::optional<Epilogue> AsEpilogue(const NodeView& node) {
   const std::optional<Clamp> clamp = kClampOf(node);
@@ -120,14 +107,10 @@ std::optional<Clamp> ClampOfClip(const NodeView& node) {
 }
 
 void RegisterActivation(Transaction& tx) {
-  DefineElementwise(tx, "Activation", "An activation function without parameters.")
+  DefineFormula<ActivationParams>(tx, "Activation", "An activation function without parameters.",
+                                  kTranscendentalCost)
       .aliases({"_npx_activation"})
-      .inputs({"data"})
-      .params<ActivationParams>()
-      .same_shape()
-      .set(kEpilogue, AsEpilogue<ClampOfActivation>)
-      .set(kJob, ParamsOf<ActivationParams>)
-      .real_kernel(BuildActivation<float>, BuildActivation<double>);
+      .set(kEpilogue, AsEpilogue<ClampOfActivation>);
 
   OpDef(tx, "LeakyReLU", "An activation function that lets some of a negative input through.")
       .aliases({"_npx_leaky_relu"})
@@ -147,14 +130,9 @@ void RegisterActivation(Transaction& tx) {
                   prelu.rows)
       .set(kJob, FixedJob(BinaryJob{prelu.position}));
 
-  DefineElementwise(tx, "clip", "Limits each element to a range.")
+  DefineFormula<ClipParams>(tx, "clip", "Limits each element to a range.", /*cost=*/1)
       .aliases({"_npi_clip", "_sparse_clip"})
-      .inputs({"data"})
-      .params<ClipParams>()
-      .same_shape()
-      .set(kEpilogue, AsEpilogue<ClampOfClip>)
-      .set(kJob, ParamsOf<ClipParams>)
-      .real_kernel(BuildClip<float>, BuildClip<double>);
+      .set(kEpilogue, AsEpilogue<ClampOfClip>);
 }
 
 }  // namespace opreg::ops

@@ -7,25 +7,11 @@
 #include "ops/common/for_each.h"
 #include "ops/common/jobs.h"
 #include "ops/common/rules.h"
+#include "ops/elementwise/define_formula.h"
 #include "ops/elementwise/functions.h"
 
 namespace opreg::ops {
 namespace {
-
-template <typename Formula, typename T>
-Kernel BuildFormula(KernelSetup& setup) {
-  constexpr int64_t kCost = 3;
-  const auto formula = setup.params<Formula>();
-  return ForEach(setup.out().shape.size(), kCost,
-                 [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = formula(x[i]); });
-}
-
-template <typename Formula>
-OpDef DefineFormula(Transaction& tx, std::string_view name, std::string description) {
-  OpDef op = DefineElementwise(tx, name, std::move(description));
-  op.inputs({"data"}).params<Formula>().set(kJob, ParamsOf<Formula>);
-  return op.same_shape().real_kernel(BuildFormula<Formula, float>, BuildFormula<Formula, double>);
-}
 
 template <typename T>
 Kernel BuildDivSqrtDim(KernelSetup& setup) {
@@ -37,10 +23,11 @@ Kernel BuildDivSqrtDim(KernelSetup& setup) {
 }  // namespace
 
 void RegisterFormulas(Transaction& tx) {
-  DefineFormula<HardSigmoid>(tx, "hard_sigmoid", "alpha * x + beta, limited to [0, 1].");
-  DefineFormula<SmoothL1>(tx, "smooth_l1", "A square near 0 that goes on as abs(x) does.")
+  constexpr int64_t kCost = 3;
+  DefineFormula<HardSigmoid>(tx, "hard_sigmoid", "alpha * x + beta, limited to [0, 1].", kCost);
+  DefineFormula<SmoothL1>(tx, "smooth_l1", "A square near 0 that goes on as abs(x) does.", kCost)
       .aliases({"_npx_smooth_l1"});
-  DefineFormula<Quadratic>(tx, "_contrib_quadratic", "a * x * x + b * x + c.");
+  DefineFormula<Quadratic>(tx, "_contrib_quadratic", "a * x * x + b * x + c.", kCost);
 
   OpDef(tx, "_contrib_div_sqrt_dim", "Divides by the square root of the last extent.")
       .inputs({"data"})

@@ -16,7 +16,8 @@ struct UnaryOperator {
   UnaryJob job;
 };
 
-// Operators that compute the same as one of the functions above.
+// Operators that compute the same as a function of functions.h, under a name that
+// its spellings do not cover.
 struct Twin {
   const char* name;
   std::string_view original;

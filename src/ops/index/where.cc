@@ -55,8 +55,14 @@ Kernel BuildSelect(const KernelSetup& setup, const SelectJob& job) {
   });
 }
 
+// Makes the choices and the output alike. Input 1 comes again, to learn what the other one told.
+template <typename T>
+void UnifyChoices(Inference<T>& node) {
+  for (const int input : {1, node.num_inputs() - 1, 1}) node.Unify(input, 0);
+}
+
 void InferWhere(ShapeInference& shapes) {
-  for (const int input : {1, 2, 1}) shapes.Unify(input, 0);
+  UnifyChoices(shapes);
   const Shape condition = shapes.in(0);
   if (condition.rank() == 1 && shapes.out().rank() > 1) {
     shapes.set_in(0, {shapes.out()[0]});
@@ -72,10 +78,6 @@ SelectJob JobOfWhere(const NodeView& node) {
 
 std::optional<ChannelsLast> UnlessSelectingRows(const NodeView& node) {
   return node.in(0).shape.rank() == 4 ? AnyLayout(node) : std::nullopt;
-}
-
-void InferSelectedType(TypeInference& types) {
-  for (const int input : {1, types.num_inputs() - 1, 1}) types.Unify(input, 0);
 }
 
 Shape BroadcastOfInputs(const ShapeInference& shapes) {
@@ -94,7 +96,7 @@ OpDef DefineNumpyWhere(Transaction& tx, std::string_view name, const char* choic
   return OpDef(tx, name, Str(choices, ", with broadcasting."))
       .inputs(inputs)
       .output_shape(BroadcastOfInputs)
-      .types(InferSelectedType)
+      .types(UnifyChoices<DType>)
       .set(kChannelsLast, AnyLayout)
       .set(kJob, job)
       .kernel([job](KernelSetup& setup) { return BuildSelect(setup, job(setup)); });
@@ -114,7 +116,7 @@ void RegisterWhere(Transaction& tx) {
       .aliases({"_sparse_where"})
       .inputs({"condition", "x", "y"})
       .shapes(InferWhere)
-      .types(InferSelectedType)
+      .types(UnifyChoices<DType>)
       .set(kChannelsLast, UnlessSelectingRows)
       .set(kJob, JobOfWhere)
       .kernel([](KernelSetup& setup) { return BuildSelect(setup, JobOfWhere(setup)); });

@@ -8,6 +8,7 @@
 #include "device/random.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
+#include "ops/create/create.h"
 
 namespace opreg::ops {
 namespace {
@@ -86,26 +87,16 @@ void Declare(Fields& fields, const std::array<const char*, 2>& keys, Sampling& s
   fields.Ignored({"ctx"});
 }
 
-void InferPlain(ShapeInference& shapes, Shape given) {
-  if (!shapes.numpy_shapes()) {
-    if (given.rank() == 0) return;
-    for (int axis = 0; axis < given.rank(); ++axis) {
-      if (given[axis] == 0) given[axis] = kUnknownExtent;
-    }
-  }
-  shapes.set_out(0, given);
-}
-
 void InferSamplerShapes(ShapeInference& shapes) {
   const auto& s = shapes.params<Sampling>();
-  const Shape given(s.shape.value_or(Ints()));
   if (s.form == Form::kLike) return shapes.UnifyAll();
-  if (s.form == Form::kPlain) return s.shape ? InferPlain(shapes, given) : void();
+  if (s.form == Form::kPlain) return InferGivenShape(shapes, s.shape);
   if (s.form == Form::kPerElement) {
     shapes.set_in(1, shapes.in(0));
     shapes.set_in(0, shapes.in(1));
   }
   if (!shapes.inputs_known()) return;
+  const Shape given(s.shape.value_or(Ints()));
   Shape shape;
   for (int i = 0; i < shapes.num_inputs(); ++i) shape = BroadcastShape(shape, shapes.in(i));
   if (s.form == Form::kPerElement) {

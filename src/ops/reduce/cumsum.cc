@@ -1,4 +1,3 @@
-// cumsum.
 #include <algorithm>
 #include <cmath>
 

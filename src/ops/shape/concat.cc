@@ -19,6 +19,9 @@ struct ConcatParams {
 };
 
 OpDef DefineConcat(Transaction& tx, std::string_view name, std::string description) {
+  const auto job = [](const NodeView& node) {
+    return JoinJob{node.out().shape.size(0, AxisOfConcat(node))};
+  };
   return OpDef(tx, name, std::move(description))
       .variadic_inputs(CountOf(&ConcatParams::num_args))
       .params<ConcatParams>()
@@ -29,13 +32,8 @@ OpDef DefineConcat(Transaction& tx, std::string_view name, std::string descripti
            [](const NodeView& node) {
              return ChannelsLast{{{"dim", Str(ChannelsLastAxis(AxisOfConcat(node)))}}};
            })
-      .set(kJob,
-           [](const NodeView& node) {
-             return JoinJob{node.out().shape.size(0, AxisOfConcat(node))};
-           })
-      .kernel([](KernelSetup& setup) {
-        return JoinRows(setup, setup.out().shape.size(0, AxisOfConcat(setup)));
-      });
+      .set(kJob, job)
+      .kernel([job](KernelSetup& setup) { return JoinRows(setup, job(setup).rows); });
 }
 
 }  // namespace

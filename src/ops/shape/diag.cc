@@ -1,4 +1,3 @@
-// diag.
 #include <algorithm>
 #include <cstdlib>
 
@@ -35,7 +34,7 @@ Shape ShapeOfDiag(const ShapeInference& shapes) {
   RequireRank(shapes, 0, 1);
   const Shape input = shapes.in(0);
   if (input.rank() == 1) return Shape::OfRank(2, input[0] + std::abs(p.k));
-  MarkAxes(input, {p.row_axis, p.column_axis});
+  MarkAxes(input, {p.row_axis, p.column_axis});  // Checks that they differ.
   const int64_t length = std::min(input[input.Axis(p.row_axis)] - p.first_row(),
                                   input[input.Axis(p.column_axis)] - p.first_column());
   Require(length > 0, "shape ", input, " has no diagonal ", p.k);

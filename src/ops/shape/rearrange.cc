@@ -26,7 +26,7 @@ struct ReverseParams {
 
 void InferReverse(ShapeInference& shapes) {
   shapes.UnifyAll();
-  if (shapes.in(0).has_rank()) shapes.params<ReverseParams>().Mark(shapes.in(0));
+  if (shapes.in(0).has_rank()) shapes.params<ReverseParams>().Mark(shapes.in(0));  // Checks axes.
 }
 
 StridedJob JobOfReverse(const NodeView& node) {
@@ -64,8 +64,8 @@ struct RollParams {
 
 void InferRoll(ShapeInference& shapes) {
   shapes.UnifyAll();
-  if (shapes.in(0).has_rank())
-    MarkAxes(shapes.in(0), shapes.params<RollParams>().axes.value_or(Ints()));
+  if (!shapes.in(0).has_rank()) return;
+  MarkAxes(shapes.in(0), shapes.params<RollParams>().axes.value_or(Ints()));  // Checks them.
 }
 
 // A row spans the last axis that is rolled and those after it, and moves in two pieces.

@@ -81,7 +81,7 @@ Ints PermutationOfTranspose(const NodeAttrs& attrs, const Shape& input) {
     std::iota(axes.rbegin(), axes.rend(), 0);
   }
   Require(std::ssize(axes) == input.rank(), "axes ", axes, " do not fit shape ", input);
-  MarkAxes(input, axes);
+  MarkAxes(input, axes);  // Checks that none is repeated.
   for (int64_t& axis : axes) axis = input.Axis(axis);
   return axes;
 }

@@ -1,0 +1,40 @@
+// For operators whose parameters are also their function of one number, and their job:
+//
+//   struct Scale {
+//     void Declare(Fields& fields) { fields.Required("by", by, "The factor."); }
+//     template <typename T>
+//     OPREG_HD T operator()(T x) const { return x * by; }
+//     float by = 1;
+//   };
+#ifndef OPREG_OPS_ELEMENTWISE_DEFINE_FORMULA_H_
+#define OPREG_OPS_ELEMENTWISE_DEFINE_FORMULA_H_
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "graph/job.h"
+#include "ops/common/elementwise.h"
+#include "ops/common/for_each.h"
+
+namespace opreg::ops {
+
+// `cost` is roughly the number of scalar operations for one element.
+template <typename Formula>
+OpDef DefineFormula(Transaction& tx, std::string_view name, std::string description, int64_t cost,
+                    SourceLocation where = SourceLocation::Here()) {
+  const auto builder = [cost]<typename T>(T) {
+    return [cost](KernelSetup& setup) {
+      const auto formula = setup.params<Formula>();
+      return ForEach(setup.out().shape.size(), cost,
+                     [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = formula(x[i]); });
+    };
+  };
+  OpDef op = DefineElementwise(tx, name, std::move(description), where);
+  op.inputs({"data"}).params<Formula>().set(kJob, ParamsOf<Formula>);
+  return op.same_shape().real_kernel(builder(float{}), builder(double{}));
+}
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_ELEMENTWISE_DEFINE_FORMULA_H_

@@ -44,6 +44,9 @@ struct Pass {
   std::vector<std::string> needs_op_attrs = {};  // For documentation; never checked.
   int plan_order = 0;                            // 0: runs only when it is named.
   bool is_optimization = false;
+  // What it does is right for inputs of other extents too, so a plan for those may reuse its
+  // result.
+  bool fits_any_size = false;
 };
 
 inline constexpr TableKey<Pass> kPasses{"Pass"};

@@ -178,13 +178,14 @@ Side SideOf(const PassContext& context, const NodeView& node) {
   return op == kToGpuOp ? Side::kToGpu : op == kToHostOp ? Side::kToHost : Side::kGpu;
 }
 
+bool MayBeClaimed(const PassContext& context, const Op* op) {
+  const auto kernels = context.registry.Candidates(op, KernelKey(context.device));
+  return std::any_of(kernels.begin(), kernels.end(),
+                     [](const auto& kernel) { return !kernel.value->may_be_rewritten; });
+}
+
 bool MayRewrite(const PassContext& context, const NodeView& node) {
-  // Usually no kernel objects, and then it does not matter which one accepts the node.
-  const auto kernels = context.registry.Candidates(node.attrs().op, KernelKey(context.device));
-  const auto yields = [](const auto& kernel) { return kernel.value->may_be_rewritten; };
-  if (context.device == DeviceType::kCpu && std::all_of(kernels.begin(), kernels.end(), yields)) {
-    return true;
-  }
+  if (context.device == DeviceType::kCpu && !MayBeClaimed(context, node.attrs().op)) return true;
   const KernelDef* kernel = SelectKernel(context, node);
   return kernel == nullptr || kernel->may_be_rewritten;
 }

@@ -28,6 +28,8 @@ inline bool WritesGpu(Side side) { return side == Side::kGpu || side == Side::kT
 
 using GpuConstantPtr = std::shared_ptr<const std::byte>;
 
+// Whether someone else has a kernel for the operator, which may claim some of its nodes.
+bool MayBeClaimed(const PassContext& context, const Op* op);
 // False if someone else's kernel has claimed the node, which passes must then leave as it is.
 bool MayRewrite(const PassContext& context, const NodeView& node);
 

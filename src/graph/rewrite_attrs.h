@@ -73,6 +73,13 @@ struct ChannelsLast {
 using FChannelsLast = std::function<std::optional<ChannelsLast>(const NodeView&)>;
 inline constexpr AttrKey<FChannelsLast> kChannelsLast{"FChannelsLast"};
 
+// Whether what the rules above do with a node holds at other sizes, so that a plan for those can
+// reuse it (passes/draft.h). They may then depend on ranks, on which extents are 0 or 1, and on how
+// many channels there are up to kManyChannels. By default an
+// operator that has such rules, or that ignores an input, is rewritten anew for each size.
+inline constexpr AttrKey<bool> kFitsAnySize{"FitsAnySize"};
+inline constexpr int64_t kManyChannels = 8;
+
 // Where an axis of NCHW lies in NHWC.
 constexpr int ChannelsLastAxis(int axis) { return axis == 0 ? 0 : axis == 1 ? 3 : axis - 1; }
 

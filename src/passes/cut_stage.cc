@@ -112,10 +112,14 @@ Graph Remainder::Resolve(const std::vector<int64_t>& probed, const Snapshot& reg
   return resolved;
 }
 
+bool HasShapeProbes(const Graph& graph, const Snapshot& registry) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
+                     [&](const Node& node) { return FindProbe(registry, node); });
+}
+
 std::optional<Remainder> ApplyPlanPassesToStage(Graph& graph, const PassContext& context) {
   std::optional<Remainder> rest;
-  const auto has_probe = [&](const Node& node) { return FindProbe(context.registry, node); };
-  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), has_probe)) {
+  if (HasShapeProbes(graph, context.registry)) {
     Propagate<Shape>(graph, context.registry);
     rest = Cutter(graph, context.registry).Cut();
   }

@@ -22,6 +22,8 @@ struct Remainder {
   std::vector<ValueId> handed;  // and the others feed these variables, in ascending order.
 };
 
+bool HasShapeProbes(const Graph& graph, const Snapshot& registry);
+
 // ApplyPlanPasses for as much of `graph` as has static shapes, which is nearly always all of it.
 // The rest is taken out and returned. Values keep their numbers in both parts.
 std::optional<Remainder> ApplyPlanPassesToStage(Graph& graph, const PassContext& context);

@@ -7,6 +7,7 @@ namespace opreg {
 void RegisterPasses(Transaction& tx) {
   const auto define = [&](int order, std::string_view name, Pass pass) {
     pass.plan_order = order;
+    pass.fits_any_size = order < kOrderOptimized;
     tx.define(kPasses, name, std::move(pass));
   };
   const auto rewrite = [](const char* description, auto* body) {
@@ -43,17 +44,23 @@ void RegisterPasses(Transaction& tx) {
   define(1100, "PlaceOnGpu", rewrite("Copies tensors between the host and a GPU.", PlaceOnGpu));
 }
 
-void ApplyPlanPasses(Graph& graph, const PassContext& context) {
-  const auto pass = [&](std::string_view name) -> const Pass& {
-    return context.registry.Get(kPasses, name);
-  };
-  std::vector<std::string_view> names = context.registry.ListNames(kPasses);
-  std::erase_if(names, [&](std::string_view name) {
-    return pass(name).plan_order == 0 || (pass(name).is_optimization && !context.optimize);
+std::vector<PlanPass> ListPlanPasses(const PassContext& context) {
+  std::vector<PlanPass> passes;
+  for (const std::string_view name : context.registry.ListNames(kPasses)) {
+    const Pass& pass = context.registry.Get(kPasses, name);
+    if (pass.plan_order == 0 || (pass.is_optimization && !context.optimize)) continue;
+    passes.push_back({name, &pass});
+  }
+  std::sort(passes.begin(), passes.end(), [](const PlanPass& a, const PlanPass& b) {
+    return std::pair(a.pass->plan_order, a.name) < std::pair(b.pass->plan_order, b.name);
   });
-  std::sort(names.begin(), names.end(), [&](std::string_view a, std::string_view b) {
-    return std::pair(pass(a).plan_order, a) < std::pair(pass(b).plan_order, b);
-  });
+  return passes;
+}
+
+void ApplyPlanPasses(Graph& graph, const PassContext& context, std::span<const PlanPass> passes) {
+  std::vector<std::string_view> names;
+  names.reserve(passes.size());
+  for (const PlanPass& named : passes) names.push_back(named.name);
   ApplyPasses(graph, names, context);
 }
 

@@ -3,7 +3,9 @@
 #ifndef OPREG_PASSES_PASSES_H_
 #define OPREG_PASSES_PASSES_H_
 
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "opreg/pass.h"
 
@@ -28,8 +30,17 @@ void PlaceOnGpu(Graph& graph, const PassContext& context);
 
 void RegisterPasses(Transaction& tx);
 
-// Runs all passes that have a plan_order: these, and those of plug-ins.
-void ApplyPlanPasses(Graph& graph, const PassContext& context);
+// The passes that have a plan_order, in that order: these, and those of back ends and plug-ins.
+struct PlanPass {
+  std::string_view name;
+  const Pass* pass;
+};
+std::vector<PlanPass> ListPlanPasses(const PassContext& context);
+
+void ApplyPlanPasses(Graph& graph, const PassContext& context, std::span<const PlanPass> passes);
+inline void ApplyPlanPasses(Graph& graph, const PassContext& context) {
+  ApplyPlanPasses(graph, context, ListPlanPasses(context));
+}
 
 }  // namespace opreg
 

@@ -19,7 +19,7 @@ constinit Immortal<LoadedModels> loaded;
 
 // Rough figures for everything in a model and in a plan besides their constants.
 constexpr int64_t kBytesPerSymbolByte = 4;
-constexpr int64_t kBytesPerStep = 2048;
+constexpr int64_t kBytesPerStep = 4096;
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "graph/roles.h"
 #include "opreg/device.h"
+#include "passes/draft.h"
 #include "passes/passes.h"
 #include "runtime/outputs.h"
 
@@ -40,9 +41,15 @@ std::string DescribeStrayKeys(const PlanRequest& request, const ByName<Plan::Var
 }  // namespace
 
 Digest PlanRequest::digest() const {
+  Digest id = DigestButExtents();
+  for (const auto& [name, shape] : shapes) id = WithValue(id, {shape});
+  return id;
+}
+
+Digest PlanRequest::DigestButExtents() const {
   Digest id = Digest::Of(Str(static_cast<int>(device), optimize, observe));
   if (device == DeviceType::kGpu) id = id.Then(Str("gpu ", gpu_index, " ", allow_tf32));
-  for (const auto& [name, shape] : shapes) id = id.Then(Str("shape ", shape, name));
+  for (const auto& [name, shape] : shapes) id = id.Then(Str("rank ", shape.rank(), " ", name));
   for (const auto& [name, dtype] : dtypes) id = id.Then(Str("dtype ", dtype, " ", name));
   for (const std::string& name : outputs) id = id.Then("output " + name);
   for (const auto& [name, weight] : weights) id = WithValue(id.Then("weight " + name), weight);
@@ -62,7 +69,12 @@ Plan::Plan(Graph graph, const Parameters& parameters, const PlanRequest& request
   const std::vector<ValueId> variables = graph.variables;  // Passes drop some.
   std::optional<Remainder> remainder;
   try {
-    remainder = ApplyPlanPassesToStage(graph, context);
+    if (HasShapeProbes(graph, context.registry)) {
+      remainder = ApplyPlanPassesToStage(graph, context);
+    } else {
+      const Digest origin = request.DigestButExtents().Then(Str(context.registry.version()));
+      draft_ = ApplyPlanPassesByDraft(graph, context, origin);
+    }
   } catch (const Error& error) {
     Fail(error.what(), DescribeStrayKeys(request, variables_));
   }

@@ -20,6 +20,7 @@ using ByName = std::map<std::string, T, std::less<>>;
 // What a plan is compiled for. Names that the graph lacks are ignored. Thread-compatible.
 struct PlanRequest {
   Digest digest() const;
+  Digest DigestButExtents() const;
 
   DeviceType device = DeviceType::kCpu;
   ByName<Shape> shapes = {};
@@ -80,6 +81,7 @@ class Plan {
   std::vector<Value> results_;
   size_t num_outputs_ = 0;
   std::vector<Observation> observations_;
+  std::shared_ptr<const Graph> draft_;  // Kept for plans of other sizes.
   std::optional<Program> program_;
   std::unique_ptr<const Sequel> sequel_;
 };

@@ -17,17 +17,7 @@ Case Case::Saved(const std::string& folder) {
 Executor Case::OnGpu(int index, PlanRequest request) const {
   request.device = DeviceType::kGpu;
   request.gpu_index = index;
-  for (const auto& [name, tensor] : inputs) {
-    request.shapes[name] = tensor.shape;
-    request.dtypes[name] = tensor.dtype;
-  }
-  Executor executor(LoadedModel::Load(json, params), request);
-  for (const auto& [name, tensor] : inputs) {
-    if (executor.plan().variables().contains(name)) {
-      executor.SetInput(name, tensor.bytes.data(), tensor.shape.size());
-    }
-  }
-  return executor;
+  return MakeExecutor(json, params, inputs, std::move(request));
 }
 
 Net ResidualNet(DType dtype) {

@@ -75,6 +75,20 @@ TEST_F(Passes, WhatDependsOnlyOnWeightsIsComputedOnce) {
   EXPECT_THAT(Steps(), ElementsAre("broadcast_mul"));
 }
 
+TEST_F(Passes, ANewSizeIsNotRewrittenAgainUnlessThatCouldDiffer) {
+  const Net::Entry x = Image();
+  const Net::Entry means = net.Op("Pooling", {x}, {{"global_pool", "1"}, {"pool_type", "avg"}});
+  net.Output(net.Op("broadcast_add", {Relu(Norm(Conv(x))), means}));
+  net.Output(net.Op("broadcast_add", {Norm(Conv(x)), means}));
+  const Executor first = net.MakeExecutor();
+  const auto shares_nodes = [&](const Shape& shape) {
+    return first.Reshaped({{"data", shape}}).plan().program().steps().back().attrs ==
+           first.plan().program().steps().back().attrs;
+  };
+  EXPECT_TRUE(shares_nodes({7, kChannels, 30, 2}));
+  EXPECT_FALSE(shares_nodes({2, kChannels, 1, 1}));  // The means could be a residual.
+}
+
 TEST_F(Passes, AChainNeedsMemoryForTwoValues) {
   Net::Entry x = Image();
   for (int i = 0; i < 30; ++i) x = net.Op("tanh", {Conv(x)});

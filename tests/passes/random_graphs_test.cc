@@ -6,6 +6,7 @@
 #include <random>
 
 #include "opreg/params.h"
+#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -246,10 +247,13 @@ class RandomGraph {
   std::vector<Image> images_;
 };
 
-TEST(RandomGraphs, OptimisingChangesNoResult) {
+int CountGraphs() {
   const char* wanted = std::getenv("OPREG_TEST_GRAPHS");
-  const int count = wanted == nullptr ? 400 : std::stoi(wanted);
-  for (int seed = 0; seed < count && !HasFailure(); ++seed) {
+  return wanted == nullptr ? 400 : std::stoi(wanted);
+}
+
+TEST(RandomGraphs, OptimisingChangesNoResult) {
+  for (int seed = 0; seed < CountGraphs() && !HasFailure(); ++seed) {
     const RandomGraph graph(seed);
     SCOPED_TRACE(Str("seed ", seed, ": ", graph.net().json()));
     const std::vector<Tensor> actual = graph.net().Run(Mode::kOptimized);
@@ -258,6 +262,32 @@ TEST(RandomGraphs, OptimisingChangesNoResult) {
       EXPECT_TRUE(IsClose(actual.at(i), expected[i], 1e-3, 2e-4)) << "output " << i;
     }
   }
+}
+
+// What a plan computes must not depend on the sizes that the model was used at before.
+TEST(RandomGraphs, APlanIsTheSameFromADraftAsFromNothing) {
+  int resized = 0;
+  for (int seed = 0; seed < CountGraphs() && !HasFailure(); ++seed) {
+    const RandomGraph graph(seed);
+    const Net& net = graph.net();
+    SCOPED_TRACE(Str("seed ", seed, ": ", net.json()));
+    const Executor first = net.MakeExecutor();
+    for (const int axis : {0, 1, 2, 3}) {
+      Tensors inputs = net.inputs();
+      for (auto& [name, tensor] : inputs) {
+        tensor = Tensor::Random(tensor.shape.With(axis, tensor.shape[axis] + 2), seed);
+      }
+      std::vector<Tensor> actual;
+      std::vector<Tensor> expected;
+      // The spaces make it a model that has not been seen.
+      const std::string fresh = net.json() + std::string(axis + 1, ' ');
+      const std::string error = ErrorOf([&] { expected = RunModel(fresh, net.params(), inputs); });
+      EXPECT_EQ(ErrorOf([&] { actual = RunModel(net.json(), net.params(), inputs); }), error);
+      EXPECT_EQ(actual, expected) << "axis " << axis;
+      resized += expected.empty() ? 0 : 1;
+    }
+  }
+  EXPECT_GT(resized, CountGraphs());
 }
 
 }  // namespace

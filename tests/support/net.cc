@@ -61,7 +61,11 @@ std::vector<Tensor> Net::Run(Mode mode) const { return RunModel(json(), params()
 
 Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
                       Mode mode) {
-  PlanRequest request{.optimize = mode == Mode::kOptimized};
+  return MakeExecutor(json, params, inputs, PlanRequest{.optimize = mode == Mode::kOptimized});
+}
+
+Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
+                      PlanRequest request) {
   for (const auto& [name, tensor] : inputs) {
     request.shapes[name] = tensor.shape;
     request.dtypes[name] = tensor.dtype;

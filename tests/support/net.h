@@ -16,6 +16,7 @@
 
 namespace opreg {
 class Executor;
+struct PlanRequest;
 }  // namespace opreg
 
 namespace opreg::test {
@@ -55,6 +56,9 @@ class Net {
   Tensors weights_;
 };
 
+// The shapes and dtypes of `request` are filled in, and the inputs are set.
+Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
+                      PlanRequest request);
 Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
                       Mode mode = Mode::kOptimized);
 std::vector<Tensor> Forward(Executor& executor);

@@ -22,6 +22,7 @@ void AddPass(Transaction& tx, int plan_order, std::string_view name, std::string
   Pass pass{std::move(description), on_cpu, true, {"shape", "dtype"}};
   pass.plan_order = plan_order;
   pass.is_optimization = true;
+  pass.fits_any_size = plan_order < kOrderSized;
   tx.define(kPasses, name, std::move(pass), kDefaultLevel, where);
 }
 

@@ -35,7 +35,9 @@ struct Tuned {
 void AddKernel(Transaction& tx, std::string_view op, Tuned kernel,
                SourceLocation where = SourceLocation::Here());
 
-// An optimisation of plans for the CPU.
+// An optimisation of plans for the CPU. Only those from kOrderSized on may depend on extents beyond
+// what kFitsAnySize allows.
+inline constexpr int kOrderSized = 910;
 void AddPass(Transaction& tx, int plan_order, std::string_view name, std::string description,
              void (*body)(Graph&, const PassContext&),
              SourceLocation where = SourceLocation::Here());

@@ -125,7 +125,8 @@ OpDef DefineElementwise(Transaction& tx, std::string_view name, std::string desc
                         SourceLocation where) {
   return OpDef(tx, name, std::move(description), where)
       .inplace_inputs({0, 1})
-      .set(kChannelsLast, AnyLayout, kDefaultGroupLevel);
+      .set(kChannelsLast, AnyLayout, kDefaultGroupLevel)
+      .set(kFitsAnySize, true);
 }
 
 OpDef DefineUnary(Transaction& tx, std::string_view name, std::string description,

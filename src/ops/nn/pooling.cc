@@ -48,7 +48,8 @@ Kernel BuildPooling(KernelSetup& setup) {
 
 std::optional<ChannelsLast> PoolChannelsLast(const NodeView& node) {
   if (node.params<PoolingParams>().layout.channels_last()) return std::nullopt;
-  return ChannelsLast{.changes = {{"layout", "NHWC"}}, .preferred = node.in(0).shape[1] >= 8};
+  return ChannelsLast{.changes = {{"layout", "NHWC"}},
+                      .preferred = node.in(0).shape[1] >= kManyChannels};
 }
 
 // Where no window leaves the input, the two versions agree.

@@ -77,7 +77,9 @@ int64_t LoadedModel::CountBytes() const {
   const std::vector<std::shared_ptr<const void>> plans = idle_plans_.List();
   std::vector<const Constant*> constants;
   for (const std::shared_ptr<const void>& plan : plans) {
-    const Program& program = static_cast<const Plan*>(plan.get())->program();
+    const Plan& kept = *static_cast<const Plan*>(plan.get());
+    if (kept.sequel() != nullptr) return INT64_MAX;  // Its stages grow with the data that it sees.
+    const Program& program = kept.program();
     bytes += kBytesPerStep * std::ssize(program.steps());
     const std::vector<const Constant*> own = program.ListConstants();
     constants.insert(constants.end(), own.begin(), own.end());

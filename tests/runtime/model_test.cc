@@ -5,6 +5,7 @@
 #include <atomic>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include "opreg/builtins.h"
 #include "opreg/op_def.h"
@@ -107,6 +108,15 @@ TEST(LoadedModel, TheReserveCountsTheConstantsOfEveryIdlePlan) {
   const int64_t size = LoadedModel::kIdleModelBytes * 2 / 3 / sizeof(float);
   EXPECT_FALSE(plan_and_drop(size).expired());
   EXPECT_TRUE(plan_and_drop(size + 1).expired());
+}
+
+TEST(LoadedModel, OneWhoseShapesDependOnTheDataGoesWithItsLastUser) {
+  Net net;
+  const Net::Entry x = net.Variable("data");
+  auto model = Load(net.Output(net.Op("_contrib_boolean_mask", {x, x})));
+  PlanFor(*model, 3);
+  const std::weak_ptr dropped = std::exchange(model, nullptr);
+  EXPECT_TRUE(dropped.expired());
 }
 
 TEST(RecentlyUsed, KeepsWithinItsBytesAndIgnoresWhatIsTooLarge) {

@@ -15,6 +15,15 @@ constexpr int64_t kFewBlockRows = 8 * kTileRows;
 // Blocks are cut down to so many rows if the threads would otherwise have too few pieces to share.
 constexpr int64_t kFewestBlockRows = 4 * kTileRows;
 constexpr int64_t kFewestPieces = 4;
+// The columns are shared out in groups that are wide enough for either micro-kernel.
+constexpr int64_t kGroupVectors = 8;
+
+// Panels that lie a multiple of a page apart compete for the same banks of the cache.
+int64_t Staggered(int64_t panel_floats) {
+  constexpr int64_t kPageFloats = 1024;
+  constexpr int64_t kThreeLines = 48;
+  return panel_floats + (panel_floats > 0 && panel_floats % kPageFloats == 0 ? kThreeLines : 0);
+}
 
 }  // namespace
 
@@ -26,7 +35,8 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
       run_length_(run_length),
       depth_(std::ssize(run_offsets_) * run_length),
       panels_(CeilDiv(columns, simd_->panel_width)),
-      groups_(std::max<int64_t>(columns / simd_->panel_width / simd_->group_panels, 1)) {
+      panel_stride_(Staggered(CheckedProduct({simd_->panel_width, depth_}))),
+      groups_(std::max<int64_t>(columns / (kGroupVectors * simd_->lanes), 1)) {
   const int64_t cache_floats = SecondLevelCacheBytes() / sizeof(float);
   streams_weights_ = packed_size() > cache_floats / 4;
 
@@ -58,12 +68,12 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
   block_rows_ = RoundUp(CeilDiv(rows, CeilDiv(rows, block_rows_)), kTileRows);
   blocks_ = CeilDiv(rows, block_rows_);
   // The output is gone through once for each part of the depth, so it goes in bands that fit too.
-  band_groups_ = std::max<int64_t>(
-      cache_floats / 2 / (block_rows_ * simd_->group_panels * simd_->panel_width), 1);
+  band_groups_ =
+      std::max<int64_t>(cache_floats / 2 / (block_rows_ * kGroupVectors * simd_->lanes), 1);
 }
 
 int64_t Gemm::packed_size() const {
-  return CheckedProduct({RoundUp(columns_, simd_->lanes), depth_});
+  return CheckedProduct({panels_ - 1, panel_stride_}) + PaddedWidth(panels_ - 1) * depth_;
 }
 
 std::string Gemm::packing() const {
@@ -76,7 +86,7 @@ int64_t Gemm::PaddedWidth(int64_t panel) const {
 }
 
 int64_t Gemm::FirstPanel(int64_t group) const {
-  return group < groups_ ? group * simd_->group_panels : panels_;
+  return group < groups_ ? group * kGroupVectors * simd_->lanes / simd_->panel_width : panels_;
 }
 
 void Gemm::Pack(const Matrix& matrix, float* packed) const {
@@ -112,7 +122,10 @@ void Gemm::PackTaps(const Matrix& m, int64_t channels, bool is_split, float* pac
     const int64_t columns = std::min(width, columns_ - first);
     const int64_t tap_stride = is_split ? packed_size() : channels * width;
     const float* scale = m.scale == nullptr ? nullptr : m.scale + first;
-    float* to = packed + first * depth_;
+    float* to = packed + panel * panel_stride_;
+    for (int64_t tap = 0; tap < (is_split ? m.taps : 1) && panel < panels_ - 1; ++tap) {
+      std::fill(to + tap * tap_stride + width * depth_, to + tap * tap_stride + panel_stride_, 0);
+    }
     if (m.taps == 1 && columns == width) {
       moves.transpose({columns, depth, m.data + first * depth, depth, to, width}, scale);
       continue;
@@ -131,7 +144,7 @@ void Gemm::PackTaps(const Matrix& m, int64_t channels, bool is_split, float* pac
 }
 
 const float* Gemm::Weights(const float* packed, int64_t panel, const Slab& slab) const {
-  return packed + panel * simd_->panel_width * depth_ +
+  return packed + panel * panel_stride_ +
          (slab.first_run * run_length_ + slab.skip) * PaddedWidth(panel);
 }
 
@@ -171,7 +184,6 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
   const int64_t first_panel = FirstPanel(first_group);
   const int64_t end_panel = FirstPanel(end_group);
   const int64_t end_whole = std::min(end_panel, columns_ / width);
-  const int64_t grouped = (end_whole - first_panel) / simd_->group_panels * simd_->group_panels;
   const bool fetches = streams_weights_ || block == 0;
   for (const Slab& slab : slabs_) {
     const bool is_first = &slab == &slabs_.front();
@@ -193,7 +205,7 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
               .runs = slab.runs,
               .run_length = slab.run_length,
               .b = Weights(o.packed, panel, slab),
-              .panel_stride = width * depth_,
+              .panel_stride = panel_stride_,
               .bias = is_first && o.bias != nullptr ? o.bias + column : nullptr,
               .addend = addend != nullptr ? addend + corner : nullptr,
               .clamp = is_last ? o.clamp : Clamp(),
@@ -201,16 +213,14 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
               .c_stride = o.c_stride,
               .next_b = fetches && rows > 1 ? next : nullptr};
     };
-    int64_t panel = first_panel;
-    if (!o.is_dense && grouped > 0 && slab.run_length > 0) {
+    if (first_panel < end_whole) {
+      const PanelProduct whole = product(first_panel, end_whole - first_panel);
       // A single row has too few sums in one panel to keep the processor busy.
-      const PanelProduct groups = product(panel, grouped);
-      if (rows == 1 || simd_->is_sparse(groups)) {
-        simd_->multiply_sparse(groups);
-        panel += grouped;
-      }
+      const bool skips_zeros = !o.is_dense && slab.run_length > 0 &&
+                               end_whole - first_panel >= simd_->fewest_sparse_panels &&
+                               (rows == 1 || simd_->is_sparse(whole));
+      (skips_zeros ? simd_->multiply_sparse : simd_->multiply)(whole);
     }
-    if (panel < end_whole) simd_->multiply(product(panel, end_whole - panel));
     if (end_whole < end_panel) simd_->multiply(product(end_whole, 1));
   }
 }

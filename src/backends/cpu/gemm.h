@@ -94,6 +94,7 @@ class Gemm {
   int64_t run_length_;
   int64_t depth_;
   int64_t panels_;
+  int64_t panel_stride_;
   int64_t groups_;  // Of panels. The last takes those that are left over.
   std::vector<Slab> slabs_;
   bool streams_weights_;  // They do not stay in the second-level cache.

@@ -172,8 +172,8 @@ void Multiply(const PanelProduct& p) {
 }
 
 const GemmRoutines* Routines() {
-  static constexpr GemmRoutines kRoutines = {kLanes,       kPanelWidth, Multiply,
-                                             kGroupPanels, IsSparse,    MultiplySparse};
+  static constexpr GemmRoutines kRoutines = {kLanes,        kPanelWidth, Multiply,
+                                             kFewestPanels, IsSparse,    MultiplySparse};
   return &kRoutines;
 }
 

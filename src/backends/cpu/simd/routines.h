@@ -44,8 +44,8 @@ struct GemmRoutines {
   int64_t panel_width;
   void (*multiply)(const PanelProduct&);
 
-  // For products of whole groups of panels, there is a kernel that skips the zeros in `a`.
-  int64_t group_panels;
+  // For products of at least so many whole panels, there is a kernel that skips the zeros in `a`.
+  int64_t fewest_sparse_panels;
   // Whether the rows of `a`, judged by a few of them, have enough zeros for that to be faster.
   bool (*is_sparse)(const PanelProduct&);
   void (*multiply_sparse)(const PanelProduct&);

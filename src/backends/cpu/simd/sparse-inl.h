@@ -18,9 +18,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 
-// Eight sums hide the latency of the multiply-adds.
-inline constexpr int kGroupPanels = 8 / kPanelVectors;
-inline constexpr int64_t kPieceDepth = kLanes >= 16 ? 32 : 64;  // 16 KiB of weights.
+// A row's sums for so many panels. Fewer would wait for their own multiply-adds, and more would not
+// fit the registers.
+inline constexpr int kFewestPanels = (6 + kPanelVectors - 1) / kPanelVectors;
+inline constexpr int kMostPanels = 12 / kPanelVectors;
+inline constexpr int64_t kPieceDepth = kLanes >= 16 ? 32 : 64;  // Up to 24 KiB of weights.
 // The share of elements that are not 0 up to which this kernel wins. Shorter pieces cost more.
 inline constexpr double kMostDensity = kLanes >= 16 ? 0.5 : 0.66;
 
@@ -62,19 +64,18 @@ struct Piece {
   bool is_last;
 };
 
-HWY_NOINLINE inline void MultiplyPiece(const PanelProduct& p, const Piece piece) {
-  constexpr int kVectors = kGroupPanels * kPanelVectors;
+template <int kPanels>
+HWY_NOINLINE void MultiplyPiece(const PanelProduct& p, const Piece piece) {
+  constexpr int kVectors = kPanels * kPanelVectors;
   constexpr int64_t kPieceBytes = kPieceDepth * kPanelWidth * sizeof(float);
-  constexpr int64_t kRowsAhead = 2;
   const Full d;
   const Clamper clamp(p.clamp);
   const int64_t rows = p.rows;
   const int64_t c_stride = p.c_stride;
   const float* const bias = piece.is_first && p.bias != nullptr ? p.bias + piece.column : nullptr;
   const float* const addend = piece.is_first ? p.addend : p.c;
-  const float* panels[kGroupPanels];
-  OPREG_UNROLL for (int i = 0; i < kGroupPanels; ++i) panels[i] =
-      Opaque(piece.b + i * p.panel_stride);
+  const float* panels[kPanels];
+  OPREG_UNROLL for (int i = 0; i < kPanels; ++i) panels[i] = Opaque(piece.b + i * p.panel_stride);
   const int64_t fetch_bytes = RoundUp(CeilDiv(kPieceBytes, rows), 64);
   int64_t fetched = piece.next_b == nullptr ? kPieceBytes : 0;
 
@@ -85,7 +86,6 @@ HWY_NOINLINE inline void MultiplyPiece(const PanelProduct& p, const Piece piece)
     } else {
       const float* from = Opaque(addend + at);
       OPREG_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::LoadU(d, from + v * kLanes);
-      Fetch(from, kRowsAhead * c_stride, kVectors * kLanes);
     }
     if (bias != nullptr) {
       OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -99,7 +99,6 @@ HWY_NOINLINE inline void MultiplyPiece(const PanelProduct& p, const Piece piece)
         FetchLine<2>(reinterpret_cast<uintptr_t>(panel) + ahead);
       }
     }
-    Fetch(piece.a, p.row_offsets[std::min(row + kRowsAhead, rows - 1)], kPieceDepth);
 
     const float* a = Opaque(piece.a + p.row_offsets[row]);
     for (uint64_t mask = piece.masks[row]; mask != 0; mask &= mask - 1) {
@@ -117,8 +116,19 @@ HWY_NOINLINE inline void MultiplyPiece(const PanelProduct& p, const Piece piece)
   }
 }
 
+template <int kPanels = kMostPanels>
+HWY_INLINE void MultiplyPanels(int64_t panels, const PanelProduct& p, const Piece& piece) {
+  if constexpr (kPanels > kFewestPanels) {
+    if (panels < kPanels) return MultiplyPanels<kPanels - 1>(panels, p, piece);
+  }
+  MultiplyPiece<kPanels>(p, piece);
+}
+
 inline void MultiplySparse(const PanelProduct& p) {
   const int64_t panels = p.columns / kPanelWidth;
+  const int64_t groups = CeilDiv(panels, kMostPanels);
+  const int64_t narrower = panels / groups;
+  const int64_t wider_end = panels % groups * (narrower + 1);
   const int64_t depth = RoundUp(CeilDiv(p.run_length, CeilDiv(p.run_length, kPieceDepth)), kLanes);
   uint64_t masks[kMostProductRows];
   const float* b = p.b;
@@ -131,12 +141,13 @@ inline void MultiplySparse(const PanelProduct& p) {
       const bool is_first = b == p.b;
       const bool is_last = run == p.runs - 1 && k + length == p.run_length;
       const float* deeper = is_last ? p.next_b : b + length * kPanelWidth;
-      for (int64_t panel = 0; panel < panels; panel += kGroupPanels) {
+      for (int64_t panel = 0, count = 0; panel < panels; panel += count) {
+        count = panel < wider_end ? narrower + 1 : narrower;
         const float* group = b + panel * p.panel_stride;
-        const float* next =
-            panel + kGroupPanels < panels ? group + kGroupPanels * p.panel_stride : deeper;
-        MultiplyPiece(p, {masks, a, group, p.next_b == nullptr ? nullptr : next,
-                          panel * kPanelWidth, is_first, is_last});
+        const float* next = panel + count < panels ? group + count * p.panel_stride : deeper;
+        MultiplyPanels(count, p,
+                       {masks, a, group, p.next_b == nullptr ? nullptr : next, panel * kPanelWidth,
+                        is_first, is_last});
       }
       b += length * kPanelWidth;
     }

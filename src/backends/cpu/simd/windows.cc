@@ -30,7 +30,9 @@ HWY_INLINE void Finish(D d, const DepthwiseRow& r, const Clamper& clamp, int64_t
 
 // Moves along the row with kCount vectors of channels, from `c` on. Each column of the input is
 // loaded once, and added to all the windows that hold it. Window 0 is the one that began last.
-template <int kKernel, int kStride, int kCount, typename D>
+// A plain row has no padding above or below, no residual and no more than bounds for a clamp. Not
+// asking about those at each pixel saves a fifth of the time.
+template <int kKernel, int kStride, int kCount, bool kIsPlain, typename D>
 HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKernel],
                       const Clamper& clamp, int64_t c) {
   constexpr int kWindows = (kKernel + kStride - 1) / kStride;
@@ -51,7 +53,7 @@ HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKe
     OPREG_UNROLL for (int column = 0; column < kStride; ++column, from += r.channels) {
       if (static_cast<uint64_t>(from) >= row_size) continue;
       OPREG_UNROLL for (int row = 0; row < kKernel; ++row) {
-        if (row == r.rows) break;
+        if (!kIsPlain && row == r.rows) break;
         if (row >= kKernel - kStride) Fetch(rows[row], from + kGroup, 1);
         OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
           const auto x = hn::LoadU(d, rows[row] + from + v * kLanes);
@@ -62,7 +64,15 @@ HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKe
         }
       }
     }
-    if (to >= 0) Finish(d, r, clamp, to, sums[kWindows - 1]);
+    if (to < 0) continue;
+    if constexpr (kIsPlain) {
+      OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
+        const auto y = AtLeast(sums[kWindows - 1][v], hn::Set(d, r.clamp.low));
+        hn::StoreU(AtMost(y, hn::Set(d, r.clamp.high)), d, r.output + to + v * kLanes);
+      }
+    } else {
+      Finish(d, r, clamp, to, sums[kWindows - 1]);
+    }
   }
 }
 
@@ -73,11 +83,17 @@ HWY_NOINLINE void ConvolveKnownRow(const DepthwiseRow r) {  // A copy, which no 
   const float* rows[kKernel] = {};
   for (int64_t row = 0; row < r.rows; ++row) rows[row] = r.Input(row);
   const int64_t wide = r.channels - r.channels % (kCount * kLanes);
-  for (int64_t c = 0; c < wide; c += kCount * kLanes) {
-    Slide<kKernel, kStride, kCount>(Full(), r, rows, clamp, c);
+  int64_t done = 0;
+  if (r.rows == kKernel && r.residual == nullptr && r.clamp.slope == 1 && !r.clamp.is_hard_swish) {
+    for (; done < wide; done += kCount * kLanes) {
+      Slide<kKernel, kStride, kCount, true>(Full(), r, rows, clamp, done);
+    }
+  }
+  for (; done < wide; done += kCount * kLanes) {
+    Slide<kKernel, kStride, kCount, false>(Full(), r, rows, clamp, done);
   }
   ForEachVector(r.channels - wide, [&](auto d, int64_t c) HWY_ATTR {
-    Slide<kKernel, kStride, 1>(d, r, rows, clamp, wide + c);
+    Slide<kKernel, kStride, 1, false>(d, r, rows, clamp, wide + c);
   });
 }
 

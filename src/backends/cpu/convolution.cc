@@ -48,7 +48,7 @@ FusedConv WithWiderGroups(FusedConv conv) {
   return conv;
 }
 
-Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, int64_t pixels) {
+Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, bool is_by_lines) {
   const ops::Window& w = conv.window;
   // Without groups or dilation, the taps of one row of the window follow each other.
   const int64_t taps_per_run = conv.groups == 1 && w.width.dilate == 1 ? w.width.kernel : 1;
@@ -61,17 +61,16 @@ Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, int64_t pixels) {
       }
     }
   }
-  return {pixels, conv.filters_per_group(), std::move(runs),
-          taps_per_run * conv.channels_per_group()};
+  return {is_by_lines ? w.width.out : conv.batch * conv.output.pixels, conv.filters_per_group(),
+          std::move(runs), taps_per_run * conv.channels_per_group(), is_by_lines};
 }
 
 class Convolution {
  public:
-  // It computes so many output pixels at a time.
-  Convolution(KernelSetup& setup, int64_t pixels)
+  Convolution(KernelSetup& setup, bool is_by_lines)
       : conv_(WithWiderGroups(FusedConv(setup))),
         canvas_(conv_),
-        gemm_(MakeGemm(conv_, canvas_, pixels)) {
+        gemm_(MakeGemm(conv_, canvas_, is_by_lines)) {
     if (canvas_.is_copy) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
@@ -193,18 +192,14 @@ class Convolution {
 
 LineKernel BuildConvolutionLines(KernelSetup& setup) {
   const ops::Window window = FusedConv(setup).window;
-  const auto conv = std::make_shared<const Convolution>(setup, window.width.out);
+  const auto conv = std::make_shared<const Convolution>(setup, true);
   return {window.height, conv->cost(), std::bind_front(&Convolution::ComputeLine, conv),
           std::bind_front(&Convolution::Prepare, conv)};
 }
 
 void RegisterConvolution(Transaction& tx) {
   AddKernel(tx, "_opreg_conv",
-            {"gemm",
-             [](KernelSetup& setup) {
-               const FusedConv conv(setup);
-               return Convolution(setup, conv.batch * conv.output.pixels);
-             },
+            {"gemm", [](KernelSetup& setup) { return Convolution(setup, false); },
              [](const NodeView& node) {
                const FusedConv conv(node);
                return conv.output.channel_stride == 1 && HasModestCanvas(conv);

@@ -11,7 +11,7 @@ namespace {
 // A slab of a panel this deep is read from the first- or second-level cache, and is long enough
 // that loading and storing the tile around it hardly counts.
 constexpr int64_t kSlabDepth = 1024;
-constexpr int64_t kFewBlockRows = 8 * kTileRows;
+constexpr int64_t kFewBlockRows = 20 * kTileRows;
 // Blocks are cut down to so many rows if the threads would otherwise have too few pieces to share.
 constexpr int64_t kFewestBlockRows = 4 * kTileRows;
 constexpr int64_t kFewestPieces = 4;
@@ -27,7 +27,8 @@ int64_t Staggered(int64_t panel_floats) {
 
 }  // namespace
 
-Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length)
+Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length,
+           bool is_for_one_thread)
     : simd_(&ChooseGemmRoutines()),
       rows_(rows),
       columns_(columns),
@@ -63,8 +64,10 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
   const int64_t slab_floats = std::max<int64_t>(slabs_[0].runs * slabs_[0].run_length, 1);
   const int64_t most_rows = streams_weights_ ? cache_floats / 2 / slab_floats : kFewBlockRows;
   block_rows_ = std::clamp(most_rows / kTileRows * kTileRows, kTileRows, kMostProductRows);
-  block_rows_ = std::min(
-      block_rows_, std::max(kFewestBlockRows, CeilDiv(rows, CeilDiv(kFewestPieces, groups_))));
+  if (!is_for_one_thread) {
+    block_rows_ = std::min(
+        block_rows_, std::max(kFewestBlockRows, CeilDiv(rows, CeilDiv(kFewestPieces, groups_))));
+  }
   block_rows_ = RoundUp(CeilDiv(rows, CeilDiv(rows, block_rows_)), kTileRows);
   blocks_ = CeilDiv(rows, block_rows_);
   // The output is gone through once for each part of the depth, so it goes in bands that fit too.

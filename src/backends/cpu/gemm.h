@@ -50,7 +50,9 @@ class Gemm {
   // `rows` and `columns` must be positive.
   Gemm(int64_t rows, int64_t columns, int64_t depth) : Gemm(rows, columns, {0}, depth) {}
   // A row of `a` is runs of one length at these offsets from its start.
-  Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length);
+  // One that a single thread will run is cut into fewer pieces.
+  Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length,
+       bool is_for_one_thread = false);
 
   int64_t packed_size() const;  // In floats.
   std::string packing() const;  // For KernelSetup::Derive: what the packed order depends on.

@@ -71,13 +71,18 @@ TEST_P(TunedKernels, Winograd) {
   CheckConv({{1, 37, 2, 50}, 43, {3, 3}, 1, padded}, "winograd");
   CheckConv({{1, 90, 12, 12}, 111, {3, 3}, 3, padded}, "winograd");  // A band for each group,
   CheckConv({{1, 42, 12, 12}, 256, {3, 3}, 2, padded}, "winograd");  // or two.
+  CheckConv({{1, 37, 13, 10}, 43, {5, 5}, 1, {{"pad", "(2,1)"}}}, "winograd");
+  CheckConv({{1, 45, 18, 24}, 70, {2, 2}, 1, padded}, "winograd");
+  CheckConv({{1, 70, 8, 11}, 70, {2, 2}, 1, padded}, "winograd");  // Small tiles.
 }
 
 TEST_P(TunedKernels, Depthwise) {
   for (int i = 0; i < 60; ++i) {
-    const int64_t channels = Pick({2, 3, 7, 8, 16, 23, 37});
-    Conv c{
-        {Draw(1, 2), channels}, channels, {Pick({1, 3, 5}), Pick({1, 3, 3, 3, 5, 5, 7})}, channels};
+    const int64_t channels = Pick({2, 3, 7, 8, 11, 16, 18, 23, 37});
+    Conv c{{Draw(1, 2), channels},
+           channels,
+           {Pick({1, 3, 5, 7}), Pick({1, 3, 3, 3, 5, 5, 7, 7})},
+           channels};
     c.attrs = DrawWindow(c.kernel, c.data, 19);
     c.feeds_weight = i % 7 == 0;
     CheckConv(c, "depthwise");
@@ -252,6 +257,25 @@ TEST_P(TunedKernels, Deconvolution) {
   }
 }
 
+TEST_P(TunedKernels, ADeconvolutionOfALargeImageIsAConvolutionAndAShuffle) {
+  for (const AttrDict& window : std::vector<AttrDict>{
+           {{"kernel", "(4,4)"}, {"stride", "(2,2)"}, {"pad", "(1,1)"}},
+           {{"kernel", "(3,2)"}, {"stride", "(1,2)"}, {"pad", "(2,0)"}, {"adj", "(0,1)"}},
+           {{"kernel", "(2,6)"}, {"stride", "(2,3)"}, {"target_shape", "(20,33)"}}}) {
+    AttrDict attrs = {{"num_filter", "9"}};
+    attrs.insert(window.begin(), window.end());
+    const Shape kernel = {window.at("kernel")[1] - '0', window.at("kernel")[3] - '0'};
+    Net net = NewNet();
+    net.Output(net.Op(
+        "Deconvolution",
+        {net.Input("data", Random({2, 5, 11, 12})), net.Weight(Random(Shape{5, 9}.Append(kernel)))},
+        attrs));
+    Check(net, "_opreg_overlap_add/simd");
+    const Executor executor = net.MakeExecutor();
+    EXPECT_GT(executor.plan().program().steps().at(1).summary.inputs.at(1).size(2, 4), 1);
+  }
+}
+
 // Ordinary numbers of every size, then those where approximations go wrong.
 Tensor Awkward(int64_t shift) {
   std::vector<double> numbers = {0,  NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX,
@@ -266,19 +290,50 @@ TEST_P(TunedKernels, Softmax) {
                                 Tensor::Of({2, 2}, {-INFINITY, 3, -INFINITY, -INFINITY})};
   for (const int64_t length : {1, 3, 16, 21, 40'001}) inputs.push_back(Random({3, length}, -30));
   for (const Tensor& input : inputs) {
+    for (const std::string op : {"softmax", "log_softmax"}) {
+      Net net = NewNet();
+      net.Output(net.Op(op, {net.Input("data", input)}));
+      EXPECT_TRUE(IsClose(RunTuned(net, op + "/simd"), net.Run(Mode::kPortable).at(0), 1e-5,
+                          op == "softmax" ? 0 : 2e-7));
+    }
+  }
+}
+
+TEST_P(TunedKernels, SoftmaxOfStrips) {
+  std::vector<double> numbers = Awkward(0).elements();
+  numbers.resize(128);
+  for (const Tensor& input :
+       {Tensor::Of({1, 2, 64}, numbers), Random({2, 1, 9}), Random({3, 21, 1100}, -30)}) {
     Net net = NewNet();
-    net.Output(net.Op("softmax", {net.Input("data", input)}));
-    EXPECT_TRUE(IsClose(RunTuned(net, "softmax/simd"), net.Run(Mode::kPortable).at(0), 1e-5, 0));
+    net.Output(net.Op("softmax", {net.Input("data", input)}, {{"axis", "1"}}));
+    EXPECT_TRUE(
+        IsClose(RunTuned(net, "softmax/simd strips"), net.Run(Mode::kPortable).at(0), 1e-5, 0));
+  }
+}
+
+TEST_P(TunedKernels, SumsOfPairsAreExact) {
+  Net net = NewNet();
+  net.Output(net.Op("sum", {net.Input("data", Random({3, 2, 5, 211}))}, {{"axis", "1"}}));
+  EXPECT_EQ(RunTuned(net, "sum/simd"), net.Run(Mode::kPortable).at(0));
+}
+
+TEST_P(TunedKernels, LocalResponseNormalization) {
+  for (const char* size : {"1", "5", "19"}) {
+    Net net = NewNet();
+    const Net::Entry x =
+        net.Op("Pooling", {net.Input("data", Random({2, 19, 3, 4}, -30))}, {{"kernel", "(2,2)"}});
+    Check(net.Output(net.Op("LRN", {x}, {{"nsize", size}, {"alpha", "0.01"}})), "LRN/simd");
   }
 }
 
 TEST_P(TunedKernels, FunctionsOfOneNumber) {
   std::vector<std::pair<std::string, AttrDict>> nodes = {
-      {"LeakyReLU", {{"act_type", "gelu"}}},
-      {"LeakyReLU", {}},
+      {"LeakyReLU", {{"act_type", "gelu"}}},      {"LeakyReLU", {{"act_type", "elu"}}},
+      {"LeakyReLU", {{"act_type", "selu"}}},      {"LeakyReLU", {}},
+      {"_power_scalar", {{"scalar", "2"}}},       {"_power_scalar", {{"scalar", "3"}}},
       {"clip", {{"a_min", "-1"}, {"a_max", "2"}}}};
   for (const char* op : {"abs", "negative", "square", "sqrt", "rsqrt", "reciprocal", "exp",
-                         "sigmoid", "tanh", "softsign", "relu"}) {
+                         "sigmoid", "tanh", "softsign", "relu", "erf", "log", "hard_sigmoid"}) {
     nodes.push_back({op, {}});
   }
   for (const char* type : {"relu", "sigmoid", "tanh", "softrelu", "softsign"}) {

@@ -105,7 +105,15 @@ TEST_P(Fusions, ADenseBlockJoinsOnlyWhatLeavesIt) {
   for (int i = 0; i < 3; ++i) x = Join(x, Convolve(Relu(Normalize(x)), {5 + 16 * i}));
   EXPECT_THAT(Operators(x), ElementsAre("_opreg_conv", "_opreg_scale_shift", "_opreg_conv",
                                         "_opreg_joined_scale_shift", "_opreg_conv",
-                                        "_opreg_joined_scale_shift", "_opreg_conv", "Concat"));
+                                        "_opreg_joined_scale_shift", "_opreg_branches"));
+}
+
+TEST_P(Fusions, BranchesWriteIntoTheirConcatenation) {
+  const Image x = Convolve(Input({2, 3, 12, 13}), {24});
+  const Image left = Join(Relu(Convolve(x, {35, 3})), x);
+  const Image right = Join(Add(x, Convolve(x, {24})), Convolve(x, {7}));
+  EXPECT_THAT(Operators(Join(left, right)),
+              ElementsAre("_opreg_conv", "_opreg_conv", "_opreg_branches"));
 }
 
 TEST_P(Fusions, PixelsThatAStrideSkipsAreNotComputed) {

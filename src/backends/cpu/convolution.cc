@@ -67,8 +67,9 @@ Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, bool is_by_lines) {
 
 class Convolution {
  public:
-  Convolution(KernelSetup& setup, bool is_by_lines)
+  Convolution(KernelSetup& setup, int64_t pitch, bool is_by_lines)
       : conv_(WithWiderGroups(FusedConv(setup))),
+        pitch_(pitch),
         canvas_(conv_),
         gemm_(MakeGemm(conv_, canvas_, is_by_lines)) {
     if (canvas_.is_copy) {
@@ -130,10 +131,10 @@ class Convolution {
                        .a_stride = canvas_.pixel,
                        .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
                        .bias = call.in<float>(FusedConv::Params::kShift) + filter,
-                       .addend = FusedConv::Residual(call, first * conv_.output.channels + filter),
+                       .addend = FusedConv::Residual(call, first * pitch_ + filter),
                        .clamp = conv_.clamp,
                        .c = output + filter,
-                       .c_stride = conv_.output.channels,
+                       .c_stride = pitch_,
                        .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows},
                       first_piece, end_piece);
     };
@@ -181,6 +182,7 @@ class Convolution {
   }
 
   FusedConv conv_;
+  int64_t pitch_;
   Canvas canvas_;
   Gemm gemm_;
   const MoveRoutines* moves_ = &ChooseMoveRoutines();
@@ -190,20 +192,24 @@ class Convolution {
 
 }  // namespace
 
+Kernel BuildDirect(KernelSetup& setup, int64_t pitch) { return Convolution(setup, pitch, false); }
+
 LineKernel BuildConvolutionLines(KernelSetup& setup) {
-  const ops::Window window = FusedConv(setup).window;
-  const auto conv = std::make_shared<const Convolution>(setup, true);
-  return {window.height, conv->cost(), std::bind_front(&Convolution::ComputeLine, conv),
+  const FusedConv sizes(setup);
+  const auto conv = std::make_shared<const Convolution>(setup, sizes.output.channels, true);
+  return {sizes.window.height, conv->cost(), std::bind_front(&Convolution::ComputeLine, conv),
           std::bind_front(&Convolution::Prepare, conv)};
 }
 
 void RegisterConvolution(Transaction& tx) {
-  AddKernel(tx, "_opreg_conv",
-            {"gemm", [](KernelSetup& setup) { return Convolution(setup, false); },
-             [](const NodeView& node) {
-               const FusedConv conv(node);
-               return conv.output.channel_stride == 1 && HasModestCanvas(conv);
-             }});
+  AddKernel(
+      tx, "_opreg_conv",
+      {"gemm",
+       [](KernelSetup& setup) { return BuildDirect(setup, FusedConv(setup).output.channels); },
+       [](const NodeView& node) {
+         const FusedConv conv(node);
+         return conv.output.channel_stride == 1 && HasModestCanvas(conv);
+       }});
 }
 
 }  // namespace opreg::cpu

@@ -20,16 +20,20 @@ LineKernel BuildDepthwiseLines(KernelSetup& setup) {
   const int64_t channels = conv.groups;
   const int64_t taps = conv.window.taps();
   constexpr int64_t kGroup = DepthwiseRow::kGroup;
+  const int64_t groups = CeilDiv(channels, kGroup);
+  const bool repeats_last = channels > kGroup && channels % kGroup != 0;
+  const auto pack = [=](const float* weight, const float* scale, float* packed) {
+    for (int64_t group = 0; group < groups + (repeats_last ? 1 : 0); ++group) {
+      const int64_t first = group < groups ? group * kGroup : channels - kGroup;
+      for (int64_t c = first; c < std::min(first + kGroup, channels); ++c) {
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          packed[(group * taps + tap) * kGroup + c - first] = weight[c * taps + tap] * scale[c];
+        }
+      }
+    }
+  };
   const Derived weights =
-      FusedConv::PackWeights(setup, "group, tap, channel", taps * RoundUp(channels, kGroup),
-                             [=](const float* weight, const float* scale, float* packed) {
-                               for (int64_t c = 0; c < channels; ++c) {
-                                 for (int64_t tap = 0; tap < taps; ++tap) {
-                                   packed[(c / kGroup * taps + tap) * kGroup + c % kGroup] =
-                                       weight[c * taps + tap] * scale[c];
-                                 }
-                               }
-                             });
+      FusedConv::PackWeights(setup, "group, tap, channel", (groups + 1) * taps * kGroup, pack);
   const ops::Window& w = conv.window;
   const int64_t line_size = w.width.out * channels;
   return {w.height, line_size * taps / 8,

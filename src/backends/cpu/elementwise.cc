@@ -1,14 +1,12 @@
-// Vectorised rows for the elementwise operators that networks spend time in, softmax and layer
-// norm.
+// Vectorised rows for the elementwise operators that networks spend time in.
 #include "ops/common/elementwise.h"
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/routines.h"
 #include "ops/common/for_each.h"
 #include "ops/elementwise/activation.h"
+#include "ops/elementwise/formulas.h"
 #include "ops/nn/scale_shift.h"
-#include "ops/nn/softmax.h"
-#include "ops/nn/standardize.h"
 
 namespace opreg::cpu {
 namespace {
@@ -24,6 +22,7 @@ constexpr std::pair<const char*, Unary> kUnaries[] = {
     {"rsqrt", &RowRoutines::rsqrt},   {"reciprocal", &RowRoutines::reciprocal},
     {"exp", &RowRoutines::exp},       {"sigmoid", &RowRoutines::sigmoid},
     {"tanh", &RowRoutines::tanh},     {"softsign", &RowRoutines::softsign},
+    {"erf", &RowRoutines::erf},       {"log", &RowRoutines::log},
 };
 
 // The forms of one function; null where there is none.
@@ -69,19 +68,63 @@ void AddBinary(Transaction& tx, const BinaryForms& forms) {
   add(forms.left_scalar, with_scalar(ops::ScalarSide::kLeft));
 }
 
+// A kernel that calls row(x, y, count) for parts of its input and output.
+template <typename Row>
+Kernel ByParts(const KernelSetup& setup, Row row) {
+  return [row, size = setup.out().shape.size()](const KernelCall& call) {
+    call.ParallelFor(size, 1, [&](int64_t begin, int64_t end) {
+      row(call.in<float>(0) + begin, call.out<float>() + begin, end - begin);
+    });
+  };
+}
+
 // For the nodes of `op` that amount to a Clamp.
 void AddClamp(Transaction& tx, const char* op, std::optional<Clamp> (*clamp_of)(const NodeView&)) {
-  const auto build = [=](KernelSetup& setup) -> Kernel {
-    return [row = ChooseRowRoutines().clamp, clamp = clamp_of(setup).value(),
-            size = setup.out().shape.size()](const KernelCall& call) {
-      call.ParallelFor(size, 1, [&](int64_t begin, int64_t end) {
-        row(call.in<float>(0) + begin, clamp, call.out<float>() + begin, end - begin);
-      });
-    };
+  const auto build = [=](KernelSetup& setup) {
+    return ByParts(setup,
+                   [row = ChooseRowRoutines().clamp, clamp = clamp_of(setup).value()](
+                       const float* x, float* y, int64_t count) { row(x, clamp, y, count); });
   };
   AddKernel(
       tx, op,
       {"simd clamp", build, [=](const NodeView& node) { return clamp_of(node).has_value(); }, 1});
+}
+
+Kernel BuildHardSigmoid(KernelSetup& setup) {
+  return ByParts(setup,
+                 [row = ChooseRowRoutines().scale_shift, p = setup.params<ops::HardSigmoid>()](
+                     const float* x, float* y, int64_t count) {
+                   row(x, p.alpha, p.beta, {.low = 0, .high = 1}, y, count);
+                 });
+}
+
+using Leaky = ops::LeakyReluParams;
+
+bool IsCurved(const NodeView& node) {
+  const Leaky::Type type = node.params<Leaky>().type;
+  return type == Leaky::kGelu || type == Leaky::kElu || type == Leaky::kSelu;
+}
+
+Kernel BuildCurved(KernelSetup& setup) {
+  const auto& p = setup.params<Leaky>();
+  if (p.type == Leaky::kGelu) return BuildUnary(setup, &RowRoutines::gelu);
+  const float alpha = p.type == Leaky::kElu ? p.slope : static_cast<float>(Leaky::kSeluAlpha);
+  const float scale = p.type == Leaky::kElu ? 1 : static_cast<float>(Leaky::kSeluScale);
+  return ByParts(setup,
+                 [=, elu = ChooseRowRoutines().elu](const float* x, float* y, int64_t count) {
+                   elu(x, alpha, scale, y, count);
+                 });
+}
+
+// As in a layer norm, or the GELU by tanh, that is spelt out.
+bool IsSquareOrCube(const NodeView& node) {
+  const double power = ops::ScalarParams::ValueFor(node);
+  return power == 2 || power == 3;
+}
+
+Kernel BuildPower(KernelSetup& setup) {
+  return BuildUnary(
+      setup, ops::ScalarParams::ValueFor(setup) == 2 ? &RowRoutines::square : &RowRoutines::cube);
 }
 
 Kernel BuildActivation(KernelSetup& setup) {
@@ -121,42 +164,6 @@ Kernel BuildScaleShift(KernelSetup& setup) {
   };
 }
 
-bool IsSoftmaxOfRows(const NodeView& node) {
-  const auto& p = node.params<ops::SoftmaxParams>();
-  return node.num_inputs() == 1 && p.temperature.value_or(1) == 1 &&
-         ops::AroundAxis(node.in(0).shape, p.axis).inner == 1;
-}
-
-Kernel BuildSoftmax(KernelSetup& setup) {
-  const ops::AroundAxis rows(setup.in(0).shape, setup.params<ops::SoftmaxParams>().axis);
-  return [rows, softmax = ChooseRowRoutines().softmax](const KernelCall& call) {
-    call.ParallelFor(rows.outer, 3 * rows.extent, [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin * rows.extent; at < end * rows.extent; at += rows.extent) {
-        softmax(call.in<float>(0) + at, call.out<float>() + at, rows.extent);
-      }
-    });
-  };
-}
-
-bool IsNormOfRows(const NodeView& node) {
-  const ops::AroundAxis rows = ops::JobOfLayerNorm(node).around;
-  return rows.inner == 1 && rows.extent > 0;
-}
-
-Kernel BuildLayerNorm(KernelSetup& setup) {
-  const ops::StandardizeJob job = ops::JobOfLayerNorm(setup);
-  return [rows = job.around, eps = job.eps,
-          norm = ChooseRowRoutines().layer_norm](const KernelCall& call) {
-    call.ParallelFor(rows.outer, rows.extent, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        norm(call.in<float>(0) + row * rows.extent, call.in<float>(1), call.in<float>(2), eps,
-             call.out<float>() + row * rows.extent, call.out<float>(1) + row,
-             call.out<float>(2) + row, rows.extent);
-      }
-    });
-  };
-}
-
 }  // namespace
 
 void RegisterElementwise(Transaction& tx) {
@@ -169,14 +176,10 @@ void RegisterElementwise(Transaction& tx) {
   AddClamp(tx, "Activation", ops::ClampOfActivation);
   AddClamp(tx, "LeakyReLU", ops::ClampOfLeakyRelu);
   AddKernel(tx, "Activation", {kName, BuildActivation});
-  AddKernel(tx, "LeakyReLU",
-            {"simd gelu", [](KernelSetup& setup) { return BuildUnary(setup, &RowRoutines::gelu); },
-             [](const NodeView& node) {
-               return node.params<ops::LeakyReluParams>().type == ops::LeakyReluParams::kGelu;
-             }});
+  AddKernel(tx, "LeakyReLU", {kName, BuildCurved, IsCurved});
+  AddKernel(tx, "hard_sigmoid", {kName, BuildHardSigmoid});
+  AddKernel(tx, "_power_scalar", {kName, BuildPower, IsSquareOrCube});
   AddKernel(tx, "_opreg_scale_shift", {kName, BuildScaleShift});
-  AddKernel(tx, "softmax", {kName, BuildSoftmax, IsSoftmaxOfRows});
-  AddKernel(tx, "LayerNorm", {kName, BuildLayerNorm, IsNormOfRows});
 }
 
 }  // namespace opreg::cpu

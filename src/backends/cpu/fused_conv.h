@@ -54,6 +54,11 @@ struct FusedConv : ops::ConvGeometry {
         is_rectified(p.rectified) {}
 };
 
+// The kernels "gemm" and "winograd". The pixels of the output are `pitch` floats apart, and so are
+// those of the residual.
+Kernel BuildDirect(KernelSetup& setup, int64_t pitch);
+Kernel BuildWinograd(KernelSetup& setup, int64_t pitch);
+
 }  // namespace opreg::cpu
 
 #endif  // OPREG_BACKENDS_CPU_FUSED_CONV_H_

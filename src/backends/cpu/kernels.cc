@@ -44,6 +44,7 @@ bool IsPlain(const PassContext& context, const NodeView& node, std::string_view 
 }
 
 void RegisterKernels(Transaction& tx) {
+  RegisterAxes(tx);
   RegisterConvolution(tx);
   RegisterDepthwise(tx);
   RegisterElementwise(tx);

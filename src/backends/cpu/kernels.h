@@ -14,6 +14,7 @@ namespace opreg::cpu {
 void RegisterKernels(Transaction& tx);
 
 // The files of this folder.
+void RegisterAxes(Transaction& tx);
 void RegisterConvolution(Transaction& tx);
 void RegisterDepthwise(Transaction& tx);
 void RegisterElementwise(Transaction& tx);

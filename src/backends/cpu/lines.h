@@ -17,7 +17,8 @@ struct Lines {
   int64_t count;
 };
 
-// It takes its inputs other than the image from the call. Immutable and thread-safe.
+// It takes its inputs other than the image from the call, and has no lane scratch. Immutable and
+// thread-safe.
 struct LineKernel {
   ops::Slide down;
   int64_t cost;  // Of a line; see KernelCall::ParallelFor.

@@ -7,8 +7,8 @@
 #include "backends/cpu/fused_conv.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lines.h"
+#include "backends/cpu/stages.h"
 #include "device/cpu_count.h"
-#include "graph/cost.h"
 #include "graph/dispatch.h"
 #include "graph/rewriter.h"
 #include "ops/nn/pooling.h"
@@ -21,32 +21,10 @@ constexpr size_t kMostStages = 8;
 
 using LineBuilder = LineKernel (*)(KernelSetup&);
 
-// The node's inputs are those of all stages in turn. Its first stands in for the images between.
+// The first input of the node stands in for the images between the stages.
 struct PipelineParams {
-  Graph stages;  // With shapes, but no constants.
+  Stages stages;
   std::vector<LineBuilder> builders;
-  double flops = 0;
-};
-
-// Builds a stage as a part of the pipeline's kernel.
-class StageSetup final : public KernelSetup {
- public:
-  StageSetup(KernelSetup& whole, const NodeView& stage, int first_input)
-      : KernelSetup(stage.graph(), stage.node()), whole_(whole), first_input_(first_input) {}
-
-  Device* device() const override { return nullptr; }
-  Scratch ReserveScratch(int64_t bytes) override { return whole_.ReserveScratch(bytes); }
-  void ReserveLaneScratch(int64_t /*bytes*/) override { Fail("the rings have the lane scratch"); }
-  Derived Derive(std::string_view recipe, const std::vector<int>& inputs, int64_t bytes,
-                 Deriver derive) override {
-    std::vector<int> shifted = inputs;
-    for (int& input : shifted) input += first_input_;
-    return whole_.Derive(recipe, shifted, bytes, std::move(derive));
-  }
-
- private:
-  KernelSetup& whole_;
-  int first_input_;
 };
 
 int64_t RingLines(const ops::Slide& down) { return std::min(down.reach(), down.in); }
@@ -55,14 +33,12 @@ class Pipeline {
  public:
   explicit Pipeline(KernelSetup& setup) : batch_(setup.out().shape[0]) {
     const auto& p = setup.params<PipelineParams>();
-    int first_input = 0;
     int64_t ring_bytes = 0;
     for (size_t i = 0; i < p.builders.size(); ++i) {
-      StageSetup part(setup, {p.stages, p.stages.nodes[i]}, first_input);
+      StageSetup part(setup, p.stages, i);
       const LineKernel kernel = p.builders[i](part);
       stages_.push_back(
-          {kernel, first_input, part.num_inputs(), ring_bytes, part.out().shape.size(2, 4)});
-      first_input += part.num_inputs();
+          {kernel, part.first_input(), part.num_inputs(), ring_bytes, part.out().shape.size(2, 4)});
       if (i > 0)
         ring_bytes += Aligned(RingLines(kernel.down) * stages_[i - 1].line_size * sizeof(float));
       cost_ += batch_ * kernel.down.out * kernel.cost;
@@ -211,14 +187,10 @@ Node Join(const Graph& graph, const PassContext& context, const ChainFinder& fin
   PipelineParams p;
   std::vector<ValueId> inputs;
   for (const size_t index : chain) {
-    Node stage = graph.nodes[index];
-    p.flops += CountFlops(context.registry, {graph, stage});
+    const Node& stage = graph.nodes[index];
     inputs.push_back(graph.nodes[chain[0]].inputs[0]);
     inputs.insert(inputs.end(), stage.inputs.begin() + 1, stage.inputs.end());
-    for (std::vector<ValueId>* ids : {&stage.inputs, &stage.outputs}) {
-      for (ValueId& id : *ids) id = p.stages.Add({graph.values[id].shape, DType::kFloat32});
-    }
-    p.stages.nodes.push_back(std::move(stage));
+    p.stages.Append(context.registry, {graph, stage});
     p.builders.push_back(finder.candidate(index).build);
   }
   const Node& last = graph.nodes[chain.back()];
@@ -246,7 +218,7 @@ void RegisterPipeline(Transaction& tx) {
   AddFusedOp(tx, kPipelineOp,
              "Convolutions and pooling, run together one line of pixels at a time.");
   tx.op(kPipelineOp).set_attr(kFlops, [](const NodeView& node) {
-    return node.params<PipelineParams>().flops;
+    return node.params<PipelineParams>().stages.flops;
   });
   AddKernel(tx, kPipelineOp, {"lines", [](KernelSetup& setup) { return Pipeline(setup); }});
   AddPass(tx, 930, "BuildPipelines", "Joins layers whose images would not stay in the cache.",

@@ -141,7 +141,7 @@ void MarkRectified(Graph& graph, const PassContext& context) {
       is_rectified[node.outputs[0]] = view.params<ops::ScaleShiftParams>().clamp.low == 0;
     } else if (IsImageConv(context, view)) {
       is_rectified[node.outputs[0]] = view.params<Conv>().clamp.low == 0;
-      if (is_rectified[node.inputs[0]] && view.params<Conv>().window.kernel == Ints{3, 3}) {
+      if (is_rectified[node.inputs[0]] && view.params<Conv>().window.kernel != Ints{1, 1}) {
         node.attrs = ChangeAttrs(context.registry, *node.attrs, {{"rectified", "True"}});
       }
     }

@@ -1,6 +1,7 @@
-// 3x3 convolution by Winograd's method. The output is cut into tiles of m by m pixels. Transformed,
-// a tile is (m + 2)^2 "positions" that do not interact, so the convolution becomes that many matrix
-// products whose rows are tiles: 2.25 (m = 2) or 4 (m = 4) times fewer multiplications.
+// Convolution with a filter of r by r by Winograd's method. The output is cut into tiles of m by m
+// pixels. Transformed, a tile is (m + r - 1)^2 "positions" that do not interact, so the convolution
+// becomes that many matrix products whose rows are tiles. For r = 3 those are 2.25 (m = 2) or 4
+// (m = 4) times fewer multiplications.
 #include <algorithm>
 #include <array>
 
@@ -12,7 +13,7 @@
 namespace opreg::cpu {
 namespace {
 
-constexpr int kLargestTile = 4;
+constexpr int kLargestSpan = 6;  // m + r - 1.
 constexpr int kDirect = 1;
 constexpr int64_t kBandFilters = 64;
 
@@ -30,7 +31,8 @@ double EstimateCost(const FusedConv& conv, int m) {
   const double channels = conv.channels_per_group();
   const double filters = conv.filters_per_group();
   const double tiles = CountTiles(conv, m);
-  const double positions = (m + 2) * (m + 2);
+  const double span = m + conv.window.width.kernel - 1;
+  const double positions = span * span;
   const double transforms = m == kDirect ? 0 : tiles * (channels + filters) * kTransformCost;
   const double share =
       m == kDirect && conv.is_rectified && channels >= kFewestSparse && filters >= kBandFilters
@@ -41,8 +43,9 @@ double EstimateCost(const FusedConv& conv, int m) {
 
 // The best m, or kDirect.
 int ChooseTile(const FusedConv& conv) {
-  const auto is_plain = [](const ops::Slide& slide) {
-    return slide.kernel == 3 && slide.stride == 1 && slide.dilate == 1;
+  const int64_t r = conv.window.width.kernel;
+  const auto is_plain = [&](const ops::Slide& slide) {
+    return slide.kernel == r && slide.stride == 1 && slide.dilate == 1;
   };
   const int64_t filters = conv.filters_per_group();
   const bool fits_bands = conv.groups == 1 || filters % kBandFilters == 0 ||
@@ -51,8 +54,11 @@ int ChooseTile(const FusedConv& conv) {
       !is_plain(conv.window.width)) {
     return kDirect;
   }
-  return std::min({kDirect, 2, kLargestTile},
-                  [&](int a, int b) { return EstimateCost(conv, a) < EstimateCost(conv, b); });
+  int best = kDirect;
+  for (const WinogradSize& size : kWinogradSizes) {
+    if (size.r == r && EstimateCost(conv, size.m) < EstimateCost(conv, best)) best = size.m;
+  }
+  return best;
 }
 
 // `total` things in groups of `size`, of which the last may be smaller.
@@ -67,11 +73,13 @@ struct Groups {
 
 class Winograd {
  public:
-  explicit Winograd(KernelSetup& setup)
+  Winograd(KernelSetup& setup, int64_t pitch)
       : conv_(setup),
+        pitch_(pitch),
         m_(ChooseTile(conv_)),
-        positions_((m_ + 2) * (m_ + 2)),
-        simd_(&ChooseWinogradRoutines(m_)),
+        span_(m_ + conv_.window.width.kernel - 1),
+        positions_(span_ * span_),
+        simd_(&ChooseWinogradRoutines({m_, static_cast<int>(conv_.window.width.kernel)})),
         blocks_(GroupTiles(CountTiles(conv_, m_))),
         bands_{conv_.output.channels, std::min(kBandFilters, conv_.filters_per_group())},
         input_stride_(Staggered(blocks_.size * conv_.input.channels)),
@@ -150,14 +158,14 @@ class Winograd {
   // The packed weights are (band, position, panel...), in the order in which they are used.
   int64_t BandStart(int64_t band) const { return band * positions_ * GemmOf(0, 0).packed_size(); }
 
-  // The taps are packed into the first nine positions, and transformed there.
+  // The taps are packed into the first positions, and transformed there.
   void PackFilters(const float* weight, const float* scale, float* packed) const {
-    const int64_t depth = 9 * conv_.channels_per_group();
+    const int64_t depth = conv_.window.taps() * conv_.channels_per_group();
     for (int64_t band = 0; band < bands_.count(); ++band) {
       const Gemm& gemm = GemmOf(0, band);
       const int64_t filter = band * bands_.size;
       float* positions = packed + BandStart(band);
-      gemm.PackEachTap({weight + filter * depth, scale + filter, 9}, positions);
+      gemm.PackEachTap({weight + filter * depth, scale + filter, conv_.window.taps()}, positions);
       simd_->transform_filters(positions, gemm.packed_size());
     }
   }
@@ -172,12 +180,12 @@ class Winograd {
                       float* inputs) const {
     const ops::Window& w = conv_.window;
     const auto* data = call.in<float>(FusedConv::Params::kData);
-    std::array<const float*, (kLargestTile + 2) * (kLargestTile + 2)> pixels{};
+    std::array<const float*, kLargestSpan * kLargestSpan> pixels{};
     for (int64_t tile = begin; tile < end; ++tile) {
       const Corner corner = Locate(block * blocks_.size + tile);
       const float** pixel = pixels.data();
-      for (int64_t y = w.height.Start(corner.y), i = 0; i < m_ + 2; ++i, ++y) {
-        for (int64_t x = w.width.Start(corner.x), j = 0; j < m_ + 2; ++j, ++x) {
+      for (int64_t y = w.height.Start(corner.y), i = 0; i < span_; ++i, ++y) {
+        for (int64_t x = w.width.Start(corner.x), j = 0; j < span_; ++j, ++x) {
           const bool is_inside = y >= 0 && y < w.height.in && x >= 0 && x < w.width.in;
           *pixel++ =
               is_inside ? data + conv_.input(corner.item, 0, y * w.width.in + x) : zeros_.data();
@@ -213,7 +221,8 @@ class Winograd {
   void WriteTile(const KernelCall& call, Corner corner, int64_t band, const float* products) const {
     const ops::Window& w = conv_.window;
     const int64_t filter = band * bands_.size;
-    const int64_t first = conv_.output(corner.item, filter, corner.y * w.width.out + corner.x);
+    const int64_t first =
+        ((corner.item * w.height.out + corner.y) * w.width.out + corner.x) * pitch_ + filter;
     simd_->transform_output({.positions = products,
                              .stride = product_stride_,
                              .channels = bands_.SizeOf(band),
@@ -221,14 +230,16 @@ class Winograd {
                              .residual = FusedConv::Residual(call, first),
                              .clamp = conv_.clamp,
                              .pixels = call.out<float>() + first,
-                             .pixel_stride = conv_.output.channels,
-                             .row_stride = conv_.output.channels * w.width.out,
+                             .pixel_stride = pitch_,
+                             .row_stride = pitch_ * w.width.out,
                              .height = w.height.out - corner.y,
                              .width = w.width.out - corner.x});
   }
 
   FusedConv conv_;
+  int64_t pitch_;
   int m_;
+  int64_t span_;
   int64_t positions_;
   const WinogradRoutines* simd_;
   Groups blocks_;         // Of tiles.
@@ -243,10 +254,14 @@ class Winograd {
 
 }  // namespace
 
+Kernel BuildWinograd(KernelSetup& setup, int64_t pitch) { return Winograd(setup, pitch); }
+
 void RegisterWinograd(Transaction& tx) {
-  AddKernel(tx, "_opreg_conv",
-            {"winograd", [](KernelSetup& setup) { return Winograd(setup); },
-             [](const NodeView& node) { return ChooseTile(FusedConv(node)) != kDirect; }, 1});
+  AddKernel(
+      tx, "_opreg_conv",
+      {"winograd",
+       [](KernelSetup& setup) { return BuildWinograd(setup, FusedConv(setup).output.channels); },
+       [](const NodeView& node) { return ChooseTile(FusedConv(node)) != kDirect; }, 1});
 }
 
 }  // namespace opreg::cpu

@@ -37,6 +37,10 @@ struct ActivationParams {
 
 struct LeakyReluParams {
   enum Type { kLeaky, kPrelu, kRrelu, kElu, kSelu, kGelu };
+  // Klambauer and others, "Self-normalizing neural networks", 2017.
+  static constexpr double kSeluScale = 1.0507009873554805;
+  static constexpr double kSeluAlpha = 1.6732632423543772;
+
   void Declare(Fields& fields) {
     fields.Optional("act_type", type, {"leaky", "prelu", "rrelu", "elu", "selu", "gelu"},
                     "The function. prelu takes its slopes from gamma; gelu is the erf form.");
@@ -53,11 +57,9 @@ struct LeakyReluParams {
   // For all but prelu.
   template <typename T>
   OPREG_HD T operator()(T x) const {
-    // Klambauer and others, "Self-normalizing neural networks", 2017.
-    constexpr T kSeluScale = 1.0507009873554805;
-    constexpr T kSeluAlpha = 1.6732632423543772;
     if (type == kElu) return x > 0 ? x : slope * std::expm1(x);
-    if (type == kSelu) return kSeluScale * (x > 0 ? x : kSeluAlpha * std::expm1(x));
+    if (type == kSelu)
+      return static_cast<T>(kSeluScale) * (x > 0 ? x : static_cast<T>(kSeluAlpha) * std::expm1(x));
     if (type == kGelu) return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<T>));
     return x > 0 ? x : x * fixed_slope();
   }

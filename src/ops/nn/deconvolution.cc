@@ -148,7 +148,42 @@ std::optional<ValueId> SplitOffBias(Rewriter& rewriter, const Node& node) {
        rewriter.Filled(p.num_filter, 1), rewriter.Cast(node.inputs[2], DType::kFloat32)});
 }
 
-// All patches are one pointwise convolution, which is where the work is.
+// The extents of the patches that a convolution is to compute. Those of the kernel come from one
+// pixel each, and overlap. Those of the stride come from several and do not, so they are less to
+// write and suit Winograd's method; but there are more of them, around the edge.
+Ints ChoosePatch(const WindowParams& window, const Shape& in) {
+  constexpr double kMostGrowth = 1.2;
+  double growth = 1;
+  for (int axis = 0; axis < window.axes(); ++axis) {
+    const Slide slide = window.Along(axis, in[axis]);
+    if (slide.dilate != 1 || slide.kernel % slide.stride != 0) return window.kernel;
+    const int64_t patches = slide.in + slide.kernel / slide.stride - 1;
+    growth *= static_cast<double>(patches) / static_cast<double>(slide.in);
+  }
+  return growth <= kMostGrowth ? window.stride : window.kernel;
+}
+
+// From (channels, filters, kernel...) to (patch... * filters, channels, kernel / patch...).
+ValueId WeightOfPatches(Rewriter& rewriter, ValueId weight, const Ints& patch, const Ints& kernel) {
+  const Shape shape = rewriter.shape(weight);
+  Shape split = shape.Slice(0, 2);
+  Ints order;
+  Ints mirrored;
+  for (size_t axis = 0; axis < patch.size(); ++axis) {
+    mirrored.push_back(split.rank());
+    order.push_back(split.rank() + 1);
+    split.Append(kernel[axis]).Append(patch[axis]);
+  }
+  order.insert(order.end(), {1, 0});
+  order.insert(order.end(), mirrored.begin(), mirrored.end());
+  weight = rewriter.Reshape(weight, split);
+  if (Shape(kernel).size() > 1)
+    weight = rewriter.Emit("reverse", {{"axis", Str(mirrored)}}, {weight});
+  return rewriter.Reshape(rewriter.Emit("transpose", {{"axes", Str(order)}}, {weight}),
+                          Shape{Shape(patch).size() * shape[1], shape[0]}.Append(Shape(kernel)));
+}
+
+// All patches are one convolution, which is where the work is.
 std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) {
   const auto& p = node.attrs->params<DeconvolutionParams>();
   if (rewriter.context().device == DeviceType::kGpu) return SplitOffBias(rewriter, node);
@@ -156,24 +191,24 @@ std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) 
     return std::nullopt;
   }
   const Shape data = rewriter.shape(node.inputs[0]);
-  const int64_t taps = Shape(p.window.kernel).size();
+  const Ints patch = ChoosePatch(p.window, p.layout.Spatial(data));
   // Beyond this the patches would take far more memory than the node itself.
   constexpr int64_t kMostPatchElements = int64_t{1} << 27;
-  if (data.size() == 0 || data.size() / data[1] > kMostPatchElements / (taps * p.num_filter)) {
+  if (data.size() == 0 ||
+      data.size() / data[1] > kMostPatchElements / (Shape(patch).size() * p.num_filter)) {
     return std::nullopt;
   }
-  WindowParams pointwise;
-  pointwise.kernel.assign(p.window.axes(), 1);
-  pointwise.Complete();
-  const ValueId by_tap = rewriter.Emit(
-      "transpose", {}, {rewriter.Reshape(node.inputs[1], {data[1], p.num_filter, taps})});
-  const ValueId weight =
-      rewriter.Reshape(by_tap, Shape{taps * p.num_filter, data[1]}.Append(Shape(pointwise.kernel)));
-  const ValueId patches =
-      EmitFusedConv(rewriter, pointwise, 1, node.inputs[0], weight, std::nullopt);
+  WindowParams window;
+  for (int axis = 0; axis < p.window.axes(); ++axis) {
+    window.kernel.push_back(p.window.kernel[axis] / patch[axis]);
+    window.pad.push_back(window.kernel.back() - 1);
+  }
+  window.Complete();
+  const ValueId weight = WeightOfPatches(rewriter, node.inputs[1], patch, window.kernel);
+  const ValueId patches = EmitFusedConv(rewriter, window, 1, node.inputs[0], weight, std::nullopt);
   const Spread spread = SpreadOver(p, p.layout.Spatial(data));
   return rewriter.Emit("_opreg_overlap_add",
-                       {{"kernel", Str(p.window.kernel)},
+                       {{"kernel", Str(patch)},
                         {"stride", Str(p.window.stride)},
                         {"dilate", Str(p.window.dilate)},
                         {"pad", Str(spread.window.pad)},

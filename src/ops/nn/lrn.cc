@@ -21,7 +21,7 @@ struct LrnParams : ImageLayout {
   void Check() const { Require(size % 2 == 1, "nsize must be odd, but is ", size); }
 
   float alpha = 1e-4F;
-  float beta = 0.75F;
+  float beta = LrnJob::kUsualBeta;
   float knorm = 2;
   int64_t size = 1;
 };
@@ -29,11 +29,6 @@ struct LrnParams : ImageLayout {
 void InferLrn(ShapeInference& shapes) {
   shapes.UnifyAll();
   RequireRank(shapes, 0, 4, 4);
-}
-
-LrnJob JobOfLrn(const NodeView& node) {
-  const auto& p = node.params<LrnParams>();
-  return {{node.in(0).shape, p.channel_axis()}, p.alpha, p.beta, p.knorm, p.size};
 }
 
 template <typename T>
@@ -52,6 +47,11 @@ Kernel BuildLrn(KernelSetup& setup) {
 }
 
 }  // namespace
+
+LrnJob JobOfLrn(const NodeView& node) {
+  const auto& p = node.params<LrnParams>();
+  return {{node.in(0).shape, p.channel_axis()}, p.alpha, p.beta, p.knorm, p.size};
+}
 
 void RegisterLrn(Transaction& tx) {
   OpDef(tx, "LRN",

@@ -10,6 +10,8 @@ namespace opreg::ops {
 
 // Output 1 is Base, and output 0 is x / Power(Base).
 struct LrnJob {
+  static constexpr float kUsualBeta = 0.75F;
+
   template <typename T, typename Elements>
   OPREG_HD T Base(Elements x, int64_t at, int64_t channel) const {
     const int64_t below = std::min(size / 2, channel);
@@ -24,7 +26,7 @@ struct LrnJob {
   // Nearly every model has the default exponent, for which two roots are much faster than pow.
   template <typename T>
   OPREG_HD T Power(T base) const {
-    if (beta != 0.75F) return std::pow(base, T{beta});
+    if (beta != kUsualBeta) return std::pow(base, T{beta});
     const T root = std::sqrt(base);
     return root * std::sqrt(root);
   }
@@ -35,6 +37,7 @@ struct LrnJob {
   float knorm;
   int64_t size;
 };
+LrnJob JobOfLrn(const NodeView& node);
 
 }  // namespace opreg::ops
 

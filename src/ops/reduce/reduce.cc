@@ -1,4 +1,6 @@
 // sum, mean, prod, max, min and their kin.
+#include "ops/reduce/reduce.h"
+
 #include <cmath>
 
 #include "ops/common/jobs.h"
@@ -82,6 +84,10 @@ DType SameType(DType dtype) { return dtype; }
 DType BoolType(DType /*dtype*/) { return DType::kBool; }
 
 }  // namespace
+
+std::vector<bool> AxesOfReduce(const NodeView& node) {
+  return node.params<ReduceParams>().Mark(node.in(0).shape);
+}
 
 void RegisterReduce(Transaction& tx) {
   Define<Sum>(tx, "sum", "The sum over some axes.").aliases({"sum_axis", "_sparse_sum"});

@@ -52,9 +52,16 @@ struct GemmRoutines {
 };
 const GemmRoutines& ChooseGemmRoutines();
 
-// Winograd's F(m x m, 3 x 3) turns a tile of m + 2 squared pixels into as many "positions".
+// Winograd's F(m x m, r x r) turns a tile of m + r - 1 squared pixels into as many "positions".
+struct WinogradSize {
+  bool operator==(const WinogradSize&) const = default;
+  int m;
+  int r;
+};
+inline constexpr WinogradSize kWinogradSizes[] = {{2, 3}, {4, 3}, {3, 2}, {5, 2}, {2, 5}};
+
 struct WinogradRoutines {
-  // Nine taps to positions, in place. Each is `count` floats.
+  // Taps to positions, in place. Each is `count` floats.
   void (*transform_filters)(float* data, int64_t count);
   // The pixels of a tile, row by row, to positions that are `stride` apart.
   void (*transform_input)(const float* const* pixels, int64_t channels, float* positions,
@@ -75,7 +82,7 @@ struct WinogradRoutines {
   };
   void (*transform_output)(const Output&);
 };
-const WinogradRoutines& ChooseWinogradRoutines(int m);  // 2 or 4.
+const WinogradRoutines& ChooseWinogradRoutines(WinogradSize size);  // One of kWinogradSizes.
 
 // One output row of an operator that treats each channel by itself. Only the rows of the window
 // that fall on the input are given.
@@ -98,7 +105,17 @@ struct WindowRow {
 struct DepthwiseRow : WindowRow {
   static constexpr int64_t kGroup = 16;  // Channels: a cache line.
 
-  const float* weights;  // For each group of channels: (rows, along.kernel, kGroup).
+  // Of a vector that starts at `channel`.
+  const float* WeightsOf(int64_t channel, int64_t lanes) const {
+    if (channel % kGroup + lanes <= kGroup) {
+      return weights + channel / kGroup * group_stride + channel % kGroup;
+    }
+    return weights + (channels / kGroup + 1) * group_stride + channel - (channels - kGroup);
+  }
+
+  // For each group of channels: (rows, along.kernel, kGroup). If the last is not full, one more has
+  // the last kGroup channels, for a vector that reaches back.
+  const float* weights;
   int64_t group_stride;
   const float* bias;
   const float* residual;  // Laid out like `output`, which it may be; or null.
@@ -118,14 +135,16 @@ struct RowRoutines {
   using Unary = void (*)(const float*, float*, int64_t);
   using Binary = void (*)(const float*, int64_t, const float*, int64_t, float*, int64_t);
 
-  Unary abs, negative, square, sqrt, rsqrt, reciprocal, exp, sigmoid, tanh, softrelu, softsign,
-      gelu;
+  Unary abs, negative, square, cube, sqrt, rsqrt, reciprocal, exp, log, sigmoid, tanh, softrelu,
+      softsign, erf, gelu;
   Binary add, subtract, multiply, divide, maximum, minimum, prelu;
   void (*clamp)(const float* x, Clamp clamp, float* y, int64_t count);
   // y = clamp(x * scale + shift).
   void (*scale_shift)(const float* x, float scale, float shift, Clamp clamp, float* y,
                       int64_t count);
-  void (*softmax)(const float* x, float* y, int64_t count);
+  // y = scale * (x > 0 ? x : alpha * (exp(x) - 1)).
+  void (*elu)(const float* x, float alpha, float scale, float* y, int64_t count);
+  Unary softmax, log_softmax;
   // y = (x - mean) / deviation * gamma + beta. Writes the mean and the deviation too.
   void (*layer_norm)(const float* x, const float* gamma, const float* beta, float eps, float* y,
                      float* mean, float* deviation, int64_t count);

@@ -2,6 +2,7 @@
 // depend on where in the row it is.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #undef HWY_TARGET_INCLUDE
@@ -98,6 +99,7 @@ HWY_INLINE V Exp(V x) {
 HWY_INLINE V Abs(V x) { return hn::Abs(x); }
 HWY_INLINE V Negative(V x) { return hn::Neg(x); }
 HWY_INLINE V Square(V x) { return hn::Mul(x, x); }
+HWY_INLINE V Cube(V x) { return hn::Mul(Square(x), x); }
 HWY_INLINE V SquareRoot(V x) { return hn::Sqrt(x); }
 HWY_INLINE V Reciprocal(V x) { return hn::Div(Splat(1), x); }
 HWY_INLINE V Rsqrt(V x) { return Reciprocal(SquareRoot(x)); }
@@ -107,20 +109,45 @@ HWY_INLINE V Softrelu(V x) {
   return hn::Add(AtLeast(x, Splat(0)), hn::Log1p(Full(), Exp(hn::Neg(hn::Abs(x)))));
 }
 
-// Near 0, where the formula would cancel, it is Taylor's series.
+// Near 0, where their formulas would cancel, this, Expm1 and Erf are Taylor's series.
 HWY_INLINE V Tanh(V x) {
   const V far = hn::NegMulAdd(Splat(2), Sigmoid(hn::Mul(x, Splat(-2))), Splat(1));
   const V near = Polynomial(Square(x), 62 / 2835.0F, -17 / 315.0F, 2 / 15.0F, -1 / 3.0F, 1);
   return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.35F)), hn::Mul(x, near), far);
 }
 
-// erfc by formula 7.1.26 of Abramowitz and Stegun, whose error is below 1.5e-7.
-HWY_INLINE V Gelu(V x) {
-  const V z = hn::Mul(hn::Abs(x), Splat(1 / std::numbers::sqrt2_v<float>));
+HWY_INLINE V Expm1(V x) {
+  const V near =
+      Polynomial(x, 1 / 5040.0F, 1 / 720.0F, 1 / 120.0F, 1 / 24.0F, 1 / 6.0F, 0.5F, 1, 0);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.35F)), near, hn::Sub(Exp(x), Splat(1)));
+}
+
+// Highway's is only for positive, finite numbers.
+HWY_INLINE V Log(V x) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const V below = hn::IfThenElse(hn::Eq(x, Splat(0)), Splat(-kInfinity), Splat(NAN));
+  const V above = hn::IfThenElse(hn::Lt(x, Splat(kInfinity)), hn::Log(Full(), x), x);
+  return hn::IfThenElse(hn::Gt(x, Splat(0)), above, below);
+}
+
+// erfc(z) for z >= 0, by formula 7.1.26 of Abramowitz and Stegun, whose error is below 1.5e-7.
+HWY_INLINE V Erfc(V z) {
   const V t = Reciprocal(hn::MulAdd(z, Splat(0.3275911F), Splat(1)));
   const V sum =
       Polynomial(t, 1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0);
-  const V tail = hn::Mul(hn::Mul(sum, Splat(0.5F)), Exp(hn::Neg(hn::Mul(z, z))));
+  return hn::Mul(sum, Exp(hn::Neg(Square(z))));
+}
+HWY_INLINE V Erf(V x) {
+  const V far = hn::Sub(Splat(1), Erfc(hn::Abs(x)));
+  const V near =
+      Polynomial(Square(x), -1 / 1320.0F, 1 / 216.0F, -1 / 42.0F, 1 / 10.0F, -1 / 3.0F, 1);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.5F)),
+                        hn::Mul(hn::Mul(x, Splat(2 * std::numbers::inv_sqrtpi_v<float>)), near),
+                        hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Neg(far), far));
+}
+HWY_INLINE V Gelu(V x) {
+  const V tail =
+      hn::Mul(Erfc(hn::Mul(hn::Abs(x), Splat(1 / std::numbers::sqrt2_v<float>))), Splat(0.5F));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
 }
 
@@ -168,6 +195,14 @@ void ScaleShift(const float* x, float scale, float shift, Clamp clamp, float* y,
       x, [=](V v) HWY_ATTR { return hn::MulAdd(v, Splat(scale), Splat(shift)); }, clamp, y, count);
 }
 
+void Elu(const float* x, float alpha, float scale, float* y, int64_t count) {
+  const auto elu = [=](V v) HWY_ATTR {
+    const V unscaled = hn::IfThenElse(hn::Gt(v, Splat(0)), v, hn::Mul(Splat(alpha), Expm1(v)));
+    return hn::Mul(unscaled, Splat(scale));
+  };
+  Map(y, count, elu, Source(x, 1));
+}
+
 // The sum of term(x) over a row. In blocks, so that a long row's small terms are not lost.
 template <typename Term>
 HWY_INLINE double Sum(const float* x, int64_t count, const Term& term) {
@@ -204,6 +239,14 @@ void Softmax(const float* x, float* y, int64_t count) {
       y, count, [=](V v) HWY_ATTR { return hn::Mul(v, factor); }, Source(y, 1));
 }
 
+void LogSoftmax(const float* x, float* y, int64_t count) {
+  const V top = Splat(Largest(x, count));
+  const double sum = Sum(x, count, [=](V v) HWY_ATTR { return Exp(hn::Sub(v, top)); });
+  const V offset = Splat(static_cast<float>(std::log(sum)));
+  Map(
+      y, count, [=](V v) HWY_ATTR { return hn::Sub(hn::Sub(v, top), offset); }, Source(x, 1));
+}
+
 void LayerNorm(const float* x, const float* gamma, const float* beta, float eps, float* y,
                float* mean, float* deviation, int64_t count) {
   // Summing differences keeps the digits of a row whose mean is far from 0.
@@ -224,14 +267,17 @@ const RowRoutines* Routines() {
       .abs = Unary<Abs>,
       .negative = Unary<Negative>,
       .square = Unary<Square>,
+      .cube = Unary<Cube>,
       .sqrt = Unary<SquareRoot>,
       .rsqrt = Unary<Rsqrt>,
       .reciprocal = Unary<Reciprocal>,
       .exp = Unary<Exp>,
+      .log = Unary<Log>,
       .sigmoid = Unary<Sigmoid>,
       .tanh = Unary<Tanh>,
       .softrelu = Unary<Softrelu>,
       .softsign = Unary<Softsign>,
+      .erf = Unary<Erf>,
       .gelu = Unary<Gelu>,
       .add = Binary<Add>,
       .subtract = Binary<Subtract>,
@@ -242,7 +288,9 @@ const RowRoutines* Routines() {
       .prelu = Binary<Prelu>,
       .clamp = ClampRow,
       .scale_shift = ScaleShift,
+      .elu = Elu,
       .softmax = Softmax,
+      .log_softmax = LogSoftmax,
       .layer_norm = LayerNorm,
   };
   return &kRoutines;

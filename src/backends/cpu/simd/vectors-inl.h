@@ -49,23 +49,32 @@ HWY_INLINE T Opaque(T address) {
   return address;
 }
 
-// Calls body(tag, index) for vectors that cover [0, count) exactly: full ones, then narrower ones.
+// Calls body(tag, index) for vectors that cover [first, end): full ones, then narrower ones. If it
+// `may_repeat` elements of [0, end), the last vector reaches back instead.
+template <typename Body>
+HWY_INLINE void ForEachVectorFrom(int64_t first, int64_t end, bool may_repeat, const Body& body) {
+  const auto take = [&](auto d) __attribute__((always_inline)) HWY_ATTR {
+    constexpr int64_t kWidth = hn::MaxLanes(decltype(d)());
+    for (const int64_t stop = may_repeat && end >= kWidth ? end : end - kWidth + 1; first < stop;
+         first += kWidth) {
+      body(d, may_repeat && first > end - kWidth ? end - kWidth : first);
+    }
+  };
+  take(Full());
+  if constexpr (kLanes > 4) take(hn::CappedTag<float, 4>());
+  if constexpr (kLanes > 1) take(hn::CappedTag<float, 1>());
+}
+
 template <typename Body>
 HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) body(Full(), i);
-  if constexpr (kLanes > 4) {
-    for (; i + 4 <= count; i += 4) body(hn::CappedTag<float, 4>(), i);
-  }
-  if constexpr (kLanes > 1) {
-    for (; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
-  }
+  ForEachVectorFrom(0, count, false, body);
 }
 
 // For counts too small to pay for a call of memcpy.
 HWY_INLINE void CopyFloats(const float* from, int64_t count, float* to) {
-  ForEachVector(count,
-                [=](auto d, int64_t i) HWY_ATTR { hn::StoreU(hn::LoadU(d, from + i), d, to + i); });
+  ForEachVectorFrom(0, count, true, [=](auto d, int64_t i) HWY_ATTR {
+    hn::StoreU(hn::LoadU(d, from + i), d, to + i);
+  });
 }
 
 // max(x, low) and min(x, high), except that a NaN in x stays. x86 has that for free.

@@ -36,7 +36,7 @@ template <int kKernel, int kStride, int kCount, bool kIsPlain, typename D>
 HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKernel],
                       const Clamper& clamp, int64_t c) {
   constexpr int kWindows = (kKernel + kStride - 1) / kStride;
-  const float* const weights = r.weights + c / kGroup * r.group_stride + c % kGroup;
+  const float* const weights = r.WeightsOf(c, kCount * hn::MaxLanes(D()));
   const float* const bias = r.bias + c;
   const auto row_size = static_cast<uint64_t>(r.along.in * r.channels);
   hn::Vec<D> sums[kWindows][kCount];
@@ -84,7 +84,8 @@ HWY_NOINLINE void ConvolveKnownRow(const DepthwiseRow r) {  // A copy, which no 
   for (int64_t row = 0; row < r.rows; ++row) rows[row] = r.Input(row);
   const int64_t wide = r.channels - r.channels % (kCount * kLanes);
   int64_t done = 0;
-  if (r.rows == kKernel && r.residual == nullptr && r.clamp.slope == 1 && !r.clamp.is_hard_swish) {
+  if (kKernel == 3 && r.rows == kKernel && r.residual == nullptr && r.clamp.slope == 1 &&
+      !r.clamp.is_hard_swish) {
     for (; done < wide; done += kCount * kLanes) {
       Slide<kKernel, kStride, kCount, true>(Full(), r, rows, clamp, done);
     }
@@ -92,8 +93,9 @@ HWY_NOINLINE void ConvolveKnownRow(const DepthwiseRow r) {  // A copy, which no 
   for (; done < wide; done += kCount * kLanes) {
     Slide<kKernel, kStride, kCount, false>(Full(), r, rows, clamp, done);
   }
-  ForEachVector(r.channels - wide, [&](auto d, int64_t c) HWY_ATTR {
-    Slide<kKernel, kStride, 1, false>(d, r, rows, clamp, wide + c);
+  // A residual may be in the output's place, and then a channel cannot be computed twice.
+  ForEachVectorFrom(wide, r.channels, r.residual == nullptr, [&](auto d, int64_t c) HWY_ATTR {
+    Slide<kKernel, kStride, 1, false>(d, r, rows, clamp, c);
   });
 }
 
@@ -104,7 +106,7 @@ HWY_INLINE void ConvolvePixel(D d, const DepthwiseRow& r, const Clamper& clamp, 
   const float* weights[kCount];
   OPREG_UNROLL for (int64_t v = 0, channel = c; v < kCount; ++v, channel += kLanes) {
     sums[v] = hn::LoadU(d, r.bias + channel);
-    weights[v] = r.weights + channel / kGroup * r.group_stride + channel % kGroup;
+    weights[v] = r.WeightsOf(channel, hn::MaxLanes(D()));
   }
   for (int64_t row = 0; row < r.rows; ++row) {
     for (int64_t k = taps.begin; k < taps.end; ++k) {
@@ -127,8 +129,8 @@ HWY_NOINLINE void ConvolveAnyRow(const DepthwiseRow r) {
     const ops::Span taps = r.along.Taps(x);
     for (int64_t c = 0; c < wide; c += kCount * kLanes)
       ConvolvePixel<kCount>(Full(), r, clamp, x, taps, c);
-    ForEachVector(r.channels - wide, [&](auto d, int64_t c) HWY_ATTR {
-      ConvolvePixel<1>(d, r, clamp, x, taps, wide + c);
+    ForEachVectorFrom(wide, r.channels, r.residual == nullptr, [&](auto d, int64_t c) HWY_ATTR {
+      ConvolvePixel<1>(d, r, clamp, x, taps, c);
     });
   }
 }
@@ -142,6 +144,8 @@ void Depthwise(const DepthwiseRow& r) {
   if (is(3, 2)) return ConvolveKnownRow<3, 2>(r);
   if (is(5, 1)) return ConvolveKnownRow<5, 1>(r);
   if (is(5, 2)) return ConvolveKnownRow<5, 2>(r);
+  if (is(7, 1)) return ConvolveKnownRow<7, 1>(r);
+  if (is(7, 2)) return ConvolveKnownRow<7, 2>(r);
   ConvolveAnyRow(r);
 }
 
@@ -182,9 +186,8 @@ HWY_NOINLINE void PoolRow(const WindowRow r, float row_factor, const float* colu
       ReduceWindow<kVectors, kIsMax>(Full(), r, begin * r.channels + c, columns, factor,
                                      output + c);
     }
-    ForEachVector(r.channels - wide, [&](auto d, int64_t c) HWY_ATTR {
-      ReduceWindow<1, kIsMax>(d, r, begin * r.channels + wide + c, columns, factor,
-                              output + wide + c);
+    ForEachVectorFrom(wide, r.channels, true, [&](auto d, int64_t c) HWY_ATTR {
+      ReduceWindow<1, kIsMax>(d, r, begin * r.channels + c, columns, factor, output + c);
     });
   }
 }

@@ -1,6 +1,9 @@
-// The transforms of Winograd's minimal filtering, F(2x2, 3x3) on the points 0, 1, -1 and infinity,
-// and F(4x4, 3x3) on 2 and -2 as well (Lavin and Gray, "Fast algorithms for convolutional neural
-// networks", 2015). Each 2-D transform is the 1-D one down the columns and then along the rows.
+// The transforms of Winograd's minimal filtering (Lavin and Gray, "Fast algorithms for
+// convolutional neural networks", 2015). Four positions stand for the points 0, 1, -1 and infinity,
+// and six for 2 and -2 as well. Each 2-D transform is the 1-D one down the columns and then along
+// the rows.
+#include <iterator>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cc"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
@@ -16,24 +19,25 @@ HWY_INLINE V Plus(D d, V sum, float factor, V x) {
   return hn::MulAdd(hn::Set(d, factor), x, sum);
 }
 
-// G g: three taps to m + 2 positions.
-template <typename D, typename V, size_t kSize>
-HWY_INLINE void FilterLine(D d, const V (&g)[3], V (&u)[kSize]) {
-  const auto times = [d](float factor, V x) HWY_ATTR { return hn::Mul(hn::Set(d, factor), x); };
-  const V outer = hn::Add(g[0], g[2]);
-  const float unit = kSize == 4 ? 0.5F : -1.0F / 6;
-  u[0] = kSize == 4 ? g[0] : times(0.25F, g[0]);
-  u[1] = times(unit, hn::Add(outer, g[1]));
-  u[2] = times(unit, hn::Sub(outer, g[1]));
+// G g: the taps as a polynomial, at each point.
+template <typename D, typename V, size_t kTaps, size_t kSize>
+HWY_INLINE void FilterLine(D d, const V (&g)[kTaps], V (&u)[kSize]) {
+  const auto at = [&](float point, float factor) HWY_ATTR {
+    V sum = g[kTaps - 1];
+    OPREG_UNROLL for (size_t i = 1; i < kTaps; ++i) sum = Plus(d, g[kTaps - 1 - i], point, sum);
+    return hn::Mul(hn::Set(d, factor), sum);
+  };
+  u[0] = hn::Mul(hn::Set(d, kSize == 4 ? 1 : 0.25F), g[0]);
+  u[1] = at(1, kSize == 4 ? 0.5F : -1.0F / 6);
+  u[2] = at(-1, kSize == 4 ? 0.5F : -1.0F / 6);
   if constexpr (kSize == 6) {
-    const V even = Plus(d, g[0], 4, g[2]);
-    u[3] = times(1.0F / 24, Plus(d, even, 2, g[1]));
-    u[4] = times(1.0F / 24, Plus(d, even, -2, g[1]));
+    u[3] = at(2, 1.0F / 24);
+    u[4] = at(-2, 1.0F / 24);
   }
-  u[kSize - 1] = g[2];
+  u[kSize - 1] = g[kTaps - 1];
 }
 
-// B' x: m + 2 pixels to as many positions.
+// B' x: pixels to as many positions.
 template <typename D, typename V, size_t kSize>
 HWY_INLINE void InputLine(D d, const V (&x)[kSize], V (&v)[kSize]) {
   if constexpr (kSize == 4) {
@@ -55,21 +59,17 @@ HWY_INLINE void InputLine(D d, const V (&x)[kSize], V (&v)[kSize]) {
   }
 }
 
-// A' m: m + 2 positions to m pixels.
-template <typename D, typename V, size_t kTile>
-HWY_INLINE void OutputLine(D d, const V (&m)[kTile + 2], V (&y)[kTile]) {
-  const V even_at_1 = hn::Add(m[1], m[2]);
-  const V odd_at_1 = hn::Sub(m[1], m[2]);
-  if constexpr (kTile == 2) {
-    y[0] = hn::Add(m[0], even_at_1);
-    y[1] = hn::Add(m[3], odd_at_1);
-  } else {
-    const V even_at_2 = hn::Add(m[3], m[4]);
-    const V odd_at_2 = hn::Sub(m[3], m[4]);
-    y[0] = hn::Add(hn::Add(m[0], even_at_1), even_at_2);
-    y[1] = Plus(d, odd_at_1, 2, odd_at_2);
-    y[2] = Plus(d, even_at_1, 4, even_at_2);
-    y[3] = Plus(d, hn::Add(m[5], odd_at_1), 8, odd_at_2);
+// A' m: pixel i is the sum of the positions times their points to the power of i.
+template <typename D, typename V, size_t kSize, size_t kTile>
+HWY_INLINE void OutputLine(D d, const V (&m)[kSize], V (&y)[kTile]) {
+  const V at_1[] = {hn::Add(m[1], m[2]), hn::Sub(m[1], m[2])};  // For even and for odd powers.
+  OPREG_UNROLL for (size_t i = 0; i < kTile; ++i) y[i] = at_1[i % 2];
+  y[0] = hn::Add(y[0], m[0]);
+  y[kTile - 1] = hn::Add(y[kTile - 1], m[kSize - 1]);
+  if constexpr (kSize == 6) {
+    const V at_2[] = {hn::Add(m[3], m[4]), hn::Sub(m[3], m[4])};
+    y[0] = hn::Add(y[0], at_2[0]);
+    OPREG_UNROLL for (size_t i = 1; i < kTile; ++i) y[i] = Plus(d, y[i], 1 << i, at_2[i % 2]);
   }
 }
 
@@ -96,13 +96,13 @@ HWY_INLINE void StoreRow(D d, const hn::Vec<D> (&row)[kSize], float* first, int6
   OPREG_UNROLL for (size_t i = 0; i < kSize; ++i) hn::StoreU(row[i], d, first + i * stride);
 }
 
-template <int kSize>
+template <int kTaps, int kSize>
 void TransformFilters(float* data, int64_t count) {
   ForEachVector(count, [=](auto d, int64_t i) HWY_ATTR {
-    Transform<3, kSize>(
+    Transform<kTaps, kSize>(
         d,
         [=](int row, int column)
-            HWY_ATTR { return hn::LoadU(d, data + (row * 3 + column) * count + i); },
+            HWY_ATTR { return hn::LoadU(d, data + (row * kTaps + column) * count + i); },
         [=](const auto& in, auto& out) HWY_ATTR { FilterLine(d, in, out); },
         [=](int row, const auto& out)
             HWY_ATTR { StoreRow(d, out, data + row * kSize * count + i, count); });
@@ -140,12 +140,12 @@ HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper&
   }
 }
 
-template <int kSize>
+template <int kSize, int kTile>
 void TransformOutput(const WinogradRoutines::Output& output) {
   const WinogradRoutines::Output o = output;  // A copy, which no store can alias.
   const Clamper clamp(o.clamp);
   ForEachVector(o.channels, [&](auto d, int64_t c) HWY_ATTR {
-    Transform<kSize, kSize - 2>(
+    Transform<kSize, kTile>(
         d,
         [&](int row, int column)
             HWY_ATTR { return hn::LoadU(d, o.positions + (row * kSize + column) * o.stride + c); },
@@ -154,11 +154,20 @@ void TransformOutput(const WinogradRoutines::Output& output) {
   });
 }
 
-template <int kSize>
-constexpr WinogradRoutines kRoutines = {TransformFilters<kSize>, TransformInput<kSize>,
-                                        TransformOutput<kSize>};
+template <size_t kIndex = 0>
+const WinogradRoutines* Find(WinogradSize size) {
+  if constexpr (kIndex + 1 < std::size(kWinogradSizes)) {
+    if (size != kWinogradSizes[kIndex]) return Find<kIndex + 1>(size);
+  }
+  constexpr int kTile = kWinogradSizes[kIndex].m;
+  constexpr int kTaps = kWinogradSizes[kIndex].r;
+  constexpr int kSize = kTile + kTaps - 1;
+  static constexpr WinogradRoutines kRoutines = {
+      TransformFilters<kTaps, kSize>, TransformInput<kSize>, TransformOutput<kSize, kTile>};
+  return &kRoutines;
+}
 
-const WinogradRoutines* Routines(int m) { return m == 2 ? &kRoutines<4> : &kRoutines<6>; }
+const WinogradRoutines* Routines(WinogradSize size) { return Find(size); }
 
 }  // namespace
 }  // namespace opreg::cpu::HWY_NAMESPACE
@@ -168,7 +177,9 @@ HWY_AFTER_NAMESPACE();
 namespace opreg::cpu {
 
 HWY_EXPORT(Routines);
-const WinogradRoutines& ChooseWinogradRoutines(int m) { return *OPREG_DISPATCH(Routines)(m); }
+const WinogradRoutines& ChooseWinogradRoutines(WinogradSize size) {
+  return *OPREG_DISPATCH(Routines)(size);
+}
 
 }  // namespace opreg::cpu
 #endif

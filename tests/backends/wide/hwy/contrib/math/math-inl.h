@@ -6,6 +6,11 @@
 namespace hwy::wide {
 
 template <typename D>
+Vec<D> Log(D /*d*/, Vec<D> v) {
+  return EachLane([](float x) { return std::log(x); }, v);
+}
+
+template <typename D>
 Vec<D> Log1p(D /*d*/, Vec<D> v) {
   return EachLane([](float x) { return std::log1p(x); }, v);
 }

@@ -42,7 +42,7 @@ std::string DescribeStrayKeys(const PlanRequest& request, const ByName<Plan::Var
 
 Digest PlanRequest::digest() const {
   Digest id = DigestButExtents();
-  for (const auto& [name, shape] : shapes) id = WithValue(id, {shape});
+  for (const auto& [name, shape] : shapes) id = id.Then(Str(shape));
   return id;
 }
 

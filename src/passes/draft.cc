@@ -86,12 +86,11 @@ std::shared_ptr<const Graph> ApplyPlanPassesByDraft(Graph& graph, const PassCont
   ApplyPlanPasses(graph, context, {passes.begin(), 1});
   const std::span<const PlanPass> rewriting(passes.begin() + 1, sized);
   bool is_own = false;
-  const auto draft =
-      context.constants->GetOrBuild<Graph>(origin.Then(Outline(graph, context)), [&] {
-        ApplyPlanPasses(graph, context, rewriting);
-        is_own = true;
-        return std::make_shared<Graph>(graph);
-      });
+  auto draft = context.constants->GetOrBuild<Graph>(origin.Then(Outline(graph, context)), [&] {
+    ApplyPlanPasses(graph, context, rewriting);
+    is_own = true;
+    return std::make_shared<Graph>(graph);
+  });
   if (!is_own && !Resize(*draft, graph, context)) ApplyPlanPasses(graph, context, rewriting);
   ApplyPlanPasses(graph, context, {sized, passes.end()});
   return draft;

@@ -23,6 +23,20 @@ TEST_P(TunedKernels, Convolution) {
   }
 }
 
+TEST_P(TunedKernels, ConvolutionInNarrowGroups) {
+  for (int i = 0; i < 24; ++i) {
+    const AttrDict window = {{"pad", Str(Ints{Draw(0, 1), Draw(0, 1)})},
+                             {"stride", Str(Ints{Draw(1, 2), 1})},
+                             {"dilate", Str(Ints{Draw(1, 2), 1})}};
+    CheckConv({{Draw(1, 2), 8 * Pick({3, 4}), 5, Draw(9, 23)},
+               8 * Pick({1, 4, 8, 16}),
+               {Draw(1, 3), 3},
+               8,
+               window},
+              "gemm");
+  }
+}
+
 TEST_P(TunedKernels, ConvolutionInSeveralSlabsAndBlocks) {
   CheckConv({{1, 2100, 3, 5}, 70, {1, 1}}, "gemm");
   CheckConv({{1, 200, 7, 7}, 21, {3, 3}, 1, {{"stride", "(2,2)"}, {"pad", "(1,1)"}}}, "gemm");

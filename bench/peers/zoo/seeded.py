@@ -56,7 +56,7 @@ def from_gluoncv(name: str, shape: tuple[int, ...]) -> Network:
         raise SystemExit(f"'{name}' is neither a default model nor one of GluonCV's")
     try:
         block = model_zoo.get_model(name, pretrained_base=False)
-    except TypeError:  # It has no base network.
+    except (TypeError, Warning):  # It has no base network. Darknet says so by raising a Warning.
         block = model_zoo.get_model(name)
     rng = np.random.default_rng(SEED)
     noise = rng.normal(0, 1, shape)

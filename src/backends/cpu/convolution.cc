@@ -48,6 +48,15 @@ FusedConv WithWiderGroups(FusedConv conv) {
   return conv;
 }
 
+// Such groups have a routine of their own. It reads the weights as a Gemm packs one panel.
+bool IsNarrow(const FusedConv& conv, const NodeView& node) {
+  const Slide& along = conv.window.width;
+  return conv.groups > 1 && conv.filters_per_group() == ChooseGemmRoutines().lanes &&
+         conv.is_flat() && along.kernel == NarrowRow::kKernel && along.stride == 1 &&
+         along.dilate == 1 && along.out >= NarrowRow::kFewestPixels &&
+         !node.params<FusedConv::Params>().residual;
+}
+
 Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, bool is_by_lines) {
   const ops::Window& w = conv.window;
   // Without groups or dilation, the taps of one row of the window follow each other.
@@ -70,6 +79,7 @@ class Convolution {
   Convolution(KernelSetup& setup, int64_t pitch, bool is_by_lines)
       : conv_(WithWiderGroups(FusedConv(setup))),
         pitch_(pitch),
+        is_narrow_(IsNarrow(conv_, setup)),
         canvas_(conv_),
         gemm_(MakeGemm(conv_, canvas_, is_by_lines)) {
     if (canvas_.is_copy) {
@@ -92,6 +102,15 @@ class Convolution {
 
   void operator()(const KernelCall& call) const {
     Prepare(call);
+    if (is_narrow_) {
+      const int64_t lines = conv_.batch * conv_.window.height.out;
+      const int64_t line_size = conv_.window.width.out * pitch_;
+      return call.ParallelFor(lines, cost() / lines, [&](int64_t begin, int64_t end) {
+        for (int64_t line = begin; line < end; ++line) {
+          ComputeNarrowLine(call, line, call.out<float>() + line * line_size);
+        }
+      });
+    }
     call.ParallelFor(conv_.groups * gemm_.pieces(), gemm_.piece_cost(),
                      [&](int64_t begin, int64_t end) {
                        RunPieces(call, call.in<float>(0), 0, call.out<float>(), begin, end);
@@ -110,6 +129,7 @@ class Convolution {
 
   // Unless the convolution is pointwise, `input` must be the whole image.
   void ComputeLine(const KernelCall& call, Lines input, int64_t line, float* output) const {
+    if (is_narrow_) return ComputeNarrowLine(call, line, output);
     const float* data = input.data + (conv_.is_pointwise() ? line % input.count * canvas_.row : 0);
     RunPieces(call, data, line * conv_.window.width.out, output, 0, conv_.groups * gemm_.pieces());
   }
@@ -117,6 +137,24 @@ class Convolution {
   int64_t cost() const { return conv_.groups * gemm_.pieces() * gemm_.piece_cost(); }
 
  private:
+  void ComputeNarrowLine(const KernelCall& call, int64_t line, float* output) const {
+    const ops::Window& w = conv_.window;
+    int64_t first = 0;
+    LocateWindows(line * w.width.out, 1, &first);
+    windows_->narrow(
+        {.pixels = w.width.out,
+         .rows = w.height.kernel,
+         .groups = conv_.groups,
+         .channels = conv_.channels_per_group(),
+         .input = (canvas_.is_copy ? call.get<float>(copy_) : call.in<float>(0)) + first,
+         .row_stride = w.height.dilate * canvas_.row,
+         .weights = call.get<float>(weights_),
+         .bias = call.in<float>(FusedConv::Params::kShift),
+         .clamp = conv_.clamp,
+         .output = output,
+         .pitch = pitch_});
+  }
+
   // `output` starts at the pixel `first`, and so does the input of a pointwise convolution.
   void RunPieces(const KernelCall& call, const float* input, int64_t first, float* output,
                  int64_t begin, int64_t end) const {
@@ -183,9 +221,11 @@ class Convolution {
 
   FusedConv conv_;
   int64_t pitch_;
+  bool is_narrow_;
   Canvas canvas_;
   Gemm gemm_;
   const MoveRoutines* moves_ = &ChooseMoveRoutines();
+  const WindowRoutines* windows_ = &ChooseWindowRoutines();
   Scratch copy_;
   Derived weights_;
 };

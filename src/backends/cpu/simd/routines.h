@@ -122,8 +122,28 @@ struct DepthwiseRow : WindowRow {
   Clamp clamp;
 };
 
+// One output row of a convolution whose groups have one vector of filters each. The window is
+// three pixels wide and moves by one, and the padding is part of the input.
+struct NarrowRow {
+  static constexpr int64_t kKernel = 3;
+  static constexpr int64_t kFewestPixels = 7;
+
+  int64_t pixels;
+  int64_t rows;  // Of the window.
+  int64_t groups;
+  int64_t channels;  // Of one group.
+  const float* input;
+  int64_t row_stride;
+  const float* weights;  // (groups, rows, kKernel, channels, lanes)
+  const float* bias;
+  Clamp clamp;
+  float* output;
+  int64_t pitch;
+};
+
 struct WindowRoutines {
   void (*depthwise)(const DepthwiseRow&);
+  void (*narrow)(const NarrowRow&);
   void (*max)(const WindowRow&);
   // Each sum is multiplied by row_factor and by the factor of its column.
   void (*sum)(const WindowRow&, float row_factor, const float* column_factors);

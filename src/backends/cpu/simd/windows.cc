@@ -161,7 +161,7 @@ HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const Clamper& clamp, int64_
   const int64_t filter = group * kLanes;
   const float* input = r.input + first * pixel_stride + group * r.channels;
   hn::Vec<Full> sums[kPixels];
-  OPREG_UNROLL for (int i = 0; i < kPixels; ++i) sums[i] = hn::LoadU(d, r.bias + filter);
+  OPREG_UNROLL for (auto& sum : sums) sum = hn::LoadU(d, r.bias + filter);
   for (int64_t row = 0; row < r.rows; ++row, input += r.row_stride) {
     const float* w = r.weights + (group * r.rows + row) * kKernel * tap_stride;
     for (const float* x = input; x != input + r.channels; ++x, w += kLanes) {
@@ -172,12 +172,12 @@ HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const Clamper& clamp, int64_
       const float* pixel = x + pixel_stride;
       auto left = hn::Set(d, *x);
       auto middle = hn::Set(d, *pixel);
-      OPREG_UNROLL for (int i = 0; i < kPixels; ++i) {
+      OPREG_UNROLL for (auto& sum : sums) {
         pixel = Opaque(pixel + pixel_stride);
         const auto right = hn::Set(d, *pixel);
-        sums[i] = hn::MulAdd(left, left_tap, sums[i]);
-        sums[i] = hn::MulAdd(middle, middle_tap, sums[i]);
-        sums[i] = hn::MulAdd(right, right_tap, sums[i]);
+        sum = hn::MulAdd(left, left_tap, sum);
+        sum = hn::MulAdd(middle, middle_tap, sum);
+        sum = hn::MulAdd(right, right_tap, sum);
         left = middle;
         middle = right;
       }

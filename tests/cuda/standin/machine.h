@@ -57,7 +57,7 @@ struct Settings {
   bool memory_pools = true;
   int device_count = kDevices;
   Driver driver = Driver::kWorking;
-  Refusal fusion = Refusal::kNone;
+  bool fuses = true;
   std::string failing_function;
   int64_t calls_until_failure = 0;
 };

@@ -49,8 +49,7 @@ Program::Program(const Graph& graph, const PassContext& context) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const NodeView node(graph, graph.nodes[i]);
     needs[i].is_view = IsView(context, node, uses);
-    // cuDNN does not promise that an output may be one of the inputs.
-    if (context.device == DeviceType::kCpu && MayRewrite(context, node)) {
+    if (MayRewrite(context, node)) {
       needs[i].inplace_inputs = Indices(context.registry, kInplaceInputs, node.attrs());
     }
   }

@@ -67,7 +67,8 @@ TEST_F(GpuManners, ForwardNeitherAllocatesNorWaitsForTheDevice) {
   EXPECT_EQ(usage.device_synchronizations + usage.pageable_copies, 0);
   EXPECT_EQ(usage.copies_to_device, 3);
   EXPECT_EQ(usage.copies_to_host, 3);
-  EXPECT_EQ(usage.plans, 0);
+  EXPECT_EQ(standin::Calls("cudnnGetConvolutionForwardAlgorithm_v7"), 0);
+  EXPECT_EQ(standin::Calls("cudnnConvolutionBiasActivationForward"), 2 * 3);  // Those with a relu.
 }
 
 TEST_F(GpuManners, AHandleComesAndGoesWithoutStallingTheOthers) {
@@ -93,7 +94,7 @@ TEST_F(GpuManners, PlansAreKeptUntilTheLastHandleGoes) {
     first.Reshaped({{"data", {5, 4, 8, 8}}});
     standin::Reset();
     first.Reshaped({{"data", {5, 4, 8, 8}}});
-    EXPECT_EQ(UsageOf(0).plans, 0);
+    EXPECT_EQ(standin::Calls("cudnnGetConvolutionForwardAlgorithm_v7"), 0);
   }
   ExpectNothingLeft();
 }
@@ -149,15 +150,13 @@ TEST_F(GpuManners, OnlyTimedStepsAreAwaitedOneByOne) {
 }
 
 TEST_F(GpuManners, CudnnMayRefuseToFuse) {
-  const auto count_launches = [&] {
+  for (const auto refusal : {standin::Refusal::kNotSupported, standin::Refusal::kBadParam}) {
+    standin::Reset();
+    standin::RefuseFusion(refusal);
     Handle handle(case_, 2, 0);
-    const int64_t before = UsageOf(0).launches;
-    EXPECT_TRUE(Works(handle));
-    return UsageOf(0).launches - before;
-  };
-  const int64_t fused = count_launches();
-  standin::RefuseFusion();
-  EXPECT_EQ(count_launches(), fused + 2);  // The two layers that have a relu.
+    for (int i = 0; i < 3; ++i) EXPECT_TRUE(Works(handle));
+    EXPECT_EQ(standin::Calls("cudnnConvolutionBiasActivationForward"), 2);
+  }
 }
 
 TEST_F(GpuManners, Tf32IsUsedOnlyOnRequest) {

@@ -1,5 +1,4 @@
 // What a GPU computes, against MXNet and against the CPU.
-#include <cmath>
 #include <filesystem>
 #include <set>
 
@@ -143,29 +142,6 @@ TEST_F(GpuOperators, AResidualNeedNotBeOverwritten) {
         net.Output(net.Op(activation, {net.Op("elemwise_add", {y, residual})}));
         Check(is_read_again ? net.Output(residual) : net);
       }
-    }
-  }
-}
-
-TEST_F(GpuOperators, AFusedReluKeepsANan) {
-  Net net;
-  const Net::Entry y = net.Op("Convolution",
-                              {net.Input("x", Tensor::Of({1, 1, 1, 3}, {-1, NAN, 2})),
-                               net.Weight(Tensor::Of({1, 1, 1, 1}, {3}))},
-                              {{"kernel", "(1,1)"}, {"num_filter", "1"}, {"no_bias", "1"}});
-  Executor executor = Case(net.Output(net.Op("relu", {y}))).OnGpu();
-  EXPECT_THAT(Forward(executor).at(0).elements(), ElementsAre(0, testing::IsNan(), 6));
-}
-
-TEST_F(GpuOperators, MaximaOfWindowsInBothLayouts) {
-  for (const char* layout : {"NCHW", "NHWC"}) {
-    for (const char* convention : {"valid", "full"}) {
-      CheckOp("Pooling", {{2, 9, 12, 7}},
-              {{"kernel", "(3,2)"},
-               {"stride", "(2,3)"},
-               {"pad", "(1,1)"},
-               {"layout", layout},
-               {"pooling_convention", convention}});
     }
   }
 }

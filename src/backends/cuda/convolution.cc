@@ -3,63 +3,223 @@
 // fuse takes one more kernel.
 #include "ops/nn/convolution.h"
 
+#include <algorithm>
+#include <atomic>
 #include <memory>
 
-#include "backends/cuda/cudnn_graph.h"
 #include "backends/cuda/elementwise.h"
 #include "backends/cuda/kernels.h"
+#include "backends/cuda/stream.h"
 
 namespace opreg::cuda {
 namespace {
 
 using ops::ConvolutionJob;
 
+// An algorithm that needs more is passed over. Workspaces share the arena with the tensors.
+constexpr size_t kMostWorkspaceBytes = size_t{1} << 30;
+
+// A descriptor of cuDNN. Once it is set, any number of threads may use it.
+template <typename Handle, cudnnStatus_t (*kCreate)(Handle*), cudnnStatus_t (*kDestroy)(Handle)>
+class Descriptor {
+ public:
+  Descriptor() { Check(kCreate(&handle_), "creating a cuDNN descriptor"); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (MayCallCuda()) kDestroy(handle_);
+  }
+  operator Handle() const { return handle_; }
+
+ private:
+  Handle handle_ = nullptr;
+};
+using TensorDescriptor =
+    Descriptor<cudnnTensorDescriptor_t, cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor>;
+
 // One number for each spatial axis. cuDNN wants at least two, so a sequence is an image of one row.
 template <typename Numbers>
-Ints Spatial(const Numbers& numbers, int64_t for_one_row) {
-  Ints result(numbers.begin(), numbers.end());
+std::vector<int> Spatial(const Numbers& numbers, int for_one_row) {
+  std::vector<int> result(numbers.begin(), numbers.end());
   if (result.size() == 1) result.insert(result.begin(), for_one_row);
   return result;
 }
 
-Ints ExtentsOf(const Shape& shape, ops::Layout layout) {
-  Ints extents = Spatial(layout.Spatial(shape), 1);
-  extents.insert(extents.begin(), {shape[0], layout.Channels(shape)});
+// As cuDNN lists them in any layout: the batch, the channels, and then the spatial axes.
+std::vector<int> ExtentsOf(const Shape& shape, ops::Layout layout) {
+  std::vector<int> extents = Spatial(layout.Spatial(shape), 1);
+  extents.insert(extents.begin(),
+                 {static_cast<int>(shape[0]), static_cast<int>(layout.Channels(shape))});
   return extents;
 }
 
-// The operands are the data, the weight and the output. If it is fused, the shift and the residual
-// follow.
-CudnnGraph Describe(const NodeView& node, const ConvolutionJob& job, bool is_fused) {
-  using Tensor = CudnnGraph::Tensor;
-  CudnnGraph graph(node.out().dtype, job.layout.channels_last());
-  const Ints extents = ExtentsOf(node.out().shape, job.layout);
-  const Tensor data = graph.Operand(ExtentsOf(node.in(0).shape, job.layout));
-  const Tensor weight = graph.Operand(ExtentsOf(node.in(1).shape, job.weight_layout));
-  const Tensor output = graph.Operand(extents);
-  const CudnnGraph::Window window = {Spatial(job.window.pad, 0), Spatial(job.window.stride, 1),
-                                     Spatial(job.window.dilate, 1)};
-  if (job.is_transposed) {
-    graph.Convolve(window, output, weight, data, true);
-    return graph;
+void SetTensor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type,
+               const std::vector<int>& extents, bool channels_last) {
+  const int rank = static_cast<int>(extents.size());
+  std::vector<int> strides(rank, 1);
+  int stride = channels_last ? extents[1] : 1;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    if (axis == 1 && channels_last) continue;
+    strides[axis] = stride;
+    stride *= extents[axis];
   }
-  Tensor sum = is_fused ? graph.Inner(extents) : output;
-  graph.Convolve(window, data, weight, sum, false);
-  if (!is_fused) return graph;
-
-  // cuDNN has fused kernels for this order.
-  Ints channels(extents.size(), 1);
-  channels[1] = extents[1];
-  const Tensor shift = graph.Operand(channels);
-  if (job.residual) {
-    const Tensor convolved = std::exchange(sum, graph.Inner(extents));
-    graph.Add(convolved, graph.Operand(extents), sum);
-  }
-  const Tensor shifted = job.clamp == Clamp() ? output : graph.Inner(extents);
-  graph.Add(sum, shift, shifted);
-  if (shifted != output) graph.Rectify(shifted, output);
-  return graph;
+  OPREG_CUDA_CALL(cudnnSetTensorNdDescriptor, tensor, type, rank, extents.data(), strides.data());
 }
+
+// One convolution as cuDNN knows it, with the algorithm that its heuristics chose. For a
+// deconvolution, it is the one that is reversed. Thread-safe.
+class CudnnConvolution {
+ public:
+  CudnnConvolution(KernelSetup& setup, const ConvolutionJob& job) {
+    Describe(setup, job);
+    const bool may_round = setup.out().dtype == DType::kFloat16 || AllowsTf32(setup.graph());
+    const std::shared_ptr<Stream> stream = setup.device()->TakeStream();
+    const cudnnHandle_t cudnn = static_cast<CudaStream&>(*stream).cudnn();
+    if (job.is_transposed) {
+      backward_ = Choose(cudnn, may_round, cudnnGetConvolutionBackwardDataAlgorithm_v7,
+                         cudnnGetConvolutionBackwardDataWorkspaceSize, filter_, output_, input_,
+                         CUDNN_CONVOLUTION_BWD_DATA_ALGO_1);
+    } else {
+      forward_ = Choose(cudnn, may_round, cudnnGetConvolutionForwardAlgorithm_v7,
+                        cudnnGetConvolutionForwardWorkspaceSize, input_, filter_, output_,
+                        CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
+    }
+    workspace_ = setup.ReserveScratch(static_cast<int64_t>(workspace_bytes_));
+  }
+
+  // Whether QueueFused is worth a try. Only one algorithm fuses without an activation.
+  bool Fuses(const Clamp& clamp) const {
+    return clamp == Clamp{.low = 0} ||
+           (clamp == Clamp() && forward_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
+  }
+
+  // Returns false, having queued nothing, if cuDNN has no fused kernel for these tensors after all,
+  // or wants more workspace for it. There is no way to ask beforehand.
+  bool QueueFused(const KernelCall& call, const void* x, const void* weight, const void* shift,
+                  const void* residual, void* y) const {
+    if (was_refused_.load(std::memory_order_relaxed)) return false;
+    const cudnnStatus_t status = cudnnConvolutionBiasActivationForward(
+        CudaStream::Of(call).cudnn(), &kOne, input_, x, filter_, weight, convolution_, forward_,
+        Workspace(call), workspace_bytes_, residual != nullptr ? &kOne : &kZero, output_,
+        residual != nullptr ? residual : y, shift_, shift, activation_, output_, y);
+    const int category = CUDNN_STATUS_CATEGORY(status);
+    if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM) {
+      was_refused_.store(true, std::memory_order_relaxed);
+      return false;
+    }
+    Check(status, "cudnnConvolutionBiasActivationForward");
+    return true;
+  }
+
+  void QueueForward(const KernelCall& call, const void* x, const void* weight, bool adds,
+                    void* y) const {
+    OPREG_CUDA_CALL(cudnnConvolutionForward, CudaStream::Of(call).cudnn(), &kOne, input_, x,
+                    filter_, weight, convolution_, forward_, Workspace(call), workspace_bytes_,
+                    adds ? &kOne : &kZero, output_, y);
+  }
+
+  void QueueBackward(const KernelCall& call, const void* x, const void* weight, void* y) const {
+    OPREG_CUDA_CALL(cudnnConvolutionBackwardData, CudaStream::Of(call).cudnn(), &kOne, filter_,
+                    weight, output_, x, convolution_, backward_, Workspace(call), workspace_bytes_,
+                    &kZero, input_, y);
+  }
+
+ private:
+  static constexpr float kZero = 0;
+  static constexpr float kOne = 1;
+
+  void Describe(const NodeView& node, const ConvolutionJob& job) {
+    const cudnnDataType_t type =
+        node.out().dtype == DType::kFloat16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
+    const bool channels_last = job.layout.channels_last();
+    std::vector<int> input = ExtentsOf(node.in(0).shape, job.layout);
+    std::vector<int> output = ExtentsOf(node.out().shape, job.layout);
+    if (job.is_transposed) std::swap(input, output);
+    const int rank = static_cast<int>(input.size());
+    std::vector<int> shift(rank, 1);
+    shift[1] = output[1];
+    SetTensor(input_, type, input, channels_last);
+    SetTensor(output_, type, output, channels_last);
+    SetTensor(shift_, type, shift, channels_last);
+    OPREG_CUDA_CALL(cudnnSetFilterNdDescriptor, filter_, type,
+                    channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW, rank,
+                    ExtentsOf(node.in(1).shape, job.weight_layout).data());
+    OPREG_CUDA_CALL(cudnnSetConvolutionNdDescriptor, convolution_, rank - 2,
+                    Spatial(job.window.pad, 0).data(), Spatial(job.window.stride, 1).data(),
+                    Spatial(job.window.dilate, 1).data(), CUDNN_CROSS_CORRELATION,
+                    CUDNN_DATA_FLOAT);
+    OPREG_CUDA_CALL(cudnnSetConvolutionGroupCount, convolution_, static_cast<int>(job.groups));
+    OPREG_CUDA_CALL(cudnnSetActivationDescriptor, activation_,
+                    job.clamp == Clamp() ? CUDNN_ACTIVATION_IDENTITY : CUDNN_ACTIVATION_RELU,
+                    CUDNN_PROPAGATE_NAN, 0);
+
+    std::vector<int> expected(rank);
+    OPREG_CUDA_CALL(cudnnGetConvolutionNdForwardOutputDim, convolution_, input_, filter_, rank,
+                    expected.data());
+    Require(expected == output, "cuDNN expects another shape than ", node.out().shape);
+  }
+
+  // The first deterministic algorithm that the heuristics name. Both directions take their three
+  // descriptors in one order for both questions.
+  template <typename First, typename Second, typename Result, typename Algorithm>
+  Algorithm Choose(cudnnHandle_t cudnn, bool may_round,
+                   cudnnStatus_t (*rank)(cudnnHandle_t, First, Second, cudnnConvolutionDescriptor_t,
+                                         cudnnTensorDescriptor_t, int, int*, Result*),
+                   cudnnStatus_t (*measure)(cudnnHandle_t, First, Second,
+                                            cudnnConvolutionDescriptor_t, cudnnTensorDescriptor_t,
+                                            Algorithm, size_t*),
+                   std::type_identity_t<First> first, std::type_identity_t<Second> second,
+                   cudnnTensorDescriptor_t third, Algorithm last_resort) {
+    // Any other math type than FMA would let cuDNN round float32 to TF32.
+    OPREG_CUDA_CALL(cudnnSetConvolutionMathType, convolution_,
+                    may_round ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH);
+    std::vector<Result> results(size_t{2} * CUDNN_CONVOLUTION_FWD_ALGO_COUNT);
+    int count = 0;
+    Check(rank(cudnn, first, second, convolution_, third, static_cast<int>(results.size()), &count,
+               results.data()),
+          "asking cuDNN for an algorithm");
+    results.resize(count);
+    results.push_back(
+        {last_resort, CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC, CUDNN_DEFAULT_MATH, {}});
+    for (const Result& result : results) {
+      if (result.status != CUDNN_STATUS_SUCCESS || result.determinism != CUDNN_DETERMINISTIC)
+        continue;
+      if (may_round) {
+        // This would also round float32 to float16.
+        if (result.mathType == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION) continue;
+        OPREG_CUDA_CALL(cudnnSetConvolutionMathType, convolution_, result.mathType);
+      }
+      const cudnnStatus_t status =
+          measure(cudnn, first, second, convolution_, third, result.algo, &workspace_bytes_);
+      if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) continue;
+      Check(status, "asking cuDNN for the size of a workspace");
+      if (workspace_bytes_ <= kMostWorkspaceBytes) return result.algo;
+    }
+    Fail("cuDNN has no deterministic algorithm for it within ", kMostWorkspaceBytes,
+         " bytes of workspace");
+  }
+
+  void* Workspace(const KernelCall& call) const {
+    return workspace_bytes_ == 0 ? nullptr : call.get<void>(workspace_);
+  }
+
+  TensorDescriptor input_;
+  TensorDescriptor output_;
+  TensorDescriptor shift_;
+  Descriptor<cudnnFilterDescriptor_t, cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor>
+      filter_;
+  Descriptor<cudnnConvolutionDescriptor_t, cudnnCreateConvolutionDescriptor,
+             cudnnDestroyConvolutionDescriptor>
+      convolution_;
+  Descriptor<cudnnActivationDescriptor_t, cudnnCreateActivationDescriptor,
+             cudnnDestroyActivationDescriptor>
+      activation_;
+  cudnnConvolutionFwdAlgo_t forward_ = {};
+  cudnnConvolutionBwdDataAlgo_t backward_ = {};
+  size_t workspace_bytes_ = 0;
+  Scratch workspace_;
+  mutable std::atomic<bool> was_refused_ = false;  // Only saves asking again.
+};
 
 // A deconvolution may add more outputs at the far end than any convolution would leave unread. And
 // if it is dilated over three axes, cuDNN has no deterministic algorithm for it.
@@ -77,34 +237,33 @@ bool SuitsCudnn(const NodeView& node, const ConvolutionJob& job) {
 }
 
 Kernel BuildConvolution(KernelSetup& setup, const ConvolutionJob& job) {
-  const auto find = [&](bool is_fused) {
-    return CudnnPlan::Find(static_cast<CudaDevice&>(*setup.device()),
-                           Describe(setup, job, is_fused), AllowsTf32(setup.graph()));
-  };
-  const bool may_fuse = job.shift && !job.is_transposed && job.groups == 1 &&
-                        (job.clamp == Clamp() || job.clamp == Clamp{.low = 0});
-  std::shared_ptr<const CudnnPlan> plan = may_fuse ? find(true) : nullptr;
-  // Every node that has a residual or a clamp has a shift.
-  const bool needs_epilogue = job.shift && plan == nullptr;
-  if (plan == nullptr) plan = find(false);
-  Require(plan != nullptr, "cuDNN has no deterministic way to compute it");
-  const Scratch workspace = setup.ReserveScratch(plan->workspace_bytes());
-
   const DType dtype = setup.out().dtype;
+  const auto cudnn = std::make_shared<const CudnnConvolution>(setup, job);
   const bool moves_channels = job.layout.channels_last() && !job.weight_layout.channels_last();
   const Adapted weights(setup, 1, {dtype, job.scale, moves_channels});
   std::optional<Adapted> shifts;
   if (job.shift) shifts.emplace(setup, *job.shift, Adapted::Changes{dtype});
+  const bool tries_fused =
+      shifts && !job.is_transposed && job.groups == 1 && cudnn->Fuses(job.clamp);
   const Affine epilogue({setup.out().shape, job.layout.ChannelAxis(setup.out().shape)}, job.clamp);
 
-  return [=, addend = job.residual](const KernelCall& call) {
+  return [=, is_transposed = job.is_transposed, addend = job.residual](const KernelCall& call) {
+    const void* x = call.in(0);
+    const void* weight = weights.Get(call).data;
     const Operand shift = shifts ? shifts->Get(call) : Operand();
-    const Operand residual = Operand::Of(addend ? call.in(*addend) : nullptr, dtype);
+    const void* residual = addend ? call.in(*addend) : nullptr;
     const Operand y{call.out(), dtype};
-    const void* operands[] = {call.in(0), weights.Get(call).data, y.data, shift.data,
-                              residual.data};
-    plan->Queue(call, operands, call.get<void>(workspace));
-    if (needs_epilogue) epilogue.Queue(call, y, {{}, shift, residual}, y);
+    if (tries_fused && cudnn->QueueFused(call, x, weight, shift.data, residual, y.data)) return;
+
+    const bool is_in_place = residual == y.data;
+    if (is_transposed) {
+      cudnn->QueueBackward(call, x, weight, y.data);
+    } else {
+      cudnn->QueueForward(call, x, weight, is_in_place, y.data);
+    }
+    if (shift) {  // Every node that has a residual or a clamp has one.
+      epilogue.Queue(call, y, {{}, shift, Operand::Of(is_in_place ? nullptr : residual, dtype)}, y);
+    }
   };
 }
 

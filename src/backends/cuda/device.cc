@@ -11,21 +11,7 @@ CudaDevice::CudaDevice(int index) : context_(index) {
 }
 
 CudaDevice::~CudaDevice() {
-  context_.UseIfPossible([&] {
-    Succeeded(cudaStreamDestroy(allocations_));
-    if (planner_ != nullptr && MayCallCuda()) cudnnDestroy(planner_);
-  });
-}
-
-void CudaDevice::WithPlanner(FunctionRef<void(cudnnHandle_t)> work) {
-  const std::lock_guard lock(planner_mutex_);
-  if (planner_ == nullptr) {
-    cudnnHandle_t made = nullptr;  // A failed call may have written anything to its result.
-    OPREG_CUDA_CALL(cudnnCreate, &made);
-    planner_ = made;
-  }
-  work(planner_);
-  WatchForExit();
+  context_.UseIfPossible([&] { Succeeded(cudaStreamDestroy(allocations_)); });
 }
 
 std::shared_ptr<std::byte> CudaDevice::Allocate(int64_t bytes) {

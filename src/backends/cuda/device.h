@@ -23,11 +23,6 @@ class CudaDevice final : public Device, public std::enable_shared_from_this<Cuda
   std::shared_ptr<Stream> TakeStream() override;
   bool Holds(const void* pointer) const override;
 
-  const Context& context() const { return context_; }
-  // Lends a handle of cuDNN to one thread at a time. Plans keep the handle that they were made
-  // with, and unlike a stream's, this one outlives them. Call it within Use.
-  void WithPlanner(FunctionRef<void(cudnnHandle_t)> work);
-
  private:
   // Closing a stream makes cuBLAS wait for the whole device, so a few are kept for the next taker.
   static constexpr size_t kMostIdleStreams = 8;
@@ -37,11 +32,8 @@ class CudaDevice final : public Device, public std::enable_shared_from_this<Cuda
   const Context context_;
   cudaStream_t allocations_ = nullptr;  // Has no other work, so waiting for it takes no time.
 
-  // The mutexes are never taken in a forked child, where they may be locked for ever.
-  std::mutex mutex_;
+  std::mutex mutex_;  // Never taken in a forked child, where it may be locked for ever.
   std::vector<std::unique_ptr<CudaStream>> idle_streams_;
-  std::mutex planner_mutex_;
-  cudnnHandle_t planner_ = nullptr;
 };
 
 }  // namespace opreg::cuda

@@ -12,37 +12,6 @@ namespace {
 
 bool CoversAll(const ops::Slide& slide) { return slide.kernel == slide.in && slide.pad == 0; }
 
-struct SmallSlide {
-  explicit SmallSlide(const ops::Slide& s)
-      : out(s.out), in(s.in), kernel(s.kernel), stride(s.stride), pad(s.pad) {}
-  OPREG_DEVICE int Start(uint32_t at) const { return out.Remainder(at) * stride - pad; }
-  Divisor out;
-  int in, kernel, stride, pad;
-};
-
-// The usual maximum over an image. The general code spends its time dividing 64-bit numbers.
-Kernel BuildMaxPool(KernelSetup& setup, const ops::PoolGeometry& pool) {
-  const SmallSlide down(pool.window.height);
-  const SmallSlide along(pool.window.width);
-  const Divisor depth(pool.input.pixel_stride);
-  return ForEachElement(setup, [=] OPREG_DEVICE(uint32_t i, const Operands& t) {
-    const uint32_t pixel = depth.Quotient(i);
-    const uint32_t row = along.out.Quotient(pixel);
-    const int top = down.Start(row);
-    const int left = along.Start(pixel);
-    const uint32_t first_row = down.out.Quotient(row) * down.in;
-    float largest = std::numeric_limits<float>::lowest();
-    for (int y = std::max(top, 0); y < std::min(top + down.kernel, down.in); ++y) {
-      for (int x = std::max(left, 0); x < std::min(left + along.kernel, along.in); ++x) {
-        const float value =
-            t.in[0][((first_row + y) * along.in + x) * depth.value() + depth.Remainder(i)];
-        if (value > largest) largest = value;
-      }
-    }
-    t.out[0].Set(i, largest);
-  });
-}
-
 Kernel BuildPool(KernelSetup& setup, const ops::PoolJob& job) {
   const ops::Window& window = job.pool.window;
   if (job.type == ops::PoolingParams::kAvg && CoversAll(window.depth) && CoversAll(window.height) &&
@@ -54,13 +23,6 @@ Kernel BuildPool(KernelSetup& setup, const ops::PoolJob& job) {
       reduced[axis] = setup.in(0).shape[axis] != setup.out().shape[axis];
     }
     return BuildReduce(setup, {reduced, ops::ReduceJob::kSum, true});
-  }
-  const auto is_modest = [](const ops::Slide& s) {
-    return s.in + 2 * s.pad + s.kernel + s.stride <= INT32_MAX;
-  };
-  if (job.type == ops::PoolingParams::kMax && !job.is_v1 && setup.out().shape.rank() <= 4 &&
-      is_modest(window.height) && is_modest(window.width)) {
-    return BuildMaxPool(setup, job.pool);
   }
   return ForEachElement(setup, [job] OPREG_DEVICE(uint32_t i, const Operands& t) {
     t.out[0].Set(i, job.At<float>(t.in[0], i));

@@ -8,8 +8,8 @@ find_package(Threads REQUIRED)
 
 # Link it in place of cudart, cuDNN and cuBLAS. It is shared, so that a test and the module that it
 # loads see one machine.
-add_library(opreg_cuda_standin SHARED arithmetic.cc control.cc cublas.cc cudnn_descriptors.cc
-            cudnn_engines.cc devices.cc launch.cc machine.cc memory.cc stream.cc)
+add_library(opreg_cuda_standin SHARED arithmetic.cc control.cc cublas.cc cudnn_convolution.cc
+            cudnn_descriptors.cc devices.cc launch.cc machine.cc memory.cc stream.cc)
 set_target_properties(opreg_cuda_standin PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set_source_files_properties(arithmetic.cc PROPERTIES COMPILE_OPTIONS -O3)
@@ -25,7 +25,7 @@ target_include_directories(cudnn_descriptor_cases SYSTEM PRIVATE
                            ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(cudnn_descriptor_cases PUBLIC GTest::gtest_main)
 
-add_executable(cuda_standin_test tests/cublas_test.cc tests/cudnn_test.cc tests/runtime_test.cc)
+add_executable(cuda_standin_test tests/libraries_test.cc tests/runtime_test.cc)
 target_link_libraries(cuda_standin_test PRIVATE cudnn_descriptor_cases opreg_cuda_standin)
 add_executable(cudnn_descriptors_test)
 target_link_libraries(cudnn_descriptors_test PRIVATE cudnn_descriptor_cases ${CUDNN_LIBRARY})

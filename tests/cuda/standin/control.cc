@@ -47,7 +47,7 @@ void SetDeviceCount(int count) { Lock()->settings.device_count = std::min(count,
 void SetCapacity(int device, size_t bytes) { Lock()->devices.at(device).capacity = bytes; }
 void SetMemoryPools(bool supported) { Lock()->settings.memory_pools = supported; }
 void SetDriver(Driver driver) { Lock()->settings.driver = driver; }
-void RefuseFusion() { Lock()->settings.fuses = false; }
+void RefuseFusion(Refusal refusal) { Lock()->settings.fusion = refusal; }
 void Fault(int device) { Lock()->devices.at(device).faulted = true; }
 
 void FailCall(std::string_view function, int64_t nth) {

@@ -57,7 +57,7 @@ struct Settings {
   bool memory_pools = true;
   int device_count = kDevices;
   Driver driver = Driver::kWorking;
-  bool fuses = true;
+  Refusal fusion = Refusal::kNone;
   std::string failing_function;
   int64_t calls_until_failure = 0;
 };

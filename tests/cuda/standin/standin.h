@@ -47,7 +47,6 @@ struct Usage {
   int64_t pinned_allocations = 0;
   int64_t launches = 0;  // Kernels, and computations of cuDNN and cuBLAS.
   int64_t tf32_launches = 0;
-  int64_t plans = 0;  // Of cuDNN.
   int64_t copies_to_device = 0;
   int64_t copies_to_host = 0;
   int64_t pageable_copies = 0;
@@ -97,8 +96,10 @@ void SetDriver(Driver driver);
 void FailCall(std::string_view function, int64_t nth = 1);
 bool FailureIsPending();
 
-// From now on cuDNN's heuristics know no fused kernel but one that must be compiled first.
-void RefuseFusion();
+// cuDNN may lack a fused kernel for tensors that it can convolve, or want more workspace for one.
+// From now on cudnnConvolutionBiasActivationForward says so, which is no violation.
+enum class Refusal { kNone, kNotSupported, kBadParam };
+void RefuseFusion(Refusal refusal);
 
 // As if a kernel had read a bad address: from now on, calls that use `device` fail with
 // cudaErrorIllegalAddress, which cudaGetLastError does not clear.

@@ -7,6 +7,7 @@
 #include "base/integers.h"
 #include "base/text.h"
 #include "device/threads.h"
+#include "format/file_kind.h"
 #include "format/npy.h"
 #include "graph/attr_text.h"
 #include "opreg/tensor.h"
@@ -17,9 +18,7 @@ namespace {
 
 Names ReadLabels(const std::string& path) {
   const std::string file = ReadFile(path);
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  std::string_view rest = file;
-  if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
+  std::string_view rest = WithoutByteOrderMark(file);
   Names labels;
   while (!Trim(rest).empty()) {
     const size_t end = std::min(rest.find('\n'), rest.size());

@@ -26,9 +26,7 @@ bool IsPrintable(char c) { return static_cast<unsigned char>(c) >= 0x20; }
 }  // namespace
 
 std::string RecognizeFile(std::string_view bytes) {
-  bytes = bytes.substr(0, kBytesToRecognize);
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
-  bytes = Trim(bytes);
+  bytes = Trim(WithoutByteOrderMark(bytes.substr(0, kBytesToRecognize)));
   if (bytes.empty()) return "nothing: it is empty";
   for (const auto& [signature, kind] : kSignatures) {
     if (bytes.starts_with(signature)) return std::string(kind);

@@ -8,8 +8,8 @@
 //   }
 //
 // Kernels are attributes of an operator, one key per device. A node gets the kernel of the highest
-// level that accepts it. If none does, its tensors are converted to float32 (float64 if one of them
-// is wider, or is int32) and back, and the kernels are asked again.
+// level that accepts it. If none does, its tensors are converted to one dtype and back: to int64 if
+// none is a float and a kernel accepts that, or else to the narrowest float that holds them.
 #ifndef OPREG_KERNEL_H_
 #define OPREG_KERNEL_H_
 

@@ -71,6 +71,10 @@ class OPREG_API OpDef {
   // Output 0 is input 0 under another shape, which takes neither time nor memory.
   OpDef& view();
 
+  // Beside real_kernel, for nodes whose tensors are all int64 and that `accepts`, if it is given.
+  // Narrower integers are converted, and wrap on the way back.
+  OpDef& integer_kernel(KernelBuilder for_int64, FNodeTest accepts = nullptr);
+
   template <typename T>
   OpDef& set(AttrKey<T> key, std::type_identity_t<T> value, int level = kDefaultLevel) {
     builder_.set_attr(key, std::move(value), level, where_);

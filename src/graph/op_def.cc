@@ -135,6 +135,14 @@ OpDef& OpDef::real_kernel(KernelBuilder for_float, KernelBuilder for_double) {
       });
 }
 
+OpDef& OpDef::integer_kernel(KernelBuilder for_int64, FNodeTest accepts) {
+  auto test = [accepts = std::move(accepts)](const NodeView& node) {
+    return node.is_all(DType::kInt64) && (!accepts || accepts(node));
+  };
+  return set(KernelKey(DeviceType::kCpu), {"int64", std::move(for_int64), std::move(test), true},
+             kPortableKernelLevel - 1);
+}
+
 OpDef& OpDef::view() { return set(kIsView, Always(true)).kernel(BuildCopy); }
 
 }  // namespace opreg

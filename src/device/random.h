@@ -15,10 +15,20 @@ class RandomStream {
   // The process's next stream. A kernel takes one for each call. Thread-safe.
   static RandomStream Next();
 
+  OPREG_HD uint64_t Bits(int64_t index) const {
+    return Mix(key_ + kGoldenRatio * static_cast<uint64_t>(index));
+  }
+
   // In [0, 1), with 53 random bits.
   OPREG_HD double Uniform(int64_t index) const {
-    return static_cast<double>(Mix(key_ + kGoldenRatio * static_cast<uint64_t>(index)) >> 11) *
-           0x1p-53;
+    return static_cast<double>(Bits(index) >> 11) * 0x1p-53;
+  }
+
+  // A stream of its own for an element that needs an unknown number of draws.
+  RandomStream Substream(int64_t index) const {
+    RandomStream substream = *this;
+    substream.key_ = Bits(index);
+    return substream;
   }
 
  private:

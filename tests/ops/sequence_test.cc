@@ -228,7 +228,7 @@ TEST(Samplers, TakeParametersFromTensors) {
   EXPECT_THAT(ErrorOf([] {
                 RunOp("_npi_normal", {Filled({1}, -1)}, {{"loc", "0"}, {"scale", "None"}});
               }),
-              HasSubstr("a standard deviation is -1"));
+              HasSubstr("'scale' is -1"));
 }
 
 TEST(Dropout, CanAlwaysDrop) {

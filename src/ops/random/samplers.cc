@@ -1,52 +1,17 @@
-// Draws from uniform and normal distributions. Each has two parameters, which are numbers or
-// tensors.
+// The operators that draw each element from one of distributions.h, in all of MXNet's forms.
+#include <algorithm>
 #include <array>
-#include <cmath>
-#include <numbers>
 
 #include "base/elements.h"
-#include "device/random.h"
+#include "graph/rewriter.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/create/create.h"
+#include "ops/random/distributions.h"
+#include "ops/random/sampling.h"
 
 namespace opreg::ops {
 namespace {
-
-struct Uniform {
-  static constexpr const char* kName = "uniform";
-  static constexpr const char* kSummary = "Draws evenly from [low, high).";
-  static constexpr std::array<const char*, 2> kKeys = {"low", "high"};
-  static constexpr std::array<const char*, 2> kInputs = kKeys;
-  static constexpr bool kShowsNoise = false;
-
-  // Cut to the precision of the output, which would otherwise round some draws up to 1.
-  static double Noise(const RandomStream& stream, int64_t index, DType dtype) {
-    const double steps = dtype == DType::kFloat64   ? 0x1p53
-                         : dtype == DType::kFloat32 ? 0x1p24
-                                                    : 0x1p11;
-    return std::floor(stream.Uniform(index) * steps) / steps;
-  }
-  static double Draw(double low, double high, double noise) { return low + (high - low) * noise; }
-};
-
-struct Normal {
-  static constexpr const char* kName = "normal";
-  static constexpr const char* kSummary = "Draws from a normal distribution.";
-  static constexpr std::array<const char*, 2> kKeys = {"loc", "scale"};
-  static constexpr std::array<const char*, 2> kInputs = {"mu", "sigma"};
-  static constexpr bool kShowsNoise = true;
-
-  // Box and Muller's transform.
-  static double Noise(const RandomStream& stream, int64_t index, DType /*dtype*/) {
-    return std::sqrt(-2 * std::log(1 - stream.Uniform(2 * index))) *
-           std::cos(2 * std::numbers::pi * stream.Uniform(2 * index + 1));
-  }
-  static double Draw(double mean, double deviation, double noise) {
-    Require(deviation >= 0, "a standard deviation is ", deviation, ", but must be at least 0");
-    return mean + deviation * noise;
-  }
-};
 
 // How the spellings of a sampler take their parameters and their shape.
 enum class Form {
@@ -57,46 +22,75 @@ enum class Form {
   kNumpyBatch,  // Either. The given shape is followed by that to which they broadcast.
 };
 
+// MXNet 2.0 puts this before a size, where 1.x had an operator of its own for kNumpyBatch.
+constexpr int64_t kBatchMark = -2;
+
 struct Sampling {
+  void Declare(Fields& fields) {
+    for (int i = 0; i < distribution->num_parameters(); ++i) {
+      const Distribution::Parameter& parameter = distribution->parameters[i];
+      numbers[i] = parameter.standard;
+      if (form == Form::kPerElement) {
+        numbers[i].reset();
+      } else if (is_numpy()) {
+        fields.Optional(parameter.key, numbers[i],
+                        "A parameter, or None to take it from an input.");
+      } else {
+        fields.Optional(parameter.key, numbers[i].emplace(numbers[i].value_or(0)), "A parameter.");
+      }
+    }
+    if (form != Form::kLike) DeclareOutput(fields);
+  }
+  void DeclareOutput(Fields& fields) {
+    fields.Optional(is_numpy() ? "size" : "shape", shape, "The shape of the draws.");
+    if (is_numpy() && shape && !shape->empty() && shape->front() == kBatchMark) {
+      shape->erase(shape->begin());
+      form = Form::kNumpyBatch;
+    }
+    fields.Optional("dtype", dtype, "Of the output. By default float32.");
+    fields.Ignored({"ctx"});
+  }
+
+  bool is_numpy() const { return form == Form::kNumpy || form == Form::kNumpyBatch; }
   int64_t num_tensors() const { return int64_t{!numbers[0]} + int64_t{!numbers[1]}; }
 
+  const Distribution* distribution = nullptr;
   Form form = Form::kPlain;
-  std::array<std::optional<float>, 2> numbers = {0, 1};  // Empty if the parameter is an input.
+  std::array<std::optional<float>, 2> numbers = {0, 0};  // Empty if the parameter is an input.
   std::optional<Ints> shape = std::nullopt;
   std::optional<DType> dtype = std::nullopt;
 };
 
-bool IsNumpy(Form form) { return form == Form::kNumpy || form == Form::kNumpyBatch; }
-
-void Declare(Fields& fields, const std::array<const char*, 2>& keys, Sampling& s) {
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (s.form == Form::kPerElement) {
-      s.numbers[i].reset();
-    } else if (IsNumpy(s.form)) {
-      fields.Required(keys[i], s.numbers[i], "A parameter, or None to take it from an input.");
-    } else {
-      float number = s.numbers[i].value_or(0);
-      fields.Optional(keys[i], number, "A parameter of the distribution.");
-      s.numbers[i] = number;
-    }
+struct BernoulliParams {
+  void Declare(Fields& fields) {
+    fields.Optional("prob", chance, "The chance of a 1, or None.");
+    fields.Optional("logit", logit, "Its logit, or None. Without either, there is an input.");
+    fields.Optional("is_logit", is_logit, "Whether the input holds logits.");
+    sampling.DeclareOutput(fields);
   }
-  if (s.form == Form::kLike) return;
-  fields.Optional(IsNumpy(s.form) ? "size" : "shape", s.shape, "The shape of the draws.")
-      .AtLeast(s.form == Form::kPlain ? kUnknownExtent : 0);
-  fields.Optional("dtype", s.dtype, "Of the output. By default float32.");
-  fields.Ignored({"ctx"});
-}
+  void Check() {
+    if (chance || logit) is_logit = !chance;
+    sampling.distribution =
+        is_logit ? &distributions::kBernoulliOfLogit : &distributions::kBernoulli;
+    sampling.numbers[0] = is_logit ? logit : chance;
+  }
+
+  std::optional<float> chance;
+  std::optional<float> logit;
+  bool is_logit = false;
+  Sampling sampling{.form = Form::kNumpy};
+};
 
 void InferSamplerShapes(ShapeInference& shapes) {
   const auto& s = shapes.params<Sampling>();
   if (s.form == Form::kLike) return shapes.UnifyAll();
   if (s.form == Form::kPlain) return InferGivenShape(shapes, s.shape);
   if (s.form == Form::kPerElement) {
-    shapes.set_in(1, shapes.in(0));
-    shapes.set_in(0, shapes.in(1));
+    shapes.set_in(shapes.num_inputs() - 1, shapes.in(0));
+    shapes.set_in(0, shapes.in(shapes.num_inputs() - 1));
   }
   if (!shapes.inputs_known()) return;
-  const Shape given(s.shape.value_or(Ints()));
+  const Shape given = ShapeOfDraws(s.shape);
   Shape shape;
   for (int i = 0; i < shapes.num_inputs(); ++i) shape = BroadcastShape(shape, shapes.in(i));
   if (s.form == Form::kPerElement) {
@@ -120,92 +114,179 @@ void InferSamplerTypes(TypeInference& types) {
           "its output must be a float, but would be ", types.out());
 }
 
-template <typename Distribution>
-Kernel BuildSampler(KernelSetup& setup) {
-  constexpr int64_t kDrawCost = 50;
-  const auto& s = setup.params<Sampling>();
-  const Shape& shape = setup.out().shape;
-  std::array<int, 2> inputs = {0, s.numbers[0] ? 0 : 1};
-  std::array<DType, 2> dtypes = {};
-  std::array<Strides, 2> strides;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    Shape parameter = s.numbers[i] ? Shape() : setup.in(inputs[i]).shape;
-    while (s.form == Form::kPerElement && parameter.rank() < shape.rank()) parameter.Append(1);
-    strides[i] = BroadcastStrides(parameter, shape);
-    if (!s.numbers[i]) dtypes[i] = setup.in(inputs[i]).dtype;
+// NaN passes, and gives NaN.
+void RequireInDomain(const Distribution::Parameter& parameter, double value) {
+  using enum Distribution::Domain;
+  const Distribution::Domain domain = parameter.domain;
+  const bool is_outside = (domain != kAny && value < 0) || (domain == kPositive && value == 0) ||
+                          (domain == kProbability && value > 1);
+  constexpr const char* kDemands[] = {"", "at least 0", "above 0", "from 0 to 1"};
+  Require(!is_outside, "'", parameter.key, "' is ", value, ", but must be ", kDemands[domain]);
+}
+
+double RoundedTo(DType dtype, double value) {
+  double element = 0;
+  StoreElement(&element, dtype, 0, value);
+  return LoadElement<double>(&element, dtype, 0);
+}
+
+double DrawElement(const Distribution& distribution, Variates random, double first, double second,
+                   DType dtype) {
+  if ((distribution.traits & Distribution::kBelowSecond) == 0) {
+    return distribution.draw(random, first, second);
   }
-  const RowWalk walk(shape, strides[0], strides[1]);
-  return [=, numbers = s.numbers, dtype = setup.out().dtype](const KernelCall& call) {
-    const auto parameter = [&](int i, int64_t index) -> double {
-      if (const std::optional<float> number = numbers[i]) return *number;
-      const int64_t at =
-          walk.RowStart(i, index / walk.row_length()) + index % walk.row_length() * walk.step(i);
-      return LoadElement<double>(call.in(inputs[i]), dtypes[i], at);
-    };
-    const RandomStream stream = RandomStream::Next();
-    call.ParallelFor(walk.rows() * walk.row_length(), kDrawCost, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const double noise = Distribution::Noise(stream, i, dtype);
-        StoreElement(call.out(), dtype, i,
-                     Distribution::Draw(parameter(0, i), parameter(1, i), noise));
-        if (auto* shown = call.out<float>(1)) shown[i] = static_cast<float>(noise);
+  constexpr int kMostTries = 8;  // The dtype may have no other number in the range.
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    const double draw = distribution.draw(random, first, second);
+    if (RoundedTo(dtype, draw) != RoundedTo(dtype, second)) return draw;
+  }
+  return first;
+}
+
+// A sampler's parameters, for each element of its output. Immutable and thread-safe.
+class ParameterReader {
+ public:
+  explicit ParameterReader(const NodeView& node)
+      : sampling_(node.params<Sampling>()),
+        walk_(node.out().shape, StridesOf(node, 0), StridesOf(node, 1)) {
+    for (int i = 0; i < 2; ++i) {
+      if (!sampling_.numbers[i]) dtypes_[i] = node.in(InputOf(i)).dtype;
+    }
+  }
+
+  // Calls visit(element, first parameter, second parameter) for those in [begin, end).
+  template <typename Visit>
+  void ForEach(const KernelCall& call, int64_t begin, int64_t end, const Visit& visit) const {
+    for (int64_t row = begin / walk_.row_length(); begin < end; ++row) {
+      const int64_t starts[] = {walk_.RowStart(0, row), walk_.RowStart(1, row)};
+      const int64_t first = row * walk_.row_length();
+      for (; begin < std::min(end, first + walk_.row_length()); ++begin) {
+        const auto read = [&](int i) {
+          return Read(call, i, starts[i] + (begin - first) * walk_.step(i));
+        };
+        visit(begin, read(0), read(1));
       }
+    }
+  }
+
+ private:
+  int InputOf(int parameter) const { return sampling_.numbers[0] ? 0 : parameter; }
+
+  Strides StridesOf(const NodeView& node, int parameter) const {
+    const Shape& output = node.out().shape;
+    Shape shape = sampling_.numbers[parameter] ? Shape() : node.in(InputOf(parameter)).shape;
+    while (sampling_.form == Form::kPerElement && shape.rank() < output.rank()) shape.Append(1);
+    return BroadcastStrides(shape, output);
+  }
+
+  double Read(const KernelCall& call, int parameter, int64_t at) const {
+    const std::optional<float> number = sampling_.numbers[parameter];
+    const double value =
+        number ? *number : LoadElement<double>(call.in(InputOf(parameter)), dtypes_[parameter], at);
+    // MXNet lets one odd element of such tensors spoil only its own draws.
+    if (sampling_.form != Form::kPerElement) {
+      RequireInDomain(sampling_.distribution->parameters[parameter], value);
+    }
+    return value;
+  }
+
+  Sampling sampling_;
+  RowWalk walk_;
+  std::array<DType, 2> dtypes_ = {};
+};
+
+Sampler BuildSampler(KernelSetup& setup) {
+  const Distribution& distribution = *setup.params<Sampling>().distribution;
+  const bool shows_noise =
+      setup.num_outputs() > 1 && CountUses(setup.graph())[setup.node().outputs[1]] > 0;
+  return [&distribution, shows_noise, parameters = ParameterReader(setup),
+          count = setup.out().shape.size(),
+          dtype = setup.out().dtype](const KernelCall& call, const RandomStream& stream) {
+    const auto draw = [&](int64_t i, double first, double second) {
+      Variates random(stream, i);
+      StoreElement(call.out(), dtype, i, DrawElement(distribution, random, first, second, dtype));
+      if (!shows_noise) return;
+      const auto standard = [&](int k) { return distribution.parameters[k].standard.value_or(0); };
+      call.out<float>(1)[i] = distribution.draw(random, standard(0), standard(1));
+    };
+    call.ParallelFor(count, kDrawCost, [&](int64_t begin, int64_t end) {
+      parameters.ForEach(call, begin, end, draw);
     });
   };
 }
 
-// For an operator that has its inputs already.
-OpDef DefineSampler(OpDef op, Form form, const std::array<const char*, 2>& keys,
-                    KernelBuilder build) {
-  const auto parse = [=](NodeAttrs* attrs) {
-    Sampling sampling{form};
+OpDef DefineForm(Transaction& tx, const Distribution& distribution, Form form,
+                 std::string_view name, std::string_view how) {
+  OpDef op = DefineSampler(tx, name, Str("Draws ", distribution.summary, ".", how), BuildSampler);
+  const Sampling blank{&distribution, form};
+  Names inputs;
+  for (int i = 0; i < distribution.num_parameters(); ++i) {
+    inputs.push_back(blank.is_numpy() ? Str("input", i + 1) : distribution.parameters[i].input);
+  }
+  if (blank.is_numpy()) {
+    op.inputs(inputs, CountOf(&Sampling::num_tensors));
+    if ((distribution.traits & Distribution::kShowsNoise) != 0) {
+      op.outputs({"output0", "output1"}).visible_outputs(1);
+    }
+  } else {
+    op.inputs(form == Form::kPlain ? Names() : form == Form::kLike ? Names{"data"} : inputs);
+  }
+
+  const auto parse = [blank](NodeAttrs* attrs) {
+    Sampling sampling = blank;
     Fields fields(attrs->dict);
-    Declare(fields, keys, sampling);
+    sampling.Declare(fields);
     fields.RejectUnknownKeys();
     attrs->parsed = sampling;
   };
   std::vector<Argument> documentation;
-  Sampling defaults{form};
   Fields fields(documentation);
-  Declare(fields, keys, defaults);
+  Sampling(blank).Declare(fields);
   return op.parser(parse, std::move(documentation))
       .shapes(InferSamplerShapes)
-      .types(InferSamplerTypes)
-      .set(kIsRandom, [](const NodeView& /*node*/) { return true; })
-      .kernel(std::move(build));
+      .types(InferSamplerTypes);
 }
 
-template <typename Distribution>
-void DefineAllForms(Transaction& tx) {
-  const std::string name = Distribution::kName;
-  const auto start = [&](const std::string& full_name, const char* how) {
-    return OpDef(tx, full_name, Str(Distribution::kSummary, how));
+void DefineAllForms(Transaction& tx, const Distribution& distribution) {
+  const std::string name = distribution.name;
+  const auto define = [&](Form form, const std::string& full_name, std::string_view how) {
+    return DefineForm(tx, distribution, form, full_name, how);
   };
-  const auto finish = [](const OpDef& op, Form form) {
-    return DefineSampler(op, form, Distribution::kKeys, BuildSampler<Distribution>);
-  };
-  finish(start("_random_" + name, "").inputs({}), Form::kPlain).aliases({name, "random_" + name});
-  finish(start("_random_" + name + "_like", " The shape is that of the data.").inputs({"data"}),
-         Form::kLike)
-      .ignored_inputs({0});
-  finish(start("_sample_" + name, " Each element of the inputs gets draws of the given shape.")
-             .inputs({Distribution::kInputs[0], Distribution::kInputs[1]}),
-         Form::kPerElement)
-      .aliases({"sample_" + name});
-  for (const bool batch : {false, true}) {
-    OpDef op = batch ? start("_npi_" + name + "_n", " The size goes before the parameters' shape.")
-                     : start("_npi_" + name, " The parameters broadcast to the size.");
-    op.inputs({"input1", "input2"}, CountOf(&Sampling::num_tensors));
-    if (Distribution::kShowsNoise) op.outputs({"output0", "output1"}).visible_outputs(1);
-    finish(op, batch ? Form::kNumpyBatch : Form::kNumpy);
+  if ((distribution.traits & Distribution::kClassic) != 0) {
+    define(Form::kPlain, "_random_" + name, "").aliases({"random_" + name});
+    define(Form::kLike, "_random_" + name + "_like", " The shape is that of the data.")
+        .ignored_inputs({0});
+    define(Form::kPerElement, "_sample_" + name,
+           " Each element of the inputs gets draws of the given shape.")
+        .aliases({"sample_" + name});
+  }
+  if ((distribution.traits & Distribution::kNumpy) != 0) {
+    define(Form::kNumpy, "_npi_" + name, " The parameters broadcast to the size.");
+  }
+  if ((distribution.traits & Distribution::kBatched) != 0) {
+    define(Form::kNumpyBatch, "_npi_" + name + "_n",
+           " The size goes before the parameters' shape.");
   }
 }
 
 }  // namespace
 
 void RegisterSamplers(Transaction& tx) {
-  DefineAllForms<Uniform>(tx);
-  DefineAllForms<Normal>(tx);
+  for (const Distribution& distribution : distributions::kAll) DefineAllForms(tx, distribution);
+  tx.op("_random_uniform").add_alias("uniform");
+  tx.op("_random_normal").add_alias("normal");
+
+  DefineSampler(tx, "_npi_bernoulli", "Draws 1 with a given chance, and else 0.", BuildSampler)
+      .inputs({"input1"}, CountOf(&Sampling::num_tensors))
+      .parser(
+          [](NodeAttrs* attrs) {
+            attrs->parsed = ParseParams<BernoulliParams>(attrs->dict).sampling;
+          },
+          DocumentParams<BernoulliParams>())
+      .shapes(InferSamplerShapes)
+      .types([](TypeInference& types) {
+        types.set_out(0, types.params<Sampling>().dtype.value_or(DType::kFloat32));
+      });
 }
 
 }  // namespace opreg::ops

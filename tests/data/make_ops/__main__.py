@@ -27,6 +27,7 @@ AREAS = (
     "control_flow",
     "int8",
     "numpy_mode",
+    "probability",
 )
 
 CLASSES = [  # first match on the canonical name; anything else is an inference operator

@@ -3,12 +3,14 @@
 #include <vector>
 
 #include "base/text.h"
+#include "format/upgrade.h"
 #include "opreg/plugin.h"
 
 namespace opreg {
 namespace {
 
 constexpr std::string_view kOpType = "op_type";
+constexpr std::string_view kProposal = "proposal";
 constexpr size_t kMostSuggestions = 20;  // Each is a search through all known names.
 
 std::string ListMissing(const std::map<std::string, std::string>& missing,
@@ -26,11 +28,16 @@ std::string ListMissing(const std::map<std::string, std::string>& missing,
 
 bool IsCustomNode(std::string_view op) { return op == "Custom" || op == "_npi_Custom"; }
 
-void ResolveCustomNode(NodeAttrs& attrs, const Snapshot& registry) {
-  const auto type = attrs.dict.find(kOpType);
-  Require(type != attrs.dict.end(), "it has no attribute 'op_type'");
-  attrs.op = registry.GetOp(registry.Get(kCustomOpTypes, type->second));
-  attrs.dict.erase(type);
+void ResolveCustomNode(NodeAttrs& attrs, const Snapshot& registry, int64_t version) {
+  const auto found = attrs.dict.find(kOpType);
+  Require(found != attrs.dict.end(), "it has no attribute 'op_type'");
+  const std::string type = attrs.dict.extract(found).mapped();
+  if (type == kProposal && registry.Find(kCustomOpTypes, type) == nullptr) {
+    attrs.op = registry.GetOp("_contrib_Proposal");
+    UpgradePythonProposal(attrs.dict, version);
+  } else {
+    attrs.op = registry.GetOp(registry.Get(kCustomOpTypes, type));
+  }
 }
 
 void MissingOperators::CheckOperator(std::string_view op, std::string_view node) {
@@ -39,9 +46,9 @@ void MissingOperators::CheckOperator(std::string_view op, std::string_view node)
 
 void MissingOperators::CheckCustomNode(const AttrDict& dict, std::string_view node) {
   const auto type = dict.find(kOpType);
-  if (type != dict.end() && registry_.Find(kCustomOpTypes, type->second) == nullptr) {
+  if (type == dict.end() || type->second == kProposal) return;
+  if (registry_.Find(kCustomOpTypes, type->second) == nullptr)
     op_types_.emplace(type->second, node);
-  }
 }
 
 void MissingOperators::RequireNone() const {

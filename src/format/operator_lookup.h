@@ -1,7 +1,8 @@
 // Finds the operators that a symbol file names.
 //
 // A `Custom` node stands for code that MXNet called back in Python. Its attribute op_type says
-// which, and a plug-in can name an operator to take its place (kCustomOpTypes).
+// which, and a plug-in can name an operator to take its place (kCustomOpTypes). Unless one does,
+// Faster R-CNN's "proposal" becomes _contrib_Proposal.
 #ifndef OPREG_FORMAT_OPERATOR_LOOKUP_H_
 #define OPREG_FORMAT_OPERATOR_LOOKUP_H_
 
@@ -15,8 +16,9 @@ namespace opreg {
 
 bool IsCustomNode(std::string_view op);
 
-// Sets the operator of a Custom node, and takes op_type from its attributes. Throws Error.
-void ResolveCustomNode(NodeAttrs& attrs, const Snapshot& registry);
+// Sets the operator of a Custom node, and takes op_type from its attributes. `version` is the
+// file's. Throws Error.
+void ResolveCustomNode(NodeAttrs& attrs, const Snapshot& registry, int64_t version);
 
 // Gathers what a graph needs and nobody supplies, so that one error can name it all.
 // Thread-compatible.

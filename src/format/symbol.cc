@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "format/inlining.h"
 #include "format/json.h"
 #include "format/operator_lookup.h"
 #include "format/upgrade.h"
@@ -18,7 +19,7 @@ namespace {
 struct Dialect {
   int64_t version = kVersionOfUnmarkedFiles;
   bool numpy_shapes = false;
-  bool is_subgraph = false;  // Its variables are told apart by position, and may share a name.
+  int depth = 0;  // A subgraph's variables are told apart by position, and may share a name.
 };
 
 enum class Strictness { kStrict, kLenient };
@@ -90,7 +91,7 @@ void CheckOperators(const Json& node, MissingOperators& missing) {
   }
 }
 
-// Reads one graph. Only subgraphs recurse, and the depth of the JSON bounds them.
+// Reads one graph. Only subgraphs recurse, to a bounded depth.
 class GraphReader {
  public:
   GraphReader(const Json& root, const Dialect& dialect, const Snapshot& registry,
@@ -113,6 +114,7 @@ class GraphReader {
     if (strictness_ == Strictness::kStrict) RequireKnownOperators(order);
     for (const Pending& node : order) InNode(node.id, [&] { AddNode(node); });
     for (const Entry& head : heads) graph_.outputs.push_back(Resolve(head));
+    InlineCachedOps(graph_);
     return std::move(graph_);
   }
 
@@ -213,7 +215,7 @@ class GraphReader {
   }
 
   ValueId AddVariable(Value variable) {
-    if (!dialect_.is_subgraph && !variable_names_.insert(variable.name).second) {
+    if (dialect_.depth == 0 && !variable_names_.insert(variable.name).second) {
       Fail("two variables are named ", Quoted(variable.name));
     }
     return graph_.variables.emplace_back(graph_.Add(std::move(variable)));
@@ -251,11 +253,11 @@ class GraphReader {
     attrs->name = name;
     attrs->dict = ReadDict(json);
     if (const Json* subgraphs = json.Find("subgraphs")) {
-      const Dialect inner{dialect_.version, dialect_.numpy_shapes, true};
       for (const Json& subgraph : subgraphs->AsArray("\"subgraphs\"")) {
-        attrs->subgraphs.push_back(
-            std::make_shared<Graph>(GraphReader(subgraph, inner, registry_, strictness_).Read()));
+        attrs->subgraphs.push_back(ReadSubgraph(subgraph));
       }
+    } else if (IsCachedOp(*attrs) && attrs->dict.contains("subgraph")) {
+      attrs->subgraphs.push_back(ReadSubgraph(ParseJson(attrs->dict.extract("subgraph").mapped())));
     }
     Node node{attrs, {}, {}};
     for (const Entry& entry : pending.inputs) node.inputs.push_back(Resolve(entry));
@@ -264,7 +266,7 @@ class GraphReader {
       return node;
     }
     try {
-      if (IsCustomNode(op)) ResolveCustomNode(*attrs, registry_);
+      if (IsCustomNode(op)) ResolveCustomNode(*attrs, registry_, dialect_.version);
       RequireSupportedSubgraphs(*attrs);
       UpgradeAttrs(*attrs, dialect_.version);
       registry_.ParseAttrs(*attrs);
@@ -275,6 +277,12 @@ class GraphReader {
       attrs->parsed = UnsupportedNode{op, error.what()};
     }
     return node;
+  }
+
+  std::shared_ptr<Graph> ReadSubgraph(const Json& root) const {
+    Dialect inner = dialect_;
+    Require(++inner.depth <= kMaxJsonDepth / 4, "its subgraphs are nested too deeply");
+    return std::make_shared<Graph>(GraphReader(root, inner, registry_, strictness_).Read());
   }
 
   // An operator may look into its subgraphs, and expects every node there to have one too.

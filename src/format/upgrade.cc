@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "opreg/params.h"
+
 namespace opreg {
 namespace {
 
@@ -13,6 +15,10 @@ bool IsTrainingHint(std::string_view key) {
   return std::any_of(std::begin(kHints), std::end(kHints), [&](std::string_view hint) {
     return key == hint || (key.ends_with(hint) && key[key.size() - hint.size() - 1] == '_');
   });
+}
+
+void RenameKey(AttrDict& dict, const std::string& from, const std::string& to) {
+  if (const auto item = dict.extract(from)) dict[to] = item.mapped();
 }
 
 }  // namespace
@@ -28,6 +34,20 @@ void UpgradeAttrs(NodeAttrs& attrs, int64_t version) {
       dict.erase(axis);
     }
   }
+}
+
+void UpgradePythonProposal(AttrDict& dict, int64_t version) {
+  RenameKey(dict, "feat_stride", "feature_stride");
+  RenameKey(dict, "nms_threshold", "threshold");
+  dict.emplace("scales", "(8, 16, 32)");
+
+  // At first the example's configuration had the limits, one set for training and one for testing.
+  // The latter are the defaults of _contrib_Proposal.
+  bool is_train = false;
+  Fields(dict).Optional("is_train", is_train, "");
+  const bool is_configured = dict.erase("is_train") > 0 || version < 900;
+  if (!is_configured) dict.emplace("threshold", "0.3");
+  if (is_train) dict.insert({{"rpn_pre_nms_top_n", "12000"}, {"rpn_post_nms_top_n", "6000"}});
 }
 
 }  // namespace opreg

@@ -16,6 +16,10 @@ inline constexpr int64_t kFirstVersionWithAllInputs = 900;
 // `attrs` must have its operator, and not be parsed yet.
 void UpgradeAttrs(NodeAttrs& attrs, int64_t version);
 
+// Turns the attributes of the Python operator "proposal", from MXNet's Faster R-CNN example and its
+// forks, into those of _contrib_Proposal. Throws Error.
+void UpgradePythonProposal(AttrDict& dict, int64_t version);
+
 }  // namespace opreg
 
 #endif  // OPREG_FORMAT_UPGRADE_H_

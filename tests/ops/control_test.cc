@@ -45,6 +45,18 @@ AttrDict Foreach(int inputs, int outputs, const char* states, const char* others
           {"in_data_locs", "[0]"},       {"in_state_locs", states},     {"remain_locs", others}};
 }
 
+TEST(CachedOp, MayHoldShapesThatDependOnTheData) {
+  Net body;
+  const auto x = body.Variable("x");
+  body.Output(body.Op("_contrib_boolean_mask", {x, x})).Output(x);
+  Net net;
+  const Tensor data = Tensor::Of({3}, {1, 0, 3});
+  const auto call = net.Op("_CachedOpThreadSafe", {net.Input("data", data)}, {}, "control");
+  net.Output(net.Op("negative", {call})).Output(call[1]);
+  EXPECT_THAT(RunBothWays(net, {body}), ElementsAre(Tensor::Of({2}, {-1, -3}), data));
+  EXPECT_THAT(ErrorOf([&] { net.Run(); }), HasSubstr("it needs 1 subgraphs, but has 0"));
+}
+
 TEST(Foreach, StatesMayChangePlaces) {
   Net body;
   const auto row = body.Variable("row");

@@ -229,6 +229,35 @@ TEST(BipartiteMatching, StopsOneMatchAfterTopk) {
             Tensor::Of({3}, {0, 1, -1}));
 }
 
+TEST(PythonProposal, RunsOnTheBuiltInOneWithItsOwnDefaults) {
+  const auto propose = [](const std::string& op, const AttrDict& attrs, int version = 10901) {
+    Net net;
+    net.Output(net.Op(op,
+                      {net.Input("scores", Tensor::Random({1, 18, 12, 14}, 1, 0, 1)),
+                       net.Input("offsets", Tensor::Random({1, 36, 12, 14}, 2, -0.3, 0.3)),
+                       net.Input("im_info", Tensor::Of({1, 3}, {192, 224, 1}))},
+                      attrs));
+    std::string json = net.json();
+    json.replace(json.find("10901"), 5, Str(version));
+    return RunModel(json, net.params(), net.inputs())[0];
+  };
+  const auto custom = [&](AttrDict attrs, int version = 10901) {
+    attrs["op_type"] = "proposal";
+    return propose("Custom", attrs, version);
+  };
+  const auto built_in = [&](AttrDict attrs) {
+    attrs.emplace("scales", "(8, 16, 32)");
+    return propose("_contrib_Proposal", attrs);
+  };
+  EXPECT_EQ(custom({}), built_in({{"threshold", "0.3"}}));
+  EXPECT_NE(custom({}), built_in({}));
+  EXPECT_EQ(custom({{"feat_stride", "8"}, {"scales", "(2L, 4L, 8L)"}, {"nms_threshold", "0.5"}}),
+            built_in({{"feature_stride", "8"}, {"scales", "(2, 4, 8)"}, {"threshold", "0.5"}}));
+  EXPECT_EQ(custom({{"feat_stride", "16"}}, 800), built_in({}));
+  EXPECT_EQ(custom({{"is_train", "True"}}),
+            built_in({{"rpn_pre_nms_top_n", "12000"}, {"rpn_post_nms_top_n", "6000"}}));
+}
+
 Tensor Anchors() {
   return Tensor::Of({1, 5, 4},
                     {0, 0, .5, .5, .1, .1, .5, .5, .5, .5, 1, 1, .5, 0, 1, .5, 0, .5, .5, 1});

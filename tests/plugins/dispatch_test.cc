@@ -162,6 +162,11 @@ TEST(Plugin, AddsAnOperatorAKernelAndAPass) {
   EXPECT_EQ(now.Explain(kPasses, "ForbidNode").at(0).plugin, PluginPath("runtime"));
 }
 
+TEST(Plugin, WinsOverTheBuiltInProposal) {
+  LoadPlugin(PluginPath("runtime"));
+  EXPECT_EQ(FirstOf(OneNode("Custom", "rois", 1, {{"op_type", "proposal"}}).Run()), 7);
+}
+
 TEST(Plugin, OneErrorNamesAllThatAModelLacks) {
   LoadPlugin(PluginPath("runtime"));
   Net net;

@@ -36,6 +36,7 @@ OPREG_PLUGIN(tx) {
   using namespace opreg;
   OpDef(tx, "sevens", "Is 7 everywhere.").params<NoParams>().same_shape().kernel(BuildSevens);
   tx.define(kCustomOpTypes, "lucky", "sevens");
+  tx.define(kCustomOpTypes, "proposal", "sevens");
   tx.define(kCustomOpTypes, "dangling", "eights");
   tx.op("abs").set_attr(KernelKey(DeviceType::kCpu), {"sevens", BuildSevens, IsMarked},
                         kCustomKernelLevel);

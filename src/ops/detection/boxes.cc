@@ -1,6 +1,7 @@
-// box_iou, box_decode and bipartite_matching.
+// box_iou, box_encode, box_decode and bipartite_matching.
 #include <algorithm>
 
+#include "base/elements.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/detection/box.h"
@@ -38,6 +39,45 @@ Kernel BuildIou(KernelSetup& setup) {
                      y[row * columns + i] = Overlap(box, Box<T>::Load(rhs + 4 * i, format));
                    }
                  });
+}
+
+enum EncodeInput { kSamples, kMatches, kAnchors, kTruths, kMeans, kUnits };
+
+void InferEncode(ShapeInference& shapes) {
+  shapes.set_in(kMeans, {4});
+  shapes.set_in(kUnits, {4});
+  shapes.set_in(kAnchors, {kUnknownExtent, kUnknownExtent, 4});
+  const Shape anchors = shapes.in(kAnchors);
+  shapes.set_in(kSamples, anchors.Without(2));
+  shapes.set_in(kMatches, anchors.Without(2));
+  shapes.set_in(kTruths, anchors.With(1, kUnknownExtent));
+  shapes.set_out(0, anchors);
+  shapes.set_out(1, anchors);
+}
+
+template <typename T>
+Kernel BuildEncode(KernelSetup& setup) {
+  const int64_t anchors = setup.in(kAnchors).shape[1];
+  const int64_t truths = setup.in(kTruths).shape[1];
+  const auto encode = [=](const KernelCall& call, int64_t image, std::byte* /*scratch*/) {
+    for (int64_t i = image * anchors; i < (image + 1) * anchors; ++i) {
+      const bool is_positive = call.in<T>(kSamples)[i] > T{0.5};
+      T* y = call.out<T>(0) + 4 * i;
+      std::fill_n(y, 4, T{0});
+      std::fill_n(call.out<T>(1) + 4 * i, 4, is_positive ? 1 : 0);
+      if (!is_positive) continue;
+      const auto match = ConvertElement<int64_t>(call.in<T>(kMatches)[i]);
+      Require(match >= 0 && match < truths, "a match is ", match, ", but there are ", truths);
+      const auto from = Box<T>::Load(call.in<T>(kAnchors) + 4 * i);
+      const auto to = Box<T>::Load(call.in<T>(kTruths) + 4 * (image * truths + match));
+      const T offsets[] = {(to.x() - from.x()) / from.width(), (to.y() - from.y()) / from.height(),
+                           std::log(to.width() / from.width()),
+                           std::log(to.height() / from.height())};
+      for (int k = 0; k < 4; ++k)
+        y[k] = (offsets[k] - call.in<T>(kMeans)[k]) / call.in<T>(kUnits)[k];
+    }
+  };
+  return ForEachImage(setup, setup.in(kAnchors).shape[0], 40 * anchors, 0, encode);
 }
 
 struct DecodeParams {
@@ -145,6 +185,14 @@ void RegisterBoxes(Transaction& tx) {
       .params<IouParams>()
       .output_shape(IouShape)
       .real_kernel(BuildIou<float>, BuildIou<double>);
+
+  OpDef(tx, "_contrib_box_encode",
+        "The offsets from each anchor whose sample is positive to the box of refs that it matches, "
+        "and a mask of those anchors.")
+      .inputs({"samples", "matches", "anchors", "refs", "means", "stds"})
+      .outputs({"output0", "output1"})
+      .shapes(InferEncode)
+      .real_kernel(BuildEncode<float>, BuildEncode<double>);
 
   OpDef(tx, "_contrib_box_decode", "Turns offsets from anchors into corner boxes.")
       .inputs({"data", "anchors"})

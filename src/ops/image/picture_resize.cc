@@ -1,4 +1,5 @@
-// _image_resize. MXNet hands this to OpenCV, so the filters and the rounding of bytes are OpenCV's.
+// _image_resize and _cvimresize. MXNet hands these to OpenCV, so the filters and the rounding of
+// bytes are OpenCV's.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -16,6 +17,9 @@ struct ResizeParams {
   void Declare(Fields& fields) {
     fields.Required("size", size, "(width, height), or one number for both.").AtLeast(1);
     fields.Optional("keep_ratio", keep_ratio, "Whether one number is just the shorter side.");
+    DeclareFilter(fields);
+  }
+  void DeclareFilter(Fields& fields) {
     fields.Optional("interp", filter, "0 nearest, 1 linear, 2 cubic, 3 area, 4 Lanczos.")
         .AtLeast(0)
         .AtMost(4);
@@ -27,6 +31,16 @@ struct ResizeParams {
   Ints size;
   bool keep_ratio = false;
   int64_t filter = 1;
+};
+
+// The same, as _cvimresize spells it.
+struct SidesParams {
+  void Declare(Fields& fields) {
+    fields.Required("w", resize.size[0], "The new width.").AtLeast(1);
+    fields.Required("h", resize.size[1], "The new height.").AtLeast(1);
+    resize.DeclareFilter(fields);
+  }
+  ResizeParams resize{.size = {1, 1}};
 };
 
 Shape ResizedPictureShape(const ShapeInference& shapes) {
@@ -207,11 +221,20 @@ bool HasOwnKernel(const NodeView& node) {
 }  // namespace
 
 void RegisterPictureResize(Transaction& tx) {
-  DefinePictureOp(tx, "resize", "Resizes HWC or NHWC pictures as OpenCV does.")
-      .params<ResizeParams>()
-      .output_shape(ResizedPictureShape)
-      .set(kIsView, [](const NodeView& node) { return node.in(0).shape == node.out().shape; })
-      .kernel(BuildResize, HasOwnKernel);
+  const char* description = "Resizes HWC or NHWC pictures as OpenCV does.";
+  const auto finish = [](OpDef op) {
+    op.output_shape(ResizedPictureShape)
+        .set(kIsView, [](const NodeView& node) { return node.in(0).shape == node.out().shape; })
+        .kernel(BuildResize, HasOwnKernel);
+  };
+  const auto parse_sides = [](NodeAttrs* attrs) {
+    attrs->parsed = ParseParams<SidesParams>(attrs->dict).resize;
+  };
+  finish(DefinePictureOp(tx, "resize", description).params<ResizeParams>());
+  finish(OpDef(tx, "_cvimresize", description)
+             .aliases({"_npi_cvimresize"})
+             .inputs({"src"})
+             .parser(parse_sides, DocumentParams<SidesParams>()));
 }
 
 }  // namespace opreg::ops

@@ -99,3 +99,11 @@ def cond(c):
             name="branch",
         ),
     )
+
+
+@extended("_CachedOp", 2)
+def cached_op(c):
+    """MXNet can load one only if its subgraph is text in an attribute."""
+    x = c.data((2, 3))
+    body = mx.sym.Group([c.node("sin", mx.sym.var("a")) * mx.sym.var("b"), mx.sym.var("z") + 1])
+    return c(c.node("FullyConnected", x, num_hidden=3), x, c.param((2,)), subgraph=body.tojson())

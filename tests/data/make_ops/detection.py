@@ -156,6 +156,19 @@ def box_iou(c):
     )
 
 
+@full("_contrib_box_encode", 3)
+def box_encode(c):
+    n, anchors, truths = c.int(1, 2), c.int(3, 6), c.int(1, 3)
+    return c(
+        c.data(c.index((n, anchors), -1, 1)),
+        c.data(c.index((n, anchors), 0, truths - 1)),
+        c.data(boxes(c, (n, anchors), False)),
+        c.data(boxes(c, (n, truths), False)),
+        c.param((4,), -0.2, 0.2),
+        c.param((4,), 0.1, 0.3),
+    )
+
+
 @full("_contrib_box_decode", 6)
 def box_decode(c):
     count, attrs = (

@@ -108,3 +108,20 @@ def image_resize(c):
             {"size": (7, 11), "interp": 0},
         ),
     )
+
+
+@full("_cvimresize", 5, PIXELS)
+def cv_resize(c):
+    return c(c.data((*c.ints(2, 3, 6), 3), 0, 255), w=c.int(2, 7), h=c.int(2, 7), interp=c.i)
+
+
+@full("_cvcopyMakeBorder", 10, EXACT)
+def cv_border(c):
+    picture = c.data(c.index((*c.ints(2, 2, 3), c.pick(1, 3, 4)), 0, 255))
+    colour = {"value": 114.6} if c.i < 5 else {"values": (300, 2.5, -3, 4)}
+    return c(
+        c.cast(picture, c.cycle("uint8", "float32")),
+        **dict(zip(("top", "bot", "left", "right"), c.ints(4, 0, 4))),
+        type=c.i % 5,
+        **colour,
+    )

@@ -3,6 +3,7 @@
 import json
 
 import mxnet as mx
+import numpy as np
 
 from .draw import extended
 
@@ -24,6 +25,43 @@ def quantize(c):
         return q
     c.formula = lambda _: steps * unit
     return c(q[0], q[1], q[2], out_type="float32")
+
+
+@extended("_contrib_quantize_asym", 3)
+def quantize_asym(c):
+    low, high, shape = c.real(-3, 0.5), c.real(1, 4), c.shape(3, 3)
+    steps = c.index(shape, 1, 254) + c.uniform(shape, -0.3, 0.3)
+    steps.flat[:2] = 0, 255
+    c.formula = lambda _: [np.rint(steps), [255 / (high - low)], [-255 * low / (high - low)]]
+    data = c.data(low + steps * (high - low) / 255)
+    return c(data, **({"min_calib_range": low, "max_calib_range": high} if c.i else {}))
+
+
+@extended("_contrib_quantized_rnn", 3)
+def quantized_rnn(c):
+    """Checked against the float LSTM, to 5% of the largest output."""
+    directions = c.cycle(1, 2)
+    steps, n, hidden = c.int(2, 4), c.int(1, 2), c.int(3, 4)
+    attrs = dict(mode="lstm", state_size=hidden, num_layers=1, bidirectional=directions == 2)
+    attrs.update(state_outputs=c.i == 2)
+    count = directions * 4 * hidden * (2 * hidden + 2)
+    x = c.data((steps, n, hidden), -1, 1)
+    rest = [c.param((count,), -0.45, 0.45)]
+    rest += [c.data((directions, n, hidden), -0.9, 0.9) for _ in "hc"]
+    arrays = {k: mx.nd.array(v) for k, v in {**c.inputs, **c.params}.items()}
+    want = [y.asnumpy() for y in c.node("RNN", x, *rest, **attrs).bind(mx.cpu(), arrays).forward()]
+    c.formula, c.jitter = lambda *_: want, False
+    c.tol = (0.0, round(0.05 * float(max(abs(y).max() for y in want)), 4))
+    # Without VNNI, MXNet's sums saturate unless the upper half of the range stays unused.
+    q = c.node("_contrib_quantize_asym", x, min_calib_range=-1, max_calib_range=3)
+    return c(q[0], *rest, q[1], q[2], **attrs)
+
+
+@extended("_contrib_calibrate_entropy", 4)
+def calibrate_entropy(c):
+    values = c.cycle(c.rng.laplace, c.rng.normal)(0, 1, c.pick(300, 5000))
+    counts, edges = np.histogram(values, 2 * c.int(20, 50) + 1, (-9, 9))
+    return c(c.data(counts), c.data(edges), num_quantized_bins=c.pick(7, 15))
 
 
 @extended("_sg_mkldnn_conv _sg_mkldnn_fully_connected", 8)

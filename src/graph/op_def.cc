@@ -7,6 +7,9 @@ namespace {
 
 constexpr const char* kTensor = "NDArray-or-Symbol";  // As MXNet's bindings expect it.
 
+// Out of the way of a plug-in's fallback, which is just below the portable kernel or at 1.
+constexpr int kIntegerKernelLevel = 2;
+
 template <typename T>
 auto Always(T value) {
   return [value = std::move(value)](const auto& /*node*/) { return value; };
@@ -140,7 +143,7 @@ OpDef& OpDef::integer_kernel(KernelBuilder for_int64, FNodeTest accepts) {
     return node.is_all(DType::kInt64) && (!accepts || accepts(node));
   };
   return set(KernelKey(DeviceType::kCpu), {"int64", std::move(for_int64), std::move(test), true},
-             kPortableKernelLevel - 1);
+             kIntegerKernelLevel);
 }
 
 OpDef& OpDef::view() { return set(kIsView, Always(true)).kernel(BuildCopy); }

@@ -42,7 +42,13 @@ std::vector<double> Tensor::elements() const {
 }
 
 void PrintTo(const Tensor& tensor, std::ostream* out) {
-  *out << Str(tensor.dtype, tensor.shape) << testing::PrintToString(tensor.elements());
+  *out << Str(tensor.dtype, tensor.shape);
+  if (tensor.dtype == DType::kInt64) {  // A double does not hold it.
+    const auto* integers = reinterpret_cast<const int64_t*>(tensor.bytes.data());
+    *out << testing::PrintToString(std::vector(integers, integers + tensor.shape.size()));
+  } else {
+    *out << testing::PrintToString(tensor.elements());
+  }
 }
 
 testing::AssertionResult IsClose(const Tensor& actual, const Tensor& expected, double rtol,
@@ -50,6 +56,10 @@ testing::AssertionResult IsClose(const Tensor& actual, const Tensor& expected, d
   if (actual.shape != expected.shape || actual.dtype != expected.dtype) {
     return testing::AssertionFailure() << Str("got ", actual.dtype, actual.shape, ", expected ",
                                               expected.dtype, expected.shape);
+  }
+  if (actual.dtype == DType::kInt64 && rtol == 0 && atol == 0 && actual != expected) {
+    return testing::AssertionFailure() << "got " << testing::PrintToString(actual) << ", expected "
+                                       << testing::PrintToString(expected);
   }
   const std::vector<double> got = actual.elements();
   const std::vector<double> want = expected.elements();

@@ -1,6 +1,7 @@
 #include "ops/common/contraction.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <numeric>
@@ -9,6 +10,7 @@
 #include "graph/job.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
+#include "ops/common/wrapping_int.h"
 
 namespace opreg::ops {
 namespace {
@@ -185,7 +187,7 @@ class Planner {
             ? StridedCopy(setup_.out().dtype, shape, term.StridesOf(order))
             : ForEach(shape.size(), SizeOf(summed), [=] OPREG_HD(int64_t i, const T* x, T* y) {
                 x += walk.RowStart(0, i / walk.row_length()) + i % walk.row_length() * walk.step(0);
-                double total = 0;
+                Accumulator<T> total = 0;
                 for (int64_t row = 0; row < sum.rows(); ++row) {
                   const T* line = x + sum.RowStart(0, row);
                   for (int64_t k = 0; k < sum.row_length(); ++k) total += line[k * sum.step(0)];
@@ -317,7 +319,11 @@ OpDef DefineContraction(Transaction& tx, std::string_view name, std::string desc
   return OpDef(tx, name, std::move(description), where)
       .shapes([=](ShapeInference& shapes) { InferContraction(shapes, describe); })
       .set(kJob, [=](const NodeView& node) { return AsOneProduct(node, describe(node)); })
-      .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
+      .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()))
+      .integer_kernel(builder(PortableMultiplier<WrappingInt>()), [=](const NodeView& node) {
+        const double alpha = describe(node).alpha;
+        return alpha == std::trunc(alpha);
+      });
 }
 
 }  // namespace opreg::ops

@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "graph/rewrite_attrs.h"
+#include "ops/common/rules.h"
 #include "ops/common/strided.h"
 
 namespace opreg::ops {
@@ -56,12 +57,22 @@ void InferScalarType(TypeInference& types) {
   }
 }
 
+// Gives the operator a kernel for each row that there is, from build(setup, row).
+template <template <typename> typename Row, typename Build>
+OpDef WithKernels(OpDef op, Rows<Row> rows, Build build, FNodeTest accepts_integers = nullptr) {
+  const auto of = [&](auto row) { return [=](KernelSetup& setup) { return build(setup, row); }; };
+  if (rows.for_float != nullptr) op.real_kernel(of(rows.for_float), of(rows.for_double));
+  if (rows.for_integer != nullptr) {
+    op.integer_kernel(of(rows.for_integer), std::move(accepts_integers));
+  }
+  return op;
+}
+
 OpDef DefineBinary(Transaction& tx, std::string_view name, std::string description,
                    Rows<BinaryRow> rows, SourceLocation where) {
-  return DefineElementwise(tx, name, std::move(description), where)
-      .inputs({"lhs", "rhs"})
-      .real_kernel([=](KernelSetup& setup) { return BuildBinary(setup, rows.for_float); },
-                   [=](KernelSetup& setup) { return BuildBinary(setup, rows.for_double); });
+  return WithKernels(DefineElementwise(tx, name, std::move(description), where), rows,
+                     [](KernelSetup& setup, auto row) { return BuildBinary(setup, row); })
+      .inputs({"lhs", "rhs"});
 }
 
 }  // namespace
@@ -112,9 +123,8 @@ template Kernel BuildWithScalar(KernelSetup&, BinaryRow<double>, double, ScalarS
 
 double ScalarParams::ValueFor(const NodeView& node) {
   const auto& params = node.params<ScalarParams>();
-  const auto original = node.attrs().dict.find(kConvertedFrom);
-  if (original == node.attrs().dict.end()) return params.scalar;
-  const DType dtype = DTypeFromName(original->second).value_or(DType::kFloat64);
+  if (!node.attrs().dict.contains(kConvertedFrom)) return params.scalar;
+  const DType dtype = UnconvertedType(node);
   if (!IsFloat(dtype) && !params.is_int) return params.scalar;
   return VisitDType(dtype == DType::kBool ? DType::kInt64 : dtype, [&]<typename T>(T) {
     return ConvertElement<double>(ConvertElement<T>(params.scalar));
@@ -131,11 +141,10 @@ OpDef DefineElementwise(Transaction& tx, std::string_view name, std::string desc
 
 OpDef DefineUnary(Transaction& tx, std::string_view name, std::string description,
                   Rows<UnaryRow> rows, SourceLocation where) {
-  return DefineElementwise(tx, name, std::move(description), where)
+  return WithKernels(DefineElementwise(tx, name, std::move(description), where), rows,
+                     [](KernelSetup& setup, auto row) { return BuildUnary(setup, row); })
       .inputs({"data"})
-      .same_shape()
-      .real_kernel([=](KernelSetup& setup) { return BuildUnary(setup, rows.for_float); },
-                   [=](KernelSetup& setup) { return BuildUnary(setup, rows.for_double); });
+      .same_shape();
 }
 
 OpDef DefineSameShape(Transaction& tx, std::string_view name, std::string description,
@@ -150,17 +159,19 @@ OpDef DefineBroadcast(Transaction& tx, std::string_view name, std::string descri
 
 OpDef DefineWithScalar(Transaction& tx, std::string_view name, std::string description,
                        Rows<BinaryRow> rows, ScalarSide side, SourceLocation where) {
-  const auto builder = [side]<typename T>(BinaryRow<T> row) {
-    return [=](KernelSetup& setup) {
-      return BuildWithScalar(setup, row, static_cast<T>(ScalarParams::ValueFor(setup)), side);
-    };
+  const auto build = [side]<typename T>(KernelSetup& setup, BinaryRow<T> row) {
+    return BuildWithScalar(setup, row, static_cast<T>(ScalarParams::ValueFor(setup)), side);
   };
-  return DefineElementwise(tx, name, std::move(description), where)
+  // A comparison of integers with 2.5 has no float among its tensors.
+  const auto has_integer_scalar = [rows](const NodeView& node) {
+    return node.params<ScalarParams>().is_int || rows.for_double == nullptr;
+  };
+  return WithKernels(DefineElementwise(tx, name, std::move(description), where), rows, build,
+                     has_integer_scalar)
       .inputs({"data"})
       .params<ScalarParams>()
       .same_shape()
-      .set(kInferType, InferScalarType, kDefaultGroupLevel)
-      .real_kernel(builder(rows.for_float), builder(rows.for_double));
+      .set(kInferType, InferScalarType, kDefaultGroupLevel);
 }
 
 }  // namespace opreg::ops

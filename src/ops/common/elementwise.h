@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "opreg/op_def.h"
+#include "ops/common/wrapping_int.h"
 
 namespace opreg::ops {
 
@@ -23,10 +24,12 @@ template <typename T>
 using BinaryRow = void (*)(const T* a, int64_t a_step, const T* b, int64_t b_step, T* y,
                            int64_t count);
 
+// Null where the function is not defined. Integers are then converted to floats.
 template <template <typename> typename Row>
 struct Rows {
-  Row<float> for_float;
-  Row<double> for_double;
+  Row<float> for_float = nullptr;
+  Row<double> for_double = nullptr;
+  Row<WrappingInt> for_integer = nullptr;
 };
 
 template <typename F, typename T>
@@ -39,17 +42,27 @@ void ZipRows(const T* a, int64_t a_step, const T* b, int64_t b_step, T* y, int64
   for (int64_t i = 0; i < count; ++i) y[i] = static_cast<T>(F()(a[i * a_step], b[i * b_step]));
 }
 
-// From a function object without state, generic in its one or two arguments.
-template <typename F>
-auto RowsOf(F /*function*/) {
-  if constexpr (std::is_invocable_v<F, float>) {
-    return Rows<UnaryRow>{MapRow<F, float>, MapRow<F, double>};
+template <typename F, typename T>
+auto RowOf() {
+  if constexpr (std::is_invocable_v<F, T>) {
+    return MapRow<F, T>;
+  } else if constexpr (std::is_invocable_v<F, T, T>) {
+    return ZipRows<F, T>;
   } else {
-    return Rows<BinaryRow>{ZipRows<F, float>, ZipRows<F, double>};
+    return nullptr;
   }
 }
 
-// For T of float or double.
+// From a function object without state. Its one or two arguments are `auto`, or else
+// `std::floating_point auto` or WrappingInt if it is defined only for those.
+template <typename F>
+auto RowsOf(F /*function*/) {
+  constexpr bool kIsUnary = std::is_invocable_v<F, float> || std::is_invocable_v<F, WrappingInt>;
+  return std::conditional_t<kIsUnary, Rows<UnaryRow>, Rows<BinaryRow>>{
+      RowOf<F, float>(), RowOf<F, double>(), RowOf<F, WrappingInt>()};
+}
+
+// For T of float, double or WrappingInt.
 template <typename T>
 Kernel BuildUnary(KernelSetup& setup, UnaryRow<T> row);
 // Of inputs 0 and 1, which broadcast to the output.
@@ -92,7 +105,23 @@ OpDef DefineWithScalar(Transaction& tx, std::string_view name, std::string descr
                        Rows<BinaryRow> rows, ScalarSide side = ScalarSide::kRight,
                        SourceLocation where = SourceLocation::Here());
 
-// Functions that several operators need. None overflows, and NaN stays NaN.
+// Functions that several operators need. No float overflows, and NaN stays NaN.
+template <typename T>
+OPREG_HD bool IsNan(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::isnan(x);
+  } else {
+    return false;
+  }
+}
+template <typename T>
+OPREG_HD T Abs(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::abs(x);
+  } else {
+    return x.magnitude();
+  }
+}
 template <typename T>
 OPREG_HD T Sigmoid(T x) {
   return 1 / (1 + std::exp(-x));
@@ -107,11 +136,11 @@ OPREG_HD T Softsign(T x) {
 }
 template <typename T>
 OPREG_HD T Maximum(T a, T b) {
-  return a > b || std::isnan(a) ? a : b;
+  return a > b || IsNan(a) ? a : b;
 }
 template <typename T>
 OPREG_HD T Minimum(T a, T b) {
-  return a < b || std::isnan(a) ? a : b;
+  return a < b || IsNan(a) ? a : b;
 }
 
 }  // namespace opreg::ops

@@ -1,10 +1,10 @@
 #include "ops/common/matmul.h"
 
 #include <algorithm>
-#include <type_traits>
 
 #include "base/integers.h"
 #include "opreg/params.h"
+#include "ops/common/wrapping_int.h"
 
 namespace opreg::ops {
 namespace {
@@ -124,8 +124,7 @@ void ProductStep<T>::CopyLeftOperandFirst(KernelSetup& setup) {
   const Shape matrix = {product_.rows, product_.depth};
   const Shape dense = DistinctPart(product_.batch, a).Append(matrix);
   const Strides strides = Strides(a.batch_strides).Append({a.row_stride, a.column_stride});
-  copy_a_ = StridedCopy(std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64, dense,
-                        strides, a.first);
+  copy_a_ = StridedCopy(sizeof(T) == 4 ? DType::kInt32 : DType::kInt64, dense, strides, a.first);
   a_copy_ = setup.ReserveScratch(dense.size() * sizeof(T));
   const Strides copied = BroadcastStrides(dense, Shape(product_.batch).Append(matrix));
   a = {product_.depth, 1, copied.Slice(0, product_.batch.rank())};
@@ -194,7 +193,9 @@ void RunOn(const Kernel& kernel, KernelCall call, const void* input, void* outpu
 
 template Multiplier<float> PortableMultiplier();
 template Multiplier<double> PortableMultiplier();
+template Multiplier<WrappingInt> PortableMultiplier();
 template class ProductStep<float>;
 template class ProductStep<double>;
+template class ProductStep<WrappingInt>;
 
 }  // namespace opreg::ops

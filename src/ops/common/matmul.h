@@ -70,8 +70,8 @@ struct ProductJob {
   std::optional<int> bias = std::nullopt;  // An input that is added to each row.
 };
 
-// A part of a kernel that computes one MatrixProduct, for T of float or double. Immutable and
-// thread-safe. It uses the lane scratch.
+// A part of a kernel that computes one MatrixProduct, for T of float, double or WrappingInt.
+// Immutable and thread-safe. It uses the lane scratch.
 template <typename T>
 class ProductStep {
  public:

@@ -7,7 +7,8 @@
 //     reduction.Accumulate<Sum>(x, tile, totals, [](double element, int) { return element; });
 //     ...
 //
-// Totals are kept in float64, and each is added up in an order that the shape alone decides.
+// Totals of floats are kept in float64, and each is added up in an order that the shape alone
+// decides.
 #ifndef OPREG_OPS_COMMON_REDUCTION_H_
 #define OPREG_OPS_COMMON_REDUCTION_H_
 
@@ -26,19 +27,31 @@ namespace opreg::ops {
 // The ways to fold numbers into one.
 struct Sum {
   static constexpr double kIdentity = 0;
-  OPREG_HD static double Of(double a, double b) { return a + b; }
+  template <typename T>
+  OPREG_HD static T Of(T a, T b) {
+    return a + b;
+  }
 };
 struct Product {
   static constexpr double kIdentity = 1;
-  OPREG_HD static double Of(double a, double b) { return a * b; }
+  template <typename T>
+  OPREG_HD static T Of(T a, T b) {
+    return a * b;
+  }
 };
 struct Largest {
   static constexpr double kIdentity = -std::numeric_limits<double>::infinity();
-  OPREG_HD static double Of(double a, double b) { return Maximum(a, b); }
+  template <typename T>
+  OPREG_HD static T Of(T a, T b) {
+    return Maximum(a, b);
+  }
 };
 struct Smallest {
   static constexpr double kIdentity = std::numeric_limits<double>::infinity();
-  OPREG_HD static double Of(double a, double b) { return Minimum(a, b); }
+  template <typename T>
+  OPREG_HD static T Of(T a, T b) {
+    return Minimum(a, b);
+  }
 };
 
 // Reads a tensor in the order of its memory, whichever axes are reduced. The outputs are made in
@@ -67,14 +80,14 @@ class Reduction {
   }
 
   // Sets totals[i] to the fold of term(element, i) over the elements of the tile's output i.
-  template <typename Fold, typename T, typename Term>
-  OPREG_HD void Accumulate(const T* x, const Tile& tile, double* totals, const Term& term) const {
-    for (int i = 0; i < tile.width; ++i) totals[i] = Fold::kIdentity;
+  template <typename Fold, typename T, typename Total, typename Term>
+  OPREG_HD void Accumulate(const T* x, const Tile& tile, Total* totals, const Term& term) const {
+    for (int i = 0; i < tile.width; ++i) totals[i] = static_cast<Total>(Fold::kIdentity);
     if (count() == 0) return;
     for (int64_t row = 0; row < reduced_.rows(); ++row) {
       const T* from = x + tile.input + reduced_.RowStart(0, row);
       if (reduced_.step(0) == 1 && tile.width == 1) {
-        totals[0] = Fold::Of(totals[0], FoldRun<Fold>(from, reduced_.row_length(), term));
+        totals[0] = Fold::Of(totals[0], FoldRun<Fold, Total>(from, reduced_.row_length(), term));
         continue;
       }
       for (int64_t k = 0; k < reduced_.row_length(); ++k) {
@@ -86,18 +99,18 @@ class Reduction {
 
  private:
   // Independent chains let the compiler use vectors without reordering anything.
-  template <typename Fold, typename T, typename Term>
-  OPREG_HD static double FoldRun(const T* x, int64_t length, const Term& term) {
+  template <typename Fold, typename Total, typename T, typename Term>
+  OPREG_HD static Total FoldRun(const T* x, int64_t length, const Term& term) {
     constexpr int kChains = 8;
-    double total = Fold::kIdentity;
+    auto total = static_cast<Total>(Fold::kIdentity);
     int64_t k = 0;
     if (length >= kChains) {
-      double chains[kChains];
-      for (double& chain : chains) chain = Fold::kIdentity;
+      Total chains[kChains];
+      for (Total& chain : chains) chain = total;
       for (; k + kChains <= length; k += kChains) {
         for (int i = 0; i < kChains; ++i) chains[i] = Fold::Of(chains[i], term(x[k + i], 0));
       }
-      for (const double chain : chains) total = Fold::Of(total, chain);
+      for (const Total chain : chains) total = Fold::Of(total, chain);
     }
     for (; k < length; ++k) total = Fold::Of(total, term(x[k], 0));
     return total;
@@ -112,13 +125,15 @@ class Reduction {
 // A kernel whose output 0 is finish(fold of term(element)).
 template <typename T, typename Fold, typename Term, typename Finish>
 Kernel Reduce(const Reduction& reduction, const Term& term, const Finish& finish) {
-  return ForEach(
-      reduction.tiles(), reduction.cost(), [=] OPREG_HD(int64_t index, const T* x, T* y) {
-        const Reduction::Tile tile = reduction.TileAt(index);
-        double totals[Reduction::kTileWidth];
-        reduction.Accumulate<Fold>(x, tile, totals, [&](double value, int) { return term(value); });
-        for (int i = 0; i < tile.width; ++i) y[tile.output + i] = static_cast<T>(finish(totals[i]));
-      });
+  return ForEach(reduction.tiles(), reduction.cost(),
+                 [=] OPREG_HD(int64_t index, const T* x, T* y) {
+                   const Reduction::Tile tile = reduction.TileAt(index);
+                   Accumulator<T> totals[Reduction::kTileWidth];
+                   reduction.Accumulate<Fold>(
+                       x, tile, totals, [&](Accumulator<T> value, int) { return term(value); });
+                   for (int i = 0; i < tile.width; ++i)
+                     y[tile.output + i] = static_cast<T>(finish(totals[i]));
+                 });
 }
 
 // The base of a reduction's parameters.

@@ -1,5 +1,7 @@
 #include "ops/common/rules.h"
 
+#include "graph/rewrite_attrs.h"
+
 namespace opreg::ops {
 
 void RequireRank(const ShapeInference& shapes, int input, int lowest, int highest) {
@@ -34,6 +36,12 @@ void AllFloats(TypeInference& types) {
   const DType dtype = types.out();
   Require(dtype == DType::kUnknown || IsFloat(dtype), "it needs floats, but its inputs are ",
           dtype);
+}
+
+DType UnconvertedType(const NodeView& node) {
+  const auto found = node.attrs().dict.find(kConvertedFrom);
+  if (found == node.attrs().dict.end()) return node.in(0).dtype;
+  return DTypeFromName(found->second).value_or(node.in(0).dtype);
 }
 
 }  // namespace opreg::ops

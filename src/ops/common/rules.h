@@ -23,6 +23,9 @@ void OutputTypeOfFirstInput(TypeInference& types);
 // All inputs and outputs have one dtype, and it is a float.
 void AllFloats(TypeInference& types);
 
+// The dtype that input 0 had before it was converted for want of a kernel, if it was.
+DType UnconvertedType(const NodeView& node);
+
 // For OpDef::inputs and the like: a count that is one of the parameters, or made from them.
 template <typename Params>
 FCount CountOf(int64_t Params::*member) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/common/strided.h"
+#include "ops/common/wrapping_int.h"
 #include "ops/create/create.h"
 
 namespace opreg::ops {
@@ -71,6 +72,12 @@ Kernel BuildProgression(KernelSetup& setup) {
     });
   };
   const Progression& p = setup.params<Params>();
+  if (!IsFloat(setup.out().dtype)) {
+    return Generate(setup, [start = WrappingInt(p.start), step = WrappingInt(p.step),
+                            repeat = p.repeat] OPREG_HD(int64_t i) {
+      return (start + i / repeat * step).value();
+    });
+  }
   return Generate(setup, [start = converted(p.start), step = converted(p.step),
                           repeat = p.repeat] OPREG_HD(int64_t i) {
     const int64_t steps = i / repeat;

@@ -132,7 +132,8 @@ void RegisterActivation(Transaction& tx) {
 
   DefineFormula<ClipParams>(tx, "clip", "Limits each element to a range.", /*cost=*/1)
       .aliases({"_npi_clip", "_sparse_clip"})
-      .set(kEpilogue, AsEpilogue<ClampOfClip>);
+      .set(kEpilogue, AsEpilogue<ClampOfClip>)
+      .integer_kernel(Applying<ClipParams, WrappingInt>(/*cost=*/1));
 }
 
 }  // namespace opreg::ops

@@ -77,7 +77,9 @@ struct ClipParams {
   }
   template <typename T>
   OPREG_HD T operator()(T x) const {
-    return x > high ? high : x < low ? low : x;
+    const auto lowest = static_cast<T>(low);
+    const auto highest = static_cast<T>(high);
+    return x > highest ? highest : x < lowest ? lowest : x;
   }
   float low = 0;
   float high = 0;

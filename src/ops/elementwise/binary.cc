@@ -231,7 +231,8 @@ void RegisterBinary(Transaction& tx) {
       .inplace_inputs({0})
       .set(kChannelsLast, AnyLayout)
       .set(kJob, FixedJob(AddAllJob{}))
-      .real_kernel(BuildAddN<float>, BuildAddN<double>);
+      .real_kernel(BuildAddN<float>, BuildAddN<double>)
+      .integer_kernel(BuildAddN<WrappingInt>);
 
   for (const char* addition : {"elemwise_add", "broadcast_add", "add_n"}) {
     tx.op(addition).set_attr(kEpilogue, AsAddition);

@@ -19,20 +19,23 @@
 
 namespace opreg::ops {
 
+template <typename Formula, typename T>
+KernelBuilder Applying(int64_t cost) {
+  return [cost](KernelSetup& setup) {
+    const auto formula = setup.params<Formula>();
+    return ForEach(setup.out().shape.size(), cost,
+                   [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = formula(x[i]); });
+  };
+}
+
 // `cost` is roughly the number of scalar operations for one element.
 template <typename Formula>
 OpDef DefineFormula(Transaction& tx, std::string_view name, std::string description, int64_t cost,
                     SourceLocation where = SourceLocation::Here()) {
-  const auto builder = [cost]<typename T>(T) {
-    return [cost](KernelSetup& setup) {
-      const auto formula = setup.params<Formula>();
-      return ForEach(setup.out().shape.size(), cost,
-                     [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = formula(x[i]); });
-    };
-  };
   OpDef op = DefineElementwise(tx, name, std::move(description), where);
   op.inputs({"data"}).params<Formula>().set(kJob, ParamsOf<Formula>);
-  return op.same_shape().real_kernel(builder(float{}), builder(double{}));
+  return op.same_shape().real_kernel(Applying<Formula, float>(cost),
+                                     Applying<Formula, double>(cost));
 }
 
 }  // namespace opreg::ops

@@ -15,7 +15,7 @@ namespace {
 
 template <typename T>
 Kernel BuildDivSqrtDim(KernelSetup& setup) {
-  const T divisor = std::sqrt(static_cast<T>(setup.out().shape.back()));
+  const auto divisor = static_cast<T>(std::sqrt(setup.out().shape.back()));
   return ForEach(setup.out().shape.size(), 1,
                  [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = x[i] / divisor; });
 }
@@ -35,13 +35,13 @@ void RegisterFormulas(Transaction& tx) {
         shapes.UnifyAll();
         RequireRank(shapes, 0, 1);
       })
-      .types(AllFloats)
       .inplace_inputs({0})
       .set(kJob,
            [quotient = FindBinaryFunction("a / b").position](const NodeView& node) {
              return BinaryJob{quotient, std::sqrt(static_cast<double>(node.out().shape.back()))};
            })
-      .real_kernel(BuildDivSqrtDim<float>, BuildDivSqrtDim<double>);
+      .real_kernel(BuildDivSqrtDim<float>, BuildDivSqrtDim<double>)
+      .integer_kernel(BuildDivSqrtDim<WrappingInt>);
 }
 
 }  // namespace opreg::ops

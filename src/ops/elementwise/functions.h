@@ -4,6 +4,7 @@
 #define OPREG_OPS_ELEMENTWISE_FUNCTIONS_H_
 
 #include <cmath>
+#include <concepts>
 #include <limits>
 #include <numbers>
 
@@ -45,6 +46,27 @@ OPREG_HD T Mod(T a, T b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+OPREG_HD inline WrappingInt Mod(WrappingInt a, WrappingInt b) {
+  if (b.value() == 0) return 0;
+  const WrappingInt rest = a - a / b * b;
+  return rest.value() != 0 && (rest.value() < 0) != (b.value() < 0) ? rest + b : rest;
+}
+
+template <typename T>
+OPREG_HD T Power(T base, T exponent) {
+  return std::pow(base, exponent);
+}
+
+// A negative power is truncated, as a quotient is.
+OPREG_HD inline WrappingInt Power(WrappingInt base, WrappingInt exponent) {
+  if (exponent.value() < 0) base = 1 / base;
+  WrappingInt result = 1;
+  for (uint64_t rest = exponent.magnitude(); rest != 0; rest >>= 1, base *= base) {
+    if ((rest & 1) != 0) result *= base;
+  }
+  return result;
+}
+
 template <typename T>
 OPREG_HD T Prelu(T x, T slope) {
   return x > 0 ? x : x * slope;
@@ -59,17 +81,29 @@ enum Spellings : unsigned {
   kGivesBool = 8,  // It has none: it exists only in NumPy mode.
 };
 
-#define OPREG_OF_X(expression) [](auto x) { return expression; }
-#define OPREG_OF_A_B(expression) [](auto a, auto b) { return expression; }
+// Functions of floats, to which integers are converted.
+#define OPREG_OF_X(expression) [](std::floating_point auto x) { return expression; }
+#define OPREG_OF_A_B(expression) [](std::floating_point auto a, auto b) { return expression; }
+// Functions that also compute on integers, exactly.
+#define OPREG_EXACT_OF_X(expression) [](auto x) { return expression; }
+#define OPREG_EXACT_OF_A_B(expression) [](auto a, auto b) { return expression; }
+#define OPREG_ROUNDING_OF_X(expression)                    \
+  [](auto x) {                                             \
+    if constexpr (std::is_floating_point_v<decltype(x)>) { \
+      return expression;                                   \
+    } else {                                               \
+      return x;                                            \
+    }                                                      \
+  }
 
 // Calls row(name, description, spellings, function) for each.
 template <typename Visitor>
 OPREG_HD void VisitUnaryFunctions(const Visitor& row) {
-  row("abs", "Absolute value.", kSparse, OPREG_OF_X(std::abs(x)));
-  row("negative", "-x.", kSparse | kNumpy, OPREG_OF_X(-x));
+  row("abs", "Absolute value.", kSparse, OPREG_EXACT_OF_X(Abs(x)));
+  row("negative", "-x.", kSparse | kNumpy, OPREG_EXACT_OF_X(-x));
   row("sign", "-1, 0 or 1; 0 for NaN.", kSparse | kNumpy, OPREG_OF_X((x > 0) - (x < 0)));
-  row("square", "x * x.", kSparse | kNumpy, OPREG_OF_X(x * x));
-  row("reciprocal", "1 / x.", kNumpy, OPREG_OF_X(1 / x));
+  row("square", "x * x.", kSparse | kNumpy, OPREG_EXACT_OF_X(x * x));
+  row("reciprocal", "1 / x.", kNumpy, OPREG_EXACT_OF_X(1 / x));
   row("sqrt", "Square root.", kSparse | kNumpy, OPREG_OF_X(std::sqrt(x)));
   row("rsqrt", "1 / sqrt(x).", kSparse, OPREG_OF_X(1 / std::sqrt(x)));
   row("cbrt", "Cube root.", kSparse | kNumpy, OPREG_OF_X(std::cbrt(x)));
@@ -94,14 +128,15 @@ OPREG_HD void VisitUnaryFunctions(const Visitor& row) {
   row("arctanh", "Inverse hyperbolic tangent.", kSparse | kNumpy, OPREG_OF_X(std::atanh(x)));
   row("degrees", "Radians to degrees.", kSparse | kNumpy, OPREG_OF_X(x * kDegreesPerRadian));
   row("radians", "Degrees to radians.", kSparse | kNumpy, OPREG_OF_X(x / kDegreesPerRadian));
-  row("floor", "Rounds down.", kSparse | kNumpy, OPREG_OF_X(std::floor(x)));
-  row("ceil", "Rounds up.", kSparse | kNumpy, OPREG_OF_X(std::ceil(x)));
-  row("trunc", "Rounds towards zero.", kSparse | kNumpy, OPREG_OF_X(std::trunc(x)));
-  row("fix", "Rounds towards zero.", kSparse | kNumpy, OPREG_OF_X(std::trunc(x)));
-  row("round", "Rounds to nearest, halves away from zero.", kSparse, OPREG_OF_X(std::round(x)));
+  row("floor", "Rounds down.", kSparse | kNumpy, OPREG_ROUNDING_OF_X(std::floor(x)));
+  row("ceil", "Rounds up.", kSparse | kNumpy, OPREG_ROUNDING_OF_X(std::ceil(x)));
+  row("trunc", "Rounds towards zero.", kSparse | kNumpy, OPREG_ROUNDING_OF_X(std::trunc(x)));
+  row("fix", "Rounds towards zero.", kSparse | kNumpy, OPREG_ROUNDING_OF_X(std::trunc(x)));
+  row("round", "Rounds to nearest, halves away from zero.", kSparse,
+      OPREG_ROUNDING_OF_X(std::round(x)));
   row("rint", "Rounds to nearest, halves down.", kSparse | kNumpy,
-      OPREG_OF_X(x - std::floor(x) <= std::ceil(x) - x ? std::floor(x) : std::ceil(x)));
-  row("relu", "max(x, 0).", kSparse, OPREG_OF_X(Relu(x)));
+      OPREG_ROUNDING_OF_X(x - std::floor(x) <= std::ceil(x) - x ? std::floor(x) : std::ceil(x)));
+  row("relu", "max(x, 0).", kSparse, OPREG_EXACT_OF_X(Relu(x)));
   row("sigmoid", "1 / (1 + exp(-x)).", kSparse, OPREG_OF_X(Sigmoid(x)));
   row("softsign", "x / (1 + abs(x)).", kPlain, OPREG_OF_X(Softsign(x)));
   row("erf", "The error function.", kNpx, OPREG_OF_X(std::erf(x)));
@@ -121,21 +156,21 @@ OPREG_HD void VisitUnaryFunctions(const Visitor& row) {
 // Calls row(formula, function) for each. binary.cc has the names of their operators.
 template <typename Visitor>
 OPREG_HD void VisitBinaryFunctions(const Visitor& row) {
-  row("a + b", OPREG_OF_A_B(a + b));
-  row("a - b", OPREG_OF_A_B(a - b));
-  row("a * b", OPREG_OF_A_B(a * b));
-  row("a / b", OPREG_OF_A_B(a / b));
-  row("a mod b (with the sign of b; 0 if b is 0)", OPREG_OF_A_B(Mod(a, b)));
-  row("a to the power of b", OPREG_OF_A_B(std::pow(a, b)));
-  row("max(a, b)", OPREG_OF_A_B(Maximum(a, b)));
-  row("min(a, b)", OPREG_OF_A_B(Minimum(a, b)));
+  row("a + b", OPREG_EXACT_OF_A_B(a + b));
+  row("a - b", OPREG_EXACT_OF_A_B(a - b));
+  row("a * b", OPREG_EXACT_OF_A_B(a * b));
+  row("a / b", OPREG_EXACT_OF_A_B(a / b));
+  row("a mod b (with the sign of b; 0 if b is 0)", OPREG_EXACT_OF_A_B(Mod(a, b)));
+  row("a to the power of b", OPREG_EXACT_OF_A_B(Power(a, b)));
+  row("max(a, b)", OPREG_EXACT_OF_A_B(Maximum(a, b)));
+  row("min(a, b)", OPREG_EXACT_OF_A_B(Minimum(a, b)));
   row("sqrt(a * a + b * b)", OPREG_OF_A_B(std::hypot(a, b)));
-  row("a == b", OPREG_OF_A_B(a == b));
-  row("a != b", OPREG_OF_A_B(a != b));
-  row("a > b", OPREG_OF_A_B(a > b));
-  row("a >= b", OPREG_OF_A_B(a >= b));
-  row("a < b", OPREG_OF_A_B(a < b));
-  row("a <= b", OPREG_OF_A_B(a <= b));
+  row("a == b", OPREG_EXACT_OF_A_B(a == b));
+  row("a != b", OPREG_EXACT_OF_A_B(a != b));
+  row("a > b", OPREG_EXACT_OF_A_B(a > b));
+  row("a >= b", OPREG_EXACT_OF_A_B(a >= b));
+  row("a < b", OPREG_EXACT_OF_A_B(a < b));
+  row("a <= b", OPREG_EXACT_OF_A_B(a <= b));
   row("a and b", OPREG_OF_A_B(a != 0 && b != 0));
   row("a or b", OPREG_OF_A_B(a != 0 || b != 0));
   row("a xor b", OPREG_OF_A_B((a != 0) != (b != 0)));
@@ -144,6 +179,9 @@ OPREG_HD void VisitBinaryFunctions(const Visitor& row) {
 
 #undef OPREG_OF_X
 #undef OPREG_OF_A_B
+#undef OPREG_EXACT_OF_X
+#undef OPREG_EXACT_OF_A_B
+#undef OPREG_ROUNDING_OF_X
 
 struct BinaryFunction {
   int position;

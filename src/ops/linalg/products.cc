@@ -5,6 +5,7 @@
 
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
+#include "ops/common/wrapping_int.h"
 
 namespace opreg::ops {
 namespace {
@@ -307,7 +308,8 @@ void RegisterProducts(Transaction& tx) {
       .variadic_inputs(CountOf(&KhatriRaoParams::count))
       .params<KhatriRaoParams>()
       .output_shape(KhatriRaoShape)
-      .real_kernel(BuildKhatriRao<float>, BuildKhatriRao<double>);
+      .real_kernel(BuildKhatriRao<float>, BuildKhatriRao<double>)
+      .integer_kernel(BuildKhatriRao<WrappingInt>);
 }
 
 }  // namespace opreg::ops

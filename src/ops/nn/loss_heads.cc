@@ -57,7 +57,7 @@ void RegisterLossHeads(Transaction& tx) {
   DefineRegression(tx, "LinearRegressionOutput", "The data. Training adds a squared loss.").view();
   DefineRegression(tx, "MAERegressionOutput", "The data. Training adds an absolute loss.").view();
 
-  const auto sigmoid = RowsOf([] OPREG_HD(auto x) { return Sigmoid(x); });
+  const auto sigmoid = RowsOf([] OPREG_HD(std::floating_point auto x) { return Sigmoid(x); });
   DefineRegression(tx, "LogisticRegressionOutput",
                    "The sigmoid of the data. Training adds a cross-entropy loss.")
       .inplace_inputs({0})

@@ -36,6 +36,17 @@ Shape Searched(const ShapeInference& shapes, const ArgParams& p) {
   return p.keepdims ? input.With(axis, 1) : OrOneElement(shapes, input.Without(axis));
 }
 
+// Reverses the order if `sign` is -1. Unlike its negative, the complement of an integer always
+// fits.
+template <typename T>
+OPREG_HD T Oriented(T x, T sign) {
+  if constexpr (std::is_integral_v<T>) {
+    return sign < 0 ? ~x : x;
+  } else {
+    return sign * x;
+  }
+}
+
 // Neighbouring lines are searched together, which reads memory in order.
 template <typename T>
 Kernel BuildSearchOf(const AroundAxis& around, T sign, DType dtype) {
@@ -50,12 +61,12 @@ Kernel BuildSearchOf(const AroundAxis& around, T sign, DType dtype) {
     T best[kTile];
     int64_t where[kTile];
     for (int64_t i = 0; i < width; ++i) {
-      best[i] = sign * x[i];
+      best[i] = Oriented(x[i], sign);
       where[i] = 0;
     }
     for (int64_t k = 1; k < around.extent; ++k) {
       for (int64_t i = 0; i < width; ++i) {
-        const T value = sign * x[k * around.inner + i];
+        const T value = Oriented(x[k * around.inner + i], sign);
         if (value <= best[i] || std::isnan(best[i])) continue;
         best[i] = value;
         where[i] = k;
@@ -67,13 +78,15 @@ Kernel BuildSearchOf(const AroundAxis& around, T sign, DType dtype) {
 
 Kernel BuildSearch(const KernelSetup& setup, const ArgParams& p, Extreme extreme) {
   const AroundAxis around = p.Around(setup.in(0).shape);
-  return setup.in(0).dtype == DType::kFloat32
-             ? BuildSearchOf<float>(around, extreme, setup.out().dtype)
-             : BuildSearchOf<double>(around, extreme, setup.out().dtype);
+  const DType dtype = setup.out().dtype;
+  if (setup.in(0).dtype == DType::kFloat32) return BuildSearchOf<float>(around, extreme, dtype);
+  if (setup.in(0).dtype == DType::kInt64) return BuildSearchOf<int64_t>(around, extreme, dtype);
+  return BuildSearchOf<double>(around, extreme, dtype);
 }
 
-bool HasRealInput(const NodeView& node) {
-  return node.in(0).dtype == DType::kFloat32 || node.in(0).dtype == DType::kFloat64;
+bool IsSearchable(const NodeView& node) {
+  const DType dtype = node.in(0).dtype;
+  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kInt64;
 }
 
 std::optional<ChannelsLast> SearchChannelsLast(const NodeView& node) {
@@ -98,7 +111,7 @@ OpDef DefineSearch(Transaction& tx, std::string_view name, Extreme extreme, cons
           [=](KernelSetup& setup) {
             return BuildSearch(setup, setup.params<ArgParams>(), extreme);
           },
-          HasRealInput);
+          IsSearchable);
 }
 
 }  // namespace
@@ -119,7 +132,7 @@ void RegisterArgmax(Transaction& tx) {
              return ArgmaxJob{{node.in(0).shape, 1}, 1};
            })
       .kernel([](KernelSetup& setup) { return BuildSearch(setup, kOverChannels, kLargest); },
-              HasRealInput);
+              IsSearchable);
 }
 
 }  // namespace opreg::ops

@@ -5,6 +5,7 @@
 #include "opreg/op_def.h"
 #include "ops/common/for_each.h"
 #include "ops/common/numpy.h"
+#include "ops/common/wrapping_int.h"
 
 namespace opreg::ops {
 namespace {
@@ -30,18 +31,20 @@ Kernel BuildCumsum(KernelSetup& setup) {
   constexpr int64_t kTile = 128;
   const auto& p = setup.params<CumsumParams>();
   const AroundAxis around(setup.out().shape, p.axis.value_or(0));
-  const bool truncates = p.dtype && !IsFloat(*p.dtype) && *p.dtype != DType::kBool;
+  [[maybe_unused]] const bool truncates = p.dtype && !IsFloat(*p.dtype) && *p.dtype != DType::kBool;
   const int64_t tiles = CeilDiv(around.inner, kTile);
   const int64_t cost = around.extent * std::min(around.inner, kTile);
   return ForEach(around.outer * tiles, cost, [=] OPREG_HD(int64_t tile, const T* x, T* y) {
     const int64_t first = tile % tiles * kTile;
     const int64_t width = around.inner - first < kTile ? around.inner - first : kTile;
     const int64_t start = tile / tiles * around.extent * around.inner + first;
-    double totals[kTile];
+    Accumulator<T> totals[kTile];
     for (int64_t i = 0; i < width; ++i) totals[i] = 0;
     for (int64_t k = 0, at = start; k < around.extent; ++k, at += around.inner) {
       for (int64_t i = 0; i < width; ++i) {
-        totals[i] += truncates ? std::trunc(x[at + i]) : x[at + i];
+        T term = x[at + i];
+        if constexpr (std::is_floating_point_v<T>) term = truncates ? std::trunc(term) : term;
+        totals[i] += term;
         y[at + i] = static_cast<T>(totals[i]);
       }
     }
@@ -59,7 +62,8 @@ void RegisterCumsum(Transaction& tx) {
       .types([](TypeInference& types) {
         types.set_out(0, types.params<CumsumParams>().dtype.value_or(TypeOfSum(types.in(0))));
       })
-      .real_kernel(BuildCumsum<float>, BuildCumsum<double>);
+      .real_kernel(BuildCumsum<float>, BuildCumsum<double>)
+      .integer_kernel(BuildCumsum<WrappingInt>);
 }
 
 }  // namespace opreg::ops

@@ -6,11 +6,16 @@
 #include "ops/common/jobs.h"
 #include "ops/common/numpy.h"
 #include "ops/common/reduction.h"
+#include "ops/common/rules.h"
 
 namespace opreg::ops {
 namespace {
 
-struct ReduceParams : ReducedAxes {
+struct FoldParams : ReducedAxes {
+  std::optional<DType> dtype;
+};
+
+struct ReduceParams : FoldParams {
   void Declare(Fields& fields) {
     DeclareAxes(fields);
     fields.Optional("exclude", exclude, "Reduce the axes that are not listed.");
@@ -18,7 +23,7 @@ struct ReduceParams : ReducedAxes {
   void Check() { TakeEmptyAsAll(); }
 };
 
-struct NumpyParams : ReducedAxes {
+struct NumpyParams : FoldParams {
   void Declare(Fields& fields) {
     DeclareAxes(fields);
     fields.Optional("dtype", dtype, "The dtype of the output.");
@@ -26,24 +31,32 @@ struct NumpyParams : ReducedAxes {
   }
   void Check() const { Require(!initial, "'initial' must be None"); }
 
-  std::optional<DType> dtype;
   std::optional<double> initial;
 };
 
 enum Variant { kTotal, kMean, kSkippingNan, kOfTruths };
 
+// As in MXNet, the sum wraps before it is divided. Where MXNet would also wrap the count, and so
+// divide by nonsense or by 0, this is the true mean.
+WrappingInt Mean(WrappingInt total, WrappingInt count, DType dtype) {
+  return (count.Narrowed(dtype) == count ? total.Narrowed(dtype) : total) / count;
+}
+double Mean(double total, double count, DType /*dtype*/) { return total / count; }
+
+// `dtype` is the one that the output has in the model.
 template <typename T, typename Fold, Variant kVariant>
-Kernel BuildFold(const Reduction& reduction) {
+Kernel BuildFold(const Reduction& reduction, DType dtype) {
+  using Total = Accumulator<T>;
   Require(reduction.count() > 0 || reduction.tiles() == 0 || std::isfinite(Fold::kIdentity),
           "an empty axis has no largest or smallest element");
-  const double divisor = kVariant == kMean ? static_cast<double>(reduction.count()) : 1;
+  const auto count = static_cast<Total>(reduction.count());
   return Reduce<T, Fold>(
       reduction,
-      [] OPREG_HD(double x) -> double {
+      [] OPREG_HD(Total x) -> Total {
         if (kVariant == kOfTruths) return x != 0;
-        return kVariant == kSkippingNan && std::isnan(x) ? Fold::kIdentity : x;
+        return kVariant == kSkippingNan && IsNan(x) ? static_cast<Total>(Fold::kIdentity) : x;
       },
-      [=] OPREG_HD(double total) { return total / divisor; });
+      [=] OPREG_HD(Total total) { return kVariant == kMean ? Mean(total, count, dtype) : total; });
 }
 
 template <typename Fold, Variant kVariant, typename Params>
@@ -61,12 +74,16 @@ template <typename Fold, Variant kVariant = kTotal, typename Params = ReducePara
 OpDef Define(Transaction& tx, std::string_view name, std::string description,
              const char* input = "data") {
   const auto builder = []<typename T>(T) {
-    return
-        [](KernelSetup& setup) { return BuildFold<T, Fold, kVariant>(ReductionOf<Params>(setup)); };
+    return [](KernelSetup& setup) {
+      return BuildFold<T, Fold, kVariant>(
+          ReductionOf<Params>(setup),
+          setup.params<Params>().dtype.value_or(UnconvertedType(setup)));
+    };
   };
   return DefineReduction<Params>(tx, name, std::move(description), input)
       .set(kJob, JobOfFold<Fold, kVariant, Params>)
-      .real_kernel(builder(float{}), builder(double{}));
+      .real_kernel(builder(float{}), builder(double{}))
+      .integer_kernel(builder(WrappingInt{}));
 }
 
 // `natural` gives the output's dtype from the input's, unless a parameter does.

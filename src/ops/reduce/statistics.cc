@@ -1,6 +1,7 @@
 // norm, moments, var and std.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "ops/common/reduction.h"
 
@@ -28,16 +29,20 @@ struct NormParams : ReducedAxes {
   std::optional<DType> dtype;
 };
 
+bool AddsMagnitudes(const NodeView& node) { return node.params<NormParams>().order == 1; }
+
+template <typename T>
+Kernel BuildSumOfMagnitudes(KernelSetup& setup) {
+  return Reduce<T, Sum>(
+      ReductionOf<NormParams>(setup), [] OPREG_HD(Accumulator<T> x) { return Abs(x); },
+      std::identity());
+}
+
 template <typename T>
 Kernel BuildNorm(KernelSetup& setup) {
-  const Reduction reduction = ReductionOf<NormParams>(setup);
-  if (setup.params<NormParams>().order == 1) {
-    return Reduce<T, Sum>(
-        reduction, [] OPREG_HD(double x) { return std::abs(x); },
-        [] OPREG_HD(double total) { return total; });
-  }
+  if (AddsMagnitudes(setup)) return BuildSumOfMagnitudes<T>(setup);
   return Reduce<T, Sum>(
-      reduction, [] OPREG_HD(double x) { return x * x; },
+      ReductionOf<NormParams>(setup), [] OPREG_HD(double x) { return x * x; },
       [] OPREG_HD(double total) { return std::sqrt(total); });
 }
 
@@ -110,7 +115,8 @@ void RegisterStatistics(Transaction& tx) {
   DefineReduction<NormParams>(tx, "norm", "The norm of the elements over some axes.")
       .aliases({"_sparse_norm"})
       .types(InferChosenType<NormParams>)
-      .real_kernel(BuildNorm<float>, BuildNorm<double>);
+      .real_kernel(BuildNorm<float>, BuildNorm<double>)
+      .integer_kernel(BuildSumOfMagnitudes<WrappingInt>, AddsMagnitudes);
 
   DefineReduction<MomentsParams>(tx, "moments", "The mean and the variance over some axes.", "data",
                                  "axes")

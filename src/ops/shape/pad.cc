@@ -100,21 +100,29 @@ Kernel BuildPadOf(const PadParams& p, const Shape& input, const Shape& output, W
   return ForEach(output.size(0, last), length, pad_row);
 }
 
+// Compares two elements of a tensor.
+OPREG_HD bool IsBelow(const void* x, DType dtype, int64_t a, int64_t b) {
+  return IsFloat(dtype) ? LoadElement<double>(x, dtype, a) < LoadElement<double>(x, dtype, b)
+                        : LoadElement<int64_t>(x, dtype, a) < LoadElement<int64_t>(x, dtype, b);
+}
+
 // Overwrites the padding along one axis of the output with the extreme of each line.
 template <typename Word>
 Kernel BuildExtremes(const PadParams& p, const Value& output, int axis) {
   const AroundAxis view(output.shape, axis);
   const int64_t first = p.before(axis);
   const int64_t end = view.extent - p.after(axis);
-  const double sign = p.mode == PadParams::kMaximum ? 1 : -1;
+  const bool is_maximum = p.mode == PadParams::kMaximum;
   return ForEach(view.lines(), view.extent,
                  [=, dtype = output.dtype] OPREG_HD(int64_t line, const Word* /*x*/, Word* y) {
                    y += view.LineStart(line);
-                   const auto rank = [&](int64_t k) {
-                     return sign * LoadElement<double>(y, dtype, k * view.inner);
+                   const auto is_below = [&](int64_t a, int64_t b) {
+                     return IsBelow(y, dtype, a * view.inner, b * view.inner);
                    };
                    int64_t best = first;
-                   for (int64_t k = first; k < end; ++k) best = rank(k) > rank(best) ? k : best;
+                   for (int64_t k = first; k < end; ++k) {
+                     if (is_maximum ? is_below(best, k) : is_below(k, best)) best = k;
+                   }
                    for (int64_t k = 0; k < view.extent; ++k) {
                      if (k < first || k >= end) y[k * view.inner] = y[best * view.inner];
                    }

@@ -26,6 +26,7 @@ AREAS = (
     "images",
     "control_flow",
     "int8",
+    "integers",
     "numpy_mode",
     "probability",
 )

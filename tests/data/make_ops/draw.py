@@ -22,7 +22,7 @@ EXACT, TIGHT, SUMS, PIXELS, HALF = (
     (1e-4, 1e-3),
     (2e-3, 2e-3),
 )
-TIERS = ("core", "full", "extended")
+TIERS = ("core", "full", "extended", "integers")
 TABLE = []
 Entry = collections.namedtuple("Entry", "tier op count tol build numpy_mode")
 
@@ -43,7 +43,8 @@ class Draw:
         self.entry, self.i, self.rng = entry, i, rng
         self.inputs, self.params = {}, {}
         self.tol, self.nodes, self.attrs = entry.tol, 0, {}
-        self.formula = None  # NumPy check; called with the graph's variables in graph order
+        # NumPy check, called with the graph's variables in graph order. False if there is none.
+        self.formula = None
         self.label = ""  # added to the case name
         self.jitter = True  # False where ties or exact boundaries are intended and well defined
 
@@ -96,11 +97,11 @@ class Draw:
             shape
         )
 
-    def data(self, value, lo=-2.0, hi=2.0):
+    def data(self, value, lo=-2.0, hi=2.0, dtype="float32"):
         """A model input, from an array or from a shape tuple."""
         name = "data%s" % (len(self.inputs) or "")
         self.inputs[name] = np.asarray(
-            self.uniform(value, lo, hi) if isinstance(value, tuple) else value, "float32"
+            self.uniform(value, lo, hi) if isinstance(value, tuple) else value, dtype
         )
         return mx.sym.var(name)
 
@@ -160,7 +161,7 @@ class Draw:
                 self.params[name] = self.uniform(shapes[name], lo, hi).astype("float32")
         known.update(self.params)
         self.expected = None
-        if not self.formula and self.entry.op in FORMULAS:
+        if self.formula is None and self.entry.op in FORMULAS:
             self.formula = functools.partial(FORMULAS[self.entry.op], self.attrs)
         if self.formula:
             want = self.formula(

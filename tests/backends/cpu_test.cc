@@ -383,11 +383,7 @@ TEST_P(TunedKernels, FunctionsOfTwoNumbersAreExact) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, TunedKernels,
-                         testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto& target) {
-                           return std::string(hwy::TargetName(target.param));
-                         });
+INSTANTIATE_TEST_SUITE_P(Targets, TunedKernels, EachTarget(), NameOfTarget);
 
 }  // namespace
 }  // namespace opreg::test

@@ -165,10 +165,7 @@ TEST_P(Fusions, AModelCannotNameAFusedNode) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, Fusions, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto& target) {
-                           return std::string(hwy::TargetName(target.param));
-                         });
+INSTANTIATE_TEST_SUITE_P(Targets, Fusions, EachTarget(), NameOfTarget);
 
 }  // namespace
 }  // namespace opreg::test

@@ -14,6 +14,11 @@
 
 namespace opreg::test {
 
+inline auto EachTarget() { return testing::ValuesIn(hwy::SupportedAndGeneratedTargets()); }
+inline std::string NameOfTarget(const testing::TestParamInfo<int64_t>& target) {
+  return hwy::TargetName(target.param);
+}
+
 class TunedKernels : public testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }

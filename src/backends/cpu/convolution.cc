@@ -1,6 +1,7 @@
 // Any convolution as a matrix product whose rows are output pixels. The windows are not copied out:
 // channels-last, a window is a few contiguous runs of the input, and the micro-kernel reads those.
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/fused_conv.h"
 #include "backends/cpu/gemm.h"
@@ -23,6 +24,10 @@ struct Canvas {
         plane(row * Padded(conv.window.height)),
         item(plane * Padded(conv.window.depth)),
         is_copy(item != conv.input.channels * conv.input.pixels || conv.input.channel_stride != 1) {
+  }
+
+  int64_t OffsetOfTap(const ops::Window& w, int64_t z, int64_t y, int64_t x) const {
+    return z * w.depth.dilate * plane + y * w.height.dilate * row + x * w.width.dilate * pixel;
   }
 
   // Strides.
@@ -65,8 +70,7 @@ Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, bool is_by_lines) {
   for (int64_t z = 0; z < w.depth.kernel; ++z) {
     for (int64_t y = 0; y < w.height.kernel; ++y) {
       for (int64_t x = 0; x < w.width.kernel; x += taps_per_run) {
-        runs.push_back(z * w.depth.dilate * canvas.plane + y * w.height.dilate * canvas.row +
-                       x * w.width.dilate * canvas.pixel);
+        runs.push_back(canvas.OffsetOfTap(w, z, y, x));
       }
     }
   }
@@ -78,6 +82,7 @@ class Convolution {
  public:
   Convolution(KernelSetup& setup, int64_t pitch, bool is_by_lines)
       : conv_(WithWiderGroups(FusedConv(setup))),
+        joined_(setup.params<FusedConv::Params>().num_group / conv_.groups),
         pitch_(pitch),
         is_narrow_(IsNarrow(conv_, setup)),
         canvas_(conv_),
@@ -85,9 +90,8 @@ class Convolution {
     if (canvas_.is_copy) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
-    const int64_t joined = setup.params<FusedConv::Params>().num_group / conv_.groups;
-    const auto pack = [conv = conv_, gemm = gemm_, joined](const float* weight, const float* scale,
-                                                           float* packed) {
+    const auto pack = [conv = conv_, gemm = gemm_, joined = joined_](
+                          const float* weight, const float* scale, float* packed) {
       const int64_t filters = conv.filters_per_group();
       const int64_t depth = conv.channels_per_group() / joined * conv.window.taps();
       for (int64_t g = 0; g < conv.groups; ++g, packed += gemm.packed_size()) {
@@ -115,6 +119,11 @@ class Convolution {
                      [&](int64_t begin, int64_t end) {
                        RunPieces(call, call.in<float>(0), 0, call.out<float>(), begin, end);
                      });
+    if (joined_ == 1) return;
+    call.ParallelFor(conv_.batch * conv_.output.pixels, conv_.output.channels / 4 + 1,
+                     [&](int64_t begin, int64_t end) {
+                       SeparateGroups(call, call.in<float>(0), 0, call.out<float>(), begin, end);
+                     });
   }
 
   void Prepare(const KernelCall& call) const {
@@ -131,7 +140,9 @@ class Convolution {
   void ComputeLine(const KernelCall& call, Lines input, int64_t line, float* output) const {
     if (is_narrow_) return ComputeNarrowLine(call, line, output);
     const float* data = input.data + (conv_.is_pointwise() ? line % input.count * canvas_.row : 0);
-    RunPieces(call, data, line * conv_.window.width.out, output, 0, conv_.groups * gemm_.pieces());
+    const int64_t pixels = conv_.window.width.out;
+    RunPieces(call, data, line * pixels, output, 0, conv_.groups * gemm_.pieces());
+    if (joined_ > 1) SeparateGroups(call, data, line * pixels, output, 0, pixels);
   }
 
   int64_t cost() const { return conv_.groups * gemm_.pieces() * gemm_.piece_cost(); }
@@ -148,11 +159,55 @@ class Convolution {
          .channels = conv_.channels_per_group(),
          .input = (canvas_.is_copy ? call.get<float>(copy_) : call.in<float>(0)) + first,
          .row_stride = w.height.dilate * canvas_.row,
-         .weights = call.get<float>(weights_),
+         .weights = gemm_.Panels(call.get<float>(weights_)),
+         .group_stride = gemm_.packed_size(),
          .bias = call.in<float>(FusedConv::Params::kShift),
          .clamp = conv_.clamp,
          .output = output,
          .pitch = pitch_});
+    if (joined_ == 1) return;
+    SeparateGroups(call, call.in<float>(0), line * w.width.out, output, 0, w.width.out);
+  }
+
+  // Joined groups multiply one another's channels by 0, which gives NaN for an input that is not
+  // finite. So each NaN among the pixels [begin, end) is summed again from its own group alone.
+  // The other arguments are those of RunPieces.
+  void SeparateGroups(const KernelCall& call, const float* input, int64_t first, float* output,
+                      int64_t begin, int64_t end) const {
+    const int64_t filters = conv_.output.channels;
+    if (moves_->is_finite({end - begin, filters, output + begin * pitch_, pitch_, nullptr, 0})) {
+      return;
+    }
+    if (canvas_.is_copy) input = call.get<float>(copy_);
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      int64_t window = pixel * canvas_.pixel;
+      if (!conv_.is_pointwise()) LocateWindows(first + pixel, 1, &window);
+      const float* residual = FusedConv::Residual(call, (first + pixel) * pitch_);
+      for (int64_t f = 0; f < filters; ++f) {
+        float& y = output[pixel * pitch_ + f];
+        if (!std::isnan(y)) continue;
+        y = conv_.clamp(SumWindow(call, input + window, f) + (residual ? residual[f] : 0));
+      }
+    }
+  }
+
+  float SumWindow(const KernelCall& call, const float* window, int64_t filter) const {
+    using Params = FusedConv::Params;
+    const ops::Window& w = conv_.window;
+    const int64_t channels = conv_.channels_per_group() / joined_;
+    const float* weight = call.in<float>(Params::kWeight) + filter * channels * w.taps();
+    window += filter / (conv_.filters_per_group() / joined_) * channels;
+    float sum = 0;
+    for (int64_t c = 0; c < channels; ++c) {
+      for (int64_t z = 0; z < w.depth.kernel; ++z) {
+        for (int64_t y = 0; y < w.height.kernel; ++y) {
+          for (int64_t x = 0; x < w.width.kernel; ++x) {
+            sum += window[canvas_.OffsetOfTap(w, z, y, x) + c] * *weight++;
+          }
+        }
+      }
+    }
+    return sum * call.in<float>(Params::kScale)[filter] + call.in<float>(Params::kShift)[filter];
   }
 
   // `output` starts at the pixel `first`, and so does the input of a pointwise convolution.
@@ -220,6 +275,7 @@ class Convolution {
   }
 
   FusedConv conv_;
+  int64_t joined_;  // How many of the node's groups make one of those.
   int64_t pitch_;
   bool is_narrow_;
   Canvas canvas_;

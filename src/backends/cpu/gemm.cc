@@ -18,6 +18,10 @@ constexpr int64_t kFewestPieces = 4;
 // The columns are shared out in groups that are wide enough for either micro-kernel.
 constexpr int64_t kGroupVectors = 8;
 
+// A cache line before the panels. Its first float is 1 if zeros in `a` may be skipped, which would
+// hide a weight that is not finite. The rest is 0.
+constexpr int64_t kHeaderFloats = kAlignment / sizeof(float);
+
 // Panels that lie a multiple of a page apart compete for the same banks of the cache.
 int64_t Staggered(int64_t panel_floats) {
   constexpr int64_t kPageFloats = 1024;
@@ -76,7 +80,8 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
 }
 
 int64_t Gemm::packed_size() const {
-  return CheckedProduct({panels_ - 1, panel_stride_}) + PaddedWidth(panels_ - 1) * depth_;
+  return kHeaderFloats + CheckedProduct({panels_ - 1, panel_stride_}) +
+         PaddedWidth(panels_ - 1) * depth_;
 }
 
 std::string Gemm::packing() const {
@@ -108,7 +113,7 @@ void Gemm::PackDiagonal(const Matrix& blocks, int64_t count, float* packed) cons
     const int64_t first = column / (columns_ / count) * channels;
     for (int64_t channel = first; channel < first + channels; ++channel) {
       for (int64_t tap = 0; tap < blocks.taps; ++tap) {
-        packed[(tap * count * channels + channel) * simd_->lanes + column] =
+        packed[kHeaderFloats + (tap * count * channels + channel) * simd_->lanes + column] =
             *from++ * (blocks.scale != nullptr ? blocks.scale[column] : 1);
       }
     }
@@ -119,35 +124,41 @@ void Gemm::PackTaps(const Matrix& m, int64_t channels, bool is_split, float* pac
   constexpr int64_t kStripFloats = 2048;
   const MoveRoutines& moves = ChooseMoveRoutines();
   const int64_t depth = channels * m.taps;
+  for (int64_t tap = 0; tap < (is_split ? m.taps : 1); ++tap) {
+    std::fill_n(packed + tap * packed_size(), kHeaderFloats, 0);
+  }
+  bool skips_zeros = !is_split && MaySkipZeros();
   for (int64_t panel = 0; panel < panels_; ++panel) {
     const int64_t first = panel * simd_->panel_width;
     const int64_t width = PaddedWidth(panel);
     const int64_t columns = std::min(width, columns_ - first);
     const int64_t tap_stride = is_split ? packed_size() : channels * width;
     const float* scale = m.scale == nullptr ? nullptr : m.scale + first;
-    float* to = packed + panel * panel_stride_;
+    float* to = packed + kHeaderFloats + panel * panel_stride_;
     for (int64_t tap = 0; tap < (is_split ? m.taps : 1) && panel < panels_ - 1; ++tap) {
       std::fill(to + tap * tap_stride + width * depth_, to + tap * tap_stride + panel_stride_, 0);
     }
     if (m.taps == 1 && columns == width) {
       moves.transpose({columns, depth, m.data + first * depth, depth, to, width}, scale);
-      continue;
-    }
-    float strip[kStripFloats] =
-        {};  // Some rows of the panel, in the order in which they are stored.
-    for (int64_t k = 0; k < depth; k += kStripFloats / width) {
-      const int64_t count = std::min(kStripFloats / width, depth - k);
-      moves.transpose({columns, count, m.data + first * depth + k, depth, strip, width}, scale);
-      for (int64_t i = 0; i < std::min(count, m.taps); ++i) {
-        moves.copy({CeilDiv(count - i, m.taps), width, strip + i * width, m.taps * width,
-                    to + (k + i) % m.taps * tap_stride + (k + i) / m.taps * width, width});
+    } else {
+      // Some rows of the panel, in the order in which they are stored.
+      float strip[kStripFloats] = {};
+      for (int64_t k = 0; k < depth; k += kStripFloats / width) {
+        const int64_t count = std::min(kStripFloats / width, depth - k);
+        moves.transpose({columns, count, m.data + first * depth + k, depth, strip, width}, scale);
+        for (int64_t i = 0; i < std::min(count, m.taps); ++i) {
+          moves.copy({CeilDiv(count - i, m.taps), width, strip + i * width, m.taps * width,
+                      to + (k + i) % m.taps * tap_stride + (k + i) / m.taps * width, width});
+        }
       }
     }
+    skips_zeros = skips_zeros && moves.is_finite({1, width * depth, to, 0, nullptr, 0});
   }
+  packed[0] = skips_zeros ? 1 : 0;
 }
 
 const float* Gemm::Weights(const float* packed, int64_t panel, const Slab& slab) const {
-  return packed + panel * panel_stride_ +
+  return packed + kHeaderFloats + panel * panel_stride_ +
          (slab.first_run * run_length_ + slab.skip) * PaddedWidth(panel);
 }
 
@@ -219,8 +230,8 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
     if (first_panel < end_whole) {
       const PanelProduct whole = product(first_panel, end_whole - first_panel);
       // A single row has too few sums in one panel to keep the processor busy.
-      const bool skips_zeros = !o.is_dense && slab.run_length > 0 &&
-                               end_whole - first_panel >= simd_->fewest_sparse_panels &&
+      const bool skips_zeros = end_whole - first_panel >= simd_->fewest_sparse_panels &&
+                               slab.run_length > 0 && o.packed[0] != 0 &&
                                (rows == 1 || simd_->is_sparse(whole));
       (skips_zeros ? simd_->multiply_sparse : simd_->multiply)(whole);
     }

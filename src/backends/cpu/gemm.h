@@ -44,7 +44,6 @@ class Gemm {
     // If given, writes where rows [first, first + count) start in `a`, instead of a_stride.
     const FunctionRef<void(int64_t first, int64_t count, int64_t* offsets)>* locate_rows = nullptr;
     const float* next_packed = nullptr;  // That of the product to follow, to fetch ahead.
-    bool is_dense = false;               // Saves looking for zeros in `a`.
   };
 
   // `rows` and `columns` must be positive.
@@ -58,11 +57,15 @@ class Gemm {
   std::string packing() const;  // For KernelSetup::Derive: what the packed order depends on.
   void Pack(const Matrix& matrix, float* packed) const;
   // For a matrix with `taps` times this depth: packs one matrix after another, one for each tap.
+  // They may be transformed linearly afterwards, and no product with them looks for zeros.
   void PackEachTap(const Matrix& matrix, float* packed) const;
 
   // For a matrix that is 0 but for `count` blocks on its diagonal, which are stored one after
   // another. The columns must fit one vector.
   void PackDiagonal(const Matrix& blocks, int64_t count, float* packed) const;
+
+  // Where the first panel starts, with one row of whole vectors for each step of the depth.
+  const float* Panels(const float* packed) const { return Weights(packed, 0, slabs_[0]); }
 
   // On the call's threads.
   void Run(const KernelCall& call, const Operands& operands) const;
@@ -84,6 +87,7 @@ class Gemm {
   };
 
   void PackTaps(const Matrix& matrix, int64_t channels, bool is_split, float* packed) const;
+  bool MaySkipZeros() const { return columns_ / simd_->panel_width >= simd_->fewest_sparse_panels; }
   void RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group) const;
   int64_t FirstPanel(int64_t group) const;
   int64_t PaddedWidth(int64_t panel) const;

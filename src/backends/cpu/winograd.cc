@@ -1,10 +1,12 @@
 // Convolution with a filter of r by r by Winograd's method. The output is cut into tiles of m by m
 // pixels. Transformed, a tile is (m + r - 1)^2 "positions" that do not interact, so the convolution
 // becomes that many matrix products whose rows are tiles. For r = 3 those are 2.25 (m = 2) or 4
-// (m = 4) times fewer multiplications.
+// (m = 4) times fewer multiplications. The positions mix all pixels of a tile, so one with an
+// outlier is computed again, directly.
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/direct_tile.h"
 #include "backends/cpu/fused_conv.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
@@ -84,7 +86,8 @@ class Winograd {
         bands_{conv_.output.channels, std::min(kBandFilters, conv_.filters_per_group())},
         input_stride_(Staggered(blocks_.size * conv_.input.channels)),
         product_stride_(Staggered(blocks_.size * bands_.size)),
-        zeros_(conv_.input.channels) {
+        zeros_(conv_.input.channels),
+        direct_{{conv_, m_, bands_.size}, {conv_, m_, bands_.SizeOf(bands_.count() - 1)}} {
     for (const int64_t block : {int64_t{0}, blocks_.count() - 1}) {
       for (const int64_t band : {int64_t{0}, bands_.count() - 1}) {
         gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), conv_.channels_per_group());
@@ -92,8 +95,9 @@ class Winograd {
     }
     const int64_t input_bytes = positions_ * input_stride_ * sizeof(float);
     const int64_t product_bytes = positions_ * product_stride_ * sizeof(float);
+    direct_offset_ = (product_bytes + (blocks_.count() == 1 ? 0 : input_bytes)) / sizeof(float);
     if (blocks_.count() == 1) shared_input_ = setup.ReserveScratch(input_bytes);
-    setup.ReserveLaneScratch(product_bytes + (blocks_.count() == 1 ? 0 : input_bytes));
+    setup.ReserveLaneScratch((direct_offset_ + direct_[0].scratch_size()) * sizeof(float));
 
     const int64_t last = bands_.count() - 1;
     weights_ = FusedConv::PackWeights(
@@ -129,13 +133,6 @@ class Winograd {
   }
 
  private:
-  // The corner of a tile in the output.
-  struct Corner {
-    int64_t item;
-    int64_t y;
-    int64_t x;
-  };
-
   // Tiles go in blocks whose transforms stay in the cache, yet which are enough rows to pay for a
   // pass over the weights. Filters go in bands, so that the products stay there too.
   static Groups GroupTiles(int64_t tiles) {
@@ -170,7 +167,7 @@ class Winograd {
     }
   }
 
-  Corner Locate(int64_t tile) const {
+  TileCorner Locate(int64_t tile) const {
     const int64_t across = CeilDiv(conv_.window.width.out, m_);
     const int64_t down = CeilDiv(conv_.window.height.out, m_);
     return {tile / across / down, tile / across % down * m_, tile % across * m_};
@@ -182,7 +179,7 @@ class Winograd {
     const auto* data = call.in<float>(FusedConv::Params::kData);
     std::array<const float*, kLargestSpan * kLargestSpan> pixels{};
     for (int64_t tile = begin; tile < end; ++tile) {
-      const Corner corner = Locate(block * blocks_.size + tile);
+      const TileCorner corner = Locate(block * blocks_.size + tile);
       const float** pixel = pixels.data();
       for (int64_t y = w.height.Start(corner.y), i = 0; i < span_; ++i, ++y) {
         for (int64_t x = w.width.Start(corner.x), j = 0; j < span_; ++j, ++x) {
@@ -209,31 +206,37 @@ class Winograd {
                   .packed = weights + position * gemm.packed_size(),
                   .c = products + position * product_stride_,
                   .c_stride = bands_.size,
-                  .next_packed = weights + (position + 1) * gemm.packed_size(),
-                  .is_dense = true});
+                  .next_packed = weights + (position + 1) * gemm.packed_size()});
       }
       for (int64_t tile = 0; tile < blocks_.SizeOf(block); ++tile) {
-        WriteTile(call, Locate(block * blocks_.size + tile), band, products + tile * bands_.size);
+        WriteTile(call, Locate(block * blocks_.size + tile), band, products + tile * bands_.size,
+                  products + direct_offset_);
       }
     }
   }
 
-  void WriteTile(const KernelCall& call, Corner corner, int64_t band, const float* products) const {
+  void WriteTile(const KernelCall& call, TileCorner corner, int64_t band, const float* products,
+                 float* scratch) const {
     const ops::Window& w = conv_.window;
     const int64_t filter = band * bands_.size;
     const int64_t first =
         ((corner.item * w.height.out + corner.y) * w.width.out + corner.x) * pitch_ + filter;
-    simd_->transform_output({.positions = products,
-                             .stride = product_stride_,
-                             .channels = bands_.SizeOf(band),
-                             .bias = call.in<float>(FusedConv::Params::kShift) + filter,
-                             .residual = FusedConv::Residual(call, first),
-                             .clamp = conv_.clamp,
-                             .pixels = call.out<float>() + first,
-                             .pixel_stride = pitch_,
-                             .row_stride = pitch_ * w.width.out,
-                             .height = w.height.out - corner.y,
-                             .width = w.width.out - corner.x});
+    alignas(kAlignment) float saved_residual[kLargestSpan * kLargestSpan * kBandFilters];
+    const WinogradRoutines::Output output = {
+        .positions = products,
+        .stride = product_stride_,
+        .channels = bands_.SizeOf(band),
+        .bias = call.in<float>(FusedConv::Params::kShift) + filter,
+        .residual = FusedConv::Residual(call, first),
+        .clamp = conv_.clamp,
+        .pixels = call.out<float>() + first,
+        .pixel_stride = pitch_,
+        .row_stride = pitch_ * w.width.out,
+        .height = w.height.out - corner.y,
+        .width = w.width.out - corner.x,
+        .saved_residual = saved_residual};
+    if (simd_->transform_output(output)) return;
+    direct_[bands_.IsLast(band) ? 1 : 0].Compute(call, corner, filter, output, scratch);
   }
 
   FusedConv conv_;
@@ -246,7 +249,9 @@ class Winograd {
   Groups bands_;          // Of filters.
   int64_t input_stride_;  // Between positions.
   int64_t product_stride_;
-  std::vector<float> zeros_;  // A pixel of padding.
+  std::vector<float> zeros_;   // A pixel of padding.
+  DirectTile direct_[2];       // The second is for the last band.
+  int64_t direct_offset_ = 0;  // Of their scratch in a lane's, in floats.
   std::vector<Gemm> gemms_;
   Scratch shared_input_;
   Derived weights_;

@@ -19,6 +19,15 @@ using ops::ConvolutionJob;
 // An algorithm that needs more is passed over. Workspaces share the arena with the tensors.
 constexpr size_t kMostWorkspaceBytes = size_t{1} << 30;
 
+// Whether each output is summed from its own window. Winograd's method and the FFT mix in other
+// pixels, so that one huge value or NaN would spoil them, and cuDNN cannot be told to look out.
+bool IsDirect(cudnnConvolutionFwdAlgo_t algorithm) {
+  return algorithm <= CUDNN_CONVOLUTION_FWD_ALGO_DIRECT;
+}
+bool IsDirect(cudnnConvolutionBwdDataAlgo_t algorithm) {
+  return algorithm <= CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+}
+
 // A descriptor of cuDNN. Once it is set, any number of threads may use it.
 template <typename Handle, cudnnStatus_t (*kCreate)(Handle*), cudnnStatus_t (*kDestroy)(Handle)>
 class Descriptor {
@@ -159,8 +168,8 @@ class CudnnConvolution {
     Require(expected == output, "cuDNN expects another shape than ", node.out().shape);
   }
 
-  // The first deterministic algorithm that the heuristics name. Both directions take their three
-  // descriptors in one order for both questions.
+  // The first direct and deterministic algorithm that the heuristics name. Both directions take
+  // their three descriptors in one order for both questions.
   template <typename First, typename Second, typename Result, typename Algorithm>
   Algorithm Choose(cudnnHandle_t cudnn, bool may_round,
                    cudnnStatus_t (*rank)(cudnnHandle_t, First, Second, cudnnConvolutionDescriptor_t,
@@ -182,8 +191,10 @@ class CudnnConvolution {
     results.push_back(
         {last_resort, CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC, CUDNN_DEFAULT_MATH, {}});
     for (const Result& result : results) {
-      if (result.status != CUDNN_STATUS_SUCCESS || result.determinism != CUDNN_DETERMINISTIC)
+      if (result.status != CUDNN_STATUS_SUCCESS || result.determinism != CUDNN_DETERMINISTIC ||
+          !IsDirect(result.algo)) {
         continue;
+      }
       if (may_round) {
         // This would also round float32 to float16.
         if (result.mathType == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION) continue;

@@ -146,7 +146,11 @@ void RegisterFusedConvolution(Transaction& tx) {
       .forward_shapes(InferFusedConv)
       .types(InferFusedConvTypes)
       .set(kJob, JobOfFusedConv)
-      .inplace_inputs({P::kResidual})
+      .set(kInplaceInputs,
+           [](const NodeAttrs& attrs) {  // A kernel for groups may go over its output twice.
+             return attrs.params<P>().num_group == 1 ? std::vector<int>{P::kResidual}
+                                                     : std::vector<int>();
+           })
       .set(kAbsorb, Absorb)
       .set(kChannelsLast, ToChannelsLast)
       .kernel(BuildFusedConv, [](const NodeView& node) { return node.is_all(DType::kFloat32); });

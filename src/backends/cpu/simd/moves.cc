@@ -101,8 +101,33 @@ void Transpose(const Move& move, const float* scale) {
   }
 }
 
+bool IsFinite(const Move& m) {
+  constexpr int kVectors = 4;
+  const Full d;
+  const int64_t wide = m.columns - m.columns % (kVectors * kLanes);
+  // x - x is 0, or else NaN.
+  hn::Vec<Full> sums[kVectors];
+  OPREG_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
+  float rest = 0;
+  for (int64_t r = 0; r < m.rows; ++r) {
+    const float* row = m.from + r * m.from_stride;
+    for (int64_t c = 0; c < wide; c += kVectors * kLanes) {
+      OPREG_UNROLL for (int i = 0; i < kVectors; ++i) {
+        const auto x = hn::LoadU(d, row + c + i * kLanes);
+        sums[i] = hn::Add(sums[i], hn::Sub(x, x));
+      }
+    }
+    ForEachVectorFrom(wide, m.columns, true, [&](auto tag, int64_t c) HWY_ATTR {
+      const auto x = hn::LoadU(tag, row + c);
+      rest += hn::GetLane(hn::SumOfLanes(tag, hn::Sub(x, x)));
+    });
+  }
+  OPREG_UNROLL for (const auto& sum : sums) rest += hn::GetLane(hn::SumOfLanes(d, sum));
+  return rest == 0;
+}
+
 const MoveRoutines* Routines() {
-  static constexpr MoveRoutines kRoutines = {Copy, ScaleShift, Transpose};
+  static constexpr MoveRoutines kRoutines = {Copy, ScaleShift, Transpose, IsFinite};
   return &kRoutines;
 }
 

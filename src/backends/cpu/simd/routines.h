@@ -79,8 +79,11 @@ struct WinogradRoutines {
     int64_t row_stride;
     int64_t height;
     int64_t width;
+    float* saved_residual;  // Gets a copy of it: (m, m, channels).
   };
-  void (*transform_output)(const Output&);
+  // Returns whether the pixels are good. Each has the rounding error of the largest in its tile, so
+  // they are not if one dwarfs another, or is not finite.
+  bool (*transform_output)(const Output&);
 };
 const WinogradRoutines& ChooseWinogradRoutines(WinogradSize size);  // One of kWinogradSizes.
 
@@ -134,7 +137,8 @@ struct NarrowRow {
   int64_t channels;  // Of one group.
   const float* input;
   int64_t row_stride;
-  const float* weights;  // (groups, rows, kKernel, channels, lanes)
+  const float* weights;  // For each group: (rows, kKernel, channels, lanes).
+  int64_t group_stride;
   const float* bias;
   Clamp clamp;
   float* output;
@@ -188,6 +192,7 @@ struct MoveRoutines {
   void (*scale_shift)(const Move&, const float* scale, const float* shift, Clamp clamp);
   // Row r becomes column r, and is multiplied by scale[r] unless that is null.
   void (*transpose)(const Move&, const float* scale);
+  bool (*is_finite)(const Move&);  // Whether all of `from` is. It writes nothing.
 };
 const MoveRoutines& ChooseMoveRoutines();
 

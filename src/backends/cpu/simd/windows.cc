@@ -163,7 +163,7 @@ HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const Clamper& clamp, int64_
   hn::Vec<Full> sums[kPixels];
   OPREG_UNROLL for (auto& sum : sums) sum = hn::LoadU(d, r.bias + filter);
   for (int64_t row = 0; row < r.rows; ++row, input += r.row_stride) {
-    const float* w = r.weights + (group * r.rows + row) * kKernel * tap_stride;
+    const float* w = r.weights + group * r.group_stride + row * kKernel * tap_stride;
     for (const float* x = input; x != input + r.channels; ++x, w += kLanes) {
       static_assert(kKernel == 3);
       const auto left_tap = hn::LoadU(d, w);

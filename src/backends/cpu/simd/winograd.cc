@@ -2,7 +2,10 @@
 // convolutional neural networks", 2015). Four positions stand for the points 0, 1, -1 and infinity,
 // and six for 2 and -2 as well. Each 2-D transform is the 1-D one down the columns and then along
 // the rows.
+#include <algorithm>
+#include <cmath>
 #include <iterator>
+#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cc"
@@ -123,15 +126,21 @@ void TransformInput(const float* const* pixels, int64_t channels, float* positio
   });
 }
 
+// `magnitudes` has a vector for each pixel of the tile, to which its absolute values are added.
 template <typename D, size_t kTile>
 HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper& clamp, int64_t row,
-                          int64_t c, hn::Vec<D> (&y)[kTile]) {
+                          int64_t c, hn::Vec<D> (&y)[kTile], float* magnitudes) {
   if (row >= o.height) return;
   const int64_t first = row * o.row_stride + c;
   OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
+    const int64_t pixel = row * kTile + x;
+    float* magnitude = magnitudes + pixel * kLanes;
     y[x] = hn::Add(y[x], hn::LoadU(d, o.bias + c));
+    hn::StoreU(hn::Add(hn::Abs(y[x]), hn::LoadU(d, magnitude)), d, magnitude);
     if (o.residual != nullptr && x < o.width) {
-      y[x] = hn::Add(y[x], hn::LoadU(d, o.residual + first + x * o.pixel_stride));
+      const auto residual = hn::LoadU(d, o.residual + first + x * o.pixel_stride);
+      hn::StoreU(residual, d, o.saved_residual + pixel * o.channels + c);
+      y[x] = hn::Add(y[x], residual);
     }
   }
   clamp(d, y);
@@ -140,18 +149,44 @@ HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper&
   }
 }
 
+template <int kTile>
+HWY_INLINE bool AreAlike(const float* magnitudes, int64_t height, int64_t width) {
+  // The least pixel is then good to about 1e-4. Photographs seldom come near it.
+  constexpr float kMostContrast = 32;
+  const Full d;
+  float least = std::numeric_limits<float>::max();
+  float most = 0;
+  float total = 0;  // Unlike those two, it keeps a NaN.
+  for (int64_t y = 0; y < std::min<int64_t>(height, kTile); ++y) {
+    OPREG_UNROLL for (int64_t x = 0; x < kTile; ++x) {
+      if (x >= width) break;
+      const float magnitude =
+          hn::GetLane(hn::SumOfLanes(d, hn::LoadU(d, magnitudes + (y * kTile + x) * kLanes)));
+      least = std::min(least, magnitude);
+      most = std::max(most, magnitude);
+      total += magnitude;
+    }
+  }
+  return std::isfinite(total) && most <= kMostContrast * least;
+}
+
 template <int kSize, int kTile>
-void TransformOutput(const WinogradRoutines::Output& output) {
+bool TransformOutput(const WinogradRoutines::Output& output) {
   const WinogradRoutines::Output o = output;  // A copy, which no store can alias.
   const Clamper clamp(o.clamp);
+  alignas(64) float magnitudes[kTile * kTile * kLanes];
+  OPREG_UNROLL for (int i = 0; i < kTile * kTile; ++i) {
+    hn::StoreU(hn::Zero(Full()), Full(), magnitudes + i * kLanes);
+  }
   ForEachVector(o.channels, [&](auto d, int64_t c) HWY_ATTR {
     Transform<kSize, kTile>(
         d,
         [&](int row, int column)
             HWY_ATTR { return hn::LoadU(d, o.positions + (row * kSize + column) * o.stride + c); },
         [&](const auto& in, auto& out) HWY_ATTR { OutputLine(d, in, out); },
-        [&](int row, auto& out) HWY_ATTR { FinishRow(d, o, clamp, row, c, out); });
+        [&](int row, auto& out) HWY_ATTR { FinishRow(d, o, clamp, row, c, out, magnitudes); });
   });
+  return AreAlike<kTile>(magnitudes, o.height, o.width);
 }
 
 template <size_t kIndex = 0>

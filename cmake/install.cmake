@@ -58,7 +58,7 @@ endif()
 
 opreg_install_targets(shared-targets opreg)
 opreg_install_targets(static-targets opreg_static)
-opreg_install_pc(opreg opreg "${PROJECT_DESCRIPTION}" "-ltbb -lhwy -lz")
+opreg_install_pc(opreg opreg "${PROJECT_DESCRIPTION}" "-ltbb -lhwy -lhighwayhash -lz")
 
 # The stand-in for MXNet is a prefix of its own, which no compiler or loader searches unless told.
 set(mxnet_dir ${CMAKE_INSTALL_LIBDIR}/opreg/mxnet)

@@ -54,7 +54,8 @@ find_package(TBB REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
-find_path(OPREG_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(OPREG_HIGHWAYHASH_INCLUDE_DIR highwayhash/highwayhash_target.h REQUIRED)
+find_library(OPREG_HIGHWAYHASH_LIBRARY libhighwayhash.a REQUIRED)
 find_path(OPREG_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 opreg_objects(opreg_runtime_objects base device graph format ops passes backends/cpu runtime api
@@ -64,7 +65,7 @@ list(TRANSFORM registry_base PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM sources ${registry_base})
 set_target_properties(opreg_runtime_objects PROPERTIES SOURCES "${sources}")
 target_include_directories(opreg_runtime_objects SYSTEM PRIVATE
-                           ${OPREG_XXHASH_INCLUDE_DIR} ${OPREG_DLPACK_INCLUDE_DIR})
+                           ${OPREG_HIGHWAYHASH_INCLUDE_DIR} ${OPREG_DLPACK_INCLUDE_DIR})
 target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opreg_runtime_objects
                       PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json ZLIB::ZLIB)
@@ -99,7 +100,7 @@ file(CONFIGURE OUTPUT operator_files.h CONTENT "#define OPREG_OPERATOR_FILES(X)$
 opreg_library(opreg SHARED opreg opreg_registry_objects opreg_runtime_objects)
 opreg_library(opreg_static STATIC opreg opreg_registry_objects opreg_runtime_objects)
 foreach(library opreg opreg_static)
-  target_link_libraries(${library} PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB)
+  target_link_libraries(${library} PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB ${OPREG_HIGHWAYHASH_LIBRARY})
 endforeach()
 add_library(opreg::opreg ALIAS opreg)
 add_library(opreg::static ALIAS opreg_static)

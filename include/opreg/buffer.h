@@ -35,7 +35,7 @@ class OPREG_API Buffer {
   std::unique_ptr<std::byte, Release> data_;
 };
 
-// A 128-bit hash, good within one process. Equal digests are taken to mean equal contents.
+// A 128-bit hash under a secret key of the process. Equal digests are taken to mean equal contents.
 struct OPREG_API Digest {
   static Digest Of(std::string_view bytes);
   static Digest Unique();  // Equal to no other.

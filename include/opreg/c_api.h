@@ -185,7 +185,8 @@ OPREG_API OpregStatus OpregSessionCreate(const OpregModel* model, const OpregDev
 OPREG_API void OpregSessionFree(OpregSession* session);
 OPREG_API OpregStatus OpregSessionGetDevice(const OpregSession* session, OpregDevice* device);
 
-/* As OpregModelRun, but the outputs are the session's, to be read until its next run. */
+/* As OpregModelRun, but the outputs are the session's, to be read until its next
+ * OpregSessionRun succeeds. A failure leaves them, and the array `outputs`, as they were. */
 OPREG_API OpregStatus OpregSessionRun(OpregSession* session, const OpregTensor* inputs,
                                       size_t num_inputs, OpregTensor* outputs, size_t num_outputs,
                                       const OpregRunOptions* options);

@@ -33,6 +33,8 @@ enum class DeviceType { kCpu = 1, kGpu = 2 };
 class Device;
 class Stream;
 
+class RandomSequence;
+
 // Memory that is a kernel's own during one call.
 struct Scratch {
   int64_t offset = 0;
@@ -86,6 +88,7 @@ struct OPREG_API KernelCall {
   // Null on the CPU. Otherwise the tensors and the scratch memory are the device's, and the kernel
   // only queues its work here.
   Stream* stream = nullptr;
+  RandomSequence* random = nullptr;  // Of the run, for the built-in random operators.
 };
 
 // Throws Error if the elements of an input are invalid. Not called when all outputs are empty.

@@ -132,7 +132,8 @@ class OPREG_API Model {
   std::vector<Tensor> Run(ListOf<TensorView> inputs, const RunOptions& options = {}) const;
 
   // The same, straight into the caller's memory, which must have the exact shapes and overlap no
-  // other tensor. Outputs that are not wanted may be left out. After a failure it holds anything.
+  // other tensor. Outputs that are not wanted may be left out, and so may the inputs that only
+  // they depend on. After a failure it holds anything.
   // While the shapes stay the same, this allocates nothing and takes no lock.
   void RunInto(ListOf<TensorView> inputs, ListOf<MutableTensorView> outputs,
                const RunOptions& options = {}) const;
@@ -162,9 +163,9 @@ class OPREG_API Session {
 
   DeviceId device() const;
 
-  // As Model::Run, but the outputs stay in the session, readable by the host, until its next run.
-  // They may be that run's inputs, but are lost even if it fails. While the shapes stay the same,
-  // this allocates nothing.
+  // As Model::Run, but the outputs stay in the session, readable by the host, until its next Run
+  // succeeds. So they may be that run's inputs, and those of another try if it fails. While the
+  // shapes stay the same, this allocates nothing.
   std::span<const TensorView> Run(ListOf<TensorView> inputs, const RunOptions& options = {});
   void RunInto(ListOf<TensorView> inputs, ListOf<MutableTensorView> outputs,
                const RunOptions& options = {});

@@ -62,10 +62,11 @@ std::span<const DeviceId> Model::devices() const { return state_->devices(); }
 
 std::vector<TensorInfo> Model::InferOutputs(ListOf<TensorInfo> inputs) const {
   const KeepErrno keep;
-  const std::shared_ptr<const Plan> plan =
-      state_->replicas()[0]->GetPlan(state_->signature().Accept(inputs));
+  const std::vector<Shape> shapes = state_->signature().Accept(inputs);
+  const std::shared_ptr<const Plan> plan = state_->replicas()[0]->GetPlan(shapes);
   std::vector<TensorInfo> inferred;
   for (const Value& result : plan->results()) {
+    state_->signature().RequireComputed(*plan, inferred.size(), shapes);
     inferred.push_back({outputs()[inferred.size()].name, result.shape, result.dtype});
   }
   return inferred;
@@ -84,7 +85,7 @@ void Model::WarmUp(ListOf<TensorInfo> inputs) const {
   }
   for (const std::unique_ptr<Replica>& replica : state_->replicas()) {
     replica->WithRunner(views, [&](Runner& runner) {
-      runner.Bind(views, {});
+      runner.Bind(views, {}, RandomSequence());
       runner.Run({}, {});
     });
   }
@@ -93,8 +94,19 @@ void Model::WarmUp(ListOf<TensorInfo> inputs) const {
 std::vector<Tensor> Model::Run(ListOf<TensorView> inputs, const RunOptions& options) const {
   std::vector<Tensor> outputs;
   RunOnLeastBusy(*state_, inputs, {}, [&](Runner& runner) {
-    runner.Bind(inputs, options);
-    outputs = runner.RunIntoNewTensors(options);
+    runner.Bind(inputs, options, state_->random().NextRun());
+    std::vector<MutableTensorView> views;
+    const auto allocate =
+        [&](std::span<const Value> results) -> std::span<const MutableTensorView> {
+      outputs.reserve(results.size());
+      views.reserve(results.size());
+      for (const Value& result : results) {
+        const TensorInfo info{this->outputs()[outputs.size()].name, result.shape, result.dtype};
+        views.push_back(outputs.emplace_back(info).mutable_view());
+      }
+      return views;
+    };
+    runner.RunAll(allocate, options);
   });
   return outputs;
 }
@@ -102,7 +114,7 @@ std::vector<Tensor> Model::Run(ListOf<TensorView> inputs, const RunOptions& opti
 void Model::RunInto(ListOf<TensorView> inputs, ListOf<MutableTensorView> outputs,
                     const RunOptions& options) const {
   RunOnLeastBusy(*state_, inputs, outputs, [&](Runner& runner) {
-    runner.Bind(inputs, options);
+    runner.Bind(inputs, options, state_->random().NextRun());
     runner.Run(outputs, options);
   });
 }

@@ -59,6 +59,7 @@ class ModelState {
   std::span<const DeviceId> devices() const { return devices_; }
   std::span<const std::unique_ptr<Replica>> replicas() const { return replicas_; }
   int ThreadsFor(const RunOptions& options) const;
+  RandomSource& random() { return random_; }  // Sessions have their own.
 
   // These choose the replica with the fewest, among those on `device` if that is given, and add one
   // to its count. They throw Error if the model is not on that device.
@@ -81,6 +82,7 @@ class ModelState {
   const bool allow_tf32_;
   const int64_t memory_limit_;
   std::atomic<int64_t> working_bytes_ = 0;
+  RandomSource random_;
   std::vector<std::unique_ptr<Replica>> replicas_;
 };
 

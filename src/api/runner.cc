@@ -82,12 +82,14 @@ Runner::Runner(Replica& replica)
       workspace_(&replica),
       shapes_(replica.model().signature().variables().size()),
       given_(shapes_.size()),
-      copies_(shapes_.size()),
       targets_(replica.model().signature().outputs().size()),
-      outputs_(targets_.size()) {}
+      outputs_(targets_.size()),
+      results_(targets_.size()) {}
 
-void Runner::Bind(std::span<const TensorView> inputs, const RunOptions& options) {
+void Runner::Bind(std::span<const TensorView> inputs, const RunOptions& options,
+                  RandomSequence random) {
   CheckOptions(options);
+  random_ = random;
   if (options.steps != nullptr) options.steps->clear();
   const Signature& signature = replica_.model().signature();
   std::fill(shapes_.begin(), shapes_.end(), Shape::Unknown());
@@ -98,7 +100,6 @@ void Runner::Bind(std::span<const TensorView> inputs, const RunOptions& options)
     signature.Accept(variable, input.shape(), input.dtype(), shapes_);
     CheckMemory("input", signature.variables()[variable].name, input);
     given_[variable] = input;
-    SaveFromOverwriting(variable);
   }
   if (workspace_.plan() == nullptr || shapes_ != planned_shapes_) {
     Watcher(options).Watch([&] { Replan(); });
@@ -122,19 +123,10 @@ void Runner::CheckMemory(const char* noun, std::string_view name, const TensorVi
               });
 }
 
-// An output of the last run lies in the arena, which this run writes all over.
-void Runner::SaveFromOverwriting(size_t variable) {
-  TensorView& input = given_[variable];
-  const auto overlaps = [&](const TensorView& output) { return Overlap(input, output); };
-  if (std::none_of(listed_.begin(), listed_.end(), overlaps)) return;
-  copies_[variable].Reserve(input.bytes(), &replica_);
-  std::memcpy(copies_[variable].data(), input.data(), input.bytes());
-  input = {input.name(), copies_[variable].data(), input.shape(), input.dtype()};
-}
-
 void Runner::Replan() {
   const Signature& signature = replica_.model().signature();
   std::shared_ptr<const Plan> plan = replica_.GetPlan(shapes_);
+  if (plan->withholds_all()) signature.RequireComputed(*plan, 0, shapes_);
   std::vector<size_t> sources;
   sources.reserve(plan->input_names().size());
   for (const std::string& name : plan->input_names()) {
@@ -160,6 +152,7 @@ void Runner::PlaceOutputs(std::span<const MutableTensorView> outputs) {
     if (targets_[index].dtype() != DType::kUnknown) {
       Fail("output ", Quoted(name), " is given twice");
     }
+    signature.RequireComputed(*workspace_.plan(), index, shapes_);
     output.shape().CheckLimits();
     if (!output.shape().is_known()) {
       Fail("the shape ", output.shape(), " of output ", Quoted(name), " is not fully known");
@@ -195,7 +188,7 @@ void Runner::Run(std::span<const MutableTensorView> outputs, const RunOptions& o
   try {
     watcher.Watch([&] {
       workspace_.Run({inputs_, outputs_, replica_.model().ThreadsFor(options),
-                      Watcher::IsNeeded(options) ? &watcher : nullptr});
+                      Watcher::IsNeeded(options) ? &watcher : nullptr, random_});
     });
   } catch (const MemoryLimitExceeded&) {
     workspace_ = Workspace(&replica_);
@@ -209,38 +202,19 @@ void Runner::Run(std::span<const MutableTensorView> outputs, const RunOptions& o
   for (size_t i = 0; i < targets_.size(); ++i) CheckOutput(i, workspace_.Describe(i));
 }
 
-std::vector<Tensor> Runner::RunIntoNewTensors(const RunOptions& options) {
-  const std::span<const TensorInfo> names = replica_.model().signature().outputs();
-  std::vector<Tensor> tensors;
-  tensors.reserve(names.size());
-  const auto add = [&](const Value& result) -> Tensor& {
-    return tensors.emplace_back(TensorInfo{names[tensors.size()].name, result.shape, result.dtype});
-  };
-  if (workspace_.plan()->sequel() == nullptr) {
-    std::vector<MutableTensorView> views;
-    views.reserve(names.size());
-    for (const Value& result : workspace_.plan()->results()) {
-      views.push_back(add(result).mutable_view());
-    }
-    Run(views, options);
-    return tensors;
+void Runner::RunAll(Allocator allocate, const RunOptions& options) {
+  const Plan& plan = *workspace_.plan();
+  for (size_t i = 0; i < results_.size(); ++i) {
+    replica_.model().signature().RequireComputed(plan, i, shapes_);
   }
+  if (plan.sequel() == nullptr) return Run(allocate(plan.results()), options);
   Run({}, options);  // Only now are the shapes known.
-  for (size_t i = 0; i < names.size(); ++i) {
-    Tensor& tensor = add(workspace_.Describe(i));
-    if (tensor.bytes() > 0) std::memcpy(tensor.data(), workspace_.Elements(i), tensor.bytes());
+  for (size_t i = 0; i < results_.size(); ++i) results_[i] = workspace_.Describe(i);
+  const std::span<const MutableTensorView> outputs = allocate(results_);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].bytes() > 0)
+      std::memcpy(outputs[i].data(), workspace_.Elements(i), outputs[i].bytes());
   }
-  return tensors;
-}
-
-std::span<const TensorView> Runner::ListOutputs() {
-  listed_.clear();
-  for (const TensorInfo& output : replica_.model().signature().outputs()) {
-    const size_t index = listed_.size();
-    const Value& result = workspace_.Describe(index);
-    listed_.emplace_back(output.name, workspace_.Elements(index), result.shape, result.dtype);
-  }
-  return listed_;
 }
 
 }  // namespace opreg

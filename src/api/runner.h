@@ -17,20 +17,18 @@ class Runner {
  public:
   explicit Runner(Replica& replica);  // Which must outlive it.
 
-  // A run is Bind and then Run. The inputs may be views from the last ListOutputs.
-  void Bind(std::span<const TensorView> inputs, const RunOptions& options);
+  // A run is Bind and then Run.
+  void Bind(std::span<const TensorView> inputs, const RunOptions& options, RandomSequence random);
   void Run(std::span<const MutableTensorView> outputs, const RunOptions& options);
 
-  // Run, for when the caller has no memory to offer.
-  std::vector<Tensor> RunIntoNewTensors(const RunOptions& options);
-
-  // After a run that was given no outputs. They lie in the workspace until the next run.
-  std::span<const TensorView> ListOutputs();
+  // Run, for all outputs, in memory that `allocate` gives. It is called once, with their shapes
+  // and dtypes: before the run if those are known by then, and otherwise after it.
+  using Allocator = FunctionRef<std::span<const MutableTensorView>(std::span<const Value>)>;
+  void RunAll(Allocator allocate, const RunOptions& options);
 
  private:
   void Replan();
   void CheckMemory(const char* noun, std::string_view name, const TensorView& tensor) const;
-  void SaveFromOverwriting(size_t variable);
   void PlaceOutputs(std::span<const MutableTensorView> outputs);
   void CheckOutput(size_t index, const Value& result) const;
 
@@ -41,13 +39,13 @@ class Runner {
   std::vector<size_t> sources_;        // For each input of the plan, its variable.
 
   // Of the current run. They are kept so that the next one allocates nothing.
-  std::vector<Shape> shapes_;          // For each variable,
-  std::vector<TensorView> given_;      // as are these
-  std::vector<WorkingMemory> copies_;  // and these.
-  std::vector<TensorView> targets_;    // For each output. Without a dtype if it is not wanted.
+  RandomSequence random_;
+  std::vector<Shape> shapes_;        // For each variable,
+  std::vector<TensorView> given_;    // as are these.
+  std::vector<TensorView> targets_;  // For each output. Without a dtype if it is not wanted.
   std::vector<Workspace::Input> inputs_;
   std::vector<Workspace::Output> outputs_;
-  std::vector<TensorView> listed_;
+  std::vector<Value> results_;
 };
 
 }  // namespace opreg

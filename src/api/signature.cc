@@ -7,7 +7,9 @@
 #include "device/float_mode.h"
 #include "graph/roles.h"
 #include "passes/propagate.h"
+#include "runtime/blame.h"
 #include "runtime/outputs.h"
+#include "runtime/withhold.h"
 
 namespace opreg {
 namespace {
@@ -47,6 +49,8 @@ class Survey {
   Survey(const LoadedModel& model, const LoadOptions& options, const Snapshot& registry)
       : graph(model.ReadGraph(registry)), registry_(registry) {
     if (!options.outputs.empty()) SelectOutputs(graph, options.outputs, registry);
+    output_names = options.outputs.empty() ? NameOutputs(graph, registry) : options.outputs;
+    WithholdUnsupported(graph, registry, true);
     for (const TensorInfo& input : options.inputs) {
       Require(declared.emplace(input.name, input).second, "input ", Quoted(input.name),
               " is declared twice");
@@ -60,7 +64,7 @@ class Survey {
                                       : "the parameter file (is it that of another model?) lacks ",
            ListNames(missing_), "; if those are inputs, declare them in the options");
     }
-    Propagate<Shape>(graph, registry);
+    InferShapes();
     InferDTypes();
   }
 
@@ -72,6 +76,7 @@ class Survey {
   }
 
   Graph graph;
+  Names output_names;
   ByName<TensorInfo> declared;
   Roles roles;
   std::vector<ValueId> inputs;
@@ -144,6 +149,19 @@ class Survey {
     }
   }
 
+  void InferShapes() {
+    Graph inferred = graph;
+    try {
+      Propagate<Shape>(inferred, registry_);
+    } catch (Error& error) {
+      std::vector<ValueId> shaped = inputs;
+      std::erase_if(shaped, [&](ValueId id) { return !graph.values[id].shape.has_rank(); });
+      Reword(error, BlameInputs(graph, shaped, registry_, error.what()));
+      throw;
+    }
+    graph = std::move(inferred);
+  }
+
   // As the pass InferType will, which cannot run without shapes.
   void InferDTypes() {
     Graph implied = graph;
@@ -186,10 +204,8 @@ Signature::Signature(const LoadedModel& model, const LoadOptions& options,
                                                          : Shape::Unknown());
     }
   }
-  const Names names =
-      options.outputs.empty() ? NameOutputs(survey.graph, registry) : options.outputs;
-  for (size_t i = 0; i < names.size(); ++i) {
-    outputs_.push_back(survey.Describe(survey.graph.outputs[i], names[i]));
+  for (size_t i = 0; i < survey.output_names.size(); ++i) {
+    outputs_.push_back(survey.Describe(survey.graph.outputs[i], survey.output_names[i]));
   }
   common_.outputs = options.outputs;
   common_.streamed.insert(survey.streamed.begin(), survey.streamed.end());
@@ -236,15 +252,26 @@ std::vector<Shape> Signature::Accept(std::span<const TensorInfo> inputs) const {
 
 PlanRequest Signature::MakeRequest(std::span<const Shape> shapes) const {
   PlanRequest request = common_;
-  std::vector<TensorInfo> absent;
   for (size_t i = 0; i < variables_.size(); ++i) {
     const TensorInfo& variable = variables_[i];
-    if (is_read_[i] && !shapes[i].has_rank()) absent.push_back(variable);
+    if (is_read_[i] && !shapes[i].has_rank()) request.absent.insert(variable.name);
     request.shapes[variable.name] = shapes[i].has_rank() ? shapes[i] : declared_[i];
     request.dtypes[variable.name] = i < num_inputs_ ? variable.dtype : DType::kUnknown;
   }
-  if (!absent.empty()) Fail("these inputs are missing: ", ListNames(absent));
   return request;
+}
+
+void Signature::RequireComputed(const Plan& plan, size_t output,
+                                std::span<const Shape> shapes) const {
+  if (plan.obstacle(output).empty()) return;
+  std::vector<TensorInfo> absent;
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    if (is_read_[i] && !shapes[i].has_rank()) absent.push_back(variables_[i]);
+  }
+  const std::string& name = outputs_[output].name;
+  if (absent.empty()) Fail("output ", Quoted(name), " depends on ", plan.obstacle(output));
+  Fail("output ", Quoted(name),
+       " cannot be computed, because these inputs are missing: ", ListNames(absent));
 }
 
 }  // namespace opreg

@@ -31,8 +31,10 @@ class Signature {
   // The shapes of a whole list. What it leaves open is taken from inputs().
   std::vector<Shape> Accept(std::span<const TensorInfo> inputs) const;
 
-  // Throws Error if an input whose elements are read has no shape.
+  // Its plan withholds the outputs that depend on an input without a shape.
   PlanRequest MakeRequest(std::span<const Shape> shapes) const;
+  // Throws Error if `plan`, which is for `shapes`, withholds that output.
+  void RequireComputed(const Plan& plan, size_t output, std::span<const Shape> shapes) const;
 
  private:
   std::vector<TensorInfo> variables_;

@@ -1,15 +1,30 @@
+#include <highwayhash/highwayhash_target.h>
+#include <highwayhash/instruction_sets.h>
+#include <unistd.h>
+
 #include <atomic>
 
+#include "base/immortal.h"
 #include "opreg/buffer.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "opreg/error.h"
 
 namespace opreg {
+namespace {
+
+// Whoever writes a model cannot know it, and so cannot aim for another model's digest.
+struct DigestKey {
+  DigestKey() { Require(getentropy(words, sizeof words) == 0, "the system gives no random bytes"); }
+  highwayhash::HHKey words;
+};
+constinit Immortal<DigestKey> digest_key;
+
+}  // namespace
 
 Digest Digest::Of(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return {hash.low64, hash.high64};
+  highwayhash::HHResult128 hash;
+  highwayhash::InstructionSets::Run<highwayhash::HighwayHash>(digest_key->words, bytes.data(),
+                                                              bytes.size(), &hash);
+  return {hash[0], hash[1]};
 }
 
 Digest Digest::Unique() {

@@ -42,12 +42,18 @@ struct Half {
   uint16_t bits;
 };
 
-// The upper half of a float32. MXNet converts by cutting the lower half off.
+// The upper half of a float32. MXNet converts by cutting the lower half off, except in mixed
+// precision, where it rounds to nearest, ties to even.
 struct Bfloat16 {
   Bfloat16() = default;
   OPREG_HD explicit Bfloat16(float value)
       : bits(value != value ? 0x7fc0
                             : static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16)) {}
+  OPREG_HD static Bfloat16 Nearest(float value) {
+    Bfloat16 nearest(value);
+    if (value == value) nearest.bits = Half::RoundedShift(std::bit_cast<uint32_t>(value), 16);
+    return nearest;
+  }
   OPREG_HD explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
   uint16_t bits;

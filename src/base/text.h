@@ -28,13 +28,17 @@ std::string Quoted(std::string_view text);
 // " (did you mean 'x'?)" if one of `known` is close to `name`, else nothing.
 std::string Suggestion(std::string_view name, std::span<const std::string_view> known);
 
+// Gives an error that is about to be thrown again another message. Its class stays.
+inline void Reword(Error& error, const std::string& message) { error = Error(message); }
+
 // Runs `body`. If it throws Error, puts `context()` in front of the message.
 template <typename Context, typename Body>
 decltype(auto) WithContext(const Context& context, const Body& body) {
   try {
     return body();
-  } catch (const Error& error) {
-    Fail(context(), ": ", error.what());
+  } catch (Error& error) {
+    Reword(error, Str(context(), ": ", error.what()));
+    throw;
   }
 }
 

@@ -301,7 +301,7 @@ OpregStatus OpregSessionGetDevice(const OpregSession* session, OpregDevice* devi
 OpregStatus OpregSessionRun(OpregSession* session, const OpregTensor* inputs, size_t num_inputs,
                             OpregTensor* outputs, size_t num_outputs,
                             const OpregRunOptions* options) {
-  return StatusOrZeros(outputs, num_outputs, [&] {
+  return StatusOf([&] {
     Arguments arguments(inputs, num_inputs, options);
     const auto room = RoomForOutputs(NotNull(session, "session")->model, outputs, num_outputs);
     const auto views = session->session.Run(arguments.inputs, arguments.options);

@@ -3,7 +3,7 @@
 
 #include "base/c_boundary.h"
 #include "base/per_thread.h"
-#include "device/random.h"
+#include "device/random_source.h"
 #include "device/threads.h"
 #include "opreg/builtins.h"
 #include "opreg/c_predict_api.h"

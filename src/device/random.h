@@ -9,11 +9,13 @@
 
 namespace opreg {
 
+struct KernelCall;
+
 // Immutable and thread-safe.
 class RandomStream {
  public:
-  // The process's next stream. A kernel takes one for each call. Thread-safe.
-  static RandomStream Next();
+  // The next stream of the run. A kernel takes one for each call, outside its parallel loops.
+  static RandomStream Next(const KernelCall& call);
 
   OPREG_HD uint64_t Bits(int64_t index) const {
     return Mix(key_ + kGoldenRatio * static_cast<uint64_t>(index));
@@ -32,6 +34,8 @@ class RandomStream {
   }
 
  private:
+  friend class RandomSource;
+
   static constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
   explicit RandomStream(uint64_t number) : key_(Mix(number * kGoldenRatio + 1)) {}
@@ -45,9 +49,6 @@ class RandomStream {
 
   uint64_t key_;
 };
-
-// The same seed gives the same sequence of streams. At first it is 0. Thread-safe.
-void SeedRandom(uint32_t seed);
 
 }  // namespace opreg
 

@@ -1,6 +1,8 @@
 #include "format/json.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -9,6 +11,8 @@
 
 namespace opreg {
 namespace {
+
+constexpr const char* kTooDeep = "the JSON is nested more deeply than the limit of ";
 
 const char* NameOfKind(Json::Kind kind) {
   constexpr const char* kNames[] = {"null",     "a boolean", "an integer", "a real number",
@@ -32,29 +36,73 @@ class StringTracker {
     escaped_ = inside_ && c == '\\' && !escaped_;
     return !was_inside && !inside_;
   }
+  bool is_inside() const { return inside_; }
 
  private:
   bool inside_ = false;
   bool escaped_ = false;
 };
 
+// A text as the parser is to see it. That reads one byte at a time and never ahead, so its events
+// can tell the source to leave out what comes next.
+//
 // MXNet copies the bytes of a string as they are, while the parser insists on UTF-8 and on escaped
 // control characters. So each such byte travels as one code point of a private-use page.
-std::string EscapeRawBytes(std::string_view text) {
-  constexpr std::string_view kHex = "0123456789abcdef";
-  std::string escaped;
-  escaped.reserve(text.size());
-  StringTracker strings;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (strings.IsOutside(c) || (byte >= 0x20 && byte < 0x80)) {
-      escaped += c;
-    } else {
-      escaped += {'\\', 'u', 'f', '7', kHex[byte >> 4], kHex[byte & 15]};
+class JsonSource {
+ public:
+  struct Iterator
+      : std::iterator_traits<std::istreambuf_iterator<char>> {  // Read once at each place.
+    char operator*() const { return source->Take(); }
+    Iterator& operator++() { return *this; }
+    bool operator!=(const Iterator& /*end*/) const { return !source->is_done(); }
+    JsonSource* source;
+  };
+
+  explicit JsonSource(std::string_view text) : text_(text) {}
+
+  int64_t line() const { return 1 + std::count(text_.begin(), text_.begin() + at_, '\n'); }
+
+  // After an opening bracket: goes on at the one that closes it.
+  void SkipContents() {
+    for (int64_t depth = 0; at_ < text_.size(); ++at_) {
+      const char c = text_[at_];
+      if (!strings_.IsOutside(c)) continue;
+      if (c == '{' || c == '[') ++depth;
+      if ((c == '}' || c == ']') && --depth < 0) return;
     }
   }
-  return escaped;
-}
+
+  bool empties_strings = false;
+
+ private:
+  bool is_done() const { return at_ == text_.size() && pending_.empty(); }
+
+  char Take() {
+    if (!pending_.empty()) {
+      const char c = pending_.front();
+      pending_.remove_prefix(1);
+      return c;
+    }
+    const char c = text_[at_++];
+    if (strings_.IsOutside(c)) return c;
+    if (empties_strings) {
+      while (at_ < text_.size() && strings_.is_inside()) strings_.IsOutside(text_[at_++]);
+      pending_ = "\"";
+    }
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte >= 0x20 && byte < 0x80) return c;
+    constexpr std::string_view kHex = "0123456789abcdef";
+    escape_ = {'u', 'f', '7', kHex[byte >> 4], kHex[byte & 15]};
+    pending_ = {escape_.data(), escape_.size()};
+    return '\\';
+  }
+
+  std::string_view text_;
+  size_t at_ = 0;
+  StringTracker strings_;
+  std::array<char, 5> escape_ = {};
+  std::string_view pending_;  // Comes before the rest of the text.
+};
 
 std::string RestoreRawBytes(const std::string& utf8) {
   if (utf8.find('\xef') == std::string::npos) return utf8;
@@ -72,7 +120,16 @@ std::string RestoreRawBytes(const std::string& utf8) {
 
 class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  Json Finish() && { return std::move(top_.items.at(0)); }
+  enum Mode { kBuild, kOnlyCheck };
+
+  TreeBuilder(std::string_view text, const JsonSchema& schema, Mode mode)
+      : source_(text), root_{.items = &schema}, mode_(mode) {}
+
+  Json Parse() && {
+    const JsonSource::Iterator bytes{{}, &source_};
+    nlohmann::json::sax_parse(bytes, bytes, this);
+    return mode_ == kBuild ? std::move(top_.items.at(0)) : Json();
+  }
 
   bool null() override { return Add(Json::kNull); }
   bool boolean(bool value) override { return Add(Json::kBool, value ? "true" : "false"); }
@@ -88,6 +145,12 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
   bool binary(binary_t& /*bytes*/) override { return false; }
   bool key(std::string& text) override {
     key_ = RestoreRawBytes(text);
+    Level& object = open_.back();
+    object.next = object.schema->items;
+    for (const JsonSchema::Member& member : object.schema->members) {
+      if (member.key == key_) object.next = member.schema;
+    }
+    source_.empties_strings = object.next == nullptr;
     return true;
   }
   bool start_object(size_t /*size*/) override { return Open(Json::kObject); }
@@ -99,24 +162,55 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
   }
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    const std::string_view message = error.what();  // After an identifier in brackets.
-    Fail(message.substr(message.find("] ") + 2, 300));
+    // It starts with an identifier, and mostly with a position that misses what was skipped.
+    const std::string_view message = error.what();
+    const size_t position = message.find(": ");
+    const size_t start = (position != std::string_view::npos ? position : message.find("] ")) + 2;
+    Fail("line ", source_.line(), ": ", message.substr(start, 300));
   }
 
  private:
+  // An array or an object that is being read.
+  struct Level {
+    Json* value;
+    const JsonSchema* schema;
+    const JsonSchema* next;  // Of the item that comes now, or null if that is not wanted.
+    int64_t count = 0;
+  };
+
   bool Add(Json::Kind kind, std::string text = {}, int64_t integer = 0) {
-    open_.back()->items.push_back({kind, integer, std::exchange(key_, {}), std::move(text), {}});
-    return true;
-  }
-  bool Open(Json::Kind kind) {
-    Add(kind);
-    open_.push_back(&open_.back()->items.back());
+    source_.empties_strings = false;
+    std::string key = std::exchange(key_, {});
+    Level& level = open_.back();
+    if (level.next == nullptr) return true;
+    Require(++level.count <= level.schema->most_items, "there are more ", level.schema->noun,
+            " than the limit of ", level.schema->most_items);
+    Require(++values_ <= kMaxJsonValues, "it has more values than the limit of ", kMaxJsonValues);
+    if (mode_ == kBuild)
+      level.value->items.push_back({kind, integer, std::move(key), std::move(text), {}});
     return true;
   }
 
+  bool Open(Json::Kind kind) {
+    Require(open_.size() <= kMaxJsonDepth, kTooDeep, kMaxJsonDepth);
+    Add(kind);
+    const Level& outer = open_.back();
+    const JsonSchema& schema = outer.next != nullptr ? *outer.next : kJsonScalar;
+    if (schema.items == nullptr && (kind == Json::kArray || schema.members.empty())) {
+      source_.SkipContents();
+    }
+    const bool is_kept = mode_ == kBuild && outer.next != nullptr;
+    open_.push_back({is_kept ? &outer.value->items.back() : nullptr, &schema, schema.items});
+    return true;
+  }
+
+  JsonSource source_;
+  const JsonSchema root_;
+  const Mode mode_;
   Json top_;
-  std::vector<Json*> open_ = {&top_};
+  std::vector<Level> open_ = {{&top_, &root_, root_.items}};
   std::string key_;
+  int64_t values_ = 0;
 };
 
 }  // namespace
@@ -167,8 +261,7 @@ std::string_view DelimitJsonObject(const char* text, size_t most_bytes) {
     Require(c != '\0', "the JSON is truncated: it ends after ", end, " bytes, inside an object");
     if (!strings.IsOutside(c)) continue;
     if (c == '{' || c == '[') {
-      Require(++depth <= kMaxJsonDepth, "the JSON is nested more deeply than the limit of ",
-              kMaxJsonDepth);
+      Require(++depth <= kMaxJsonDepth, kTooDeep, kMaxJsonDepth);
     } else if ((c == '}' || c == ']') && --depth == 0) {
       return {text + start, end + 1 - start};
     }
@@ -176,10 +269,11 @@ std::string_view DelimitJsonObject(const char* text, size_t most_bytes) {
   Fail("the JSON is longer than the limit of ", kMaxSymbolBytes, " bytes");
 }
 
-Json ParseJson(std::string_view object) {
-  TreeBuilder builder;
-  nlohmann::json::sax_parse(EscapeRawBytes(object), &builder);
-  return std::move(builder).Finish();
+Json ParseJson(std::string_view object, const JsonSchema& schema) {
+  // A tree takes up to fifty times the size of its text.
+  constexpr size_t kLargeText = size_t{2} << 20;
+  if (object.size() > kLargeText) TreeBuilder(object, schema, TreeBuilder::kOnlyCheck).Parse();
+  return TreeBuilder(object, schema, TreeBuilder::kBuild).Parse();
 }
 
 }  // namespace opreg

@@ -3,9 +3,12 @@
 #define OPREG_FORMAT_JSON_H_
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "opreg/limits.h"
 
 namespace opreg {
 
@@ -30,13 +33,30 @@ struct Json {
   std::vector<Json> items;  // Of an array or an object.
 };
 
+// What a reader wants of a value. The rest is passed over unparsed, and takes no memory.
+struct JsonSchema {
+  struct Member {
+    std::string_view key;
+    const JsonSchema* schema;
+  };
+
+  // Of each item of an array, and of each member that is not listed. If null, those are left out.
+  const JsonSchema* items = nullptr;
+  std::span<const Member> members = {};
+  const char* noun = "items";
+  int64_t most_items = kMaxArity;
+};
+inline constexpr JsonSchema kJsonScalar;  // An array or an object in its place stays empty.
+inline constexpr JsonSchema kAnyJson = {.items = &kAnyJson, .most_items = kMaxJsonValues};
+
 // The JSON object that `text` starts with, after any blanks and byte order mark. Nothing beyond its
 // closing brace is read, so it needs no terminator. Throws Error, saying what the text seems to be,
 // if there is no whole object before a NUL or the end, or if it is beyond opreg/limits.h.
 std::string_view DelimitJsonObject(const char* text, size_t most_bytes = SIZE_MAX);
 
-// For the result of DelimitJsonObject. Strings may hold any bytes, UTF-8 or not.
-Json ParseJson(std::string_view object);
+// For the result of DelimitJsonObject. Strings may hold any bytes, UTF-8 or not. Throws Error for
+// a text beyond the limits before it has taken much memory.
+Json ParseJson(std::string_view object, const JsonSchema& schema = kAnyJson);
 
 }  // namespace opreg
 

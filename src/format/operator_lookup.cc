@@ -31,13 +31,14 @@ bool IsCustomNode(std::string_view op) { return op == "Custom" || op == "_npi_Cu
 void ResolveCustomNode(NodeAttrs& attrs, const Snapshot& registry, int64_t version) {
   const auto found = attrs.dict.find(kOpType);
   Require(found != attrs.dict.end(), "it has no attribute 'op_type'");
-  const std::string type = attrs.dict.extract(found).mapped();
+  const std::string& type = found->second;
   if (type == kProposal && registry.Find(kCustomOpTypes, type) == nullptr) {
     attrs.op = registry.GetOp("_contrib_Proposal");
     UpgradePythonProposal(attrs.dict, version);
   } else {
     attrs.op = registry.GetOp(registry.Get(kCustomOpTypes, type));
   }
+  attrs.dict.erase(found);
 }
 
 void MissingOperators::CheckOperator(std::string_view op, std::string_view node) {

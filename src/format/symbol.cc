@@ -1,12 +1,13 @@
 #include "format/symbol.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "base/text.h"
 #include "format/inlining.h"
 #include "format/json.h"
 #include "format/operator_lookup.h"
+#include "format/symbol_schema.h"
 #include "format/upgrade.h"
 #include "graph/attr_text.h"
 #include "opreg/function_ref.h"
@@ -21,8 +22,6 @@ struct Dialect {
   bool numpy_shapes = false;
   int depth = 0;  // A subgraph's variables are told apart by position, and may share a name.
 };
-
-enum class Strictness { kStrict, kLenient };
 
 Dialect ReadDialect(const Json& root) {
   const auto number = [&](std::string_view key, int64_t fallback) {
@@ -70,39 +69,41 @@ Value ReadVariable(std::string name, const AttrDict& dict, const Dialect& dialec
   return variable;
 }
 
-// For messages. A node that nothing depends on may lack one.
-std::string_view NameOf(const Json& node) {
-  const Json* name = node.Find("name");
-  return name == nullptr ? std::string_view() : name->text;
+// Of a graph and of all its subgraphs.
+void CheckOperators(const Graph& graph, MissingOperators& missing) {
+  for (const Node& node : graph.nodes) {
+    const auto* refusal = std::any_cast<UnsupportedNode>(&node.attrs->parsed);
+    if (refusal == nullptr) continue;
+    if (IsCustomNode(refusal->op)) {
+      missing.CheckCustomNode(node.attrs->dict, node.attrs->name);
+    } else {
+      missing.CheckOperator(refusal->op, node.attrs->name);
+    }
+    for (const auto& subgraph : node.attrs->subgraphs) CheckOperators(*subgraph, missing);
+  }
 }
 
-// Of a node and of all that are in its subgraphs.
-void CheckOperators(const Json& node, MissingOperators& missing) {
-  const std::string& op = node.Get("op").AsString("\"op\"");
-  if (IsCustomNode(op)) {
-    missing.CheckCustomNode(ReadDict(node), NameOf(node));
-  } else if (op != "null") {
-    missing.CheckOperator(op, NameOf(node));
-  }
-  const Json* subgraphs = node.Find("subgraphs");
-  if (subgraphs == nullptr) return;
-  for (const Json& subgraph : subgraphs->items) {
-    for (const Json& inner : subgraph.Get("nodes").items) CheckOperators(inner, missing);
+// Throws for the innermost of the first node that its operator refuses.
+void RequireAccepted(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const auto* refusal = std::any_cast<UnsupportedNode>(&node.attrs->parsed);
+    if (refusal == nullptr) continue;
+    WithContext([&] { return Str("node ", Quoted(node.attrs->name), " (", refusal->op, ")"); },
+                [&] {
+                  for (const auto& subgraph : node.attrs->subgraphs) RequireAccepted(*subgraph);
+                  Fail(refusal->reason);
+                });
   }
 }
 
 // Reads one graph. Only subgraphs recurse, to a bounded depth.
 class GraphReader {
  public:
-  GraphReader(const Json& root, const Dialect& dialect, const Snapshot& registry,
-              Strictness strictness)
+  GraphReader(const Json& root, const Dialect& dialect, const Snapshot& registry)
       : root_(root),
         dialect_(dialect),
         registry_(registry),
-        strictness_(strictness),
         nodes_(root.Get("nodes").AsArray("\"nodes\"")) {
-    Require(nodes_.size() <= kMaxNodes, "there are ", nodes_.size(), " nodes; the limit is ",
-            kMaxNodes);
     results_.resize(nodes_.size());
     graph_.numpy_shapes = dialect.numpy_shapes;
   }
@@ -111,7 +112,6 @@ class GraphReader {
     const std::vector<Entry> heads = ReadEntries(root_.Get("heads"));
     Require(!heads.empty(), "\"heads\" is empty, so the graph has no output");
     const std::vector<Pending> order = SortFrom(heads);
-    if (strictness_ == Strictness::kStrict) RequireKnownOperators(order);
     for (const Pending& node : order) InNode(node.id, [&] { AddNode(node); });
     for (const Entry& head : heads) graph_.outputs.push_back(Resolve(head));
     InlineCachedOps(graph_);
@@ -197,14 +197,6 @@ class GraphReader {
     return order;
   }
 
-  void RequireKnownOperators(const std::vector<Pending>& order) const {
-    MissingOperators missing(registry_);
-    for (const Pending& node : order) {
-      InNode(node.id, [&] { CheckOperators(nodes_[node.id], missing); });
-    }
-    missing.RequireNone();
-  }
-
   ValueId Resolve(const Entry& entry) const {
     const Result& source = results_[entry.node];
     if (entry.output < 0 || entry.output >= source.count) {
@@ -214,11 +206,20 @@ class GraphReader {
     return static_cast<ValueId>(source.first + entry.output);
   }
 
+  // Variables of one name are one, since they are filled by that name.
   ValueId AddVariable(Value variable) {
-    if (dialect_.depth == 0 && !variable_names_.insert(variable.name).second) {
-      Fail("two variables are named ", Quoted(variable.name));
+    const auto next = static_cast<ValueId>(graph_.values.size());
+    const ValueId id =
+        dialect_.depth > 0 ? next : variables_.emplace(variable.name, next).first->second;
+    if (id == next) return graph_.variables.emplace_back(graph_.Add(std::move(variable)));
+    Value& first = graph_.values[id];
+    if (first.dtype == DType::kUnknown) first.dtype = variable.dtype;
+    if (!first.shape.Merge(variable.shape) ||
+        (variable.dtype != DType::kUnknown && variable.dtype != first.dtype)) {
+      Fail("it is declared as ", variable.dtype, variable.shape, ", but another of that name as ",
+           first.dtype, first.shape);
     }
-    return graph_.variables.emplace_back(graph_.Add(std::move(variable)));
+    return id;
   }
 
   void AddNode(const Pending& pending) {
@@ -257,7 +258,8 @@ class GraphReader {
         attrs->subgraphs.push_back(ReadSubgraph(subgraph));
       }
     } else if (IsCachedOp(*attrs) && attrs->dict.contains("subgraph")) {
-      attrs->subgraphs.push_back(ReadSubgraph(ParseJson(attrs->dict.extract("subgraph").mapped())));
+      const std::string text = attrs->dict.extract("subgraph").mapped();
+      attrs->subgraphs.push_back(ReadSubgraph(ParseJson(text, kSymbolSchema)));
     }
     Node node{attrs, {}, {}};
     for (const Entry& entry : pending.inputs) node.inputs.push_back(Resolve(entry));
@@ -272,7 +274,6 @@ class GraphReader {
       registry_.ParseAttrs(*attrs);
       CompleteInputs(node);
     } catch (const Error& error) {
-      if (strictness_ == Strictness::kStrict) throw;
       attrs->op = nullptr;
       attrs->parsed = UnsupportedNode{op, error.what()};
     }
@@ -282,7 +283,7 @@ class GraphReader {
   std::shared_ptr<Graph> ReadSubgraph(const Json& root) const {
     Dialect inner = dialect_;
     Require(++inner.depth <= kMaxJsonDepth / 4, "its subgraphs are nested too deeply");
-    return std::make_shared<Graph>(GraphReader(root, inner, registry_, strictness_).Read());
+    return std::make_shared<Graph>(GraphReader(root, inner, registry_).Read());
   }
 
   // An operator may look into its subgraphs, and expects every node there to have one too.
@@ -315,29 +316,36 @@ class GraphReader {
   const Json& root_;
   const Dialect dialect_;
   const Snapshot& registry_;
-  const Strictness strictness_;
   const std::vector<Json>& nodes_;
   std::vector<Result> results_;
-  std::set<std::string> variable_names_;
+  std::map<std::string, ValueId> variables_;
   Graph graph_;
 };
 
-Graph Read(std::string_view json, const Snapshot& registry, Strictness strictness) {
-  return WithContext([] { return "symbol JSON"; },
-                     [&] {
-                       const Json root = ParseJson(DelimitJsonObject(json.data(), json.size()));
-                       return GraphReader(root, ReadDialect(root), registry, strictness).Read();
-                     });
-}
+constexpr auto kInSymbol = [] { return "symbol JSON"; };
 
 }  // namespace
 
-Graph ReadSymbol(std::string_view json, const Snapshot& registry) {
-  return Read(json, registry, Strictness::kStrict);
+Graph ReadSymbolLeniently(std::string_view json, const Snapshot& registry) {
+  return WithContext(kInSymbol, [&] {
+    const Json root = ParseJson(DelimitJsonObject(json.data(), json.size()), kSymbolSchema);
+    return GraphReader(root, ReadDialect(root), registry).Read();
+  });
 }
 
-Graph ReadSymbolLeniently(std::string_view json, const Snapshot& registry) {
-  return Read(json, registry, Strictness::kLenient);
+void RequireSupported(const Graph& graph, const Snapshot& registry) {
+  WithContext(kInSymbol, [&] {
+    MissingOperators missing(registry);
+    CheckOperators(graph, missing);
+    missing.RequireNone();
+    RequireAccepted(graph);
+  });
+}
+
+Graph ReadSymbol(std::string_view json, const Snapshot& registry) {
+  Graph graph = ReadSymbolLeniently(json, registry);
+  RequireSupported(graph, registry);
+  return graph;
 }
 
 }  // namespace opreg

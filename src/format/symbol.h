@@ -10,18 +10,22 @@
 
 namespace opreg {
 
-// The graph holds what the file's heads depend on, in depth-first order. Its variables have the
-// shapes and dtypes that the file declares for them, if any. Throws Error.
-Graph ReadSymbol(std::string_view json, const Snapshot& registry);
-
-// The parsed attributes of a node that ReadSymbol would refuse. Such a node has no operator.
+// The parsed attributes of a node that cannot run. Such a node has no operator.
 struct UnsupportedNode {
   std::string op;
   std::string reason;  // Empty if the operator is not registered.
 };
 
-// For tools that report on a model: keeps unsupported nodes, and throws only for a broken file.
+// The graph holds what the file's heads depend on, in depth-first order. Its variables have the
+// shapes and dtypes that the file declares for them, if any. Unsupported nodes are kept, since the
+// outputs that are wanted may not need them. Throws Error for a broken file.
 Graph ReadSymbolLeniently(std::string_view json, const Snapshot& registry);
+
+// Throws Error if there are unsupported nodes, and names all operators that are not registered.
+void RequireSupported(const Graph& graph, const Snapshot& registry);
+
+// The two together.
+Graph ReadSymbol(std::string_view json, const Snapshot& registry);
 
 }  // namespace opreg
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "graph/origin.h"
 
 namespace opreg {
 
@@ -23,7 +24,7 @@ bool NodeView::is_all(DType dtype) const {
 }
 
 std::string Describe(const NodeAttrs& attrs) {
-  return Str("node ", Quoted(attrs.name), " (", attrs.op->name, ")");
+  return Str("node ", Quoted(attrs.name), " (", OriginOf(attrs), ")");
 }
 
 }  // namespace opreg

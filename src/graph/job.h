@@ -18,7 +18,7 @@
 namespace opreg {
 
 // Jobs are private, so a back end checks this. Raise it when a released job changes.
-inline constexpr int kJobsVersion = 1;
+inline constexpr int kJobsVersion = 2;
 
 // Immutable and thread-safe.
 class JobRule {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "graph/dispatch.h"
 #include "graph/knowledge.h"
+#include "graph/origin.h"
 
 namespace opreg {
 namespace {
@@ -60,6 +61,12 @@ std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, std::string
   return attrs;
 }
 
+std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, std::string_view op,
+                                           const NodeAttrs& origin, AttrDict dict) {
+  dict[kOrigin] = OriginOf(origin);
+  return MakeAttrs(registry, op, origin.name, std::move(dict));
+}
+
 std::shared_ptr<const NodeAttrs> ChangeAttrs(const Snapshot& registry, const NodeAttrs& attrs,
                                              const AttrDict& changes) {
   auto changed = std::make_shared<NodeAttrs>(attrs);
@@ -78,7 +85,7 @@ void Rewriter::Run(Graph& graph, const PassContext& context,
   Rewriter rewriter(graph, context);
   for (Node& node : std::exchange(graph.nodes, {})) {
     for (ValueId& id : node.inputs) id = rewriter.replacements_[id];
-    rewriter.visited_name_ = node.attrs->name;
+    rewriter.visited_ = node.attrs;
     WithContext([&] { return Describe(*node.attrs); }, [&] { visit(rewriter, node); });
   }
   for (ValueId& id : graph.outputs) id = rewriter.replacements_[id];
@@ -102,7 +109,7 @@ std::vector<ValueId> Rewriter::Emit(std::shared_ptr<const NodeAttrs> attrs,
 }
 
 ValueId Rewriter::Emit(std::string_view op, AttrDict dict, std::vector<ValueId> inputs) {
-  return Emit(MakeAttrs(context_.registry, op, visited_name_, std::move(dict)), std::move(inputs))
+  return Emit(MakeAttrs(context_.registry, op, *visited_, std::move(dict)), std::move(inputs))
       .at(0);
 }
 
@@ -112,7 +119,11 @@ ValueId Rewriter::Reshape(ValueId id, const Shape& shape) {
 }
 
 ValueId Rewriter::Cast(ValueId id, DType dtype) {
-  return this->dtype(id) == dtype ? id : Emit("Cast", {{"dtype", Str(dtype)}}, {id});
+  const DType from = this->dtype(id);
+  if (from == dtype) return id;
+  // Results are rounded to bfloat16, where Cast would truncate them.
+  const bool rounds = from == DType::kFloat32 && dtype == DType::kBfloat16;
+  return Emit(rounds ? "amp_cast" : "Cast", {{"dtype", Str(dtype)}}, {id});
 }
 
 ValueId Rewriter::MoveAxis(ValueId id, int from, int to) {

@@ -21,6 +21,9 @@ void RemoveUnused(Graph& graph);
 // Parsed attributes for a new node.
 std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, std::string_view op,
                                            std::string name, AttrDict dict);
+// The same for a node that does work of `origin`, and that errors name as they would name that.
+std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, std::string_view op,
+                                           const NodeAttrs& origin, AttrDict dict);
 // A copy of `attrs` in which `changes` are made.
 std::shared_ptr<const NodeAttrs> ChangeAttrs(const Snapshot& registry, const NodeAttrs& attrs,
                                              const AttrDict& changes);
@@ -69,7 +72,7 @@ class Rewriter {
   const PassContext& context_;
   std::vector<int> uses_;
   std::vector<ValueId> replacements_;
-  std::string visited_name_;
+  std::shared_ptr<const NodeAttrs> visited_;
 };
 
 }  // namespace opreg

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/origin.h"
 #include "graph/rewriter.h"
 #include "graph/shape_probe.h"
 #include "passes/passes.h"
@@ -62,6 +63,7 @@ class Cutter {
 
   void AddProbe(const std::string& op, const Node& node) {
     auto attrs = std::make_shared<NodeAttrs>(*node.attrs);
+    attrs->dict[kOrigin] = OriginOf(*node.attrs);
     attrs->op = registry_.GetOp(op);
     registry_.ParseAttrs(*attrs);
     probes_.push_back({std::move(attrs), node.inputs, {}});

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "graph/dispatch.h"
+#include "graph/origin.h"
 #include "graph/rewriter.h"
 #include "passes/passes.h"
 
@@ -27,23 +28,27 @@ class Placer {
       } else {
         const Side side = SideOf(context_, {graph_, node});
         for (ValueId& id : node.inputs)
-          id = Fetch(id, ReadsGpu(side) ? kGpu : kHost, node.attrs->name);
+          id = Fetch(id, ReadsGpu(side) ? kGpu : kHost, node.attrs.get());
         for (const ValueId id : node.outputs) homes_[id] = WritesGpu(side) ? kGpu : kHost;
       }
       graph_.nodes.push_back(std::move(node));
     }
-    for (ValueId& id : graph_.outputs) id = Fetch(id, kHost, "output");
+    for (ValueId& id : graph_.outputs) id = Fetch(id, kHost, nullptr);
   }
 
  private:
   enum Home { kHost, kGpu, kBoth };
 
-  ValueId Fetch(ValueId id, Home to, const std::string& reader) {
+  // `reader` is null for an output of the graph.
+  ValueId Fetch(ValueId id, Home to, const NodeAttrs* reader) {
     if (homes_[id] == to || homes_[id] == kBoth) return id;
     const auto [twin, is_new] = twins_.try_emplace(id);
     if (!is_new) return twin->second;
     twin->second = graph_.Add({graph_.values[id].shape, graph_.values[id].dtype});
-    const auto attrs = MakeAttrs(context_.registry, to == kGpu ? kToGpuOp : kToHostOp, reader, {});
+    const char* op = to == kGpu ? kToGpuOp : kToHostOp;
+    const auto attrs = reader != nullptr
+                           ? MakeAttrs(context_.registry, op, *reader, {})
+                           : MakeAttrs(context_.registry, op, "output", {{kOrigin, "copy"}});
     graph_.nodes.push_back({attrs, {id}, {twin->second}});
     return twin->second;
   }

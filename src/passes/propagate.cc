@@ -74,8 +74,10 @@ void Propagate(Graph& graph, const Snapshot& registry, OnConflict on_conflict) {
       Knowledge<T>::RunRule(inference);
       for (int i = 0; i < inference.num_inputs(); ++i) learn(node.inputs[i], inference.in(i));
       for (int i = 0; i < inference.num_outputs(); ++i) learn(node.outputs[i], inference.out(i));
-    } catch (const Error& error) {
-      if (on_conflict == OnConflict::kThrow) Fail(Describe(*node.attrs), ": ", error.what());
+    } catch (Error& error) {
+      if (on_conflict == OnConflict::kSkipNode) continue;
+      Reword(error, Str(Describe(*node.attrs), ": ", error.what()));
+      throw;
     }
   }
 }

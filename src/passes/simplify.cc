@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/dispatch.h"
+#include "graph/origin.h"
 #include "graph/rewrite_attrs.h"
 #include "graph/rewriter.h"
 #include "passes/passes.h"
@@ -56,7 +57,8 @@ void DetachOutputs(Graph& graph, const PassContext& context) {
   for (ValueId& id : graph.outputs) {
     if (!is_input[id]) continue;
     const ValueId copy = graph.Add({graph.values[id].shape, graph.values[id].dtype});
-    graph.nodes.push_back({MakeAttrs(context.registry, "_opreg_copy", "output", {}), {id}, {copy}});
+    const auto attrs = MakeAttrs(context.registry, "_opreg_copy", "output", {{kOrigin, "copy"}});
+    graph.nodes.push_back({attrs, {id}, {copy}});
     id = copy;
   }
 }

@@ -3,10 +3,22 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "base/zeroed_buffer.h"
 #include "format/array_file.h"
 #include "opreg/builtins.h"
 
 namespace opreg {
+namespace {
+
+bool IsWithheld(const Plan& plan, size_t result) {
+  return result < plan.num_outputs() && !plan.obstacle(result).empty();
+}
+
+void RequireComputed(const Plan& plan, size_t result) {
+  if (IsWithheld(plan, result)) Fail("output ", result, " depends on ", plan.obstacle(result));
+}
+
+}  // namespace
 
 Executor::Executor(std::shared_ptr<const LoadedModel> model, PlanRequest request)
     : model_(std::move(model)),
@@ -62,6 +74,7 @@ void Executor::SetInput(std::string_view name, const void* elements, int64_t cou
   if (variable.is_auxiliary && variable.is_in_file) {
     Fail(Quoted(name), " is an auxiliary state, which cannot be set");
   }
+  if (!value.shape.is_known()) return;  // Only withheld outputs depend on it.
   if (count != value.shape.size()) {
     Fail("input ", Quoted(name), " has shape ", value.shape, " and needs ", value.shape.size(),
          " elements, but ", count, " were given");
@@ -91,11 +104,10 @@ void Executor::Observe(bool observe) {
   request_.observe = observe;
 }
 
-void Executor::RequireValues(const Plan& plan) const {
+void Executor::FailForAbsent(const Plan& plan, const PlanRequest& request) const {
   Names inputs;
   Names weights;
-  for (const auto& [name, variable] : plan.variables()) {
-    if (!variable.is_read || variable.value.constant || inputs_.contains(name)) continue;
+  for (const std::string& name : request.absent) {
     (request_.shapes.contains(name) ? inputs : weights).push_back(Quoted(name));
   }
   Names problems;
@@ -109,23 +121,46 @@ void Executor::RequireValues(const Plan& plan) const {
                            is_foreign ? " (is it that of another model?)" : "",
                            " and were never set: ", Join(weights)));
   }
-  if (!problems.empty()) Fail(Join(problems, "; "));
+  Fail(Join(problems, "; "));
+}
+
+// `whole`, or else a plan for the outputs that need only the variables that have values.
+std::shared_ptr<const Plan> Executor::LeaveOutAbsent(std::shared_ptr<const Plan> whole) const {
+  PlanRequest request = request_;
+  for (const auto& [name, variable] : whole->variables()) {
+    if (variable.is_read && !variable.value.constant && !inputs_.contains(name)) {
+      request.absent.insert(name);
+    }
+  }
+  if (request.absent.empty()) return whole;
+  for (const auto& [name, variable] : whole->variables()) {
+    // What implied its shape may be left out.
+    if (variable.is_in_file || !variable.value.shape.is_known()) continue;
+    const bool is_new = request.shapes.emplace(name, variable.value.shape).second;
+    if (is_new && !inputs_.contains(name)) request.dtypes.emplace(name, DType::kUnknown);
+  }
+  std::shared_ptr<const Plan> part = model_->GetPlan(request, registry_);
+  if (part->withholds_all()) FailForAbsent(*whole, request);
+  return part;
 }
 
 void Executor::Prepare() {
-  std::shared_ptr<const Plan> plan = model_->GetPlan(request_, registry_);
-  RequireValues(*plan);
+  std::shared_ptr<const Plan> whole = model_->GetPlan(request_, registry_);
+  const std::shared_ptr<const Plan> plan = LeaveOutAbsent(whole);
+  int64_t most_unset = 0;
+  for (const std::string& name : plan->input_names()) {
+    if (inputs_.contains(name)) continue;
+    most_unset = std::max(most_unset, plan->variables().at(name).value.bytes());
+  }
+  Buffer zeros = most_unset > 0 ? ZeroedBuffer(most_unset) : Buffer();
   std::vector<Workspace::Input> arguments;
   for (const std::string& name : plan->input_names()) {
-    auto input = inputs_.find(name);
-    if (input == inputs_.end()) {  // A label that a monitor wants to see.
-      input = inputs_.emplace(name, plan->variables().at(name).value.bytes()).first;
-      std::memset(input->second.data(), 0, input->second.size());
-    }
-    arguments.push_back({input->second.data()});
+    const auto input = inputs_.find(name);
+    arguments.push_back({input != inputs_.end() ? input->second.data() : zeros.data()});
   }
   workspace_.SetPlan(plan);
-  plan_ = std::move(plan);
+  plan_ = std::move(whole);
+  zeros_ = std::move(zeros);
   arguments_ = std::move(arguments);
   is_prepared_ = true;
 }
@@ -133,16 +168,19 @@ void Executor::Prepare() {
 void Executor::Forward(Supervisor* supervisor) {
   has_results_ = false;
   if (!is_prepared_) Prepare();
-  workspace_.Run({.inputs = arguments_, .supervisor = supervisor});
+  workspace_.Run({.inputs = arguments_, .supervisor = supervisor, .random = random_.NextRun()});
   has_results_ = true;
 }
 
 const Value& Executor::Describe(size_t result) const {
-  return has_results_ ? workspace_.Describe(result) : plan_->results().at(result);
+  if (has_results_ && !IsWithheld(plan(), result)) return workspace_.Describe(result);
+  RequireComputed(*plan_, result);
+  return plan_->results().at(result);
 }
 
 const void* Executor::Elements(size_t result) const {
   Require(has_results_, "there is no output yet: no forward pass has run, or the last one failed");
+  RequireComputed(plan(), result);
   return workspace_.Elements(result);
 }
 

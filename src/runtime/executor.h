@@ -23,7 +23,8 @@ class Executor {
   // whose number of elements stays the same.
   Executor Reshaped(ByName<Shape> shapes) const;
 
-  const Plan& plan() const { return *plan_; }
+  // That of the last Forward, which withholds what depends on variables that were never set.
+  const Plan& plan() const { return workspace_.plan() != nullptr ? *workspace_.plan() : *plan_; }
 
   // Copies `count` elements, in the variable's own dtype.
   //
@@ -35,26 +36,31 @@ class Executor {
   // Whether Forward keeps every inner value; see Plan::observations.
   void Observe(bool observe);
 
-  // Runs on the calling thread. Throws Error, naming them all, if any variables have no value.
+  // Runs on the calling thread. Outputs that depend on a variable without a value are left out.
+  // If that is all of them, it throws Error and names those variables.
   void Forward(Supervisor* supervisor = nullptr);
 
   // The shape and dtype of one of the plan's results, and its elements as of the last Forward.
-  // What depends on the data is unknown until a Forward has succeeded.
+  // What depends on the data is unknown until a Forward has succeeded. These throw Error for an
+  // output that is withheld.
   const Value& Describe(size_t result) const;
   const void* Elements(size_t result) const;
 
  private:
   const Plan::Variable& FindVariable(std::string_view name) const;
-  void RequireValues(const Plan& plan) const;
+  [[noreturn]] void FailForAbsent(const Plan& plan, const PlanRequest& request) const;
+  std::shared_ptr<const Plan> LeaveOutAbsent(std::shared_ptr<const Plan> whole) const;
   void Prepare();
 
   std::shared_ptr<const LoadedModel> model_;
   std::shared_ptr<const LoadedModel::GpuLease> gpu_;
   Snapshot registry_;
   PlanRequest request_;
-  std::shared_ptr<const Plan> plan_;
-  ByName<Buffer> inputs_;  // Those that have been set.
+  std::shared_ptr<const Plan> plan_;  // For when all variables have been set.
+  ByName<Buffer> inputs_;             // Those that have been.
+  Buffer zeros_;                      // For labels that a monitor wants to see.
 
+  RandomSource random_;
   Workspace workspace_;
   std::vector<Workspace::Input> arguments_;  // Into `inputs_`, in the order of the plan.
   bool is_prepared_ = false;  // The plan matches the request, and the workspace the plan.

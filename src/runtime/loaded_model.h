@@ -7,17 +7,15 @@
 #include <string_view>
 
 #include "base/shared_cache.h"
+#include "runtime/idle_programs.h"
 #include "runtime/parameters.h"
 #include "runtime/plan.h"
-#include "runtime/recently_used.h"
 
 namespace opreg {
 
 // A symbol and its weights, and the plans that were compiled from them. Thread-safe.
 class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
  public:
-  // A model keeps this many plans that nobody uses, and through them its packed weights.
-  static constexpr size_t kIdlePlans = 16;
   // Models that nobody uses are kept within these bounds, for clients that create per frame.
   static constexpr size_t kIdleModels = 8;
   static constexpr int64_t kIdleModelBytes = int64_t{256} << 20;
@@ -31,14 +29,17 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
               const Snapshot& registry);
 
   const Parameters& parameters() const { return parameters_; }
-  // As the file has it, with no weights filled in.
+  // As the file has it, with no weights filled in, and with any unsupported nodes.
   Graph ReadGraph(const Snapshot& registry) const;
 
   // A model's stay on one GPU. Idle plans for that GPU, and so its copy of the weights, are kept
   // only for as long as someone holds this.
   struct GpuLease {
+    GpuLease(std::shared_ptr<Device> gpu, const Parameters& parameters)
+        : device(std::move(gpu)), idle(parameters) {}
     std::shared_ptr<Device> device;
-    mutable RecentlyUsed idle_plans{kIdlePlans, INT64_MAX};
+    const Digest id = Digest::Unique();  // A plan belongs to the lease that keeps its stages.
+    mutable IdlePrograms idle;
   };
   // May load the back end, so call it before taking the snapshot for such a plan. Throws Error.
   std::shared_ptr<const GpuLease> LeaseGpu(int index) const;
@@ -47,20 +48,18 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   std::shared_ptr<const Plan> GetPlan(const PlanRequest& request, const Snapshot& registry) const;
 
  private:
-  std::shared_ptr<const Plan> Compile(const PlanRequest& request, const Snapshot& registry,
-                                      const std::shared_ptr<Device>& gpu) const;
   int64_t CountBytes() const;  // That the model and its idle plans keep alive.
 
-  const std::string symbol_json_;
   const uint64_t graph_version_;  // Of the registry whose parsers read `graph_`.
   const Graph graph_;
+  const std::string symbol_json_;  // After the graph, so that a text that is refused is not copied.
   const Parameters parameters_;
 
   mutable SharedCache plans_;
   mutable SharedCache leases_;
   mutable SharedCache constants_;  // Folded and packed weights.
-  mutable RecentlyUsed idle_plans_{kIdlePlans, INT64_MAX};
-  mutable std::atomic<int64_t> bytes_ = 0;  // The latest CountBytes, or 0.
+  mutable IdlePrograms idle_;      // For the CPU.
+  mutable std::atomic<bool> has_stages_ = false;
 };
 
 }  // namespace opreg

@@ -5,7 +5,9 @@
 #include "opreg/device.h"
 #include "passes/draft.h"
 #include "passes/passes.h"
+#include "runtime/blame.h"
 #include "runtime/outputs.h"
+#include "runtime/withhold.h"
 
 namespace opreg {
 namespace {
@@ -54,30 +56,21 @@ Digest PlanRequest::DigestButExtents() const {
   for (const std::string& name : outputs) id = id.Then("output " + name);
   for (const auto& [name, weight] : weights) id = WithValue(id.Then("weight " + name), weight);
   for (const std::string& name : streamed) id = id.Then("streamed " + name);
+  for (const std::string& name : absent) id = id.Then("absent " + name);
   return id;
 }
 
 Plan::Plan(Graph graph, const Parameters& parameters, const PlanRequest& request,
-           const PassContext& context, std::shared_ptr<Device> gpu)
+           const PassContext& context, std::shared_ptr<Device> gpu, IdlePrograms* idle)
     : gpu_(std::move(gpu)) {
   if (request.allow_tf32) graph.attrs[kAllowTf32] = true;
   if (!request.outputs.empty()) SelectOutputs(graph, request.outputs, context.registry);
-  num_outputs_ = graph.outputs.size();
   BindVariables(graph, parameters, request, context.registry);
+  Withhold(graph, request, context.registry);
   if (request.observe) ObserveEverything(graph, context.registry);
 
   const std::vector<ValueId> variables = graph.variables;  // Passes drop some.
-  std::optional<Remainder> remainder;
-  try {
-    if (HasShapeProbes(graph, context.registry)) {
-      remainder = ApplyPlanPassesToStage(graph, context);
-    } else {
-      const Digest origin = request.DigestButExtents().Then(Str(context.registry.version()));
-      draft_ = ApplyPlanPassesByDraft(graph, context, origin);
-    }
-  } catch (const Error& error) {
-    Fail(error.what(), DescribeStrayKeys(request, variables_));
-  }
+  std::optional<Remainder> remainder = ApplyPasses(graph, request, context);
   for (const ValueId id : variables) {
     const Value& inferred = graph.values[id];
     Variable& variable = variables_.at(inferred.name);
@@ -89,11 +82,14 @@ Plan::Plan(Graph graph, const Parameters& parameters, const PlanRequest& request
   }
   if (remainder) {
     results_ = remainder->PredictOutputs(context.registry);
-    sequel_ = std::make_unique<Sequel>(std::move(*remainder), context);
+    sequel_ = std::make_unique<Sequel>(std::move(*remainder), context, idle);
   } else {
     for (const ValueId id : graph.outputs) {
       results_.push_back({graph.values[id].shape, graph.values[id].dtype});
     }
+  }
+  for (size_t i = 0; i < obstacles_.size(); ++i) {
+    if (!obstacles_[i].empty()) results_[i] = {};
   }
   program_.emplace(graph, context);
   for (const ValueId id : program_->inputs()) input_names_.push_back(graph.values[id].name);
@@ -119,6 +115,47 @@ void Plan::BindVariables(Graph& graph, const Parameters& parameters, const PlanR
     variables_[value.name] = {value, roles.is_auxiliary[id], roles.is_read[id], saved != nullptr};
   }
   graph.attrs[kConvertibleVariables] = std::move(convertible);
+}
+
+void Plan::Withhold(Graph& graph, const PlanRequest& request, const Snapshot& registry) {
+  const size_t values_before = graph.values.size();
+  obstacles_ = WithholdUnsupported(graph, registry, !request.outputs.empty());
+  // A shape that is missing because its key is misspelt is an error at once.
+  if (DescribeStrayKeys(request, variables_).empty() || !request.absent.empty()) {
+    const Names unfed = WithholdUnfed(graph, registry, request.absent);
+    for (size_t i = 0; i < unfed.size(); ++i) obstacles_[i] += unfed[i];
+  }
+  if (graph.values.size() == values_before) return;
+  const Roles roles = FindRoles(graph, registry);
+  for (auto& [name, variable] : variables_) variable.is_read = false;
+  for (const ValueId id : graph.variables) {
+    const Value& value = graph.values[id];
+    variables_.try_emplace(value.name, Variable{value}).first->second.is_read = roles.is_read[id];
+  }
+}
+
+std::optional<Remainder> Plan::ApplyPasses(Graph& graph, const PlanRequest& request,
+                                           const PassContext& context) {
+  try {
+    if (HasShapeProbes(graph, context.registry)) return ApplyPlanPassesToStage(graph, context);
+    const Digest origin = request.DigestButExtents().Then(Str(context.registry.version()));
+    draft_ = ApplyPlanPassesByDraft(graph, context, origin);
+    return std::nullopt;
+  } catch (Error& error) {
+    if (!graph.attrs.contains("shape")) {
+      std::vector<ValueId> inputs;
+      for (const ValueId id : graph.variables) {
+        const Variable* bound = Lookup(variables_, graph.values[id].name);
+        if (bound == nullptr) continue;
+        graph.values[id].shape = bound->value.shape;
+        const bool is_given = request.shapes.contains(bound->value.name) && !bound->is_in_file;
+        if (is_given && bound->value.shape.has_rank()) inputs.push_back(id);
+      }
+      Reword(error, BlameInputs(graph, inputs, context.registry, error.what()));
+    }
+    Reword(error, error.what() + DescribeStrayKeys(request, variables_));
+    throw;
+  }
 }
 
 void Plan::ObserveEverything(Graph& graph, const Snapshot& registry) {

@@ -1,6 +1,7 @@
 #ifndef OPREG_RUNTIME_PLAN_H_
 #define OPREG_RUNTIME_PLAN_H_
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -32,6 +33,7 @@ struct PlanRequest {
 
   ByName<Value> weights = {};                        // Constants that take the place of the file's.
   std::set<std::string, std::less<>> streamed = {};  // Weights that are fed like inputs instead.
+  std::set<std::string, std::less<>> absent = {};    // Variables that will not be fed.
   bool observe = false;                              // Keeps every inner value, for a monitor.
 
   int gpu_index = 0;
@@ -54,8 +56,10 @@ class Plan {
     bool is_input;
   };
 
+  // `graph` may have unsupported nodes. `idle` keeps the plan's stages, and must outlive its runs.
   Plan(Graph graph, const Parameters& parameters, const PlanRequest& request,
-       const PassContext& context, std::shared_ptr<Device> gpu = nullptr);
+       const PassContext& context, std::shared_ptr<Device> gpu = nullptr,
+       IdlePrograms* idle = nullptr);
 
   const std::shared_ptr<Device>& gpu() const { return gpu_; }  // That of the context.
   const Program& program() const { return *program_; }
@@ -67,19 +71,28 @@ class Plan {
   // What a run yields, without elements: first the outputs, then what is observed. Whatever depends
   // on the data is unknown.
   const std::vector<Value>& results() const { return results_; }
-  size_t num_outputs() const { return num_outputs_; }
+  size_t num_outputs() const { return obstacles_.size(); }
+  // An output that cannot be computed is withheld, and runs give an empty tensor in its place. It
+  // then "depends on" this, which is otherwise empty. See withhold.h.
+  const std::string& obstacle(size_t output) const { return obstacles_.at(output); }
+  bool withholds_all() const {
+    return std::find(obstacles_.begin(), obstacles_.end(), "") == obstacles_.end();
+  }
   const std::vector<Observation>& observations() const { return observations_; }
 
  private:
   void BindVariables(Graph& graph, const Parameters& parameters, const PlanRequest& request,
                      const Snapshot& registry);
+  void Withhold(Graph& graph, const PlanRequest& request, const Snapshot& registry);
+  std::optional<Remainder> ApplyPasses(Graph& graph, const PlanRequest& request,
+                                       const PassContext& context);
   void ObserveEverything(Graph& graph, const Snapshot& registry);
 
   std::shared_ptr<Device> gpu_;
   ByName<Variable> variables_;
   Names input_names_;
   std::vector<Value> results_;
-  size_t num_outputs_ = 0;
+  Names obstacles_;
   std::vector<Observation> observations_;
   std::shared_ptr<const Graph> draft_;  // Kept for plans of other sizes.
   std::optional<Program> program_;

@@ -167,11 +167,11 @@ void Program::RunStep(const Step& step, const Frame& frame) const {
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = ResolveComputed(step.outputs[i], frame);
   std::byte* arena = WritesGpu(step.kernel.side) ? frame.gpu->arena() : frame.arena;
   Stream* stream = step.kernel.side == Side::kHost ? nullptr : &frame.gpu->stream();
-  WithContext(
-      [&] { return Describe(*step.attrs); },
-      [&] {
-        step.kernel.run({inputs, outputs, arena + step.scratch_offset, frame.lanes, stream});
-      });
+  WithContext([&] { return Describe(*step.attrs); },
+              [&] {
+                step.kernel.run({inputs, outputs, arena + step.scratch_offset, frame.lanes, stream,
+                                 frame.random});
+              });
 }
 
 void Program::Run(const Frame& frame) const {

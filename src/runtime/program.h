@@ -49,6 +49,7 @@ class Program {
     // writes, or that repeats another, does not get there: see Output.
     std::span<void* const> outputs = {};
     Supervisor* supervisor = nullptr;
+    RandomSequence* random = nullptr;
     GpuWorkspace* gpu = nullptr;  // In use, and with gpu_arena_bytes(), if the program is for one.
   };
 

@@ -6,32 +6,60 @@
 
 namespace opreg {
 
-bool RecentlyUsed::Touch(std::shared_ptr<const void> object, int64_t bytes) {
-  // Declared before the lock, so that what is dropped is destroyed after it is released.
-  std::list<Entry> aside = {{std::move(object), bytes}};
+bool RecentlyUsed::Touch(const void* object) {
   const ProcessLock lock(LockId::kCaches);
-  const auto drop = [&](std::list<Entry>::iterator entry) {
-    bytes_ -= entry->bytes;
-    aside.splice(aside.end(), entries_, entry);
-  };
-  const auto known = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
-    return entry.object == aside.front().object;
-  });
-  const bool is_new = known == entries_.end();
-  if (!is_new) drop(known);
-  if (bytes > most_bytes_) return false;
-  entries_.splice(entries_.begin(), aside, aside.begin());
-  bytes_ += bytes;
-  while (entries_.size() > most_objects_ || bytes_ > most_bytes_) drop(std::prev(entries_.end()));
-  return is_new;
+  const auto entry = Find(object);
+  if (entry == entries_.end()) return false;
+  entries_.splice(entries_.begin(), entries_, entry);
+  return true;
 }
 
-std::vector<std::shared_ptr<const void>> RecentlyUsed::List() const {
-  std::vector<std::shared_ptr<const void>> objects;
-  objects.reserve(most_objects_);
+void RecentlyUsed::Keep(std::shared_ptr<const void> object, const Footprint& footprint) {
+  // All is allocated before the lock is taken, and what is dropped is destroyed after its release.
+  Entries aside = {{std::move(object), {}}};
+  Entry& entry = aside.front();
+  std::map<const void*, Block> blocks;
+  int64_t bytes = 0;
+  entry.blocks.reserve(footprint.size());
+  for (const auto& [address, size] : footprint) {
+    entry.blocks.push_back(address);
+    blocks.emplace_hint(blocks.end(), address, Block{size, 1});
+    bytes += size;
+  }
+
   const ProcessLock lock(LockId::kCaches);
-  for (const Entry& entry : entries_) objects.push_back(entry.object);
-  return objects;
+  if (const auto known = Find(entry.object.get()); known != entries_.end()) Drop(known, aside);
+  if (bytes > most_bytes_) return;
+  entries_.splice(entries_.begin(), aside, aside.begin());
+  bytes_ += bytes;
+  blocks_.merge(blocks);
+  for (const auto& [address, shared] : blocks) {
+    ++blocks_.find(address)->second.holders;
+    bytes_ -= shared.bytes;
+  }
+  while (entries_.size() > most_objects_ || bytes_ > most_bytes_) {
+    Drop(std::prev(entries_.end()), aside);
+  }
+}
+
+int64_t RecentlyUsed::bytes() const {
+  const ProcessLock lock(LockId::kCaches);
+  return bytes_;
+}
+
+RecentlyUsed::Entries::iterator RecentlyUsed::Find(const void* object) {
+  return std::find_if(entries_.begin(), entries_.end(),
+                      [&](const Entry& entry) { return entry.object.get() == object; });
+}
+
+void RecentlyUsed::Drop(Entries::iterator entry, Entries& aside) {
+  for (const void* address : entry->blocks) {
+    const auto block = blocks_.find(address);
+    if (--block->second.holders > 0) continue;
+    bytes_ -= block->second.bytes;
+    blocks_.erase(block);
+  }
+  aside.splice(aside.end(), entries_, entry);
 }
 
 }  // namespace opreg

@@ -11,7 +11,7 @@ std::shared_ptr<const Sequel::Stage> Sequel::GetStage(const Remainder& remainder
                                                       const std::vector<int64_t>& probed) const {
   auto stage = stages_.GetOrBuild<Stage>(
       key, [&] { return std::make_shared<Stage>(Compile(remainder, probed)); });
-  idle_.Touch(stage, 0);
+  if (idle_ != nullptr) idle_->KeepStage(stage, stage->program);
   return stage;
 }
 
@@ -74,7 +74,8 @@ void SequelRunner::RunStage(Slot& slot, const Program& before, const Program::Fr
   const Lanes lanes{frame.lanes.count, slot.lane_scratch.data(), program.lane_scratch_bytes()};
   // Stages hand over through the host, so they can all use one arena on a GPU.
   if (frame.gpu != nullptr) frame.gpu->Reserve(program.gpu_arena_bytes());
-  slot.frame = {slot.inputs, slot.arena.data(), lanes, {}, frame.supervisor, frame.gpu};
+  slot.frame = {slot.inputs,      slot.arena.data(), lanes,    {},
+                frame.supervisor, frame.random,      frame.gpu};
   program.Run(slot.frame);
 }
 

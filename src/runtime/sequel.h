@@ -9,8 +9,8 @@
 
 #include "base/shared_cache.h"
 #include "passes/cut_stage.h"
+#include "runtime/idle_programs.h"
 #include "runtime/program.h"
-#include "runtime/recently_used.h"
 #include "runtime/working_memory.h"
 
 namespace opreg {
@@ -19,11 +19,10 @@ namespace opreg {
 class Sequel {
  public:
   static constexpr size_t kMostStages = 64;  // One after another.
-  static constexpr size_t kIdleStages = 64;  // Kept although no workspace uses them.
 
-  // The constant cache of `context` must outlive every run.
-  Sequel(Remainder remainder, const PassContext& context)
-      : first_(std::move(remainder)), context_(context) {}
+  // The constant cache of `context` must outlive every run, and so must `idle` unless it is null.
+  Sequel(Remainder remainder, const PassContext& context, IdlePrograms* idle)
+      : first_(std::move(remainder)), context_(context), idle_(idle) {}
 
  private:
   friend class SequelRunner;
@@ -42,8 +41,8 @@ class Sequel {
 
   const Remainder first_;
   const PassContext context_;
+  IdlePrograms* const idle_;
   mutable SharedCache stages_;
-  mutable RecentlyUsed idle_{kIdleStages, INT64_MAX};
 };
 
 // One workspace's memory for the stages of one plan. While the shapes stay as they were in the last

@@ -66,7 +66,10 @@ void Subprogram::Run(const KernelCall& call, std::span<const void* const> inputs
   if (Supervisor* supervisor = Supervisor::Current()) supervisor->BeforeSubgraph();
   const std::span pointers(call.get<const void*>(pointers_), sources_.size());
   for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = inputs[sources_[i]];
-  program_->Run({pointers, call.get<std::byte>(arena_), call.lanes});
+  program_->Run({.inputs = pointers,
+                 .arena = call.get<std::byte>(arena_),
+                 .lanes = call.lanes,
+                 .random = call.random});
 }
 
 const void* Subprogram::Output(const KernelCall& call, size_t index) const {

@@ -43,11 +43,13 @@ void Workspace::Run(const Call& call) {
       outputs_.push_back(Fits(output, plan_->results()[outputs_.size()]) ? output.data : nullptr);
     }
   }
+  random_ = call.random;
   frame_ = {.inputs = inputs_,
             .arena = arena_.data(),
             .lanes = {lanes, lane_scratch_.data(), program.lane_scratch_bytes()},
             .outputs = outputs_,
-            .supervisor = call.supervisor};
+            .supervisor = call.supervisor,
+            .random = &random_};
 
   const ScopedFloatMode mode;
   const ScopedCaller caller;

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "device/random_source.h"
 #include "runtime/gpu_workspace.h"
 #include "runtime/plan.h"
 #include "runtime/working_memory.h"
@@ -32,6 +33,7 @@ class Workspace {
     std::span<const Output> outputs = {};  // For the first outputs. They overlap nothing.
     int threads = 0;                       // Lowers the limit of the process, if it is positive.
     Supervisor* supervisor = nullptr;
+    RandomSequence random = {};
   };
 
   // `account` may be null, and otherwise must outlive the workspace.
@@ -69,6 +71,7 @@ class Workspace {
   // Of the last run.
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
+  RandomSequence random_;
   Program::Frame frame_;
 };
 

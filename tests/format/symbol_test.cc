@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "format/json.h"
 #include "opreg/builtins.h"
 #include "support/net.h"
 
@@ -64,7 +65,8 @@ TEST(Symbol, RefusesBrokenStructure) {
       {Symbol(NodeOf("relu", "[]")), "needs 1 inputs, but has 0"},
       {Symbol(NodeOf("relu", "[[0, 0]]"), "[]"), "no output"},
       {Symbol(NodeOf("null", "[[0, 0]]")), "a variable cannot have inputs"},
-      {Symbol(kData, "[[0, 0], [1, 0]]"), "two variables are named 'x'"},
+      {Symbol(NodeOf("relu", "[[0, 0]]", R"("unused": 1 "attrs": {})")), "line 1: syntax error"},
+      {Symbol(NodeOf("relu", "[[0, 0]]", "\"unused\": [\n\n], \"attrs\": {,}")), "line 3: syntax"},
       {Symbol("7"), "must be an object"},
       {Symbol(NodeOf("relu", "[[0, 0],]")), "line 1"},
       {Symbol(NodeOf("Cast", "[[0, 0]]", R"("attrs": {"dtype": []})")), "must be a string"},
@@ -137,7 +139,7 @@ TEST(Symbol, RefusesWhatIsBeyondTheLimits) {
               HasSubstr("limit of 64"));
   std::string crowd = "0";
   for (int i = 1; i < kMaxNodes; ++i) crowd += ",0";
-  EXPECT_THAT(SymbolRefusal(Symbol(crowd)), HasSubstr("1000001 nodes; the limit"));
+  EXPECT_THAT(SymbolRefusal(Symbol(crowd)), HasSubstr("more nodes than the limit of 1000000"));
   const std::string split = R"("attrs": {"num_outputs": "2000000000"})";
   EXPECT_THAT(SymbolRefusal(Symbol(NodeOf("SliceChannel", "[[0, 0]]", split))),
               HasSubstr("2000000000"));
@@ -145,6 +147,45 @@ TEST(Symbol, RefusesWhatIsBeyondTheLimits) {
     const std::string attrs = Str(R"("attrs": {"__shape__": ")", shape, "\"}");
     EXPECT_THAT(SymbolRefusal(Symbol(NodeOf("null", "[]", attrs))), HasSubstr("limit"));
   }
+}
+
+TEST(Symbol, RefusesLongListsWhileItReadsThem) {
+  std::string list = "[0, 0]";
+  for (int i = 0; i < kMaxArity; ++i) list += ",[0, 0]";
+  // The text is broken further on, which a reader that stops at the limit never sees.
+  EXPECT_THAT(SymbolRefusal(Symbol(NodeOf("add_n", "[" + list + ",,]"))),
+              HasSubstr("more inputs of a node than the limit of 100000"));
+  EXPECT_THAT(SymbolRefusal(Symbol(NodeOf("relu", "[[" + list + ",,]]"))),
+              HasSubstr("more numbers in an entry than the limit"));
+}
+
+TEST(Json, LeavesOutWhatTheSchemaDoesNotWant) {
+  static constexpr JsonSchema kList = {.items = &kJsonScalar};
+  static constexpr JsonSchema::Member kMembers[] = {{"list", &kList}, {"text", &kJsonScalar}};
+  const Json json = ParseJson(R"({"a": [1, {"]": "\"]"}], "list": [7, [8, 9], {"k": 1}], "b": "\\",
+                                  "c": {"text": 1}, "d": "", "text": "é\u00e9", "e": null})",
+                              {.members = kMembers});
+  ASSERT_EQ(json.items.size(), 2);
+  EXPECT_EQ(json.Get("text").text, "éé");
+  const std::vector<Json>& list = json.Get("list").items;
+  ASSERT_EQ(list.size(), 3);
+  EXPECT_EQ(list[0].integer, 7);
+  EXPECT_THAT(list[1].AsArray("it"), testing::IsEmpty());
+  EXPECT_THAT(list[2].AsObject("it"), testing::IsEmpty());
+}
+
+TEST(Symbol, VariablesOfOneNameAreOne) {
+  const auto twice = [](const char* first, const char* second) {
+    Net net;
+    return net.Output(net.Variable("w", {{"__shape__", first}}))
+        .Output(net.Variable("w", {{"__shape__", second}}))
+        .json();
+  };
+  const Graph graph = Read(twice("(2, 0)", "(0, 3)"));
+  ASSERT_THAT(VariableNames(graph), ElementsAre("w"));
+  EXPECT_EQ(graph.outputs[0], graph.outputs[1]);
+  EXPECT_EQ(graph.values[graph.outputs[0]].shape, Shape({2, 3}));
+  EXPECT_THAT(SymbolRefusal(twice("(2,)", "(3,)")), HasSubstr("another of that name"));
 }
 
 TEST(Symbol, RunsAChainOfAHundredThousandNodes) {

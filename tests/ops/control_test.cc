@@ -206,7 +206,7 @@ TEST(BooleanMask, WhatFollowsItIsCompiledForEachShape) {
 }
 
 TEST(BooleanMask, MayFollowAnotherMoreOftenThanTheCacheHolds) {
-  constexpr int kSize = 2 * Sequel::kIdleStages;
+  constexpr int kSize = IdlePrograms::kStages;
   Net net;
   const auto x = net.Input("x", Tensor::Random({kSize}, 1));
   const auto nonzero = net.Op("_contrib_boolean_mask", {x, x});

@@ -66,8 +66,10 @@ TEST(LoadedModel, ASlowLoadDoesNotHoldUpOtherModels) {
 
 TEST(LoadedModel, AFailedLoadIsNotRemembered) {
   int loads = 0;
-  const Net net = WithLoadHook("flaky", [&] { Require(++loads > 1, "not yet"); });
-  EXPECT_THAT(ErrorOf([&] { Load(net); }), testing::HasSubstr("not yet"));
+  const Net net = WithLoadHook("flaky", [&] {
+    if (++loads == 1) throw std::bad_alloc();
+  });
+  EXPECT_THROW(Load(net), std::bad_alloc);
   EXPECT_NE(Load(net), nullptr);
 }
 
@@ -85,29 +87,72 @@ TEST(LoadedModel, OnlyTheLatestIdlePlansAreKeptButPlansInUseAreFound) {
   const auto model = Load(Through("relu", "plans"));
   const auto in_use = PlanFor(*model, 100);
   std::vector<std::weak_ptr<const Plan>> plans;
-  for (size_t i = 0; i <= LoadedModel::kIdlePlans; ++i) plans.push_back(PlanFor(*model, 1 + i));
+  for (size_t i = 0; i <= IdlePrograms::kPlans; ++i) plans.push_back(PlanFor(*model, 1 + i));
   for (size_t i = 0; i < plans.size(); ++i) EXPECT_EQ(plans[i].expired(), i == 0) << i;
   EXPECT_EQ(PlanFor(*model, 100), in_use);
 }
 
-TEST(LoadedModel, TheReserveCountsTheConstantsOfEveryIdlePlan) {
-  // Its kernel derives a constant as large as its input, and leaves the pages untouched.
+// Its kernel derives a constant of 1 MiB for each element of its input, and leaves the pages
+// untouched.
+Net::Entry Hoard(Net& net, Net::Entry x) {
   RegisterBuiltins().Once("hoard", [](Transaction& tx) {
     OpDef(tx, "hoard", "").same_shape().kernel([](KernelSetup& setup) -> Kernel {
-      setup.Derive(Str(setup.out().shape), {}, setup.out().bytes(), [](auto&&...) {});
+      setup.Derive(Str(setup.out().shape), {}, setup.out().shape.size() << 20, [](auto&&...) {});
       return [](const KernelCall&) {};
     });
   });
+  return net.Op("hoard", {x});
+}
+
+TEST(LoadedModel, IdlePlansAreBoundedInBytes) {
   Net net;
-  net.Output(net.Op("hoard", {net.Variable("data")}));
+  const auto model = Load(net.Output(Hoard(net, net.Op("sin", {net.Variable("data")}))));
+  constexpr int64_t kThird = (IdlePrograms::kBytes >> 20) / 3;
+  std::vector<std::weak_ptr<const Plan>> plans;
+  for (int64_t i = 0; i < 4; ++i) plans.push_back(PlanFor(*model, kThird + 1 + i));
+  for (size_t i = 0; i < plans.size(); ++i) EXPECT_EQ(plans[i].expired(), i < 2) << i;
+  const std::weak_ptr too_large = PlanFor(*model, 4 * kThird);
+  EXPECT_TRUE(too_large.expired());
+}
+
+TEST(LoadedModel, IdleStagesAreBoundedInBytes) {
+  static int built = 0;
+  RegisterBuiltins().Once("tally", [](Transaction& tx) {
+    OpDef(tx, "tally", "").same_shape().kernel([](KernelSetup&) -> Kernel {
+      ++built;
+      return [](const KernelCall&) {};
+    });
+  });
+  constexpr int64_t kThird = (IdlePrograms::kBytes >> 20) / 3;
+  Net net;
+  const Net::Entry x = net.Input("data", Tensor::Random({2 * kThird}, 1));
+  net.Output(net.Op("tally", {Hoard(net, net.Op("_contrib_boolean_mask", {x, x}))}));
+  Executor executor = net.MakeExecutor();
+  const auto compiles = [&](int64_t kept) {
+    std::vector<float> mask(2 * kThird);
+    std::fill_n(mask.begin(), kept, 1);
+    executor.SetInput("data", mask.data(), std::ssize(mask));
+    const int before = built;
+    executor.Forward();
+    return built > before;
+  };
+  for (int64_t i = 1; i <= 3; ++i) EXPECT_TRUE(compiles(kThird + i));
+  EXPECT_FALSE(compiles(kThird + 2));
+  EXPECT_TRUE(compiles(kThird + 1));
+}
+
+TEST(LoadedModel, TheReserveCountsTheConstantsOfEveryIdlePlan) {
+  Net net;
+  const Net::Entry ballast = net.Weight(Tensor::Random({1 << 19}, 1));
+  net.Output(Hoard(net, net.Variable("data"))).Output(ballast);
   const auto plan_and_drop = [&](int64_t size) {
     const auto model = Load(net);
     PlanFor(*model, size);
     return std::weak_ptr(model);
   };
-  const int64_t size = LoadedModel::kIdleModelBytes * 2 / 3 / sizeof(float);
-  EXPECT_FALSE(plan_and_drop(size).expired());
-  EXPECT_TRUE(plan_and_drop(size + 1).expired());
+  const int64_t size = (LoadedModel::kIdleModelBytes >> 20) / 2;
+  EXPECT_FALSE(plan_and_drop(size - 1).expired());
+  EXPECT_TRUE(plan_and_drop(size).expired());
 }
 
 TEST(LoadedModel, OneWhoseShapesDependOnTheDataGoesWithItsLastUser) {
@@ -124,13 +169,32 @@ TEST(RecentlyUsed, KeepsWithinItsBytesAndIgnoresWhatIsTooLarge) {
   const std::shared_ptr<const void> a = std::make_shared<int>();
   const std::shared_ptr<const void> b = std::make_shared<int>();
   const std::shared_ptr<const void> c = std::make_shared<int>();
-  EXPECT_TRUE(kept.Touch(a, 40));
-  EXPECT_TRUE(kept.Touch(b, 40));
-  EXPECT_FALSE(kept.Touch(a, 40));
-  EXPECT_FALSE(kept.Touch(c, 101));
-  EXPECT_THAT(kept.List(), testing::ElementsAre(a, b));
-  EXPECT_TRUE(kept.Touch(c, 40));
-  EXPECT_THAT(kept.List(), testing::ElementsAre(c, a));
+  kept.Keep(a, {{a.get(), 40}});
+  kept.Keep(b, {{b.get(), 40}});
+  EXPECT_TRUE(kept.Touch(a.get()));
+  kept.Keep(c, {{c.get(), 101}});
+  EXPECT_FALSE(kept.Touch(c.get()));
+  EXPECT_EQ(kept.bytes(), 80);
+  kept.Keep(c, {{c.get(), 40}});
+  EXPECT_FALSE(kept.Touch(b.get()));
+  EXPECT_TRUE(kept.Touch(a.get()));
+}
+
+TEST(RecentlyUsed, CountsWhatObjectsShareOnce) {
+  RecentlyUsed kept(2, 100);
+  const int shared = 0;
+  for (int i = 0; i < 3; ++i) {
+    const auto object = std::make_shared<int>();
+    kept.Keep(object, {{&shared, 80}, {object.get(), 10}});
+    EXPECT_EQ(kept.bytes(), i == 0 ? 90 : 100);
+  }
+}
+
+TEST(Digest, DiffersBetweenProcesses) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // The child starts from nothing.
+  const std::string own = Str(Digest::Of("model").low);
+  setenv("OPREG_TEST_DIGEST", own.c_str(), 0);
+  EXPECT_EXIT(_exit(own == std::getenv("OPREG_TEST_DIGEST")), testing::ExitedWithCode(0), "");
 }
 
 TEST(Plan, BeyondTheLimitOfBytesIsRefused) {

@@ -141,7 +141,7 @@ void JoinBranches(Graph& graph, const PassContext& context) {
       inputs.push_back(id);
       p.columns.push_back(first);
     }
-    node.attrs = FusedAttrs(context.registry, kBranchesOp, node.attrs->name, std::move(p));
+    node.attrs = FusedAttrs(context.registry, kBranchesOp, *node.attrs, std::move(p));
     node.inputs = std::move(inputs);
   }
   RemoveUnused(graph);
@@ -172,7 +172,7 @@ void FuseJoins(Graph& graph, const PassContext& context) {
       if (view.out().shape.Axis(p.axis) != last_axis) continue;
       std::vector<ValueId> inputs = joins[node.inputs[0]]->inputs;
       inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());
-      node.attrs = FusedAttrs(context.registry, kJoinedOp, node.attrs->name, p.clamp);
+      node.attrs = FusedAttrs(context.registry, kJoinedOp, *node.attrs, p.clamp);
       node.inputs = std::move(inputs);
     }
   }

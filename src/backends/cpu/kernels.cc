@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels.h"
 
 #include "graph/dispatch.h"
+#include "graph/origin.h"
 #include "opreg/op_def.h"
 
 namespace opreg::cpu {
@@ -34,9 +35,9 @@ void AddFusedOp(Transaction& tx, std::string_view name, std::string description,
 }
 
 std::shared_ptr<const NodeAttrs> FusedAttrs(const Snapshot& registry, std::string_view op,
-                                            std::string name, std::any params) {
-  return std::make_shared<NodeAttrs>(
-      NodeAttrs{registry.GetOp(op), std::move(name), {}, std::move(params), {}});
+                                            const NodeAttrs& origin, std::any params) {
+  return std::make_shared<NodeAttrs>(NodeAttrs{
+      registry.GetOp(op), origin.name, {{kOrigin, OriginOf(origin)}}, std::move(params), {}});
 }
 
 bool IsPlain(const PassContext& context, const NodeView& node, std::string_view op) {

@@ -47,7 +47,7 @@ void AddPass(Transaction& tx, int plan_order, std::string_view name, std::string
 void AddFusedOp(Transaction& tx, std::string_view name, std::string description,
                 SourceLocation where = SourceLocation::Here());
 std::shared_ptr<const NodeAttrs> FusedAttrs(const Snapshot& registry, std::string_view op,
-                                            std::string name, std::any params);
+                                            const NodeAttrs& origin, std::any params);
 
 // Whether the node is float32, is of this operator, and has not been claimed by a plug-in.
 bool IsPlain(const PassContext& context, const NodeView& node, std::string_view op);

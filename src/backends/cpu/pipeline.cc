@@ -194,7 +194,7 @@ Node Join(const Graph& graph, const PassContext& context, const ChainFinder& fin
     p.builders.push_back(finder.candidate(index).build);
   }
   const Node& last = graph.nodes[chain.back()];
-  return {FusedAttrs(context.registry, kPipelineOp, last.attrs->name, std::move(p)), inputs,
+  return {FusedAttrs(context.registry, kPipelineOp, *last.attrs, std::move(p)), inputs,
           last.outputs};
 }
 

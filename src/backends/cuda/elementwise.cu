@@ -83,7 +83,14 @@ struct Convert {
   }
 };
 
-Kernel BuildCast(KernelSetup& setup, const ops::CastJob& /*job*/) {
+struct RoundToBfloat16 {
+  OPREG_DEVICE void operator()(uint32_t i, const Operands& t) const {
+    static_cast<Bfloat16*>(t.out[0].data)[i] =
+        Bfloat16::Nearest(LoadElement<float>(t.in[0].data, t.in[0].dtype, i));
+  }
+};
+
+Kernel BuildCast(KernelSetup& setup, const ops::CastJob& job) {
   struct Conversion {
     DType from;
     DType to;
@@ -93,12 +100,16 @@ Kernel BuildCast(KernelSetup& setup, const ops::CastJob& /*job*/) {
   for (int i = 0; i < setup.num_inputs(); ++i) {
     conversions[i] = {setup.in(i).dtype, setup.out(i).dtype, setup.in(i).shape.size()};
   }
-  return [conversions](const KernelCall& call) {
+  return [conversions, job](const KernelCall& call) {
     for (size_t i = 0; i < conversions.size(); ++i) {
       Operands t;
       t.in[0] = Operand::Of(call.in(i), conversions[i].from);
       t.out[0] = {call.out(i), conversions[i].to};
-      QueueElements(call, conversions[i].count, t, Convert());
+      if (job.rounds_to_bfloat16 && conversions[i].to == DType::kBfloat16) {
+        QueueElements(call, conversions[i].count, t, RoundToBfloat16());
+      } else {
+        QueueElements(call, conversions[i].count, t, Convert());
+      }
     }
   };
 }
@@ -124,25 +135,36 @@ Kernel BuildScaleShift(KernelSetup& setup, const ops::ScaleShiftJob& job) {
   };
 }
 
+// Takes the inputs of a batch norm, with the whole scale in the place of gamma.
+struct Normalize {
+  OPREG_DEVICE void operator()(uint32_t i, const Operands& t) const {
+    const uint32_t c = channels.Remainder(inner.Quotient(i));
+    t.out[0].Set(i, clamp((t.in[0][i] - t.in[3][c]) * t.in[1][c] + t.in[2][c]));
+  }
+  Divisor channels;
+  Divisor inner;
+  Clamp clamp;
+};
+
 // For the batch norms that were not lowered. The statistics are float32.
 Kernel BuildBatchNorm(KernelSetup& setup, const ops::BatchNormJob& job) {
   const ops::BatchNormParams params = job.params;
-  const ops::AroundAxis channels(setup.in(0).shape, params.axis);
-  const int64_t count = channels.extent;
-  const auto find_terms = [params, count] OPREG_DEVICE(uint32_t c, const Operands& t) {
+  const ops::AroundAxis around(setup.in(0).shape, params.axis);
+  const auto find_terms = [params] OPREG_DEVICE(uint32_t c, const Operands& t) {
     const auto floats = [&](int input) { return static_cast<const float*>(t.in[input].data); };
     const ops::BatchNormTerms<float> terms(params, c, floats(1), floats(2), floats(3), floats(4));
     t.out[0].Set(c, terms.scale);
-    t.out[0].Set(count + c, terms.shift);
     t.out[1].Set(c, t.in[3][c]);
     t.out[2].Set(c, terms.inverse_deviation);
   };
-  const Scratch terms = setup.ReserveScratch(2 * count * int64_t{sizeof(float)});
-  return [=, affine = Affine(channels, job.clamp), all = Operands(setup)](const KernelCall& call) {
+  const Normalize normalize{Divisor(around.extent), Divisor(around.inner), job.clamp};
+  const Scratch scales = setup.ReserveScratch(around.extent * int64_t{sizeof(float)});
+  return [=, all = Operands(setup)](const KernelCall& call) {
     Operands t = all.At(call);
-    const Operand y = std::exchange(t.out[0], {call.get<float>(terms)});
-    QueueElements(call, count, t, find_terms);
-    affine.Queue(call, t.in[0], {t.out[0], t.out[0] + count}, y);
+    const Operand y = std::exchange(t.out[0], {call.get<float>(scales)});
+    QueueElements(call, around.extent, t, find_terms);
+    t.in[1] = std::exchange(t.out[0], y);
+    QueueElements(call, around.lines() * around.extent, t, normalize);
   };
 }
 

@@ -23,7 +23,10 @@ struct BinaryJob {
   bool scalar_is_left = false;
 };
 struct AddAllJob {};
-struct CastJob {};  // Of each input to the output of the same number.
+// Of each input to the output of the same number.
+struct CastJob {
+  bool rounds_to_bfloat16 = false;  // Otherwise it truncates.
+};
 struct ScaleShiftJob {
   AroundAxis channels;
   Clamp clamp;

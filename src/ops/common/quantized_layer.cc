@@ -15,7 +15,7 @@ Graph FloatGraph(const Snapshot& registry, const NodeView& node) {
   if (layer.op.empty()) return *node.attrs().subgraphs[0];
   Graph graph;
   graph.numpy_shapes = node.graph().numpy_shapes;
-  Node only{MakeAttrs(registry, layer.op, node.attrs().name, layer.attrs), {}, {}};
+  Node only{MakeAttrs(registry, layer.op, node.attrs(), layer.attrs), {}, {}};
   while (only.inputs.size() < layer.tensors.size()) only.inputs.push_back(graph.Add({}));
   only.outputs.resize(registry.NumOutputs(*only.attrs));
   for (ValueId& id : only.outputs) id = graph.Add({});

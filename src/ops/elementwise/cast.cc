@@ -21,8 +21,7 @@ struct MulticastParams {
   bool narrow = false;
 };
 
-// Converts each input to the output of the same number.
-Kernel BuildCast(KernelSetup& setup) {
+Kernel BuildCast(KernelSetup& setup, CastJob job) {
   struct Conversion {
     DType from;
     DType to;
@@ -33,10 +32,16 @@ Kernel BuildCast(KernelSetup& setup) {
   for (int i = 0; i < setup.num_inputs(); ++i) {
     conversions.push_back({setup.in(i).dtype, setup.out(i).dtype, setup.in(i).shape.size()});
   }
-  return [conversions](const KernelCall& call) {
+  return [conversions, job](const KernelCall& call) {
     for (size_t i = 0; i < conversions.size(); ++i) {
       const Conversion& c = conversions[i];
       call.ParallelFor(c.size, 1, [&](int64_t begin, int64_t end) {
+        if (job.rounds_to_bfloat16 && c.to == DType::kBfloat16) {
+          for (int64_t k = begin; k < end; ++k) {
+            call.out<Bfloat16>(i)[k] = Bfloat16::Nearest(LoadElement<float>(call.in(i), c.from, k));
+          }
+          return;
+        }
         ConvertElements(call.in<std::byte>(i) + begin * WidthOf(c.from), c.from,
                         call.out<std::byte>(i) + begin * WidthOf(c.to), c.to, end - begin);
       });
@@ -44,15 +49,17 @@ Kernel BuildCast(KernelSetup& setup) {
   };
 }
 
-OpDef DefineCast(Transaction& tx, std::string_view name, std::string description) {
+constexpr CastJob kMixedPrecisionCast{.rounds_to_bfloat16 = true};
+
+OpDef DefineCast(Transaction& tx, std::string_view name, std::string description, CastJob job) {
   return OpDef(tx, name, std::move(description))
       .inputs({"data"})
       .params<CastParams>()
       .same_shape()
       .set(kIsView, [](const NodeView& node) { return node.is_all(node.out().dtype); })
       .set(kChannelsLast, AnyLayout)
-      .set(kJob, FixedJob(CastJob{}))
-      .kernel(BuildCast);
+      .set(kJob, FixedJob(job))
+      .kernel([job](KernelSetup& setup) { return BuildCast(setup, job); });
 }
 
 // Mixed precision leaves other dtypes alone, such as those of indices and masks.
@@ -81,12 +88,15 @@ void InferMulticast(TypeInference& types) {
 }  // namespace
 
 void RegisterCast(Transaction& tx) {
-  DefineCast(tx, "Cast", "Converts to another dtype. Conversion to an integer truncates.")
+  DefineCast(tx, "Cast",
+             "Converts to another dtype. Conversion to an integer or to bfloat16 truncates.", {})
       .aliases({"cast", "_npi_cast", "_npx_cast"})
       .types([](TypeInference& types) { types.set_out(0, types.params<CastParams>().dtype); });
   DefineCast(
       tx, "amp_cast",
-      "Cast, as automatic mixed precision inserts it. Integers, bool and float64 stay as they are.")
+      "Cast, as automatic mixed precision inserts it. It rounds to nearest. Integers, bool and "
+      "float64 stay as they are.",
+      kMixedPrecisionCast)
       .types(InferAmpCast);
 
   OpDef(tx, "amp_multicast",
@@ -99,8 +109,8 @@ void RegisterCast(Transaction& tx) {
         for (int i = 0; i < shapes.num_inputs(); ++i) shapes.Unify(i, i);
       })
       .types(InferMulticast)
-      .set(kJob, FixedJob(CastJob{}))
-      .kernel(BuildCast);
+      .set(kJob, FixedJob(kMixedPrecisionCast))
+      .kernel([](KernelSetup& setup) { return BuildCast(setup, kMixedPrecisionCast); });
 }
 
 }  // namespace opreg::ops

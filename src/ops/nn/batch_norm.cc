@@ -1,6 +1,7 @@
 // BatchNorm and its variants. At inference all of them use the moving statistics.
 #include "ops/nn/batch_norm.h"
 
+#include "base/elements.h"
 #include "graph/job.h"
 #include "graph/rewriter.h"
 #include "ops/common/for_each.h"
@@ -43,7 +44,7 @@ Kernel BuildBatchNorm(KernelSetup& setup, Clamp clamp) {
                    for (int64_t outer = 0; outer < around.outer; ++outer) {
                      const int64_t first = (outer * around.extent + c) * around.inner;
                      for (int64_t i = first; i < first + around.inner; ++i) {
-                       y[i] = clamp(x[i] * terms.scale + terms.shift);
+                       y[i] = clamp((x[i] - mean[c]) * terms.scale + beta[c]);
                      }
                    }
                    out_mean[c] = mean[c];
@@ -63,15 +64,42 @@ Kernel BuildTerms(KernelSetup& setup) {
                  });
 }
 
+// Whether x * scale + shift is known to be good enough. Its two terms cancel, so it loses as many
+// digits as the mean has over the deviation.
+bool IsNearZero(const NodeView& node) {
+  constexpr double kMostDeviations = 256;  // The error is then 1.5e-5 deviations.
+  const Value& mean = node.in(kMean);
+  const Value& variance = node.in(kVariance);
+  if (!mean.constant || !variance.constant) return false;
+  const double eps = node.params<BatchNormParams>().eps;
+  for (int64_t c = 0; c < mean.shape.size(); ++c) {
+    const auto of = [c](const Value& value) {
+      return LoadElement<double>(value.constant->bytes.data(), value.dtype, c);
+    };
+    if (std::abs(of(mean)) > kMostDeviations * std::sqrt(of(variance) + eps)) return false;
+  }
+  return true;
+}
+
 // The terms depend only on weights, so they are folded, and the rest can join a convolution.
-ValueId LowerBatchNorm(Rewriter& rewriter, const Node& node, const Clamp& clamp) {
+std::optional<ValueId> LowerBatchNorm(Rewriter& rewriter, const Node& node, const Clamp& clamp) {
+  const int64_t axis = node.attrs->params<BatchNormParams>().axis;
+  ValueId data = node.inputs[kData];
+  ValueId mean = node.inputs[kMean];
+  if (!IsNearZero(rewriter.View(node))) {  // The mean is subtracted in a step of its own.
+    if (rewriter.dtype(data) != rewriter.dtype(mean)) return std::nullopt;
+    const Shape shape = rewriter.shape(data);
+    const int64_t channels = shape[shape.Axis(axis)];
+    const Shape along_axis = Shape::OfRank(shape.rank(), 1).With(shape.Axis(axis), channels);
+    data = rewriter.Emit("broadcast_sub", {}, {data, rewriter.Reshape(mean, along_axis)});
+    mean = rewriter.Cast(rewriter.Filled(channels, 0), rewriter.dtype(mean));
+  }
   const std::vector<ValueId> terms =
-      rewriter.Emit(MakeAttrs(rewriter.context().registry, "_opreg_batch_norm_terms",
-                              node.attrs->name, node.attrs->dict),
-                    {node.inputs.begin() + kGamma, node.inputs.begin() + kVariance + 1});
-  const AttrDict dict = {{"axis", Str(node.attrs->params<BatchNormParams>().axis)}};
-  return rewriter.Emit("_opreg_scale_shift", WithClamp(dict, clamp),
-                       {node.inputs[kData], terms[0], terms[1]});
+      rewriter.Emit(MakeAttrs(rewriter.context().registry, "_opreg_batch_norm_terms", *node.attrs,
+                              node.attrs->dict),
+                    {node.inputs[kGamma], node.inputs[kBeta], mean, node.inputs[kVariance]});
+  return rewriter.Emit("_opreg_scale_shift", WithClamp({{"axis", Str(axis)}}, clamp),
+                       {data, terms[0], terms[1]});
 }
 
 OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string description,
@@ -80,6 +108,11 @@ OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string descri
       .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
       .params<BatchNormParams>()
       .auxiliary_inputs({kMean, kVariance})
+      .set(kIgnoreInputs,
+           [](const NodeAttrs& attrs) {
+             return attrs.params<BatchNormParams>().fix_gamma ? std::vector<int>{kGamma}
+                                                              : std::vector<int>();
+           })
       .outputs({"output", "mean", "var"})
       .visible_outputs(CountOf(&BatchNormParams::num_visible))
       .shapes(InferBatchNorm)

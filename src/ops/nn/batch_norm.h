@@ -26,7 +26,7 @@ struct BatchNormParams {
   int64_t axis = 1;
 };
 
-// One channel's output is x * scale + shift.
+// One channel's output is (x - mean) * scale + beta, or with fewer good digits x * scale + shift.
 template <typename T>
 struct BatchNormTerms {
   OPREG_HD BatchNormTerms(const BatchNormParams& p, int64_t c, const T* gamma, const T* beta,

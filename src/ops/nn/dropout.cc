@@ -43,7 +43,7 @@ Kernel BuildDropout(KernelSetup& setup) {
   return [=](const KernelCall& call) {
     T* mask = call.out<T>(1);
     if (chance > 0) {
-      const RandomStream stream = RandomStream::Next();
+      const RandomStream stream = RandomStream::Next(call);
       call.ParallelFor(draws, kDrawCost, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) mask[i] = stream.Uniform(i) < chance ? 0 : scale;
       });

@@ -27,8 +27,9 @@ inline OpDef DefineSampler(Transaction& tx, std::string_view name, std::string d
   return OpDef(tx, name, std::move(description), where)
       .set(kIsRandom, [](const NodeView& /*node*/) { return true; })
       .kernel([build](KernelSetup& setup) -> Kernel {
-        return
-            [sample = build(setup)](const KernelCall& call) { sample(call, RandomStream::Next()); };
+        return [sample = build(setup)](const KernelCall& call) {
+          sample(call, RandomStream::Next(call));
+        };
       });
 }
 

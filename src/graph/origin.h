@@ -1,0 +1,21 @@
+// A node that a pass makes stands for one of the model's, and errors are to name that one.
+#ifndef OPREG_GRAPH_ORIGIN_H_
+#define OPREG_GRAPH_ORIGIN_H_
+
+#include <string>
+
+#include "opreg/op.h"
+
+namespace opreg {
+
+// A hidden attribute of such a node: the operator that the model has in its place.
+inline constexpr const char* kOrigin = "__origin__";
+
+inline const std::string& OriginOf(const NodeAttrs& attrs) {
+  const auto origin = attrs.dict.find(kOrigin);
+  return origin != attrs.dict.end() ? origin->second : attrs.op->name;
+}
+
+}  // namespace opreg
+
+#endif  // OPREG_GRAPH_ORIGIN_H_

@@ -17,17 +17,22 @@ bool IsConsistent(Graph graph, const Snapshot& registry) {
   }
 }
 
-// Empty unless the model takes the input with its channels at the other end.
+// Empty unless the model takes the input with its channels at the other end, and needs just so
+// many.
 std::string SuggestLayout(Graph graph, ValueId input, const Snapshot& registry) {
   const Shape given = graph.values[input].shape;
   if (given.rank() != 4 && given.rank() != 5) return {};
   const char* first = given.rank() == 4 ? "channels-first (NCHW)" : "channels-first (NCDHW)";
   const char* last = given.rank() == 4 ? "channels-last (NHWC)" : "channels-last (NDHWC)";
+  const auto takes = [&](const Shape& shape) {
+    graph.values[input].shape = shape;
+    return IsConsistent(graph, registry);
+  };
   for (const bool is_last : {true, false}) {
-    Shape& moved = graph.values[input].shape;
-    moved = is_last ? given.Without(given.rank() - 1).Inserting(1, given.back())
-                    : given.Without(1).Append(given[1]);
-    if (!IsConsistent(graph, registry)) continue;
+    const Shape moved = is_last ? given.Without(given.rank() - 1).Inserting(1, given.back())
+                                : given.Without(1).Append(given[1]);
+    const int axis = is_last ? 1 : given.rank() - 1;
+    if (!takes(moved) || takes(moved.With(axis, 2 * moved[axis]))) continue;
     return Str("input ", Quoted(graph.values[input].name), " has shape ", given, ", which looks ",
                is_last ? last : first, ", but the model takes it ", is_last ? first : last,
                ": transpose it to ", moved);

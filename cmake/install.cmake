@@ -62,10 +62,9 @@ opreg_install_pc(opreg opreg "${PROJECT_DESCRIPTION}" "-ltbb -lhwy -lhighwayhash
 
 # The stand-in for MXNet is a prefix of its own, which no compiler or loader searches unless told.
 set(mxnet_dir ${CMAKE_INSTALL_LIBDIR}/opreg/mxnet)
-opreg_way(mxnet_to_lib ${mxnet_dir}/lib ${CMAKE_INSTALL_LIBDIR})
-set_target_properties(opreg_mxnet opreg_mxnet_predict PROPERTIES
-                      INSTALL_RPATH $ORIGIN/${mxnet_to_lib})
 install(TARGETS opreg_mxnet opreg_mxnet_predict DESTINATION ${mxnet_dir}/lib COMPONENT mxnet)
+configure_file(cmake/install_shim.cmake.in install_shim.cmake @ONLY)
+install(SCRIPT ${PROJECT_BINARY_DIR}/install_shim.cmake COMPONENT mxnet)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/mxnet/include DESTINATION ${mxnet_dir} COMPONENT mxnet)
 install(FILES ${PROJECT_BINARY_DIR}/mxnet/lib/pkgconfig/mxnet.pc
         DESTINATION ${mxnet_dir}/lib/pkgconfig COMPONENT mxnet)

@@ -40,7 +40,7 @@ add_custom_target(comma_locale DEPENDS comma/LC_NUMERIC)
 add_dependencies(host comma_locale)
 target_compile_definitions(host PRIVATE OPREG_LOCALE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
-foreach(library opreg opreg_static)
+foreach(library opreg opreg_static opreg_mxnet)
   host_program(linked_with_${library} linked.cc)
   target_link_libraries(linked_with_${library} PRIVATE ${library})
   add_test(NAME host.StaticConstructorAndDestructorWith_${library} COMMAND linked_with_${library})
@@ -56,6 +56,13 @@ endif()
 host_scenarios(host memory.cc)
 host_scenarios(host fork.cc)
 host_scenarios(host beside_mxnet.cc)
+
+# tests/install runs the scenarios again through the stand-in for MXNet, also in this program.
+host_program(host_with_mxnet $<TARGET_OBJECTS:host>)
+target_link_libraries(host_with_mxnet PRIVATE opreg_mxnet)
+target_link_options(host_with_mxnet PRIVATE LINKER:--no-as-needed)
+add_dependencies(host_with_mxnet host)
+
 add_test(NAME host.ExportsOnlyItsApi
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh $<TARGET_FILE:opreg>)
 

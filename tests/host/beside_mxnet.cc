@@ -11,7 +11,7 @@ Api LoadMxnet() {
   const char* path = std::getenv("OPREG_TEST_LIBMXNET");
   if (path == nullptr) Skip("OPREG_TEST_LIBMXNET does not name a libmxnet.so");
   setenv("MXNET_SUBGRAPH_VERBOSE", "0", 1);
-  return Api::Load(path, RTLD_GLOBAL);
+  return Api::Open(path, RTLD_GLOBAL);
 }
 
 void UseBoth(const Api& opreg, const Api& mxnet) {
@@ -30,7 +30,7 @@ void CheckThatTheyAreApart(const Api& opreg, const Api& mxnet) {
 // MXNet's symbols are offered to opreg, which must not take them.
 SCENARIO(LoadsAfterTheRealMxnet, 1) {
   const Api mxnet = LoadMxnet();
-  const Api opreg = Api::Load(OPREG_LIBRARY, RTLD_GLOBAL);
+  const Api opreg = Api::Load(RTLD_GLOBAL);
   UseBoth(opreg, mxnet);
   CheckThatTheyAreApart(opreg, mxnet);
 }
@@ -45,7 +45,7 @@ SCENARIO(LoadsBeforeTheRealMxnet, 1) {
 // MXNet then gives opreg's operators and last error, since it looks NNListAllOpNames and
 // NNGetLastError up in the global scope.
 SCENARIO(BothPredictEvenIfOpregIsLoadedFirstAndGlobally, 1) {
-  const Api opreg = Api::Load(OPREG_LIBRARY, RTLD_GLOBAL);
+  const Api opreg = Api::Load(RTLD_GLOBAL);
   UseBoth(opreg, LoadMxnet());
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "host/scenario.h"
 
@@ -100,7 +101,13 @@ bool Model::IsRight(const Floats& input, const Floats& output) const {
                     [&](float a, float b) { return std::abs(a - b) <= tolerance; });
 }
 
-Api Api::Load(const char* path, int scope) {
+Api Api::Load(int scope) {
+  const char* path = std::getenv("OPREG_TEST_LIBRARY");
+  if (std::getenv("OPREG_TEST_GLOBAL") != nullptr) scope = RTLD_GLOBAL;
+  return Open(path != nullptr ? path : OPREG_LIBRARY, scope);
+}
+
+Api Api::Open(const char* path, int scope) {
   void* library = dlopen(path, RTLD_NOW | scope);
   if (library == nullptr) Fail(dlerror());
   return {library};

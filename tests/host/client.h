@@ -44,7 +44,10 @@ class Model {
 // One library. The methods end the process if a call fails. Thread-safe, and trivially destructible
 // so that it can be used during exit.
 struct Api {
-  static Api Load(const char* path = OPREG_LIBRARY, int scope = RTLD_LOCAL);
+  // The library under test. OPREG_TEST_LIBRARY may give dlopen another name, which is empty for one
+  // that is loaded already, and OPREG_TEST_GLOBAL asks for RTLD_GLOBAL.
+  static Api Load(int scope = RTLD_LOCAL);
+  static Api Open(const char* path, int scope);
 
   void* Create(const Model& model, uint32_t side = Model::kSide) const;
   int TryCreate(const char* json, const Model& model, uint32_t side, void** out) const;

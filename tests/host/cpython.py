@@ -39,6 +39,7 @@ def create(library: ctypes.CDLL, side: int) -> ctypes.c_void_p:
     for key, size in (b"data", CHANNELS * side * side), (b"weight", CHANNELS * CHANNELS * 9):
         assert library.MXPredSetInput(handle, key, (ctypes.c_float * size)(), size) == 0
     assert library.MXPredForward(handle) == 0
+    assert library.MXPredForward(None) == -1
     return handle
 
 

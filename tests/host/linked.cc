@@ -1,4 +1,5 @@
-// A host that is linked with the library, the shared one or the archive, and uses it from a global.
+// A host that is linked with the shared library, the archive or the shim, and uses it from a
+// global.
 #include "host/client.h"
 #include "host/scenario.h"
 
@@ -17,6 +18,7 @@ struct Global {
     CHECK(kLinked.Predict(handle, model.Input(0)) == output);
     CHECK(kLinked.PredictOnce(model) == output);
     kLinked.Ok(kLinked.MXPredFree(handle));
+    CHECK(kLinked.FailsWith(kLinked.MXPredForward(handle), "freed"));
   }
 
   Model model;

@@ -35,6 +35,11 @@ class Debian(support.InFolder):
         offered = re.findall(r"^\S+", (self.root / "DEBIAN/shlibs").read_text(), re.MULTILINE)
         self.assertEqual(sorted(offered), ["libopreg", "libopreg_registry"])
 
+    def test_a_copy_of_the_shim_would_look_in_usr(self):
+        (shim,) = self.root.rglob("libmxnet.so")
+        lib = "/" / shim.parents[3].relative_to(self.root)
+        self.assertEqual(support.dynamic_entries(shim, "RUNPATH"), [f"$ORIGIN:{lib}"])
+
     def test_the_cuda_module_is_a_package_of_its_own(self):
         self.assertEqual(list(self.root.rglob("*cuda*.so")), [])
         packages = list(self.folder.glob("opreg-cuda_*.deb"))

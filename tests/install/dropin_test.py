@@ -22,7 +22,30 @@ assert opreg.OpregLoadPlugin(plugin.encode()) == 0
 for library in libraries:
     op = ctypes.c_void_p()
     assert library.NNGetOpHandle(b"example_softshrink", ctypes.byref(op)) == 0
-    print(op.value, ctypes.cast(library.MXPredCreate, ctypes.c_void_p).value)
+    print(op.value)
+"""
+
+CALLS_WHILE_LOADING = """
+#include <errno.h>
+#include <mxnet/c_predict_api.h>
+#include <pthread.h>
+#include <stdio.h>
+static int version;
+static void* Call(void* unused) {
+  errno = EDOM;
+  if (MXGetVersion(&version) != 0 || errno != EDOM) version = -1;
+  return unused;
+}
+__attribute__((constructor)) static void Start(void) {
+#ifdef ON_A_THREAD
+  pthread_t thread;
+  pthread_create(&thread, NULL, Call, NULL);
+  pthread_join(thread, NULL);
+#else
+  Call(NULL);
+#endif
+  printf("%d\\n", version);
+}
 """
 
 
@@ -54,7 +77,9 @@ class DropIn(support.Installed):
         self.assertEqual(run(program, *DIGITS, **variables), DIGITS_ANSWER)
         (file,) = self.work.glob("bindings.*")
         providers = re.findall(r" to (\S+) .* symbol `MXPred", file.read_text())
-        self.assertEqual({Path(path).name for path in providers}, {"libopreg.so.0"})
+        self.assertEqual(
+            {Path(path).resolve().parent for path in providers}, {self.lib, self.mxnet / "lib"}
+        )
         file.unlink()
 
     def test_has_mxnets_sonames_and_every_function(self):
@@ -121,10 +146,35 @@ class DropIn(support.Installed):
                 lines = run(sys.executable, "-c", UNDER_THREE_NAMES, plugin, mode, *order)
                 self.assertEqual(lines.splitlines(), lines.splitlines()[:1] * 3)
 
-    def test_a_copy_that_cannot_find_opreg_fails_to_load(self):
+    def test_a_copy_that_cannot_find_opreg_says_so(self):
         if "libopreg.so" in run("/sbin/ldconfig", "--print-cache"):
             self.skipTest("opreg is installed on this system")
         program = self.link_with(self.make_other_mxnet())
-        shutil.copy(self.mxnet / "lib/libmxnet.so", self.work)
-        self.assertIn("libopreg.so.0: cannot open", run(program, *DIGITS, fails=True, LC_ALL="C"))
-        self.check_runs_on_opreg(program, LD_LIBRARY_PATH=self.lib)
+        shutil.copy(self.mxnet / "lib/libmxnet.so", self.work)  # Of a tree that has been moved.
+        error = run(program, *DIGITS, fails=True, LC_ALL="C")
+        self.assertIn("cannot load opreg: libopreg.so.0: cannot open", error)
+        self.assertEqual(run(program, *DIGITS, LD_LIBRARY_PATH=self.lib), DIGITS_ANSWER)
+        (self.work / "libopreg.so.0").symlink_to(self.lib / "libopreg.so.0")
+        self.assertEqual(run(program, *DIGITS), DIGITS_ANSWER)
+
+    def test_another_mxnet_in_the_global_scope_gets_no_call(self):
+        script = (
+            "import ctypes, sys; ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL);"
+            "print(ctypes.CDLL(sys.argv[2]).MXNDArrayWaitAll())"
+        )
+        for name in NAMES:
+            paths = self.make_other_mxnet(), self.mxnet / "lib" / name
+            self.assertEqual(run(sys.executable, "-c", script, *paths), "0\n")
+
+    def test_a_client_may_call_while_it_is_being_loaded(self):
+        source = self.work / "client.c"
+        source.write_text(CALLS_WHILE_LOADING)
+        flags = self.pkg_config("--cflags", "--libs", "mxnet")
+        client = self.compile(source, "-shared", "-fPIC", *flags, "-DON_A_THREAD", name="a.so")
+        script = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
+        self.assertEqual(run("timeout", 300, sys.executable, "-c", script, client), "10901\n")
+        # This one does not depend on the shim, so it is initialised first.
+        client = self.compile(source, "-shared", "-fPIC", flags[0], name="b.so")
+        self.assertEqual(
+            run("true", LD_PRELOAD=f"{self.mxnet}/lib/libmxnet.so {client}"), "10901\n"
+        )

@@ -44,6 +44,12 @@ def exported(library):
     return set(run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split())
 
 
+def install(prefix, *components, **variables):
+    for component in components or (None,):
+        only = ["--component", component] if component else []
+        run("cmake", "--install", BUILD, "--prefix", prefix, *only, **variables)
+
+
 def definitions(**options):
     return [f"-D{name}={value}" for name, value in options.items()]
 
@@ -75,14 +81,12 @@ class InFolder(unittest.TestCase):
 class Installed(InFolder):
     """Installs the build, and then moves it, so that nothing can depend on where it was put."""
 
-    components = (None,)  # Everything.
+    components = ()  # Everything.
 
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        for component in cls.components:
-            only = ["--component", component] if component else []
-            run("cmake", "--install", BUILD, "--prefix", cls.folder / "first", *only)
+        install(cls.folder / "first", *cls.components)
         cls.prefix = (cls.folder / "first").rename(cls.folder / "moved")
         cls.lib = next(cls.prefix.rglob("libopreg.so")).parent
         cls.mxnet = cls.lib / "opreg/mxnet"

@@ -82,6 +82,18 @@ typedef struct OpregTensor {
  * left as it is. */
 OPREG_API void OpregTensorFree(OpregTensor* tensor);
 
+/* One of opreg's streams on a GPU, for DLPack's handover: a producer makes the stream wait for the
+ * work on its tensor, and the tensor may be used once the stream has been finished. */
+typedef struct OpregStream {
+  void* native_handle; /* With CUDA, a cudaStream_t. */
+  void* owner;         /* Leave it alone. */
+} OpregStream;
+
+/* A failure zeroes `stream`. */
+OPREG_API OpregStatus OpregStreamTake(const OpregDevice* device, OpregStream* stream);
+/* Waits for it. Even if that fails, gives it back and zeroes it. One of zeros is left as it is. */
+OPREG_API OpregStatus OpregStreamFinish(OpregStream* stream);
+
 typedef struct OpregModel OpregModel;
 typedef struct OpregSession OpregSession;
 typedef struct OpregCancellation OpregCancellation;

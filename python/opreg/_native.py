@@ -30,6 +30,10 @@ class Tensor(ctypes.Structure):
     )
 
 
+class Stream(ctypes.Structure):
+    _fields_ = (("native_handle", c_void_p), ("owner", c_void_p))
+
+
 class LoadOptions(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -108,6 +112,8 @@ def _load() -> ctypes.CDLL:
     with_status: dict[str, tuple[Any, ...]] = {
         "DeviceParse": (c_char_p, POINTER(Device)),
         "TensorFromDLPack": (c_char_p, c_void_p, POINTER(Tensor)),
+        "StreamTake": (POINTER(Device), POINTER(Stream)),
+        "StreamFinish": (POINTER(Stream),),
         "CancellationCreate": (handle_out,),
         "CancellationRequest": (c_void_p,),
         "ModelLoad": (c_char_p, POINTER(LoadOptions), handle_out),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Optional
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _native
+from . import _dlpack, _native
 from ._errors import Error
 from ._native import clamp, decode, encode, library
 
@@ -23,11 +23,6 @@ _NAMES = dict(
 _DTYPES = {code: np.dtype(name) for code, name in _NAMES.items()}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _NAMES[_BFLOAT16] = "bfloat16"
-
-# A prototype of our own, since other modules share the attributes of ctypes.pythonapi.
-_open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 class TensorInfo(NamedTuple):
@@ -87,7 +82,7 @@ class Borrowed:
 
     def add_input(self, name: str, value: Any, dtype: str | None) -> None:
         if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-            self._add_dlpack(name, value)
+            self._add_dlpack(name, value, writable=False)
             return
         array = np.asarray(value)
         if dtype is not None and dtype != "bfloat16" and array.dtype != dtype:
@@ -102,7 +97,7 @@ class Borrowed:
                 raise Error(f"the array for output {name!r} must be contiguous and writable")
             self._add_array(name, value)
         elif hasattr(value, "__dlpack__"):
-            self._add_dlpack(name, value)
+            self._add_dlpack(name, value, writable=True)
         else:
             raise TypeError(f"output {name!r} needs an array, not {type(value).__name__}")
 
@@ -115,12 +110,10 @@ class Borrowed:
         self._tensors.append(tensor)
         self._keep.append(array)
 
-    def _add_dlpack(self, name: str, value: Any) -> None:
-        # The capsule is not consumed, so it releases the tensor itself.
-        capsule, encoded, tensor = value.__dlpack__(), encode(name), _native.Tensor()
-        library.OpregTensorFromDLPack(encoded, _open_capsule(capsule, b"dltensor"), tensor)
+    def _add_dlpack(self, name: str, value: Any, *, writable: bool) -> None:
+        tensor, capsule = _dlpack.borrow(name, value, writable=writable)
         self._tensors.append(tensor)
-        self._keep += (capsule, encoded)
+        self._keep.append(capsule)
 
 
 class Owner:

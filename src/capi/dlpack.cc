@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "base/c_boundary.h"
 #include "base/text.h"
 #include "capi/tensors.h"
+#include "opreg/device.h"
 
 namespace opreg {
 namespace {
@@ -69,6 +71,11 @@ struct Exported {
   DLManagedTensor managed;
 };
 
+struct LentStream {
+  std::shared_ptr<Device> device;
+  std::shared_ptr<Stream> stream = device->TakeStream();
+};
+
 }  // namespace
 
 MutableTensorView FromDLPack(std::string_view name, const DLTensor& tensor) {
@@ -102,5 +109,24 @@ OpregStatus OpregTensorToDLPack(OpregTensor* tensor, DLManagedTensor** managed) 
     Require(owner != nullptr, "only a tensor from OpregModelRun can be handed over, and only once");
     *managed = &(new Exported(std::move(*owner)))->managed;
     OpregTensorFree(tensor);
+  });
+}
+
+OpregStatus OpregStreamTake(const OpregDevice* device, OpregStream* stream) {
+  return StatusOf([&] {
+    *NotNull(stream, "stream") = {};
+    const DeviceId id = capi::ReadDevice(*NotNull(device, "device"));
+    Require(id.is_gpu(), "only a GPU has streams");
+    std::unique_ptr<LentStream> lent(new LentStream{OpenGpu(id.index())});
+    lent->device->Use([&] { stream->native_handle = lent->stream->native_handle(); });
+    stream->owner = lent.release();
+  });
+}
+
+OpregStatus OpregStreamFinish(OpregStream* stream) {
+  return StatusOf([&] {
+    const OpregStream taken = std::exchange(*NotNull(stream, "stream"), {});
+    const std::unique_ptr<LentStream> lent(static_cast<LentStream*>(taken.owner));
+    if (lent) lent->device->Use([&] { lent->stream->Wait(); });
   });
 }

@@ -38,6 +38,16 @@ foreach(suite Operators Runs Process Manners)
   set_tests_properties(cuda.${suite} PROPERTIES LABELS stress)
 endforeach()
 
+if(NOT OPREG_SANITIZE)
+  find_program(OPREG_PYTHON python3 HINTS /usr/bin REQUIRED)
+  add_test(NAME cuda.python COMMAND ${OPREG_PYTHON} -B -W error -m unittest dlpack_gpu_test
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/python)
+  set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/python OPREG_LIBRARY=$<TARGET_FILE:opreg>
+      OPREG_CUDA_MODULE=$<TARGET_FILE:opreg_cuda_on_standin>
+      OPREG_TEST_CUDA=$<TARGET_FILE:opreg_cuda_standin>)
+  set_tests_properties(cuda.python PROPERTIES ENVIRONMENT "${environment}")
+endif()
+
 if(NOT TARGET opreg_cuda)
   return()
 endif()

@@ -8,17 +8,10 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from models import DEMO, chain, held_out, slow
+from models import DEMO, Foreign, chain, held_out, slow
 from numpy.testing import assert_array_equal
 
 import opreg
-
-
-class Foreign:
-    """An array of another framework."""
-
-    def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
 
 
 class Loading(unittest.TestCase):

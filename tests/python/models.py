@@ -11,6 +11,13 @@ import opreg
 DEMO = Path(__file__).resolve().parents[2] / "demo" / "data"
 
 
+class Foreign:
+    """An array of another framework."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
 def chain(*steps, inputs=("data",), **options):
     """Each step is an operator, or one with its attributes. The first gets all the inputs."""
     nodes = [{"op": "null", "name": name, "inputs": []} for name in inputs]

@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(opreg VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "An operator registry and an inference runtime for MXNet models")
 
-option(OPREG_BUILD_CLI "Build the program opreg, which needs CLI11 and stb" ${PROJECT_IS_TOP_LEVEL})
+option(OPREG_BUILD_CLI "Build the program opreg, which needs CLI11, libjpeg and stb" ${PROJECT_IS_TOP_LEVEL})
 option(OPREG_BUILD_TESTS "Build the tests, which need GoogleTest" OFF)
 option(OPREG_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark and Abseil" OFF)
 option(OPREG_CUDA "Build libopreg_cuda.so, if CUDA and cuDNN are there" ON)

@@ -1,22 +1,16 @@
 #include "cli/image.h"
 
-#include <stb_image.h>
-#include <stb_image_resize.h>
-
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <cmath>
-#include <cstring>
-#include <memory>
 
+#include "cli/resize.h"
 #include "opreg/error.h"
 
 namespace opreg::cli {
 namespace {
 
-constexpr int kRgb = 3;
-constexpr int64_t kMaxPixels = int64_t{1} << 28;  // stb counts bytes in an int.
+constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
 using Color = std::array<double, kRgb>;
 constexpr Color kImageNetMean = {0.485, 0.456, 0.406};
@@ -88,61 +82,37 @@ Color PerChannel(const char* option, const std::vector<double>& given, Color usu
 
 }  // namespace
 
-bool Image::Recognizes(std::string_view file) {
-  return file.starts_with("\xff\xd8") || file.starts_with("\x89PNG") || file.starts_with("BM");
-}
-
 Image::Image(std::string_view file) {
-  Require(file.size() <= INT_MAX, "the picture has ", file.size(), " bytes; the limit is ",
-          INT_MAX);
-  int width = 0;
-  int height = 0;
-  const std::unique_ptr<uint8_t, decltype(&stbi_image_free)> stored(
-      stbi_load_from_memory(reinterpret_cast<const uint8_t*>(file.data()),
-                            static_cast<int>(file.size()), &width, &height, nullptr, kRgb),
-      stbi_image_free);
-  if (!stored || width <= 0 || height <= 0) {
-    const char* reason = stbi_failure_reason();
-    Fail("the picture cannot be decoded: ", reason != nullptr ? reason : "it is damaged");
-  }
-
+  const Bitmap stored = DecodePicture(file);
+  const auto [height, width] = stored.size;
   const int64_t turn = ExifOrientation(file);
   const bool transposed = turn >= 5 && turn <= 8;
   const bool from_right = turn == 2 || turn == 3 || turn == 7 || turn == 8;
   const bool from_bottom = turn == 3 || turn == 4 || turn == 6 || turn == 7;
-  size_ = transposed ? ImageSize{width, height} : ImageSize{height, width};
-  pixels_.resize(size_.height * size_.width * kRgb);
+  bitmap_.size = transposed ? ImageSize{width, height} : stored.size;
+  bitmap_.pixels.resize(stored.pixels.size());
   for (int64_t row = 0; row < height; ++row) {
     for (int64_t column = 0; column < width; ++column) {
       const int64_t y = from_bottom ? height - 1 - row : row;
       const int64_t x = from_right ? width - 1 - column : column;
-      std::memcpy(&pixels_[(transposed ? x * height + y : y * width + x) * kRgb],
-                  stored.get() + (row * width + column) * kRgb, kRgb);
+      std::copy_n(&stored.pixels[(row * width + column) * kRgb], kRgb,
+                  &bitmap_.pixels[(transposed ? x * height + y : y * width + x) * kRgb]);
     }
   }
 }
 
-std::vector<uint8_t> Image::Resized(ImageSize target, const ImageOptions& options) const {
-  Require(target.height * target.width <= kMaxPixels, "the input has ",
-          target.height * target.width, " pixels; the limit is ", kMaxPixels);
-  double height = size_.height;
-  double width = size_.width;
-  if (options.crop) {
-    height = std::min(height, width * target.height / target.width) * *options.crop;
-    width = height * target.width / target.height;
+Bitmap Image::Cropped(ImageSize target, double share) const {
+  const auto [height, width] = size();
+  const double aspect = static_cast<double>(target.width) / static_cast<double>(target.height);
+  const double kept = std::min<double>(height, width / aspect) * share;
+  const int64_t rows = std::clamp<int64_t>(std::llround(kept), 1, height);
+  const int64_t columns = std::clamp<int64_t>(std::llround(kept * aspect), 1, width);
+  Bitmap centre{{rows, columns}};
+  for (int64_t row = (height - rows) / 2, end = row + rows; row < end; ++row) {
+    const uint8_t* first = &bitmap_.pixels[(row * width + (width - columns) / 2) * kRgb];
+    centre.pixels.insert(centre.pixels.end(), first, first + columns * kRgb);
   }
-  const int64_t rows = std::clamp<int64_t>(std::llround(height), 1, size_.height);
-  const int64_t columns = std::clamp<int64_t>(std::llround(width), 1, size_.width);
-  const int64_t corner = (size_.height - rows) / 2 * size_.width + (size_.width - columns) / 2;
-
-  // The triangle is the bilinear filter that models are trained with. At scale 1 it copies.
-  std::vector<uint8_t> resized(target.height * target.width * kRgb);
-  const int done = stbir_resize_uint8_generic(
-      &pixels_[corner * kRgb], columns, rows, size_.width * kRgb, resized.data(), target.width,
-      target.height, 0, kRgb, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE,
-      STBIR_COLORSPACE_LINEAR, nullptr);
-  Require(done != 0, "the picture cannot be resized to ", target.height, " x ", target.width);
-  return resized;
+  return centre;
 }
 
 std::vector<float> Image::ToTensor(const Shape& shape, const ImageOptions& options) const {
@@ -154,13 +124,15 @@ std::vector<float> Image::ToTensor(const Shape& shape, const ImageOptions& optio
       PerChannel("--std", options.deviation, options.raw ? Color{1, 1, 1} : kImageNetDeviation,
                  channels, options.bgr);
 
-  const std::vector<uint8_t> pixels = Resized(size, options);
   const int64_t area = size.height * size.width;
+  Require(area <= kMaxPixels, "the input has ", area, " pixels; the limit is ", kMaxPixels);
+  const Bitmap resized =
+      options.crop ? Resize(Cropped(size, *options.crop), size) : Resize(bitmap_, size);
   std::vector<float> tensor(shape.size());
   for (int64_t c = 0; c < channels; ++c) {
     Require(deviation[c] != 0, "--std must not be 0");
     for (int64_t i = 0; i < area; ++i) {
-      const uint8_t* rgb = &pixels[i * kRgb];
+      const uint8_t* rgb = &resized.pixels[i * kRgb];
       const double pixel = channels == 1 ? std::round(Grey(rgb)) : rgb[options.bgr ? 2 - c : c];
       tensor[channels_last ? i * channels + c : c * area + i] =
           static_cast<float>((pixel * scale - mean[c]) / deviation[c]);

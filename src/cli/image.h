@@ -8,14 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/codecs.h"
 #include "opreg/shape.h"
 
 namespace opreg::cli {
-
-struct ImageSize {
-  int64_t height;
-  int64_t width;
-};
 
 // An element is (pixel * scale - mean) / deviation.
 struct ImageOptions {
@@ -32,20 +28,19 @@ struct ImageOptions {
 // Upright RGB pixels. Thread-compatible.
 class Image {
  public:
-  static bool Recognizes(std::string_view file);  // JPEG, PNG or BMP.
-  explicit Image(std::string_view file);          // Throws Error.
+  explicit Image(std::string_view file);  // Throws Error.
 
-  ImageSize size() const { return size_; }
+  ImageSize size() const { return bitmap_.size; }
 
   // The elements of a tensor in NCHW, NHWC, CHW or HWC with one or three channels. Each item of a
   // batch gets the same ones. Throws Error for other shapes.
   std::vector<float> ToTensor(const Shape& shape, const ImageOptions& options) const;
 
  private:
-  std::vector<uint8_t> Resized(ImageSize target, const ImageOptions& options) const;
+  // The centre, in the proportions of `target`.
+  Bitmap Cropped(ImageSize target, double share) const;
 
-  ImageSize size_ = {};
-  std::vector<uint8_t> pixels_;
+  Bitmap bitmap_;
 };
 
 }  // namespace opreg::cli

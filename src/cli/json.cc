@@ -16,6 +16,11 @@ Tree If(bool is_known, const T& value) {
   return is_known ? Tree(value) : Tree();
 }
 
+template <typename T>
+Tree OrNull(const std::optional<T>& value) {
+  return value ? Tree(*value) : Tree();
+}
+
 template <typename Range, typename Convert>
 Tree Each(const Range& items, const Convert& convert) {
   Tree array = Tree::array();
@@ -44,8 +49,15 @@ Tree InputTree(const Input& input) {
 Tree PredictionTree(const Prediction& prediction) {
   return {{"class", prediction.index},
           {"score", prediction.score},
-          {"probability", prediction.probability},
-          {"label", If(prediction.label.has_value(), prediction.label.value_or(""))}};
+          {"probability", OrNull(prediction.probability)},
+          {"label", OrNull(prediction.label)}};
+}
+
+Tree DetectionTree(const Detection& detection) {
+  return {{"class", OrNull(detection.id)},
+          {"score", detection.score},
+          {"box", detection.box},
+          {"label", OrNull(detection.label)}};
 }
 
 Tree OutputTree(const OutputSummary& output) {
@@ -56,6 +68,8 @@ Tree OutputTree(const OutputSummary& output) {
        {"max", output.max},
        {"first", output.first},
        {"top", Each(output.top, [](const auto& item) { return Each(item, PredictionTree); })}});
+  const auto boxes = [](const auto& item) { return Each(item, DetectionTree); };
+  tree["detections"] = output.detections ? Each(*output.detections, boxes) : Tree();
   return tree;
 }
 
@@ -186,7 +200,7 @@ std::string ToJson(const Inspection& inspection) {
                {"operators", Each(inspection.operators, count)},
                {"parameters", inspection.parameters},
                {"parameter_bytes", inspection.parameter_bytes},
-               {"flops", If(inspection.flops.has_value(), inspection.flops.value_or(0))},
+               {"flops", OrNull(inspection.flops)},
                {"plan", plan},
                {"missing_weights", inspection.missing_weights},
                {"unused_arrays", inspection.unused_arrays},

@@ -112,7 +112,7 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
   command.option_defaults()->group("Results");
   command.add_option("--labels", run.labels, "A line for each class (synset.txt beside the model)")
       ->type_name("FILE");
-  command.add_option("--top", run.top, "How many classes to show (5)")
+  command.add_option("--top", run.top, "How many classes (5) or detections (20) to show")
       ->check(Within(1, kMaxExtent))
       ->type_name("K");
   command.add_option("--save", run.save, "Write the outputs to PREFIX0.npy, PREFIX1.npy...")
@@ -201,7 +201,7 @@ ExitCode ParseAndExecute(int argc, char** argv) {
     return AddCommonOptions(*app.add_subcommand(name, help), options);
   };
 
-  AddRunOptions(add_command("run", "Run a model: top classes, latency and throughput"),
+  AddRunOptions(add_command("run", "Run a model: top classes or boxes, latency and throughput"),
                 options.run);
   AddProfileOptions(add_command("profile", "Time each step of a model"), options);
   CLI::App& inspect = add_command("inspect", "Describe a model, its costs, and anything it lacks");

@@ -46,27 +46,35 @@ std::string ToNpy(Value value, const void* elements) {
   return Str(kNpyMagic, version_and_size, header, payload);
 }
 
-std::vector<OutputSummary> CollectOutputs(const Executor& executor, const Names& names,
-                                          const ModelFiles& files, const RunOptions& options) {
+std::vector<OutputSummary> CollectOutputs(const Executor& executor, const Workload& workload,
+                                          const RunOptions& options) {
   const std::optional<std::string> labels_file =
-      options.labels.empty() ? FindBeside(files.symbol, "synset.txt") : options.labels;
+      options.labels.empty() ? FindBeside(workload.files().symbol, "synset.txt") : options.labels;
   const Names labels = labels_file ? ReadLabels(*labels_file) : Names();
 
-  std::vector<OutputSummary> outputs;
+  const Names names = workload.OutputNames();
+  std::vector<Output> outputs;
   Names shapes;
-  bool uses_labels = false;
   for (size_t i = 0; i < names.size(); ++i) {
     Value value = executor.Describe(i);
     value.name = names[i];
     const void* elements = executor.Elements(i);
     if (!options.save.empty()) WriteFile(Str(options.save, i, ".npy"), ToNpy(value, elements));
-    outputs.push_back(Summarize(value, elements, options.top, labels));
+    std::vector<double> numbers(value.shape.size());
+    ConvertElements(elements, value.dtype, numbers.data(), DType::kFloat64, std::ssize(numbers));
+    outputs.push_back({value, workload.heads()[i], std::move(numbers)});
     shapes.push_back(Str(value.shape));
-    uses_labels = uses_labels || (!labels.empty() && outputs[i].classes == std::ssize(labels));
   }
-  Require(uses_labels || options.labels.empty(), Quoted(options.labels), " has ",
-          Counted(std::ssize(labels), "label"), ", but the outputs have the shapes ", Join(shapes));
-  return outputs;
+
+  std::vector<OutputSummary> summaries = Summarize(outputs, options.top, labels);
+  if (options.labels.empty() || std::ranges::any_of(summaries, &OutputSummary::uses_labels)) {
+    return summaries;
+  }
+  const bool detects =
+      std::ranges::any_of(summaries, [](const auto& each) { return each.detections.has_value(); });
+  Fail(Quoted(options.labels), " has ", Counted(std::ssize(labels), "label"), ", but ",
+       detects ? "the model has detected a class beyond them"
+               : Str("the outputs have the shapes ", Join(shapes)));
 }
 
 }  // namespace
@@ -104,14 +112,15 @@ RunReport Run(const RunOptions& options) {
   progress.Show("Running");
   callers[0]();
   report.startup_seconds = SecondsNow() - start;
-  report.outputs = CollectOutputs(executors[0], workload.OutputNames(), report.files, options);
+  report.outputs = CollectOutputs(executors[0], workload, options);
+  report.top = options.top;
   report.timing = Measure(callers, options.duration, progress);
   return report;
 }
 
 std::string ToText(const RunReport& report) {
   std::string text = Table(DescribeWorkload(report.files, report.inputs));
-  for (const OutputSummary& output : report.outputs) text += "\n" + ToText(output);
+  for (const OutputSummary& output : report.outputs) text += "\n" + ToText(output, report.top);
 
   const auto milliseconds = [](double seconds) { return Rounded(1000 * seconds) + " ms"; };
   const Timing& timing = report.timing;

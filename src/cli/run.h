@@ -2,6 +2,7 @@
 #ifndef OPREG_CLI_RUN_H_
 #define OPREG_CLI_RUN_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,7 @@ namespace opreg::cli {
 
 struct RunOptions : WorkloadOptions {
   std::string labels;
-  int64_t top = 5;
+  std::optional<int64_t> top;
   std::string save;  // Output i goes to this prefix and "i.npy".
 
   Names devices = {"cpu"};      // Callers take them in turn.
@@ -26,6 +27,7 @@ struct RunReport {
   ModelFiles files;
   std::vector<Input> inputs;
   std::vector<OutputSummary> outputs;
+  std::optional<int64_t> top;
   double startup_seconds = 0;  // From nothing to the first result.
   Names devices;               // Those that had a caller.
   int threads = 0;

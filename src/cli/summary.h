@@ -1,12 +1,14 @@
-// Boils an output down to what a person can read.
+// Boils outputs down to what a person can read.
 #ifndef OPREG_CLI_SUMMARY_H_
 #define OPREG_CLI_SUMMARY_H_
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "cli/detections.h"
 #include "opreg/op_attrs.h"
 
 namespace opreg::cli {
@@ -14,24 +16,26 @@ namespace opreg::cli {
 struct Prediction {
   int64_t index;
   double score;
-  double probability;  // The softmax of the scores, unless they are probabilities already.
+  std::optional<double> probability;  // The softmax of a logit, or the score if that is one.
   std::optional<std::string> label;
 };
 
 struct OutputSummary {
-  int64_t classes = 0;  // Or 0, unless it has the shape of scores: (N,C), (C) or (N,C,1,1).
-  Value value;          // Without elements.
-  double min = 0;       // These are NaN if an element is, or if there is none.
+  Value value;     // Without elements.
+  double min = 0;  // These are NaN if an element is, or if there is none.
   double mean = 0;
   double max = 0;
   std::vector<double> first = {};                 // Elements.
   std::vector<std::vector<Prediction>> top = {};  // For each item of the batch, the best first.
+  std::optional<Detections> detections = {};      // All of them.
+  bool uses_labels = false;
 };
 
-// Uses the labels only if there is one for each class.
-OutputSummary Summarize(const Value& value, const void* elements, int64_t top, const Names& labels);
-
-std::string ToText(const OutputSummary& output);
+// `top` is how many classes to keep, or how many detections to print. The labels are used where
+// each class has one.
+std::vector<OutputSummary> Summarize(std::span<const Output> outputs, std::optional<int64_t> top,
+                                     const Names& labels);
+std::string ToText(const OutputSummary& output, std::optional<int64_t> top);
 
 }  // namespace opreg::cli
 

@@ -19,7 +19,7 @@ Source ReadSource(const std::string& file) {
   return WithContext([&] { return Quoted(file); },
                      [&]() -> Source {
                        if (bytes.starts_with(kNpyMagic)) return {file, ReadNpy(bytes), {}};
-                       if (Image::Recognizes(bytes)) return {file, {}, Image(bytes)};
+                       if (IsPicture(bytes)) return {file, {}, Image(bytes)};
                        Fail("expected JPEG, PNG, BMP or .npy, but found ", RecognizeFile(bytes));
                      });
 }
@@ -88,9 +88,10 @@ Workload::Workload(const WorkloadOptions& options)
   model_ = WithContext([&] { return Str(Quoted(files_.symbol), " with ", Quoted(files_.params)); },
                        [&] { return LoadedModel::Load(symbol, ReadFile(files_.params)); });
   const Snapshot registry = RegisterBuiltins().snapshot();
-  outline_ = std::make_unique<Outline>(ReadSymbol(symbol, registry), model_->parameters(),
-                                       options.model, registry);
+  const Graph whole = ReadSymbol(symbol, registry);
+  outline_ = std::make_unique<Outline>(whole, model_->parameters(), options.model, registry);
   sources_ = ReadSources(options.inputs, *outline_);
+  heads_ = FindHeads(outline_->graph(), whole);
 }
 
 PlanRequest Workload::MakeRequest(DeviceId device) const {

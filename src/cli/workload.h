@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/display.h"
+#include "cli/heads.h"
 #include "cli/outline.h"
 #include "opreg/tensor.h"
 #include "runtime/executor.h"
@@ -43,6 +44,7 @@ class Workload {
   const ModelFiles& files() const { return files_; }
   const std::shared_ptr<const LoadedModel>& model() const { return model_; }
   Names OutputNames() const { return outline_->OutputNames(); }
+  const std::vector<Head>& heads() const { return heads_; }  // One for each output.
 
   PlanRequest MakeRequest(DeviceId device) const;
 
@@ -55,6 +57,7 @@ class Workload {
   std::shared_ptr<const LoadedModel> model_;
   std::unique_ptr<Outline> outline_;
   ByName<Source> sources_;
+  std::vector<Head> heads_;
 };
 
 void SetInputs(Executor& executor, const std::vector<Input>& inputs);

@@ -50,6 +50,7 @@ if(OPREG_REGISTRY_ONLY)
   return()
 endif()
 
+find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(TBB REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -68,9 +69,14 @@ target_include_directories(opreg_runtime_objects SYSTEM PRIVATE
                            ${OPREG_HIGHWAYHASH_INCLUDE_DIR} ${OPREG_DLPACK_INCLUDE_DIR})
 target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opreg_runtime_objects
-                      PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json ZLIB::ZLIB)
+                      PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json Eigen3::Eigen ZLIB::ZLIB)
 set_source_files_properties(capi/model.cc PROPERTIES
                             COMPILE_DEFINITIONS OPREG_VERSION="${PROJECT_VERSION}")
+# Eigen starts no threads, never aborts, keeps off the stack, and gives the same bits whatever the
+# size of the caches. Its own namespace keeps it apart from a host's Eigen in a static link.
+set_property(SOURCE ops/common/dense_algebra.cc ops/linalg/fourier.cc PROPERTY COMPILE_DEFINITIONS
+             Eigen=OpregEigen EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG EIGEN_STACK_ALLOCATION_LIMIT=0
+             EIGEN_NO_CPUID EIGEN_MPL2_ONLY)
 # Highway compiles each of these several times over.
 file(GLOB simd_sources CONFIGURE_DEPENDS backends/cpu/simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -350,6 +350,7 @@ TEST(SteadyState, RunsOfAModelOrASessionAllocateNothing) {
   OpregModelFree(model);
 }
 
+// Eigen calls malloc, which is not counted here. docs/guarantees.md names its operators.
 TEST(SteadyState, NoOperatorAllocatesUnlessShapesDependOnTheData) {
   for (const std::string& path : ListOperatorCaseFiles()) {
     for (const OperatorCase& c : ReadOperatorCases(path)) {

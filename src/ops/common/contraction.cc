@@ -186,7 +186,7 @@ class Planner {
         summed.empty()
             ? StridedCopy(setup_.out().dtype, shape, term.StridesOf(order))
             : ForEach(shape.size(), SizeOf(summed), [=] OPREG_HD(int64_t i, const T* x, T* y) {
-                x += walk.RowStart(0, i / walk.row_length()) + i % walk.row_length() * walk.step(0);
+                x += walk.Offset(i);
                 Accumulator<T> total = 0;
                 for (int64_t row = 0; row < sum.rows(); ++row) {
                   const T* line = x + sum.RowStart(0, row);

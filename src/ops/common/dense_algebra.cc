@@ -1,7 +1,6 @@
 #include "ops/common/dense_algebra.h"
 
-#include <algorithm>
-#include <cmath>
+#include <Eigen/Dense>
 #include <limits>
 
 #include "opreg/error.h"
@@ -9,76 +8,57 @@
 namespace opreg::ops {
 namespace {
 
-// In all of these, only the columns from `first` on count.
-void AddRow(Matrix a, int64_t target, double factor, int64_t source, int64_t first = 0) {
-  for (int64_t j = first; j < a.columns; ++j) a(target, j) += factor * a(source, j);
+// Everything is copied to this one type. So each algorithm is compiled once, and its results do not
+// depend on how a caller's memory is aligned.
+using Eigen::MatrixXd;
+using Svd = Eigen::JacobiSVD<MatrixXd, Eigen::HouseholderQRPreconditioner>;
+
+auto View(Matrix a) {
+  using Strides = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
+  return Eigen::Map<MatrixXd, 0, Strides>(a.data, a.rows, a.columns,
+                                          Strides(a.column_stride, a.row_stride));
+}
+MatrixXd Load(Matrix a) { return View(a); }
+void Store(const MatrixXd& result, Matrix to) { View(to) = result; }
+void StoreTransposed(const MatrixXd& result, Matrix to) { Store(result, to.TransposedIf(true)); }
+
+// The iterations need finite elements. Otherwise this gives the results instead.
+bool IsFiniteOrSpoils(const MatrixXd& a, std::initializer_list<Matrix> results) {
+  if (a.allFinite()) return true;
+  for (const Matrix& result : results) {
+    View(result).setConstant(std::numeric_limits<double>::quiet_NaN());
+  }
+  return false;
 }
 
-double DotRows(Matrix a, int64_t a_row, Matrix b, int64_t b_row, int64_t first) {
-  double sum = 0;
-  for (int64_t j = first; j < a.columns; ++j) sum += a(a_row, j) * b(b_row, j);
-  return sum;
+// Negates each row whose largest element is negative, and that column of `partner`.
+void ChooseSigns(Matrix vectors, Matrix partner = {}) {
+  for (int64_t i = 0; i < vectors.rows; ++i) {
+    Eigen::Index largest = 0;
+    View(vectors).row(i).cwiseAbs().maxCoeff(&largest);
+    if (vectors(i, largest) >= 0) continue;
+    View(vectors).row(i) *= -1;
+    if (partner.rows > 0) View(partner).col(i) *= -1;
+  }
 }
 
 void ScaleRow(Matrix a, int64_t row, double factor) {
   for (int64_t j = 0; j < a.columns; ++j) a(row, j) *= factor;
 }
 
-void SwapRows(Matrix a, int64_t first, int64_t second) {
-  for (int64_t j = 0; j < a.columns; ++j) std::swap(a(first, j), a(second, j));
-}
-
 // Adds to a row of b the other rows, each times `sign` and its element in that row of a triangle.
 void AddOffDiagonal(Matrix t, bool lower, int64_t row, double sign, Matrix b) {
   for (int64_t k = lower ? 0 : row + 1; k < (lower ? row : t.rows); ++k) {
-    AddRow(b, row, sign * t(row, k), k);
+    const double factor = sign * t(row, k);
+    for (int64_t j = 0; j < b.columns; ++j) b(row, j) += factor * b(k, j);
   }
-}
-
-// Reflects the rows of b from `first_row` on. The normal is row `k` of `normals` from column `k`
-// on, and has length 1 or 0.
-void Reflect(Matrix normals, int64_t k, Matrix b, int64_t first_row) {
-  for (int64_t i = first_row; i < b.rows; ++i) {
-    const double along = 2 * DotRows(normals, k, b, i, k);
-    for (int64_t j = k; j < b.columns; ++j) b(i, j) -= along * normals(k, j);
-  }
-}
-
-void RotateRows(Matrix a, int64_t p, int64_t q, double cosine, double sine) {
-  for (int64_t j = 0; j < a.columns; ++j) {
-    const double first = a(p, j);
-    a(p, j) = cosine * first - sine * a(q, j);
-    a(q, j) = sine * first + cosine * a(q, j);
-  }
-}
-
-// One sweep of Jacobi's method. Returns whether anything was left to do.
-bool RotateAllPairs(Matrix a, Matrix vectors) {
-  bool rotated = false;
-  for (int64_t p = 0; p < a.rows; ++p) {
-    for (int64_t q = p + 1; q < a.rows; ++q) {
-      const double scale = std::abs(a(p, p)) + std::abs(a(q, q));
-      if (std::abs(a(p, q)) <= std::numeric_limits<double>::epsilon() * scale / 4) continue;
-      const double theta = (a(q, q) - a(p, p)) / (2 * a(p, q));
-      const double tangent = std::copysign(1 / (std::abs(theta) + std::hypot(theta, 1)), theta);
-      const double cosine = 1 / std::hypot(tangent, 1);
-      for (const Matrix& rows : {a, a.TransposedIf(true), vectors}) {
-        RotateRows(rows, p, q, cosine, tangent * cosine);
-      }
-      a(p, q) = a(q, p) = 0;
-      rotated = true;
-    }
-  }
-  return rotated;
 }
 
 }  // namespace
 
-void SetIdentity(Matrix a) {
-  for (int64_t i = 0; i < a.rows; ++i) {
-    for (int64_t j = 0; j < a.columns; ++j) a(i, j) = i == j ? 1 : 0;
-  }
-}
+void PrepareDenseAlgebra() { Eigen::initParallel(); }
+
+void SetIdentity(Matrix a) { View(a).setIdentity(); }
 
 void MultiplyTriangular(Matrix t, bool lower, Matrix b) {
   for (int64_t i = 0; i < t.rows; ++i) {
@@ -97,74 +77,79 @@ void SolveTriangular(Matrix t, bool lower, Matrix b) {
 }
 
 void FactorCholesky(Matrix a, Matrix l) {
-  SetIdentity(l);
-  for (int64_t i = 0; i < a.rows; ++i) {
-    for (int64_t j = 0; j <= i; ++j) {
-      double rest = a(i, j);
-      for (int64_t k = 0; k < j; ++k) rest -= l(i, k) * l(j, k);
-      Require(j < i || rest > 0, "a matrix is not positive definite");
-      l(i, j) = j < i ? rest / l(j, j) : std::sqrt(rest);
-    }
-  }
+  const Eigen::LLT<MatrixXd> cholesky(Load(a));
+  const MatrixXd factor = cholesky.matrixL();
+  Require(cholesky.info() == Eigen::Success && !factor.hasNaN(),
+          "a matrix is not positive definite");
+  Store(factor, l);
 }
 
-double Eliminate(Matrix a, Matrix b) {
-  double sign = 1;
-  for (int64_t k = 0; k < a.rows; ++k) {
-    int64_t pivot = k;
-    for (int64_t i = k + 1; i < a.rows; ++i) {
-      if (std::abs(a(i, k)) > std::abs(a(pivot, k))) pivot = i;
-    }
-    if (pivot != k) {
-      SwapRows(a, k, pivot);
-      SwapRows(b, k, pivot);
-      sign = -sign;
-    }
-    if (a(k, k) == 0) continue;
-    for (int64_t i = k + 1; i < a.rows; ++i) {
-      const double factor = -a(i, k) / a(k, k);
-      AddRow(a, i, factor, k, k);
-      AddRow(b, i, factor, k);
-    }
-  }
-  return sign;
+double FactorLu(Matrix a) {
+  if (a.rows == 0) return 1;
+  const Eigen::PartialPivLU<MatrixXd> lu(Load(a));
+  Store(lu.matrixLU(), a);
+  return static_cast<double>(lu.permutationP().determinant());
 }
 
-// By Householder's reflections, whose normals take the place of the upper part of a.
+void Solve(Matrix a, Matrix b, Matrix x) {
+  const Eigen::PartialPivLU<MatrixXd> lu(Load(a));
+  Require((lu.matrixLU().diagonal().array() != 0).all(), "a matrix is singular");
+  Store(lu.solve(Load(b)), x);
+}
+
 void FactorLq(Matrix a, Matrix q, Matrix l) {
-  SetIdentity(l);
-  for (int64_t k = 0; k < a.rows; ++k) {
-    for (int64_t j = 0; j <= k; ++j) l(k, j) = a(k, j);
-    const double tail = std::sqrt(DotRows(a, k, a, k, k + 1));
-    if (tail != 0) l(k, k) = -std::copysign(std::hypot(a(k, k), tail), a(k, k));
-    a(k, k) -= l(k, k);
-    if (tail != 0) ScaleRow(a, k, 1 / std::hypot(a(k, k), tail));
-    Reflect(a, k, a, k + 1);
-  }
-  SetIdentity(q);
-  for (int64_t k = a.rows - 1; k >= 0; --k) Reflect(a, k, q, k);
+  const Eigen::HouseholderQR<MatrixXd> qr(Load(a.TransposedIf(true)));
+  MatrixXd columns = MatrixXd::Identity(a.columns, a.rows);
+  columns.applyOnTheLeft(qr.householderQ());
+  StoreTransposed(columns, q);
+  StoreTransposed(qr.matrixQR().topRows(a.rows).triangularView<Eigen::Upper>(), l);
 }
 
-void DecomposeSymmetric(Matrix a, Matrix vectors, double* values) {
-  constexpr int kMostSweeps = 60;  // Convergence is quadratic, and takes about ten.
-  for (int64_t i = 0; i < a.rows; ++i) {
-    for (int64_t j = 0; j < i; ++j) a(j, i) = a(i, j);
+void DecomposeSymmetric(Matrix a, Matrix values, Matrix vectors) {
+  const MatrixXd lower = View(a).triangularView<Eigen::Lower>();
+  if (!IsFiniteOrSpoils(lower, {values, vectors})) return;
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(
+      lower, vectors.rows > 0 ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
+  Require(solver.info() == Eigen::Success, "the eigenvalues of a matrix do not converge");
+  StoreTransposed(solver.eigenvalues(), values);
+  if (vectors.rows > 0) StoreTransposed(solver.eigenvectors(), vectors);
+  ChooseSigns(vectors);
+}
+
+void DecomposeSquare(Matrix a, Matrix values, Matrix vectors) {
+  const MatrixXd square = Load(a);
+  if (!IsFiniteOrSpoils(square, {values, vectors})) return;
+  const Eigen::EigenSolver<MatrixXd> solver(square, vectors.rows > 0);
+  Require(solver.info() == Eigen::Success, "the eigenvalues of a matrix do not converge");
+  constexpr double kMostImaginary = 1e-15;  // As in MXNet.
+  Require(solver.eigenvalues().imag().cwiseAbs().maxCoeff() <= kMostImaginary,
+          "a matrix has complex eigenvalues");
+  StoreTransposed(solver.eigenvalues().real(), values);
+  if (vectors.rows > 0) StoreTransposed(solver.pseudoEigenvectors(), vectors);
+  for (int64_t i = 0; i < vectors.rows; ++i) View(vectors).row(i).normalize();
+  ChooseSigns(vectors);
+}
+
+void DecomposeSingular(Matrix a, Matrix u, Matrix values, Matrix vectors) {
+  const MatrixXd wide = Load(a);
+  if (!IsFiniteOrSpoils(wide, {u, values, vectors})) return;
+  const Svd svd(wide, Eigen::ComputeThinU | Eigen::ComputeThinV);
+  Store(svd.matrixU(), u);
+  StoreTransposed(svd.singularValues(), values);
+  StoreTransposed(svd.matrixV(), vectors);
+  ChooseSigns(vectors, u);
+}
+
+void PseudoInvert(Matrix a, double cutoff, Matrix inverse) {
+  const MatrixXd matrix = Load(a);
+  if (!IsFiniteOrSpoils(matrix, {inverse})) return;
+  const Svd svd(matrix, Eigen::ComputeThinU | Eigen::ComputeThinV);
+  const Eigen::VectorXd& values = svd.singularValues();
+  MatrixXd scaled = svd.matrixU().transpose();
+  for (Eigen::Index i = 0; i < values.size(); ++i) {
+    scaled.row(i) *= values[i] > std::max(cutoff, 0.0) * values[0] ? 1 / values[i] : 0;
   }
-  SetIdentity(vectors);
-  for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
-    if (!RotateAllPairs(a, vectors)) break;
-  }
-  for (int64_t i = 0; i < a.rows; ++i) values[i] = a(i, i);
-  for (int64_t i = 0; i < a.rows; ++i) {
-    const int64_t lowest = std::min_element(values + i, values + a.rows) - values;
-    std::swap(values[i], values[lowest]);
-    SwapRows(vectors, i, lowest);
-    double largest = 0;
-    for (int64_t j = 0; j < a.rows; ++j) {
-      if (std::abs(vectors(i, j)) > std::abs(largest)) largest = vectors(i, j);
-    }
-    if (largest < 0) ScaleRow(vectors, i, -1);
-  }
+  Store(svd.matrixV() * scaled, inverse);
 }
 
 }  // namespace opreg::ops

@@ -23,15 +23,6 @@ RowWalk WalkOver(const Shape& input, const std::vector<bool>& marks, bool wanted
   return {shape, strides};
 }
 
-Shape Reduced(const Shape& input, const ReducedAxes& p) {
-  const std::vector<bool> reduced = p.Mark(input);
-  Shape result;
-  for (int axis = 0; axis < input.rank(); ++axis) {
-    if (!reduced[axis] || p.keepdims) result.Append(reduced[axis] ? 1 : input[axis]);
-  }
-  return result;
-}
-
 }  // namespace
 
 Reduction::Reduction(const Shape& input, const std::vector<bool>& reduced)
@@ -53,11 +44,19 @@ std::vector<bool> ReducedAxes::Mark(const Shape& input) const {
   return marks;
 }
 
+Shape ReducedAxes::Reduce(const Shape& input) const {
+  const std::vector<bool> reduced = Mark(input);
+  Shape result;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (!reduced[axis] || keepdims) result.Append(reduced[axis] ? 1 : input[axis]);
+  }
+  return result;
+}
+
 OpDef& AsReduction(OpDef& op, const ReducedAxes& (*axes_of)(const NodeAttrs&), const char* key) {
   const auto infer = [=](ShapeInference& shapes) {
     if (!shapes.in(0).has_rank()) return;
-    const Shape output =
-        OrOneElement(shapes, Reduced(shapes.in(0), axes_of(shapes.node().attrs())));
+    const Shape output = OrOneElement(shapes, axes_of(shapes.node().attrs()).Reduce(shapes.in(0)));
     for (int i = 0; i < shapes.num_outputs(); ++i) shapes.set_out(i, output);
   };
   // An image that is reduced to its channels stays an image, so that it needs no transposition.

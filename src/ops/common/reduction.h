@@ -79,6 +79,11 @@ class Reduction {
             left < width_ ? static_cast<int>(left) : width_};
   }
 
+  // Where element k of those for one output is.
+  int64_t Offset(int64_t output, int64_t k) const {
+    return kept_.Offset(output) + reduced_.Offset(k);
+  }
+
   // Sets totals[i] to the fold of term(element, i) over the elements of the tile's output i.
   template <typename Fold, typename T, typename Total, typename Term>
   OPREG_HD void Accumulate(const T* x, const Tile& tile, Total* totals, const Term& term) const {
@@ -144,6 +149,7 @@ struct ReducedAxes {
     if (axes && axes->empty()) axes.reset();
   }
   std::vector<bool> Mark(const Shape& input) const;
+  Shape Reduce(const Shape& input) const;
 
   std::optional<Ints> axes;  // All if there is no list.
   bool keepdims = false;

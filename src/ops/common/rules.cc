@@ -38,6 +38,16 @@ void AllFloats(TypeInference& types) {
           dtype);
 }
 
+OpDef DefineProbe(Transaction& tx, std::string_view name, std::string description,
+                  SourceLocation where) {
+  return OpDef(tx, name, std::move(description), where)
+      .shapes([](ShapeInference& shapes) {
+        Require(shapes.num_inputs() > 0, "it needs an input");
+        shapes.set_out(0, {1});
+      })
+      .types(OutputIs<DType::kInt64>);
+}
+
 DType UnconvertedType(const NodeView& node) {
   const auto found = node.attrs().dict.find(kConvertedFrom);
   if (found == node.attrs().dict.end()) return node.in(0).dtype;

@@ -23,6 +23,15 @@ void OutputTypeOfFirstInput(TypeInference& types);
 // All inputs and outputs have one dtype, and it is a float.
 void AllFloats(TypeInference& types);
 
+template <DType kDType>
+void OutputIs(TypeInference& types) {
+  types.set_out(0, kDType);
+}
+
+// An operator whose output is the one number that a shape depends on (see graph/shape_probe.h).
+OpDef DefineProbe(Transaction& tx, std::string_view name, std::string description,
+                  SourceLocation where = SourceLocation::Here());
+
 // The dtype that input 0 had before it was converted for want of a kernel, if it was.
 DType UnconvertedType(const NodeView& node);
 

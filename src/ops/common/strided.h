@@ -39,6 +39,10 @@ class RowWalk {
     }
     return offset;
   }
+  // Where strided tensor 0 has an element of the dense one.
+  OPREG_HD int64_t Offset(int64_t element) const {
+    return RowStart(0, element / row_length()) + element % row_length() * step(0);
+  }
 
  private:
   struct Axis {

@@ -96,8 +96,6 @@ Kernel BuildCount(KernelSetup& setup) {
   return [mask = Mask(setup)](const KernelCall& call) { *call.out<int64_t>() = mask.Count(call); };
 }
 
-void OutputIsInt64(TypeInference& types) { types.set_out(0, DType::kInt64); }
-
 }  // namespace
 
 void RegisterBooleanMask(Transaction& tx) {
@@ -114,17 +112,12 @@ void RegisterBooleanMask(Transaction& tx) {
       .aliases({"_npi_nonzero"})
       .inputs({"x"})
       .shapes(InferNonzero)
-      .types(OutputIsInt64)
+      .types(OutputIs<DType::kInt64>)
       .set(kShapeProbe, kProbe)
       .kernel(BuildNonzero);
 
-  OpDef(tx, kProbe, "Counts the elements of its last input that are not zero.")
+  DefineProbe(tx, kProbe, "Counts the elements of its last input that are not zero.")
       .variadic_inputs([](const NodeAttrs& /*attrs*/) { return kVarg; })
-      .shapes([](ShapeInference& shapes) {
-        Require(shapes.num_inputs() > 0, "it needs an input");
-        shapes.set_out(0, {1});
-      })
-      .types(OutputIsInt64)
       .kernel(BuildCount);
 }
 

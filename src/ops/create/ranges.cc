@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/common/wrapping_int.h"
 #include "ops/create/create.h"
@@ -86,6 +87,11 @@ Kernel BuildProgression(KernelSetup& setup) {
 }
 
 struct LinspaceParams : Created {
+  OPREG_HD double operator()(int64_t i) const {
+    const int64_t steps = count > 1 && endpoint ? count - 1 : count;
+    if (i == steps) return stop;
+    return start + static_cast<double>(i) * ((stop - start) / static_cast<double>(steps));
+  }
   void Declare(Fields& fields) {
     fields.Required("start", start, "The first number.");
     fields.Required("stop", stop, "The end of the range.");
@@ -99,13 +105,23 @@ struct LinspaceParams : Created {
   bool endpoint = true;
 };
 
-Kernel BuildLinspace(KernelSetup& setup) {
-  const auto p = setup.params<LinspaceParams>();
-  const int64_t steps = std::max<int64_t>(p.count - (p.endpoint ? 1 : 0), 1);
-  const double step = (p.stop - p.start) / static_cast<double>(steps);
-  return Generate(setup, [=] OPREG_HD(int64_t i) {
-    return i == steps ? p.stop : p.start + static_cast<double>(i) * step;
-  });
+struct LogspaceParams : LinspaceParams {
+  OPREG_HD double operator()(int64_t i) const {
+    return std::pow(base, LinspaceParams::operator()(i));
+  }
+  void Declare(Fields& fields) {
+    LinspaceParams::Declare(fields);
+    fields.Optional("base", base, "What is raised to those numbers.");
+  }
+  double base = 10;
+};
+
+template <typename Params>
+OpDef DefineSpaced(Transaction& tx, std::string_view name, std::string description) {
+  return DefineCreation<Params>(tx, name, std::move(description))
+      .output_shape(
+          [](const ShapeInference& shapes) { return Shape{shapes.params<Params>().count}; })
+      .kernel([](KernelSetup& setup) { return Generate(setup, setup.params<Params>()); });
 }
 
 struct EyeParams : Created {
@@ -127,11 +143,48 @@ Shape ShapeOfEye(const ShapeInference& shapes) {
   return {p.rows, p.columns == 0 && !shapes.numpy_shapes() ? p.rows : p.columns.value_or(p.rows)};
 }
 
-Kernel BuildEye(KernelSetup& setup) {
-  return Generate(setup, [columns = setup.out().shape[1],
-                          diagonal = setup.params<EyeParams>().diagonal] OPREG_HD(int64_t i) {
+Kernel BuildEye(const KernelSetup& setup, int64_t diagonal) {
+  return Generate(setup, [=, columns = setup.out().shape[1]] OPREG_HD(int64_t i) {
     return i % columns - i / columns == diagonal ? 1 : 0;
   });
+}
+
+struct IdentityParams : Created {
+  void Declare(Fields& fields) {
+    fields.Required("shape", shape, "The two extents.").AtLeast(0);
+    DeclareType(fields);
+  }
+  void Check() const { Require(shape.size() == 2, "shape ", shape, " must have two extents"); }
+  Ints shape;
+};
+
+struct IndicesParams : Created {
+  IndicesParams() : Created{DType::kInt32} {}
+  void Declare(Fields& fields) {
+    fields.Required("dimensions", grid, "The extents of the grid.").AtLeast(0);
+    DeclareType(fields);
+  }
+  Ints grid;
+};
+
+Shape ShapeOfIndices(const ShapeInference& shapes) {
+  const Shape grid(shapes.params<IndicesParams>().grid);
+  return grid.Inserting(0, grid.rank());
+}
+
+Kernel BuildIndices(KernelSetup& setup) {
+  const Shape grid = setup.out().shape.Without(0);
+  return Generate(setup, [=, size = grid.size(), strides = DenseStrides(grid)] OPREG_HD(int64_t i) {
+    return i / strides[i / size] % grid[i / size];
+  });
+}
+
+Shape ShapeOfDiagonalIndices(const ShapeInference& shapes) {
+  RequireRank(shapes, 0, 2);
+  const Shape input = shapes.in(0);
+  Require(input == Shape::OfRank(input.rank(), input[0]), "all extents of shape ", input,
+          " must be equal");
+  return {input.rank(), input[0]};
 }
 
 struct IndexArrayParams {
@@ -165,7 +218,7 @@ OpDef DefineOfShape(Transaction& tx, std::string_view name, std::string descript
   return OpDef(tx, name, std::move(description))
       .inputs({"data"})
       .ignored_inputs({0})
-      .types([](TypeInference& types) { types.set_out(0, DType::kInt64); });
+      .types(OutputIs<DType::kInt64>);
 }
 
 }  // namespace
@@ -176,16 +229,24 @@ void RegisterRanges(Transaction& tx) {
         .shapes(InferArange)
         .kernel(BuildProgression<ArangeParams>);
   }
-  DefineCreation<LinspaceParams>(tx, "_linspace", "A given number of evenly spaced numbers.")
-      .aliases({"_npi_linspace"})
-      .output_shape(
-          [](const ShapeInference& shapes) { return Shape{shapes.params<LinspaceParams>().count}; })
-      .kernel(BuildLinspace);
+  DefineSpaced<LinspaceParams>(tx, "_linspace", "A given number of evenly spaced numbers.")
+      .aliases({"_npi_linspace"});
+  DefineSpaced<LogspaceParams>(tx, "_npi_logspace",
+                               "A base to the power of evenly spaced numbers.");
   for (const char* name : {"_eye", "_npi_eye"}) {
     DefineCreation<EyeParams>(tx, name, "A matrix with ones on a diagonal and zeros elsewhere.")
         .output_shape(ShapeOfEye)
-        .kernel(BuildEye);
+        .kernel(
+            [](KernelSetup& setup) { return BuildEye(setup, setup.params<EyeParams>().diagonal); });
   }
+  DefineCreation<IdentityParams>(tx, "_npi_identity", "The identity matrix.")
+      .output_shape(
+          [](const ShapeInference& shapes) { return Shape(shapes.params<IdentityParams>().shape); })
+      .kernel([](KernelSetup& setup) { return BuildEye(setup, 0); });
+  DefineCreation<IndicesParams>(tx, "_npi_indices",
+                                "The position of each cell of a grid, along a new first axis.")
+      .output_shape(ShapeOfIndices)
+      .kernel(BuildIndices);
 
   OpDef(tx, "_contrib_arange_like", "Numbers that are a given step apart, one for each element.")
       .aliases({"_npx_arange_like"})
@@ -199,6 +260,13 @@ void RegisterRanges(Transaction& tx) {
       .params<IndexArrayParams>()
       .output_shape(ShapeOfIndexArray)
       .kernel(BuildIndexArray);
+  DefineOfShape(tx, "_npi_diag_indices_from",
+                "The positions on the main diagonal, a row for each axis.")
+      .output_shape(ShapeOfDiagonalIndices)
+      .kernel([](KernelSetup& setup) {
+        return Generate(setup,
+                        [side = setup.out().shape[1]] OPREG_HD(int64_t i) { return i % side; });
+      });
   DefineOfShape(tx, "shape_array", "The extents of the input.")
       .aliases({"_npx_shape_array"})
       .output_shape([](const ShapeInference& shapes) { return Shape{shapes.in(0).rank()}; })

@@ -34,14 +34,14 @@ std::vector<Function> Functions() {
   return {
       {"a + b",
        {"add"},
-       {"elemwise_add", "_Plus", "_add", "_plus", "_sparse_elemwise_add"},
+       {"elemwise_add", "_Plus", "_add", "_plus", "_sparse_elemwise_add", "_grad_add"},
        {"broadcast_add", "broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"},
-       {"_plus_scalar", "_PlusScalar"}},
+       {"_plus_scalar", "_PlusScalar", "_scatter_plus_scalar"}},
       {"a - b",
        {"subtract"},
        {"elemwise_sub", "_Minus", "_minus", "_sub", "_sparse_elemwise_sub"},
        {"broadcast_sub", "broadcast_minus", "_sparse_broadcast_sub", "_sparse_broadcast_minus"},
-       {"_minus_scalar", "_MinusScalar"},
+       {"_minus_scalar", "_MinusScalar", "_scatter_minus_scalar"},
        {"_rminus_scalar", "_RMinusScalar"}},
       {"a * b",
        {"multiply"},
@@ -50,7 +50,7 @@ std::vector<Function> Functions() {
        {"_mul_scalar", "_MulScalar"}},
       {"a / b",
        {"true_divide", kQuotient},
-       {"elemwise_div", "_Div", "_div", "_sparse_elemwise_div"},
+       {"elemwise_div", "_Div", "_div", "_sparse_elemwise_div", "_scatter_elemwise_div"},
        {"broadcast_div", "_sparse_broadcast_div"},
        {"_div_scalar", "_DivScalar"},
        {"_rdiv_scalar", "_RDivScalar"}},
@@ -137,6 +137,14 @@ OpDef DefineScalarQuotient(Transaction& tx, std::string_view name, std::string d
       .real_kernel(builder(rows.for_float), builder(rows.for_double));
 }
 
+std::string NumpyScalarName(const char* name, ScalarSide side) {
+  return Str("_npi_", side == ScalarSide::kLeft ? "r" : "", name, "_scalar");
+}
+std::string NumpyScalarText(const char* formula, ScalarSide side) {
+  return Str(formula, ", as in NumPy, where ", side == ScalarSide::kLeft ? "a" : "b",
+             " is a scalar.");
+}
+
 void DefineNumpyTwins(Transaction& tx, const Function& f) {
   const Result result = f.numpy.result;
   const BinaryFunction function = FindBinaryFunction(f.formula);
@@ -147,17 +155,33 @@ void DefineNumpyTwins(Transaction& tx, const Function& f) {
                                    : OutputIsPromoted)
       .set(kLower, LowerTo(f.broadcast[0]));
   for (const ScalarSide side : {ScalarSide::kRight, ScalarSide::kLeft}) {
-    const bool left = side == ScalarSide::kLeft;
-    const Names& original = left ? f.left_scalar : f.right_scalar;
+    const Names& original = side == ScalarSide::kLeft ? f.left_scalar : f.right_scalar;
     if (original.empty()) continue;
-    const std::string name = Str("_npi_", left ? "r" : "", f.numpy.name, "_scalar");
-    const std::string text =
-        Str(f.formula, ", as in NumPy, where ", left ? "a" : "b", " is a scalar.");
+    const std::string name = NumpyScalarName(f.numpy.name, side);
+    const std::string text = NumpyScalarText(f.formula, side);
     OpDef op = result == kQuotient ? DefineScalarQuotient(tx, name, text, function, side)
                                    : DefineWithScalar(tx, name, text, function.rows, side)
                                          .set(kJob, WithScalar(function.position, side));
     op.set(kLower, LowerTo(original[0]));
     if (result == kBool) op.types(OutputIsBool);
+  }
+}
+
+// For the functions that only NumPy mode has.
+void DefineNumpyBroadcast(Transaction& tx, const char* name, const char* formula,
+                          FInferType types) {
+  const auto [position, rows] = FindBinaryFunction(formula);
+  DefineBroadcast(tx, Str("_npi_", name), Str(formula, ", as in NumPy."), rows)
+      .set(kJob, FixedJob(BinaryJob{position}))
+      .types(std::move(types));
+}
+
+void DefineNumpyForms(Transaction& tx, const char* name, const char* formula, FInferType types) {
+  DefineNumpyBroadcast(tx, name, formula, std::move(types));
+  const auto [position, rows] = FindBinaryFunction(formula);
+  for (const ScalarSide side : {ScalarSide::kRight, ScalarSide::kLeft}) {
+    DefineWithScalar(tx, NumpyScalarName(name, side), NumpyScalarText(formula, side), rows, side)
+        .set(kJob, WithScalar(position, side));
   }
 }
 
@@ -222,6 +246,10 @@ BinaryFunction FindBinaryFunction(std::string_view formula) {
 void RegisterBinary(Transaction& tx) {
   for (const Function& function : Functions()) Define(tx, function);
   for (const Function& predicate : Predicates()) Define(tx, predicate);
+  DefineNumpyBroadcast(tx, "hypot", "sqrt(a * a + b * b)", OutputIsQuotient);
+  DefineNumpyForms(tx, "arctan2", "The angle of the point (b, a)", OutputIsQuotient);
+  DefineNumpyForms(tx, "copysign", "a with the sign of b", OutputIsPromoted);
+  DefineNumpyForms(tx, "ldexp", "a * 2 to the power of b", OutputIsPromoted);
 
   OpDef(tx, "add_n", "The sum of any number of tensors of one shape.")
       .aliases({"ElementWiseSum", "_sparse_add_n", "_sparse_ElementWiseSum"})

@@ -68,6 +68,18 @@ OPREG_HD inline WrappingInt Power(WrappingInt base, WrappingInt exponent) {
 }
 
 template <typename T>
+OPREG_HD T Ldexp(T x, T exponent) {
+  return x * std::exp2(exponent);
+}
+
+OPREG_HD inline WrappingInt Ldexp(WrappingInt x, WrappingInt exponent) {
+  const uint64_t places = exponent.magnitude();
+  if (places >= 64) return 0;
+  if (exponent.value() >= 0) return x.bits() << places;
+  return x.value() < 0 ? -(x.magnitude() >> places) : x.magnitude() >> places;
+}
+
+template <typename T>
 OPREG_HD T Prelu(T x, T slope) {
   return x > 0 ? x : x * slope;
 }
@@ -165,6 +177,9 @@ OPREG_HD void VisitBinaryFunctions(const Visitor& row) {
   row("max(a, b)", OPREG_EXACT_OF_A_B(Maximum(a, b)));
   row("min(a, b)", OPREG_EXACT_OF_A_B(Minimum(a, b)));
   row("sqrt(a * a + b * b)", OPREG_OF_A_B(std::hypot(a, b)));
+  row("The angle of the point (b, a)", OPREG_OF_A_B(std::atan2(a, b)));
+  row("a with the sign of b", OPREG_EXACT_OF_A_B((a < 0) == (b < 0) ? a : -a));
+  row("a * 2 to the power of b", OPREG_EXACT_OF_A_B(Ldexp(a, b)));
   row("a == b", OPREG_EXACT_OF_A_B(a == b));
   row("a != b", OPREG_EXACT_OF_A_B(a != b));
   row("a > b", OPREG_EXACT_OF_A_B(a > b));

@@ -1,6 +1,7 @@
 // Operators that write indices in another form: one_hot, ravel and unravel.
 #include <algorithm>
 
+#include "ops/common/expanding.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/common/words.h"
@@ -36,6 +37,17 @@ Kernel BuildOneHot(KernelSetup& setup) {
                      if (index >= 0 && index < depth) y[index] = on;
                    });
   });
+}
+
+void InferOneHotLike(ShapeInference& shapes) {
+  shapes.set_in(1, Shape::OfRank(2));
+  shapes.Unify(1, 0);
+  shapes.set_in(0, {shapes.out()[0]});
+}
+
+ValueId OneHotLike(Rewriter& rewriter, const Node& node) {
+  const int64_t depth = rewriter.shape(node.outputs[0])[1];
+  return rewriter.Emit("one_hot", {{"depth", Str(depth)}}, {node.inputs[0]});
 }
 
 struct RavelParams {
@@ -107,6 +119,13 @@ void RegisterEncode(Transaction& tx) {
       })
       .types([](TypeInference& types) { types.set_out(0, types.params<OneHotParams>().dtype); })
       .kernel(BuildOneHot);
+
+  OpDef(tx, "_onehot_encode", "The older form of one_hot. The output is like rhs.")
+      .inputs({"lhs", "rhs"})
+      .ignored_inputs({1})
+      .shapes(InferOneHotLike)
+      .types([](TypeInference& types) { types.Unify(1, 0); })
+      .set(kExpand, Expanding(OneHotLike));
 
   OpDef(tx, "_ravel_multi_index", "Turns coordinates, along the first axis, into flat indices.")
       .aliases({"ravel_multi_index"})

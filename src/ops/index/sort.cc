@@ -1,7 +1,7 @@
 // sort, argsort and topk. Equal elements keep their order, and NaN is larger than any number.
+#include "ops/index/sort.h"
+
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -82,20 +82,6 @@ void InferTypes(TypeInference& types, const Ordering& p) {
 
 // A key and a position. Sorting these gives one result whatever the algorithm.
 using Entry = std::pair<uint64_t, int64_t>;
-
-// Unsigned integers that are ordered as the elements are.
-template <typename T>
-uint64_t KeyOf(T element) {
-  constexpr uint64_t kSign = uint64_t{1} << 63;
-  if constexpr (std::is_integral_v<T>) {
-    return static_cast<uint64_t>(int64_t{element}) ^ kSign;
-  } else {
-    const auto real = ConvertElement<double>(element);
-    if (std::isnan(real)) return UINT64_MAX;
-    const auto bits = std::bit_cast<uint64_t>(real);
-    return real < 0 ? ~bits : bits | kSign;
-  }
-}
 
 // Sorts and writes one line at a time.
 class LineSorter {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/rewrite_attrs.h"
+#include "ops/common/expanding.h"
 #include "ops/common/for_each.h"
 #include "ops/common/jobs.h"
 #include "ops/common/rules.h"
@@ -11,30 +12,18 @@
 namespace opreg::ops {
 namespace {
 
-// An input as it is broadcast to the output.
-class Operand {
- public:
-  Operand(const Shape& shape, const Shape& output)
-      : walk_(output, BroadcastStrides(shape, output)) {}
-
-  // Elements are step() apart within each run of this many, and so within any divisor of it.
-  int64_t run() const { return walk_.row_length(); }
-  OPREG_HD int64_t step() const { return walk_.step(0); }
-  OPREG_HD int64_t Offset(int64_t element) const {
-    return walk_.RowStart(0, element / walk_.row_length()) + element % walk_.row_length() * step();
-  }
-
- private:
-  RowWalk walk_;
-};
-
 Kernel BuildSelect(const KernelSetup& setup, const SelectJob& job) {
   const Value& output = setup.out();
   const DType condition_dtype = setup.in(0).dtype;
-  const Operand test(job.condition, output.shape);
-  const Operand first(setup.in(1).shape, output.shape);
-  const Operand second(setup.in(setup.num_inputs() - 1).shape, output.shape);
-  const int64_t run = std::max<int64_t>(std::min({test.run(), first.run(), second.run()}), 1);
+  const auto broadcast = [&](const Shape& shape) {
+    return RowWalk(output.shape, BroadcastStrides(shape, output.shape));
+  };
+  const RowWalk test = broadcast(job.condition);
+  const RowWalk first = broadcast(setup.in(1).shape);
+  const RowWalk second = broadcast(setup.in(setup.num_inputs() - 1).shape);
+  // The shortest row divides the others.
+  const int64_t run =
+      std::max<int64_t>(std::min({test.row_length(), first.row_length(), second.row_length()}), 1);
   const bool scalar_is_first = job.scalar_is_first;
   return ByWidth(output.dtype, [&]<typename Word>(Word) {
     const Word word = WordOf<Word>(job.scalar.value_or(0), output.dtype);
@@ -43,13 +32,13 @@ Kernel BuildSelect(const KernelSetup& setup, const SelectJob& job) {
         [=] OPREG_HD(int64_t index, const void* condition, const Word* a, const Word* b, Word* y) {
           const int64_t start = index * run;
           const int64_t at = test.Offset(start);
-          const int64_t b_step = b != nullptr ? second.step() : 0;
+          const int64_t b_step = b != nullptr ? second.step(0) : 0;
           a += first.Offset(start);
           b = b != nullptr ? b + second.Offset(start) : &word;
           for (int64_t i = 0; i < run; ++i) {
             const bool holds =
-                LoadElement<Bool>(condition, condition_dtype, at + i * test.step()).byte != 0;
-            y[start + i] = holds != scalar_is_first ? a[i * first.step()] : b[i * b_step];
+                LoadElement<Bool>(condition, condition_dtype, at + i * test.step(0)).byte != 0;
+            y[start + i] = holds != scalar_is_first ? a[i * first.step(0)] : b[i * b_step];
           }
         });
   });
@@ -109,6 +98,21 @@ SelectJob WithScalar(const NodeView& node) {
   return {node.in(0).shape, node.params<WhereScalarParams>().scalar, kScalarIsFirst};
 }
 
+struct WhereScalarsParams {
+  void Declare(Fields& fields) {
+    fields.Optional("x", first, "The first choice.");
+    fields.Optional("y", second, "The second choice.");
+  }
+  double first = 0;
+  double second = 0;
+};
+
+ValueId SelectScalars(Rewriter& rewriter, const Node& node) {
+  const auto& p = node.attrs->params<WhereScalarsParams>();
+  return rewriter.Emit("_npi_where_rscalar", {{"scalar", Str(p.second)}},
+                       {node.inputs[0], EmitFull(rewriter, {}, p.first, DType::kFloat32)});
+}
+
 }  // namespace
 
 void RegisterWhere(Transaction& tx) {
@@ -129,6 +133,13 @@ void RegisterWhere(Transaction& tx) {
   DefineNumpyWhere(tx, "_npi_where_rscalar", "y where the condition is not 0, else a scalar",
                    {"condition", "y"}, WithScalar<false>)
       .params<WhereScalarParams>();
+
+  OpDef(tx, "_npi_where_scalar2", "The scalar x where the condition is not 0, else the scalar y.")
+      .inputs({"condition"})
+      .params<WhereScalarsParams>()
+      .same_shape()
+      .types(OutputIs<DType::kFloat32>)
+      .set(kExpand, Expanding(SelectScalars));
 }
 
 }  // namespace opreg::ops

@@ -5,23 +5,29 @@
 
 #include "base/elements.h"
 #include "ops/common/dense_algebra.h"
+#include "ops/common/expanding.h"
+#include "ops/common/strided.h"
 #include "ops/linalg/matrices.h"
 
 namespace opreg::ops {
 namespace {
 
 // For one index of the batch: copies of the inputs, which may be overwritten, and then the
-// outputs. An output that is a vector or a number is a matrix of one row.
-using Matrices = std::array<Matrix, 3>;
+// outputs. A vector or a number is a matrix of one row. The rest have no rows.
+constexpr int kMostMatrices = 4;
+using Matrices = std::array<Matrix, kMostMatrices>;
 
 Kernel ForEachMatrix(KernelSetup& setup, const std::function<void(const Matrices&)>& compute) {
   const int num_inputs = setup.num_inputs();
   const int count = num_inputs + setup.num_outputs();
   const int batch_rank = setup.in(0).shape.rank() - 2;
   Matrices extents = {};
+  std::array<DType, kMostMatrices> dtypes = {};
   int64_t elements = 0;
   for (int i = 0; i < count; ++i) {
-    const Shape& shape = (i < num_inputs ? setup.in(i) : setup.out(i - num_inputs)).shape;
+    const Value& value = i < num_inputs ? setup.in(i) : setup.out(i - num_inputs);
+    const Shape& shape = value.shape;
+    dtypes[i] = value.dtype;
     const int64_t columns = shape.rank() > batch_rank ? shape.back() : 1;
     extents[i] = {nullptr, shape.rank() == batch_rank + 2 ? shape[batch_rank] : 1, columns,
                   columns};
@@ -29,24 +35,24 @@ Kernel ForEachMatrix(KernelSetup& setup, const std::function<void(const Matrices
   }
   setup.ReserveLaneScratch(elements * WidthOf(DType::kFloat64));
   const int64_t batch = BatchOf(setup.in(0).shape).size();
-  return [=, dtype = setup.out().dtype](const KernelCall& call) {
+  return [=](const KernelCall& call) {
     const auto run = [&](int64_t begin, int64_t end, std::byte* lane) {
       Matrices m = extents;
       const auto size = [&](int i) { return m[i].rows * m[i].columns; };
       m[0].data = reinterpret_cast<double*>(lane);
       for (int i = 1; i < count; ++i) m[i].data = m[i - 1].data + size(i - 1);
       for (int64_t index = begin; index < end; ++index) {
-        const auto offset = [&](int i) { return index * size(i) * WidthOf(dtype); };
+        const auto offset = [&](int i) { return index * size(i) * WidthOf(dtypes[i]); };
         for (int i = 0; i < num_inputs; ++i) {
           if (size(i) == 0) continue;
-          ConvertElements(call.in<std::byte>(i) + offset(i), dtype, m[i].data, DType::kFloat64,
+          ConvertElements(call.in<std::byte>(i) + offset(i), dtypes[i], m[i].data, DType::kFloat64,
                           size(i));
         }
         compute(m);
         for (int i = num_inputs; i < count; ++i) {
           if (size(i) == 0) continue;
           ConvertElements(m[i].data, DType::kFloat64,
-                          call.out<std::byte>(i - num_inputs) + offset(i), dtype, size(i));
+                          call.out<std::byte>(i - num_inputs) + offset(i), dtypes[i], size(i));
         }
       }
     };
@@ -88,12 +94,8 @@ void Potrf(const CholeskyParams& p, const Matrices& m) {
   FactorCholesky(m[0].TransposedIf(!p.lower), m[1].TransposedIf(!p.lower));
 }
 
-void RequireRegular(const Matrix& triangle) {
-  for (int64_t i = 0; i < triangle.rows; ++i) Require(triangle(i, i) != 0, "a matrix is singular");
-}
-
 void Potri(const CholeskyParams& p, const Matrices& m) {
-  RequireRegular(m[0]);
+  for (int64_t i = 0; i < m[0].rows; ++i) Require(m[0](i, i) != 0, "a matrix is singular");
   SetIdentity(m[1]);
   SolveTriangular(m[0].TransposedIf(!p.lower), true, m[1]);
   SolveTriangular(m[0].TransposedIf(p.lower), false, m[1]);
@@ -138,18 +140,16 @@ void SumLogDiag(const Matrices& m) {
 
 void Inverse(const Matrices& m) {
   SetIdentity(m[1]);
-  Eliminate(m[0], m[1]);
-  RequireRegular(m[0]);
-  SolveTriangular(m[0], false, m[1]);
+  Solve(m[0], m[1], m[1]);
 }
 
 void Det(const Matrices& m) {
-  m[1](0, 0) = Eliminate(m[0], {});
+  m[1](0, 0) = FactorLu(m[0]);
   for (int64_t i = 0; i < m[0].rows; ++i) m[1](0, 0) *= m[0](i, i);
 }
 
 void SignAndLogDet(const Matrices& m) {
-  double& sign = m[1](0, 0) = Eliminate(m[0], {});
+  double& sign = m[1](0, 0) = FactorLu(m[0]);
   double& logarithm = m[2](0, 0) = 0;
   for (int64_t i = 0; i < m[0].rows; ++i) {
     sign = m[0](i, i) == 0 ? 0 : m[0](i, i) < 0 ? -sign : sign;
@@ -157,30 +157,174 @@ void SignAndLogDet(const Matrices& m) {
   }
 }
 
-void InferLq(ShapeInference& shapes) {
+// The shape of a batch of squares that are as high as the matrices of input 0.
+Shape SquaresOfWide(const ShapeInference& shapes) {
   RequireRank(shapes, 0, 2);
   const Shape a = shapes.in(0);
   const int64_t rows = a[a.rank() - 2];
   Require(rows <= a.back(), "the matrices of ", a, " must not have more rows than columns");
-  shapes.set_out(0, a);
-  shapes.set_out(1, a.With(a.rank() - 1, rows));
+  return a.With(a.rank() - 1, rows);
 }
 
+void InferLq(ShapeInference& shapes) {
+  shapes.set_out(1, SquaresOfWide(shapes));
+  shapes.set_out(0, shapes.in(0));
+}
+
+void InferSvd(ShapeInference& shapes) {
+  const Shape u = SquaresOfWide(shapes);
+  shapes.set_out(0, u);
+  shapes.set_out(1, u.Without(u.rank() - 1));
+  shapes.set_out(2, shapes.in(0));
+}
+
+// Output kValues has the eigenvalues. The other, if there is one, has the eigenvectors.
+template <int kValues>
 void InferEigen(ShapeInference& shapes) {
   const Shape a = SameSquare(shapes);
-  shapes.set_out(0, a);
-  shapes.set_out(1, a.Without(a.rank() - 1));
+  for (int i = 0; i < shapes.num_outputs(); ++i) {
+    shapes.set_out(i, i == kValues ? a.Without(a.rank() - 1) : a);
+  }
+}
+
+struct EighParams {
+  enum Triangle { kLower, kUpper };
+  void Declare(Fields& fields) {
+    fields.Optional("UPLO", triangle, {"L", "U"},
+                    "Whether to read the lower triangle or the upper.");
+  }
+  Triangle triangle = kLower;
+};
+
+void Eigh(const EighParams& p, const Matrices& m) {
+  DecomposeSymmetric(m[0].TransposedIf(p.triangle == EighParams::kUpper), m[1],
+                     m[2].TransposedIf(true));
+}
+
+void Eig(const Matrices& m) { DecomposeSquare(m[0], m[1], m[2].TransposedIf(true)); }
+
+Shape ShapeOfSolution(const ShapeInference& shapes) {
+  const Shape a = SameSquare(shapes);
+  const Shape b = shapes.in(1);
+  const Shape vectors = a.Without(a.rank() - 1);
+  Require(b == vectors || (b.rank() == a.rank() && b.Without(b.rank() - 1) == vectors),
+          "B has shape ", b, ", but must have shape ", vectors, ", or one more axis after those");
+  return b;
+}
+
+Kernel BuildSolve(KernelSetup& setup) {
+  const bool is_vector = setup.in(1).shape.rank() < setup.in(0).shape.rank();
+  return ForEachMatrix(setup, [=](const Matrices& m) {
+    Solve(m[0], m[1].TransposedIf(is_vector), m[2].TransposedIf(is_vector));
+  });
+}
+
+// The result does not depend on whether a matrix is known to be symmetric.
+struct PinvParams {
+  static void Declare(Fields& fields) { fields.Ignored({"hermitian"}); }
+};
+
+struct PinvScalarParams {
+  void Declare(Fields& fields) {
+    fields.Optional("rcond", cutoff, "Singular values of up to this times the largest count as 0.");
+    PinvParams::Declare(fields);
+  }
+  double cutoff = 1e-15;
+};
+
+Shape ShapeOfPinv(const ShapeInference& shapes) {
+  RequireRank(shapes, 0, 2);
+  const Shape a = shapes.in(0);
+  Shape batch = BatchOf(a);
+  if (shapes.num_inputs() > 1) {
+    Require(BroadcastShape(shapes.in(1), batch) == batch, "rcond has shape ", shapes.in(1),
+            ", which does not broadcast to the batch ", batch);
+  }
+  return batch.Append({a.back(), a[a.rank() - 2]});
+}
+
+void InferPinvType(TypeInference& types) {
+  if (types.in(0) == DType::kUnknown) return;
+  types.set_out(0, IsFloat(types.in(0)) ? types.in(0) : DType::kFloat64);
+}
+
+bool HasCutoffForEach(const NodeView& node) {
+  return node.in(1).shape == BatchOf(node.in(0).shape);
+}
+
+ValueId BroadcastCutoff(Rewriter& rewriter, const Node& node) {
+  const ValueId a = node.inputs[0];
+  return rewriter.Emit("_npi_pinv", {},
+                       {a, EmitBroadcast(rewriter, node.inputs[1], BatchOf(rewriter.shape(a)))});
+}
+
+void RegisterNumpyFactorizations(Transaction& tx) {
+  const auto define = [&](const char* name, const char* description, const Names& inputs = {"A"}) {
+    return OpDef(tx, name, description).inputs(inputs).types(OutputsAreFloats);
+  };
+
+  define("_npi_solve", "The X for which A * X is B, for batches of matrices or of vectors.",
+         {"A", "B"})
+      .output_shape(ShapeOfSolution)
+      .kernel(BuildSolve);
+
+  define("_npi_svd",
+         "U, the singular values s in descending order, and V, such that A = U * diag(s) * V.")
+      .outputs({"output0", "output1", "output2"})
+      .forward_shapes(InferSvd)
+      .kernel(Computing([](const Matrices& m) { DecomposeSingular(m[0], m[1], m[2], m[3]); }));
+
+  define("_npi_eigh",
+         "The eigenvalues of each symmetric matrix in ascending order, and its eigenvectors as "
+         "columns.")
+      .params<EighParams>()
+      .outputs({"output0", "output1"})
+      .forward_shapes(InferEigen<0>)
+      .kernel(Computing(Eigh));
+
+  define("_npi_eigvalsh", "The eigenvalues of each symmetric matrix, in ascending order.")
+      .params<EighParams>()
+      .forward_shapes(InferEigen<0>)
+      .kernel(Computing(Eigh));
+
+  define("_npi_eig",
+         "The eigenvalues of each matrix, which must be real, and its eigenvectors as columns.")
+      .outputs({"output0", "output1"})
+      .forward_shapes(InferEigen<0>)
+      .kernel(Computing(Eig));
+
+  define("_npi_eigvals", "The eigenvalues of each matrix, which must be real.")
+      .forward_shapes(InferEigen<0>)
+      .kernel(Computing(Eig));
+
+  define("_npi_pinv_scalar_rcond", "The pseudo-inverse of each matrix.")
+      .params<PinvScalarParams>()
+      .output_shape(ShapeOfPinv)
+      .kernel(Computing<PinvScalarParams>([](const PinvScalarParams& p, const Matrices& m) {
+        PseudoInvert(m[0], p.cutoff, m[1]);
+      }));
+
+  OpDef(tx, "_npi_pinv", "The pseudo-inverse of each matrix, with an rcond for each.")
+      .inputs({"A", "rcond"})
+      .params<PinvParams>()
+      .output_shape(ShapeOfPinv)
+      .types(InferPinvType)
+      .set(kExpand, Expanding(BroadcastCutoff))
+      .kernel(Computing([](const Matrices& m) { PseudoInvert(m[0], m[1](0, 0), m[2]); }),
+              HasCutoffForEach);
 }
 
 }  // namespace
 
 void RegisterFactorizations(Transaction& tx) {
+  PrepareDenseAlgebra();
   const auto define = [&](const std::string& name, std::string description,
                           const Names& inputs = {"A"}) {
     return DefineLinalg(tx, name, std::move(description)).inputs(inputs).types(AllFloats);
   };
 
   define("potrf", "The Cholesky factor of each symmetric, positive definite matrix.")
+      .aliases({"_npi_cholesky"})
       .params<CholeskyParams>()
       .output_shape(SameSquare)
       .kernel(Computing(Potrf));
@@ -230,8 +374,10 @@ void RegisterFactorizations(Transaction& tx) {
          "The eigenvectors of each symmetric matrix as rows, and its eigenvalues in ascending "
          "order.")
       .outputs({"output0", "output1"})
-      .forward_shapes(InferEigen)
-      .kernel(Computing([](const Matrices& m) { DecomposeSymmetric(m[0], m[1], m[2].data); }));
+      .forward_shapes(InferEigen<1>)
+      .kernel(Computing([](const Matrices& m) { DecomposeSymmetric(m[0], m[2], m[1]); }));
+
+  RegisterNumpyFactorizations(tx);
 }
 
 }  // namespace opreg::ops

@@ -18,6 +18,14 @@ inline int64_t OrderOfSquare(const ShapeInference& shapes, int input) {
   return shape.back();
 }
 
+// NumPy mode's rule: the dtype of the inputs if they are floats of one dtype, else float64.
+inline void OutputsAreFloats(TypeInference& types) {
+  if (!types.inputs_known()) return;
+  const DType first = types.in(0);
+  const bool stays = IsFloat(first) && first == types.in(types.num_inputs() - 1);
+  for (int i = 0; i < types.num_outputs(); ++i) types.set_out(i, stays ? first : DType::kFloat64);
+}
+
 // Defines _linalg_NAME with the alias linalg_NAME.
 inline OpDef DefineLinalg(Transaction& tx, const std::string& name, std::string description,
                           SourceLocation where = SourceLocation::Here()) {

@@ -34,7 +34,7 @@ struct NumpyParams : FoldParams {
   std::optional<double> initial;
 };
 
-enum Variant { kTotal, kMean, kSkippingNan, kOfTruths };
+enum Variant { kTotal, kMean, kSkippingNan, kOfTruths, kOfSquares };
 
 // As in MXNet, the sum wraps before it is divided. Where MXNet would also wrap the count, and so
 // divide by nonsense or by 0, this is the true mean.
@@ -54,6 +54,7 @@ Kernel BuildFold(const Reduction& reduction, DType dtype) {
       reduction,
       [] OPREG_HD(Total x) -> Total {
         if (kVariant == kOfTruths) return x != 0;
+        if (kVariant == kOfSquares) return x * x;
         return kVariant == kSkippingNan && IsNan(x) ? static_cast<Total>(Fold::kIdentity) : x;
       },
       [=] OPREG_HD(Total total) { return kVariant == kMean ? Mean(total, count, dtype) : total; });
@@ -61,7 +62,7 @@ Kernel BuildFold(const Reduction& reduction, DType dtype) {
 
 template <typename Fold, Variant kVariant, typename Params>
 std::optional<ReduceJob> JobOfFold(const NodeView& node) {
-  if (kVariant == kOfTruths) return std::nullopt;
+  if (kVariant == kOfTruths || kVariant == kOfSquares) return std::nullopt;
   const ReduceJob::Fold fold = std::is_same_v<Fold, Sum>       ? ReduceJob::kSum
                                : std::is_same_v<Fold, Product> ? ReduceJob::kProduct
                                : std::is_same_v<Fold, Largest> ? ReduceJob::kLargest
@@ -114,6 +115,7 @@ void RegisterReduce(Transaction& tx) {
   Define<Smallest>(tx, "min", "The smallest element over some axes.").aliases({"min_axis"});
   Define<Sum, kSkippingNan>(tx, "nansum", "The sum over some axes, without the NaNs.");
   Define<Product, kSkippingNan>(tx, "nanprod", "The product over some axes, without the NaNs.");
+  Define<Sum, kOfSquares>(tx, "_square_sum", "The sum of the squares over some axes.");
 
   DefineNumpy<Sum>(tx, "_np_sum", "The sum", TypeOfSum);
   DefineNumpy<Sum, kMean>(tx, "_npi_mean", "The mean", TypeOfQuotient);

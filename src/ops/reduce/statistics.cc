@@ -1,9 +1,11 @@
-// norm, moments, var and std.
+// norm, sums of squares, moments, var and std.
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
+#include "ops/common/expanding.h"
 #include "ops/common/reduction.h"
+#include "ops/common/rules.h"
 
 namespace opreg::ops {
 namespace {
@@ -44,6 +46,20 @@ Kernel BuildNorm(KernelSetup& setup) {
   return Reduce<T, Sum>(
       ReductionOf<NormParams>(setup), [] OPREG_HD(double x) { return x * x; },
       [] OPREG_HD(double total) { return std::sqrt(total); });
+}
+
+struct SumsOfSquaresParams {
+  void Declare(Fields& fields) {
+    fields.Required("num_arrays", count, "The number of inputs.").AtLeast(1);
+  }
+  int64_t count = 0;
+};
+
+ValueId SumsOfSquares(Rewriter& rewriter, const Node& node) {
+  std::vector<ValueId> sums = node.inputs;
+  for (ValueId& id : sums)
+    id = rewriter.Emit("_square_sum", {}, {rewriter.Cast(id, DType::kFloat32)});
+  return rewriter.Emit("stack", {{"num_args", Str(sums.size())}}, sums);
 }
 
 struct MomentsParams : ReducedAxes {
@@ -117,6 +133,13 @@ void RegisterStatistics(Transaction& tx) {
       .types(InferChosenType<NormParams>)
       .real_kernel(BuildNorm<float>, BuildNorm<double>)
       .integer_kernel(BuildSumOfMagnitudes<WrappingInt>, AddsMagnitudes);
+
+  OpDef(tx, "multi_sum_sq", "The sum of the squares of each input, as float32.")
+      .variadic_inputs(CountOf(&SumsOfSquaresParams::count))
+      .params<SumsOfSquaresParams>()
+      .output_shape([](const ShapeInference& shapes) { return Shape{shapes.num_inputs()}; })
+      .types(OutputIs<DType::kFloat32>)
+      .set(kExpand, Expanding(SumsOfSquares));
 
   DefineReduction<MomentsParams>(tx, "moments", "The mean and the variance over some axes.", "data",
                                  "axes")

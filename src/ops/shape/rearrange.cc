@@ -1,7 +1,8 @@
-// Operators that put the same elements in another order: reverse, roll, depth_to_space and
+// Operators that put the same elements in another order: reverse, rot90, roll, depth_to_space and
 // space_to_depth.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/integers.h"
 #include "graph/rewrite_attrs.h"
@@ -46,6 +47,34 @@ std::optional<ChannelsLast> ReverseChannelsLast(const NodeView& node) {
     if (reversed[axis]) axes.push_back(ChannelsLastAxis(axis));
   }
   return ChannelsLast{{{"axis", Str(axes)}}};
+}
+
+struct RotateParams {
+  void Declare(Fields& fields) {
+    fields.Optional("k", turns, "The number of quarter turns.");
+    fields.Required("axes", axes, "A turn goes from the first of these towards the second.");
+  }
+  void Check() const { Require(axes.size() == 2, "axes ", axes, " must have two numbers"); }
+
+  StridedJob JobFor(const Shape& input) const {
+    MarkAxes(input, axes);  // Checks them.
+    const int from = input.Axis(axes[0]);
+    const int to = input.Axis(axes[1]);
+    StridedJob job{input, DenseStrides(input)};
+    for (int64_t turn = 0; turn < (turns & 3); ++turn) {
+      job.first += (job.shape[to] - 1) * job.strides[to];
+      job.strides[to] = std::exchange(job.strides[from], -job.strides[to]);
+      std::swap(job.shape[from], job.shape[to]);
+    }
+    return job;
+  }
+
+  int64_t turns = 1;
+  Ints axes;
+};
+
+StridedJob JobOfRotate(const NodeView& node) {
+  return node.params<RotateParams>().JobFor(node.in(0).shape);
 }
 
 struct RollParams {
@@ -163,6 +192,13 @@ OpDef DefineReverse(Transaction& tx, std::string_view name) {
 void RegisterRearrange(Transaction& tx) {
   DefineReverse(tx, "reverse").aliases({"flip"});
   DefineReverse(tx, "_npi_flip");
+
+  OpDef(tx, "_npi_rot90", "Turns the plane of two axes by right angles.")
+      .inputs({"data"})
+      .params<RotateParams>()
+      .output_shape([](const ShapeInference& shapes) { return JobOfRotate(shapes.node()).shape; })
+      .set(kJob, JobOfRotate)
+      .kernel(CopyingAs(JobOfRotate));
 
   OpDef(tx, "_np_roll",
         "Shifts elements along some axes. What falls off one end enters at the other.")

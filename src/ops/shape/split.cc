@@ -1,4 +1,4 @@
-// SliceChannel and _split_v2.
+// SliceChannel, _split_v2 and its kin in NumPy mode.
 #include <algorithm>
 #include <cstring>
 
@@ -15,6 +15,8 @@ struct SplitAxis {
     fields.Optional("axis", axis, "The axis to split.");
     fields.Optional("squeeze_axis", squeeze, "Remove that axis, which must be left with extent 1.");
   }
+  int AxisOf(const Shape& input) const { return input.Axis(axis); }
+
   int64_t axis = 1;
   bool squeeze = false;
 };
@@ -49,13 +51,21 @@ struct SplitParams : SplitAxis {
   int64_t sections = 0;
 };
 
+// These two take the parameter `axis`, but do not heed it.
+struct HsplitParams : SplitParams {
+  static int AxisOf(const Shape& input) { return input.Axis(input.rank() > 1 ? 1 : 0); }
+};
+struct DsplitParams : SplitParams {
+  static int AxisOf(const Shape& input) { return input.Axis(2); }
+};
+
 // The other axes are the same in the input and in all outputs, so any of them may tell.
 template <typename Params>
 void InferSplit(ShapeInference& shapes) {
   const auto& p = shapes.params<Params>();
   Shape input = shapes.in(0);
   if (!input.has_rank()) return;
-  const int axis = input.Axis(p.axis);
+  const int axis = p.AxisOf(input);
   const bool drops_axis = p.squeeze && (input.rank() > 1 || shapes.numpy_shapes());
   for (int i = 0; i < shapes.num_outputs(); ++i) {
     Shape output = shapes.out(i);
@@ -90,7 +100,7 @@ void InferSliceChannel(ShapeInference& shapes) {
 template <typename Params>
 Kernel BuildSplit(KernelSetup& setup) {
   const auto& p = setup.params<Params>();
-  const AroundAxis around(setup.in(0).shape, p.axis);
+  const AroundAxis around(setup.in(0).shape, p.AxisOf(setup.in(0).shape));
   const int64_t step = around.inner * WidthOf(setup.in(0).dtype);
   Ints cuts(setup.num_outputs() + 1);  // In bytes, within one block of the outer axes.
   for (int i = 0; i < std::ssize(cuts); ++i) cuts[i] = p.Start(i, around.extent) * step;
@@ -113,20 +123,29 @@ Kernel BuildSplit(KernelSetup& setup) {
 template <typename Params>
 SplitJob JobOfSplit(const NodeView& node) {
   const auto& p = node.params<Params>();
-  const AroundAxis around(node.in(0).shape, p.axis);
+  const AroundAxis around(node.in(0).shape, p.AxisOf(node.in(0).shape));
   return {around.outer, p.Start(0, around.extent) * around.inner * WidthOf(node.in(0).dtype)};
 }
 
 template <typename Params>
+std::optional<ChannelsLast> SplitChannelsLast(const NodeView& node) {
+  const Shape& input = node.in(0).shape;
+  if (input.rank() != 4) return std::nullopt;
+  return ChannelsLast{{{"axis", Str(ChannelsLastAxis(node.params<Params>().AxisOf(input)))}}};
+}
+
+template <typename Params>
 OpDef DefineSplit(Transaction& tx, std::string_view name, std::string description) {
-  const auto channels_last = [](const NodeView& node) -> std::optional<ChannelsLast> {
-    const Shape& input = node.in(0).shape;
-    if (input.rank() != 4) return std::nullopt;
-    return ChannelsLast{{{"axis", Str(ChannelsLastAxis(input.Axis(node.params<Params>().axis)))}}};
-  };
   OpDef op(tx, name, std::move(description));
   op.inputs({"data"}).params<Params>().set(kJob, JobOfSplit<Params>);
-  return op.set(kChannelsLast, channels_last).kernel(BuildSplit<Params>);
+  return op.kernel(BuildSplit<Params>);
+}
+
+template <typename Params>
+OpDef DefineSplitAt(Transaction& tx, std::string_view name, const char* axis) {
+  return DefineSplit<Params>(tx, name, Str("Splits ", axis, " at given positions."))
+      .outputs({}, CountOf<Params>(&Params::num_outputs))
+      .shapes(InferSplit<Params>);
 }
 
 }  // namespace
@@ -135,12 +154,14 @@ void RegisterSplit(Transaction& tx) {
   DefineSplit<SliceChannelParams>(tx, "SliceChannel", "Splits an axis into equal parts.")
       .aliases({"split"})
       .numbered_outputs(CountOf(&SliceChannelParams::num_outputs))
-      .shapes(InferSliceChannel);
+      .shapes(InferSliceChannel)
+      .set(kChannelsLast, SplitChannelsLast<SliceChannelParams>);
 
-  DefineSplit<SplitParams>(tx, "_split_v2", "Splits an axis at given positions.")
+  DefineSplitAt<SplitParams>(tx, "_split_v2", "an axis")
       .aliases({"_npi_split"})
-      .outputs({}, CountOf(&SplitParams::num_outputs))
-      .shapes(InferSplit<SplitParams>);
+      .set(kChannelsLast, SplitChannelsLast<SplitParams>);
+  DefineSplitAt<HsplitParams>(tx, "_npi_hsplit", "axis 1, or a vector,");
+  DefineSplitAt<DsplitParams>(tx, "_npi_dsplit", "axis 2");
 }
 
 }  // namespace opreg::ops

@@ -28,6 +28,9 @@ AREAS = (
     "int8",
     "integers",
     "numpy_mode",
+    "numpy_routines",
+    "numpy_linalg",
+    "utilities",
     "probability",
 )
 

@@ -12,8 +12,21 @@ import zlib
 
 import mxnet as mx
 import numpy as np
+from mxnet.ndarray._internal import _imperative_invoke
 
 from .draw import Draw, Redraw, pack, unpack
+from .registry import op_handle
+
+# MXNet runs these only imperatively, some into the input of this number.
+IMPERATIVE = {
+    "_npi_bincount": None,
+    "_npi_delete": None,
+    "_npi_unique": None,
+    "_npi_boolean_mask_assign_scalar": 0,
+    "_npi_boolean_mask_assign_tensor": 0,
+    "fill_element_0index": 0,
+    "_onehot_encode": 1,
+}
 
 
 def close(got, want, rtol, atol):
@@ -21,6 +34,13 @@ def close(got, want, rtol, atol):
         g.shape == w.shape and np.allclose(g.astype("float64"), w.astype("float64"), rtol, atol)
         for g, w in zip(got, want)
     )
+
+
+def run_imperatively(node, inputs):
+    attrs, target = node.get("attrs", {}), IMPERATIVE[node["op"]]
+    handle, out = op_handle(node["op"]).value, None if target is None else [inputs[target]]
+    outputs = _imperative_invoke(handle, inputs, [*attrs], [*attrs.values()], out, False, True)
+    return [o.asnumpy() for o in outputs]
 
 
 def run_case(job, jitter):
@@ -36,6 +56,9 @@ def run_case(job, jitter):
             {n: mx.nd.array(v, dtype=v.dtype) for n, v in values.items()},
             sym.list_arguments(),
         )
+        node = case["symbol"]["nodes"][-1]
+        if node["op"] in IMPERATIVE:
+            return run_imperatively(node, [slots[n] for n in args]), True
         if not set(args) <= set(slots):  # labels
             shapes = sym.infer_shape(**{n: values[n].shape for n in args if n in values})[0]
             slots.update({n: mx.nd.zeros(s) for n, s in zip(args, shapes) if n not in values})

@@ -1,0 +1,32 @@
+#ifndef OPREG_OPS_INDEX_SORT_H_
+#define OPREG_OPS_INDEX_SORT_H_
+
+#include <bit>
+#include <cmath>
+
+#include "base/elements.h"
+
+namespace opreg::ops {
+
+// Unsigned integers that are ordered as the elements of one dtype are, with NaN above all.
+template <typename T>
+uint64_t KeyOf(T element) {
+  constexpr uint64_t kSign = uint64_t{1} << 63;
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<uint64_t>(int64_t{element}) ^ kSign;
+  } else {
+    const auto real = ConvertElement<double>(element);
+    if (std::isnan(real)) return UINT64_MAX;
+    const auto bits = std::bit_cast<uint64_t>(real);
+    return real < 0 ? ~bits : bits | kSign;
+  }
+}
+
+inline uint64_t LoadKey(const void* data, DType dtype, int64_t index) {
+  return VisitDType(dtype,
+                    [&]<typename T>(T) { return KeyOf(static_cast<const T*>(data)[index]); });
+}
+
+}  // namespace opreg::ops
+
+#endif  // OPREG_OPS_INDEX_SORT_H_

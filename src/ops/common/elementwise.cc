@@ -59,12 +59,11 @@ void InferScalarType(TypeInference& types) {
 
 // Gives the operator a kernel for each row that there is, from build(setup, row).
 template <template <typename> typename Row, typename Build>
-OpDef WithKernels(OpDef op, Rows<Row> rows, Build build, FNodeTest accepts_integers = nullptr) {
+OpDef WithKernels(OpDef op, Rows<Row> rows, Build build,
+                  const FNodeTest& accepts_integers = nullptr) {
   const auto of = [&](auto row) { return [=](KernelSetup& setup) { return build(setup, row); }; };
   if (rows.for_float != nullptr) op.real_kernel(of(rows.for_float), of(rows.for_double));
-  if (rows.for_integer != nullptr) {
-    op.integer_kernel(of(rows.for_integer), std::move(accepts_integers));
-  }
+  if (rows.for_integer != nullptr) op.integer_kernel(of(rows.for_integer), accepts_integers);
   return op;
 }
 

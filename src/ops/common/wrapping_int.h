@@ -31,7 +31,8 @@ class WrappingInt {
         dtype, [&]<typename T>(T) { return ConvertElement<int64_t>(ConvertElement<T>(value_)); });
   }
 
-  friend auto operator<=>(WrappingInt, WrappingInt) = default;
+  friend bool operator==(WrappingInt, WrappingInt) = default;
+  friend auto operator<=>(WrappingInt a, WrappingInt b) { return a.value_ <=> b.value_; }
   OPREG_HD friend WrappingInt operator-(WrappingInt a) { return -a.bits(); }
   OPREG_HD friend WrappingInt operator+(WrappingInt a, WrappingInt b) {
     return a.bits() + b.bits();

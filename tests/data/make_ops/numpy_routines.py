@@ -93,9 +93,10 @@ for _rank in (1, 2, 3):
     _f = getattr(np, f"atleast_{_rank}d")
     routine(f"_np_atleast_{_rank}d", _f, of((3,)), of((), (2,), (2, 3), (1, 2, 1, 2)))
 for _name in ("vstack", "hstack", "dstack", "column_stack"):
+    _f = getattr(np, _name)
     routine(
         "_npi_" + _name,
-        lambda *xs, f=getattr(np, _name): f(xs),
+        lambda *xs, f=_f: f(xs),
         of((), ()) if _name in ("vstack", "column_stack") else of((1,), (1,)),
         of((3,), (3,), (3,)),
         of((2, 3), (2, 3)),

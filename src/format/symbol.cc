@@ -270,7 +270,7 @@ class GraphReader {
     try {
       if (IsCustomNode(op)) ResolveCustomNode(*attrs, registry_, dialect_.version);
       RequireSupportedSubgraphs(*attrs);
-      UpgradeAttrs(*attrs, dialect_.version);
+      UpgradeAttrs(*attrs, registry_, dialect_.version);
       registry_.ParseAttrs(*attrs);
       CompleteInputs(node);
     } catch (const Error& error) {

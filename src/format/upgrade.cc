@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "format/mxnet2_spellings.h"
 #include "opreg/params.h"
 
 namespace opreg {
@@ -17,13 +18,13 @@ bool IsTrainingHint(std::string_view key) {
   });
 }
 
+}  // namespace
+
 void RenameKey(AttrDict& dict, const std::string& from, const std::string& to) {
   if (const auto item = dict.extract(from)) dict[to] = item.mapped();
 }
 
-}  // namespace
-
-void UpgradeAttrs(NodeAttrs& attrs, int64_t version) {
+void UpgradeAttrs(NodeAttrs& attrs, const Snapshot& registry, int64_t version) {
   AttrDict& dict = attrs.dict;
   const std::string& op = attrs.op->name;
   std::erase_if(dict, [](const auto& item) { return IsTrainingHint(item.first); });
@@ -34,6 +35,7 @@ void UpgradeAttrs(NodeAttrs& attrs, int64_t version) {
       dict.erase(axis);
     }
   }
+  if (version >= 20000) TranslateMxnet2(attrs, registry);
 }
 
 void UpgradePythonProposal(AttrDict& dict, int64_t version) {

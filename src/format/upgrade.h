@@ -1,10 +1,10 @@
-// Makes the nodes of older files mean today what they meant when they were saved.
+// Makes the nodes of any version's files mean here what they meant when they were saved.
 #ifndef OPREG_FORMAT_UPGRADE_H_
 #define OPREG_FORMAT_UPGRADE_H_
 
 #include <cstdint>
 
-#include "opreg/op.h"
+#include "opreg/registry.h"
 
 namespace opreg {
 
@@ -13,8 +13,11 @@ inline constexpr int64_t kVersionOfUnmarkedFiles = 800;
 // Before it, files leave out trailing inputs, such as the statistics of a batch norm.
 inline constexpr int64_t kFirstVersionWithAllInputs = 900;
 
-// `attrs` must have its operator, and not be parsed yet.
-void UpgradeAttrs(NodeAttrs& attrs, int64_t version);
+// Does nothing if there is no such key.
+void RenameKey(AttrDict& dict, const std::string& from, const std::string& to);
+
+// `attrs` must have its operator, and not be parsed yet. It may get another. Throws Error.
+void UpgradeAttrs(NodeAttrs& attrs, const Snapshot& registry, int64_t version);
 
 // Turns the attributes of the Python operator "proposal", from MXNet's Faster R-CNN example and its
 // forks, into those of _contrib_Proposal. Throws Error.

@@ -11,7 +11,7 @@ namespace opreg {
 
 class Rewriter;
 
-// Emits nodes that have kernels, and returns a value for each output. Unlike FLower it is no
+// Emits simpler nodes, and returns a value for each output. Unlike FLower it is no
 // optimisation: it is asked for every node that no kernel accepts.
 using FExpand = std::function<std::vector<ValueId>(Rewriter&, const Node&)>;
 inline constexpr AttrKey<FExpand> kExpand{"FExpand"};

@@ -13,7 +13,7 @@ namespace {
 
 const std::string* FindProbe(const Snapshot& registry, const Node& node) {
   const std::string* probe = registry.Find(node.attrs->op, kShapeProbe);
-  return probe == nullptr || Probed(*node.attrs) ? nullptr : probe;
+  return node.attrs->dict.contains(kProbed) ? nullptr : probe;
 }
 
 // When a value can be had. Both parts compute what they need from weights, so that it stays
@@ -106,9 +106,12 @@ std::vector<Value> Remainder::PredictOutputs(const Snapshot& registry) const {
 
 Graph Remainder::Resolve(const std::vector<int64_t>& probed, const Snapshot& registry) const {
   Graph resolved = graph;
-  for (size_t i = 0; i < waiting.size(); ++i) {
+  auto next = probed.begin();
+  for (size_t i = 0; i < waiting.size(); next += probe_sizes[i++]) {
     Node& node = resolved.nodes[waiting[i]];
-    node.attrs = ChangeAttrs(registry, *node.attrs, {{kProbed, Str(probed[i])}});
+    const std::vector<int64_t> numbers(next, next + probe_sizes[i]);
+    node.attrs = ChangeAttrs(registry, *node.attrs,
+                             {{kProbed, numbers.size() == 1 ? Str(numbers[0]) : Str(numbers)}});
   }
   RemoveUnused(resolved);
   return resolved;
@@ -126,6 +129,9 @@ std::optional<Remainder> ApplyPlanPassesToStage(Graph& graph, const PassContext&
     rest = Cutter(graph, context.registry).Cut();
   }
   ApplyPlanPasses(graph, context);
+  for (size_t i = 0; rest && i < rest->waiting.size(); ++i) {
+    rest->probe_sizes.push_back(graph.values[graph.outputs[i]].shape.size());
+  }
   for (size_t i = 0; rest && i < rest->handed.size(); ++i) {
     const ValueId output = graph.outputs[rest->waiting.size() + i];
     rest->graph.values[rest->handed[i]].dtype = graph.values[output].dtype;

@@ -14,12 +14,13 @@ struct Remainder {
   // The shapes and dtypes of the outputs, as far as they can be told yet.
   std::vector<Value> PredictOutputs(const Snapshot& registry) const;
 
-  // The graph, given what the probes of the waiting nodes yielded.
+  // The graph, given what the probes of the waiting nodes yielded, one after another.
   Graph Resolve(const std::vector<int64_t>& probed, const Snapshot& registry) const;
 
   Graph graph;
   std::vector<size_t> waiting;  // Nodes. The first outputs of the part before are their probes,
   std::vector<ValueId> handed;  // and the others feed these variables, in ascending order.
+  std::vector<int64_t> probe_sizes;  // How many numbers each probe yields.
 };
 
 bool HasShapeProbes(const Graph& graph, const Snapshot& registry);

@@ -8,15 +8,13 @@
 namespace opreg {
 
 void ExpandNodes(Graph& graph, const PassContext& context) {
-  const auto find = [&](const Node& node) {
-    return context.registry.Find(node.attrs->op, kExpand);
+  const auto find = [&](const Node& node) -> const FExpand* {
+    const FExpand* expand = context.registry.Find(node.attrs->op, kExpand);
+    return expand != nullptr && SelectKernel(context, {graph, node}) == nullptr ? expand : nullptr;
   };
-  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), find)) return;
-  Rewriter::Run(graph, context, [&](Rewriter& rewriter, const Node& node) {
+  const auto visit = [&](Rewriter& rewriter, const Node& node) {
     const FExpand* expand = find(node);
-    if (expand == nullptr || SelectKernel(context, rewriter.View(node)) != nullptr) {
-      return rewriter.Keep(node);
-    }
+    if (expand == nullptr) return rewriter.Keep(node);
     const std::vector<ValueId> results = (*expand)(rewriter, node);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const Value& needed = graph.values[node.outputs[i]];
@@ -25,7 +23,11 @@ void ExpandNodes(Graph& graph, const PassContext& context) {
               found.dtype, found.shape, ", but ", needed.dtype, needed.shape, " is expected");
       rewriter.Replace(node.outputs[i], results[i]);
     }
-  });
+  };
+  // What a node expands to may be defined by others in turn.
+  while (std::any_of(graph.nodes.begin(), graph.nodes.end(), find)) {
+    Rewriter::Run(graph, context, visit);
+  }
 }
 
 }  // namespace opreg

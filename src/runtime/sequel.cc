@@ -27,7 +27,7 @@ Sequel::Stage Sequel::Compile(const Remainder& remainder,
       Fail("variable ", Quoted(graph.values[id].name),
            " cannot be set, because its shape depends on the data");
     }
-    stage.sources.push_back(probed.size() + (found - handed.begin()));
+    stage.sources.push_back(remainder.waiting.size() + (found - handed.begin()));
   }
   for (const ValueId id : graph.outputs) {
     stage.outputs.push_back({graph.values[id].shape, graph.values[id].dtype});
@@ -42,9 +42,10 @@ void SequelRunner::Run(const Sequel& sequel, const Program& first, const Program
   Digest key;
   for (last_ = 0; last_ < Sequel::kMostStages; ++last_) {
     Slot& slot = last_ < slots_.size() ? slots_[last_] : slots_.emplace_back();
-    slot.probed.resize(remainder->waiting.size());
-    for (size_t i = 0; i < slot.probed.size(); ++i) {
-      slot.probed[i] = *static_cast<const int64_t*>(before->Output(i, frame_before));
+    slot.probed.clear();
+    for (size_t i = 0; i < remainder->waiting.size(); ++i) {
+      const auto* numbers = static_cast<const int64_t*>(before->Output(i, frame_before));
+      slot.probed.insert(slot.probed.end(), numbers, numbers + remainder->probe_sizes[i]);
     }
     key = key.Then(std::string_view(reinterpret_cast<const char*>(slot.probed.data()),
                                     slot.probed.size() * sizeof(int64_t)));

@@ -123,6 +123,24 @@ Net While(const Tensor& start, int stacked) {
   return net.Output(loop).Output(loop[stacked]);
 }
 
+TEST(WhileLoop, OfMxnet2CountsOnlyItsInputsAsArguments) {
+  const auto run = [](const char* op, const char* num_args) {
+    Net net;
+    net.Output(net.Op(op, {net.Input("x", Tensor::Of({1}, {5}))},
+                      {{"num_args", num_args},
+                       {"num_outputs", "1"},
+                       {"num_out_data", "0"},
+                       {"max_iterations", "3"},
+                       {"cond_input_locs", "[0]"},
+                       {"func_input_locs", "[0]"},
+                       {"func_var_locs", "[0]"}},
+                      "control"));
+    return RunBothWays(net, {Unary("relu"), Unary("_minus_scalar")})[0];
+  };
+  EXPECT_EQ(run("_while_loop", "3"), Tensor::Of({1}, {2}));
+  EXPECT_EQ(run("_npx_while_loop", "1"), Tensor::Of({1}, {2}));
+}
+
 TEST(WhileLoop, StopsAtItsConditionOrItsLimitAndZeroesTheRest) {
   Net body;
   const auto x = body.Variable("x");

@@ -237,9 +237,8 @@ TEST(PythonProposal, RunsOnTheBuiltInOneWithItsOwnDefaults) {
                        net.Input("offsets", Tensor::Random({1, 36, 12, 14}, 2, -0.3, 0.3)),
                        net.Input("im_info", Tensor::Of({1, 3}, {192, 224, 1}))},
                       attrs));
-    std::string json = net.json();
-    json.replace(json.find("10901"), 5, Str(version));
-    return RunModel(json, net.params(), net.inputs())[0];
+    net.version = version;
+    return net.Run()[0];
   };
   const auto custom = [&](AttrDict attrs, int version = 10901) {
     attrs["op_type"] = "proposal";

@@ -49,7 +49,7 @@ Net& Net::Output(Entry entry) {
 std::string Net::json() const {
   return Str("{\"nodes\": [\n", Join(nodes_, ",\n"),
              "],\n\"arg_nodes\": [], \"heads\": ", ToJson(heads_),
-             R"(, "attrs": {"mxnet_version": ["int", 10901], "is_np_shape": ["int", )",
+             R"(, "attrs": {"mxnet_version": ["int", )", version, R"(], "is_np_shape": ["int", )",
              numpy_shapes ? 1 : 0, "]}}");
 }
 

@@ -48,6 +48,7 @@ class Net {
   std::vector<Tensor> Run(Mode mode = Mode::kOptimized) const;
 
   bool numpy_shapes = false;
+  int version = 10901;  // Of the MXNet that wrote the file.
 
  private:
   std::vector<std::string> nodes_;

@@ -10,27 +10,32 @@ namespace {
 enum Part { kCondition, kThen, kElse };
 
 struct CondParams {
-  void Declare(Fields& fields) {
-    fields.Required("num_args", num_args, "The number of inputs, plus three.").AtLeast(3);
+  void DeclareFor(ControlApi api, Fields& fields) {
+    DeclareArgs(fields, api, std::ssize(sources), num_inputs);
     fields.Required("num_outputs", num_outputs, "The number of outputs.").AtLeast(1);
     fields.Required("cond_input_locs", sources[kCondition], "The inputs that the condition gets.")
         .AtLeast(0);
     fields.Required("then_input_locs", sources[kThen], "Those of the first branch.").AtLeast(0);
     fields.Required("else_input_locs", sources[kElse], "Those of the second branch.").AtLeast(0);
   }
-  int64_t num_inputs() const { return num_args - 3; }
 
-  int64_t num_args = 0;
+  int64_t num_inputs = 0;
   int64_t num_outputs = 0;
   Ints sources[3];
 };
 
+template <ControlApi kApi>
+struct CondParamsOf : CondParams {
+  void Declare(Fields& fields) { DeclareFor(kApi, fields); }
+};
+
+template <ControlApi kApi>
 void ParseCond(NodeAttrs* attrs) {
-  const auto params = ParseParams<CondParams>(attrs->dict);
+  const CondParams params = ParseParams<CondParamsOf<kApi>>(attrs->dict);
   RequireSubgraphs(*attrs, 3);
   for (const Part part : {kCondition, kThen, kElse}) {
     RequireSignature(*attrs->subgraphs[part], part == kCondition ? "condition" : "branch",
-                     params.sources[part], params.num_inputs(),
+                     params.sources[part], params.num_inputs,
                      part == kCondition ? 1 : params.num_outputs);
   }
   attrs->parsed = params;
@@ -109,26 +114,32 @@ Kernel BuildProbe(KernelSetup& setup) {
   };
 }
 
-OpDef Define(Transaction& tx, std::string_view name, std::string description) {
-  return OpDef(tx, name, std::move(description))
-      .variadic_inputs(CountOf(&CondParams::num_inputs))
-      .parser(ParseCond, DocumentParams<CondParams>());
+template <ControlApi kApi>
+void DefineCond(Transaction& tx, std::string_view name) {
+  const auto define = [&](std::string_view op, std::string description) {
+    return OpDef(tx, op, std::move(description))
+        .variadic_inputs(CountOf(&CondParams::num_inputs))
+        .parser(ParseCond<kApi>, DocumentParams<CondParamsOf<kApi>>());
+  };
+  const std::string probe = Str("_opreg_branch_of", name);
+  define(name, "Runs one of two subgraphs, as a third yields true or false.")
+      .numbered_outputs(CountOf(&CondParams::num_outputs))
+      .shapes(InferCond<Shape>)
+      .types(InferCond<DType>)
+      .set(kShapeProbe, probe)
+      .kernel(BuildCond);
+
+  define(probe, Str("Tells which branch a ", name, " will take, and so its shapes."))
+      .shapes([](ShapeInference& shapes) { shapes.set_out(0, {1}); })
+      .types([](TypeInference& types) { types.set_out(0, DType::kInt64); })
+      .kernel(BuildProbe);
 }
 
 }  // namespace
 
 void RegisterCond(Transaction& tx) {
-  Define(tx, "_cond", "Runs one of two subgraphs, as a third yields true or false.")
-      .numbered_outputs(CountOf(&CondParams::num_outputs))
-      .shapes(InferCond<Shape>)
-      .types(InferCond<DType>)
-      .set(kShapeProbe, "_opreg_branch_taken")
-      .kernel(BuildCond);
-
-  Define(tx, "_opreg_branch_taken", "Tells which branch a _cond will take, and so its shapes.")
-      .shapes([](ShapeInference& shapes) { shapes.set_out(0, {1}); })
-      .types([](TypeInference& types) { types.set_out(0, DType::kInt64); })
-      .kernel(BuildProbe);
+  DefineCond<ControlApi::kContrib>(tx, "_cond");
+  DefineCond<ControlApi::kNpx>(tx, "_npx_cond");
 }
 
 }  // namespace opreg::ops

@@ -1,4 +1,5 @@
-// _foreach and _while_loop, which are two spellings of one loop.
+// _foreach, _while_loop and their twins in MXNet 2.0, which are all spellings of one loop.
+#include <map>
 #include <optional>
 
 #include "ops/common/rules.h"
@@ -26,19 +27,22 @@ struct Loop {
   int64_t most_steps = kUnknownExtent;
 };
 
+template <ControlApi kApi>
 struct ForeachParams : Loop {
   static constexpr size_t kSubgraphs = 1;
 
   void Declare(Fields& fields) {
-    fields.Required("num_args", num_args, "The number of inputs, plus one.").AtLeast(2);
+    DeclareArgs(fields, kApi, kSubgraphs, num_inputs);
     DeclareOutputs(fields);
     fields.Required("in_data_locs", data, "Which inputs of the body get the rows.").AtLeast(0);
     fields.Required("in_state_locs", states, "Which get the states.").AtLeast(0);
     fields.Required("remain_locs", others, "Which get the remaining inputs.").AtLeast(0);
+    if (kApi == ControlApi::kNpx) {
+      fields.Required("in_state_index", order, "For each state: which of the new ones it becomes.");
+    }
   }
 
   void Check() {
-    num_inputs = num_args - 1;
     num_sliced = std::ssize(data);
     Require(num_sliced > 0, "in_data_locs is empty, so there is nothing to loop over");
     Ints places = data;
@@ -52,20 +56,30 @@ struct ForeachParams : Loop {
               " must name each input of the body once");
       body_sources[places[i]] = i;
     }
-    for (int64_t i = 0; i < std::ssize(states); ++i) carried.push_back(num_sliced + i);
+    // In 2.0 the body may have several inputs for one state. They all take the first's.
+    std::map<int64_t, int64_t> input_of_state;
+    for (int64_t i = 0; i < std::ssize(states); ++i) {
+      const int64_t state = i < std::ssize(order) ? order[i] : i;
+      body_sources[states[i]] = input_of_state.emplace(state, num_sliced + i).first->second;
+    }
+    for (const auto& [state, input] : input_of_state) {
+      Require(state == std::ssize(carried), "its body does not read state ", carried.size());
+      carried.push_back(input);
+    }
   }
 
-  int64_t num_args = 0;
   Ints data;
   Ints states;
   Ints others;
+  Ints order;
 };
 
+template <ControlApi kApi>
 struct WhileParams : Loop {
   static constexpr size_t kSubgraphs = 2;
 
   void Declare(Fields& fields) {
-    fields.Required("num_args", num_args, "The number of inputs, plus two.").AtLeast(3);
+    DeclareArgs(fields, kApi, kSubgraphs, num_inputs);
     DeclareOutputs(fields);
     fields.Required("max_iterations", most_steps, "The most steps to take.").AtLeast(1);
     fields.Required("cond_input_locs", condition, "The inputs that the condition gets.").AtLeast(0);
@@ -75,7 +89,6 @@ struct WhileParams : Loop {
   }
 
   void Check() {
-    num_inputs = num_args - 2;
     condition_sources = condition;
     for (const int64_t place : variables) {
       Require(place < std::ssize(body_sources), "func_var_locs has ", place, ", but the body has ",
@@ -84,7 +97,6 @@ struct WhileParams : Loop {
     }
   }
 
-  int64_t num_args = 0;
   Ints condition;
   Ints variables;
 };
@@ -274,12 +286,16 @@ void DefineLoop(Transaction& tx, std::string_view name, std::string description)
 }  // namespace
 
 void RegisterLoops(Transaction& tx) {
-  DefineLoop<ForeachParams>(
-      tx, "_foreach",
-      "Runs a subgraph on each row of its data, and carries states from one row to the next.");
-  DefineLoop<WhileParams>(tx, "_while_loop",
-                          "Runs a subgraph while another yields true. Outputs with a row for each "
-                          "step have max_iterations rows, of which the unused ones are zero.");
+  const char* for_each =
+      "Runs a subgraph on each row of its data, and carries states from one row to the next.";
+  DefineLoop<ForeachParams<ControlApi::kContrib>>(tx, "_foreach", for_each);
+  DefineLoop<ForeachParams<ControlApi::kNpx>>(tx, "_npx_foreach", for_each);
+
+  const char* while_loop =
+      "Runs a subgraph while another yields true. Outputs with a row for each step have "
+      "max_iterations rows, of which the unused ones are zero.";
+  DefineLoop<WhileParams<ControlApi::kContrib>>(tx, "_while_loop", while_loop);
+  DefineLoop<WhileParams<ControlApi::kNpx>>(tx, "_npx_while_loop", while_loop);
 }
 
 }  // namespace opreg::ops

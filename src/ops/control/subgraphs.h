@@ -12,6 +12,17 @@
 
 namespace opreg::ops {
 
+// The operators of MXNet 1.x, and their twins of 2.0.
+enum class ControlApi { kContrib, kNpx };
+
+inline void DeclareArgs(Fields& fields, ControlApi api, int64_t subgraphs, int64_t& num_inputs) {
+  const int64_t others = api == ControlApi::kContrib ? subgraphs : 0;
+  const char* meaning =
+      others > 0 ? "The number of inputs and subgraphs." : "The number of inputs.";
+  fields.Required("num_args", num_inputs, meaning).AtLeast(others);
+  num_inputs -= others;
+}
+
 inline void RequireSubgraphs(const NodeAttrs& attrs, size_t count) {
   Require(attrs.subgraphs.size() == count, "it needs ", count, " subgraphs, but has ",
           attrs.subgraphs.size());

@@ -103,9 +103,9 @@ std::vector<Function> Predicates() {
                 "_GreaterEqualScalar"),
       Predicate("a < b", "less", "lesser", "_Lesser", "_LesserScalar"),
       Predicate("a <= b", "less_equal", "lesser_equal", "_Lesser_Equal", "_LesserEqualScalar"),
-      Predicate("a and b", nullptr, "logical_and", "_Logical_And", "_LogicalAndScalar"),
-      Predicate("a or b", nullptr, "logical_or", "_Logical_Or", "_LogicalOrScalar"),
-      Predicate("a xor b", nullptr, "logical_xor", "_Logical_Xor", "_LogicalXorScalar"),
+      Predicate("a and b", "logical_and", "logical_and", "_Logical_And", "_LogicalAndScalar"),
+      Predicate("a or b", "logical_or", "logical_or", "_Logical_Or", "_LogicalOrScalar"),
+      Predicate("a xor b", "logical_xor", "logical_xor", "_Logical_Xor", "_LogicalXorScalar"),
   };
 }
 
@@ -250,6 +250,11 @@ void RegisterBinary(Transaction& tx) {
   DefineNumpyForms(tx, "arctan2", "The angle of the point (b, a)", OutputIsQuotient);
   DefineNumpyForms(tx, "copysign", "a with the sign of b", OutputIsPromoted);
   DefineNumpyForms(tx, "ldexp", "a * 2 to the power of b", OutputIsPromoted);
+  DefineNumpyForms(tx, "floor_divide", "a / b, rounded down", OutputIsPromoted);
+  DefineNumpyForms(tx, "fmod", "a mod b (with the sign of a; 0 if b is 0)", OutputIsPromoted);
+  DefineNumpyForms(tx, "fmax", "max(a, b) (the other if one is NaN)", OutputIsPromoted);
+  DefineNumpyForms(tx, "fmin", "min(a, b) (the other if one is NaN)", OutputIsPromoted);
+  DefineNumpyForms(tx, "logaddexp", "log(exp(a) + exp(b))", OutputIsQuotient);
 
   OpDef(tx, "add_n", "The sum of any number of tensors of one shape.")
       .aliases({"ElementWiseSum", "_sparse_add_n", "_sparse_ElementWiseSum"})

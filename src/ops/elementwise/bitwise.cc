@@ -1,4 +1,5 @@
-// Functions that exist only for integers: the bitwise ones, and lcm.
+// Functions that exist only for integers: the bitwise ones, gcd and lcm.
+#include <algorithm>
 #include <numeric>
 
 #include "ops/common/elementwise.h"
@@ -20,11 +21,26 @@ WrappingInt Lcm(WrappingInt a, WrappingInt b) {
   return divisor == 0 ? 0 : a.magnitude() / divisor * b.magnitude();
 }
 
+// A negative number of places counts as a large one.
+WrappingInt ShiftLeft(WrappingInt a, WrappingInt b) {
+  return b.bits() < 64 ? a.bits() << b.bits() : 0;
+}
+WrappingInt ShiftRight(WrappingInt a, WrappingInt b) {
+  return a.value() >> std::min<uint64_t>(b.bits(), 63);
+}
+
 void DefineOfIntegers(Transaction& tx, const char* name, const char* formula,
                       Rows<BinaryRow> rows) {
   DefineBroadcast(tx, Str("_npi_", name), Str(formula, ", with broadcasting."), rows)
       .types(InferIntegers);
   DefineWithScalar(tx, Str("_npi_", name, "_scalar"), Str(formula, ", where b is a scalar."), rows)
+      .types(InferIntegers);
+}
+
+void DefineShift(Transaction& tx, const char* name, const char* formula, Rows<BinaryRow> rows) {
+  DefineOfIntegers(tx, name, formula, rows);
+  DefineWithScalar(tx, Str("_npi_r", name, "_scalar"), Str(formula, ", where a is a scalar."), rows,
+                   ScalarSide::kLeft)
       .types(InferIntegers);
 }
 
@@ -45,6 +61,12 @@ void RegisterBitwise(Transaction& tx) {
                    RowsOf([](Int a, Int b) { return a.bits() ^ b.bits(); }));
   DefineOfIntegers(tx, "lcm", "The least common multiple of a and b",
                    RowsOf([](Int a, Int b) { return Lcm(a, b); }));
+  DefineOfIntegers(tx, "gcd", "The greatest common divisor of a and b",
+                   RowsOf([](Int a, Int b) { return std::gcd(a.magnitude(), b.magnitude()); }));
+  DefineShift(tx, "bitwise_left_shift", "a << b",
+              RowsOf([](Int a, Int b) { return ShiftLeft(a, b); }));
+  DefineShift(tx, "bitwise_right_shift", "a >> b",
+              RowsOf([](Int a, Int b) { return ShiftRight(a, b); }));
 
   OpDef(tx, "_npi_bitwise_not", "Flips each bit of an integer or a bool.")
       .inputs({"x"})

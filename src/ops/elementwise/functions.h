@@ -39,6 +39,19 @@ OPREG_HD inline double LogGamma(double x) {
 #endif
 }
 
+OPREG_HD inline double Digamma(double x) {
+  double sum = 0;
+  if (x <= 0) {
+    if (x == std::floor(x)) return std::numeric_limits<double>::infinity();
+    sum = -std::numbers::pi / std::tan(std::numbers::pi * (x - std::round(x)));
+    x = 1 - x;
+  }
+  for (; x < 16; ++x) sum -= 1 / x;
+  const double s = 1 / (x * x);  // From here on, these terms of the asymptotic series suffice.
+  return sum + std::log(x) - 0.5 / x -
+         s * (1.0 / 12 - s * (1.0 / 120 - s * (1.0 / 252 - s * (1.0 / 240 - s / 132))));
+}
+
 template <typename T>
 OPREG_HD T Mod(T a, T b) {
   if (b == 0) return 0;
@@ -50,6 +63,31 @@ OPREG_HD inline WrappingInt Mod(WrappingInt a, WrappingInt b) {
   if (b.value() == 0) return 0;
   const WrappingInt rest = a - a / b * b;
   return rest.value() != 0 && (rest.value() < 0) != (b.value() < 0) ? rest + b : rest;
+}
+
+// With the sign of a.
+template <typename T>
+OPREG_HD T Fmod(T a, T b) {
+  if (b == 0) return 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::fmod(a, b);
+  } else {
+    return a - a / b * b;
+  }
+}
+
+template <typename T>
+OPREG_HD T FloorDivide(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::floor(a / b);
+  } else {
+    return Mod(a, b) == Fmod(a, b) ? a / b : a / b - 1;
+  }
+}
+
+template <typename T>
+OPREG_HD T LogAddExp(T a, T b) {
+  return Maximum(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b)));
 }
 
 template <typename T>
@@ -113,7 +151,7 @@ template <typename Visitor>
 OPREG_HD void VisitUnaryFunctions(const Visitor& row) {
   row("abs", "Absolute value.", kSparse, OPREG_EXACT_OF_X(Abs(x)));
   row("negative", "-x.", kSparse | kNumpy, OPREG_EXACT_OF_X(-x));
-  row("sign", "-1, 0 or 1; 0 for NaN.", kSparse | kNumpy, OPREG_OF_X((x > 0) - (x < 0)));
+  row("sign", "-1, 0 or 1; 0 for NaN.", kSparse | kNumpy, OPREG_EXACT_OF_X((x > 0) - (x < 0)));
   row("square", "x * x.", kSparse | kNumpy, OPREG_EXACT_OF_X(x * x));
   row("reciprocal", "1 / x.", kNumpy, OPREG_EXACT_OF_X(1 / x));
   row("sqrt", "Square root.", kSparse | kNumpy, OPREG_OF_X(std::sqrt(x)));
@@ -155,6 +193,7 @@ OPREG_HD void VisitUnaryFunctions(const Visitor& row) {
   row("erfinv", "The inverse of the error function.", kNpx, OPREG_OF_X(InverseErf(x)));
   row("gamma", "The gamma function.", kSparse | kNpx, OPREG_OF_X(std::tgamma(x)));
   row("gammaln", "log(abs(gamma(x))).", kSparse | kNpx, OPREG_OF_X(LogGamma(x)));
+  row("digamma", "The derivative of gammaln.", kSparse | kNpx, OPREG_OF_X(Digamma(x)));
   row("logical_not", "1 if x is 0, else 0.", kPlain, OPREG_OF_X(x == 0));
   row("_npi_logical_not", "Whether x is 0.", kGivesBool, OPREG_OF_X(x == 0));
   row("_npi_isnan", "Whether x is NaN.", kGivesBool, OPREG_OF_X(std::isnan(x)));
@@ -180,6 +219,11 @@ OPREG_HD void VisitBinaryFunctions(const Visitor& row) {
   row("The angle of the point (b, a)", OPREG_OF_A_B(std::atan2(a, b)));
   row("a with the sign of b", OPREG_EXACT_OF_A_B((a < 0) == (b < 0) ? a : -a));
   row("a * 2 to the power of b", OPREG_EXACT_OF_A_B(Ldexp(a, b)));
+  row("a / b, rounded down", OPREG_EXACT_OF_A_B(FloorDivide(a, b)));
+  row("a mod b (with the sign of a; 0 if b is 0)", OPREG_EXACT_OF_A_B(Fmod(a, b)));
+  row("max(a, b) (the other if one is NaN)", OPREG_EXACT_OF_A_B(a > b || IsNan(b) ? a : b));
+  row("min(a, b) (the other if one is NaN)", OPREG_EXACT_OF_A_B(a < b || IsNan(b) ? a : b));
+  row("log(exp(a) + exp(b))", OPREG_OF_A_B(LogAddExp(a, b)));
   row("a == b", OPREG_EXACT_OF_A_B(a == b));
   row("a != b", OPREG_EXACT_OF_A_B(a != b));
   row("a > b", OPREG_EXACT_OF_A_B(a > b));

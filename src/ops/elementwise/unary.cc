@@ -1,4 +1,5 @@
 // The operators of the functions of one number in functions.h.
+#include "graph/mxnet2.h"
 #include "graph/rewrite_attrs.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/jobs.h"
@@ -31,6 +32,14 @@ constexpr Twin kTwins[] = {
     {"_contrib_sign_ste", "sign", "_sparse__contrib_sign_ste"},
 };
 
+// In MXNet 1.x, a function such as the square root of an integer is an integer again.
+void InferRealResult(TypeInference& types) {
+  const DType given = types.in(0);
+  if (IsFloat(given) || !types.node().attrs().dict.contains(kFromMxnet2)) return types.UnifyAll();
+  if (given != DType::kUnknown)
+    types.set_out(0, WidthOf(given) > 1 ? DType::kFloat32 : DType::kFloat16);
+}
+
 void Define(Transaction& tx, const UnaryOperator& f) {
   const auto define = [&](std::string_view name) {
     return DefineUnary(tx, name, f.description, f.rows).set(kJob, FixedJob(f.job));
@@ -42,7 +51,10 @@ void Define(Transaction& tx, const UnaryOperator& f) {
   if ((f.spellings & kGivesBool) != 0) op.types(OutputIsBool);
   if ((f.spellings & kSparse) != 0) op.aliases({Str("_sparse_", f.name)});
   if ((f.spellings & kNpx) != 0) op.aliases({Str("_npx_", f.name)});
-  if ((f.spellings & kNumpy) != 0) define_twin(Str("_npi_", f.name));
+  if ((f.spellings & kNumpy) != 0) {
+    OpDef twin = define_twin(Str("_npi_", f.name));
+    if (f.rows.for_integer == nullptr) twin.types(InferRealResult);
+  }
   for (const Twin& twin : kTwins) {
     if (twin.original != f.name) continue;
     define_twin(twin.name).aliases(twin.alias != nullptr ? Names{twin.alias} : Names{});

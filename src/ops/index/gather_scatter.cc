@@ -3,7 +3,10 @@
 #include <cstring>
 
 #include "base/elements.h"
+#include "ops/common/expanding.h"
 #include "ops/common/rules.h"
+#include "ops/common/strided.h"
+#include "ops/common/wrapping_int.h"
 
 namespace opreg::ops {
 namespace {
@@ -124,6 +127,51 @@ void InferIndexCopy(ShapeInference& shapes) {
   if (shapes.in(0).has_rank()) shapes.set_in(2, shapes.in(0).With(0, shapes.in(1)[0]));
 }
 
+// NumPy mode's indices may leave out their first axis, or both.
+Shape AsCoordinates(Shape indices) {
+  while (indices.rank() < 2) indices = indices.Inserting(0, 1);
+  return indices;
+}
+
+void InferIndexChange(ShapeInference& shapes) {
+  shapes.Unify(0, 0);
+  if (!shapes.inputs_known()) return;
+  const Shape cells = Cells::Gathered(shapes.in(0), AsCoordinates(shapes.in(1)));
+  Require(BroadcastShape(shapes.in(2), cells) == cells, "val has shape ", shapes.in(2),
+          ", which does not broadcast to ", cells);
+}
+
+// The tensor, the values for all the cells, and their coordinates.
+std::vector<ValueId> OperandsOfChange(Rewriter& rewriter, const Node& node) {
+  const ValueId tensor = node.inputs[0];
+  const Shape indices = AsCoordinates(rewriter.shape(node.inputs[1]));
+  const ValueId values = rewriter.Cast(node.inputs[2], rewriter.dtype(tensor));
+  return {tensor, EmitBroadcast(rewriter, values, Cells::Gathered(rewriter.shape(tensor), indices)),
+          rewriter.Reshape(node.inputs[1], indices)};
+}
+
+ValueId ExpandIndexUpdate(Rewriter& rewriter, const Node& node) {
+  return rewriter.Emit("_scatter_set_nd", {{"shape", Str(rewriter.shape(node.inputs[0]))}},
+                       OperandsOfChange(rewriter, node));
+}
+
+ValueId ExpandIndexAdd(Rewriter& rewriter, const Node& node) {
+  return rewriter.Emit("_opreg_scatter_add", {}, OperandsOfChange(rewriter, node));
+}
+
+template <typename T>
+Kernel BuildScatterAdd(KernelSetup& setup) {
+  const Cells cells(setup.out(), setup.in(2).shape, setup.in(2).dtype);
+  return [=, count = setup.out().shape.size()](const KernelCall& call) {
+    std::copy_n(call.in<T>(0), count, call.out<T>());
+    const T* term = call.in<T>(1);
+    for (int64_t cell = 0; cell < cells.count(); ++cell) {
+      T* sums = call.out<T>() + cells.Offset(call.in(2), cell) / sizeof(T);
+      for (T& sum : std::span(sums, cells.bytes() / sizeof(T))) sum += *term++;
+    }
+  };
+}
+
 }  // namespace
 
 void RegisterGatherScatter(Transaction& tx) {
@@ -142,6 +190,29 @@ void RegisterGatherScatter(Transaction& tx) {
                 "Puts the cells of rhs into a copy of lhs, as scatter_nd does.",
                 {"lhs", "rhs", "indices"}, {0, 1, 2})
       .aliases({"_npi_scatter_set_nd"});
+
+  const auto define_change = [&](const char* name, const char* description, FExpand expand) {
+    OpDef(tx, name, description)
+        .inputs({"a", "ind", "val"})
+        .shapes(InferIndexChange)
+        .types(OutputTypeOfFirstInput)
+        .set(kExpand, std::move(expand));
+  };
+  define_change("_npx_index_update", "Puts val into the cells of a copy of a that ind names.",
+                Expanding(ExpandIndexUpdate));
+  define_change("_npx_index_add",
+                "Adds val to the cells of a copy of a, as often as ind names them.",
+                Expanding(ExpandIndexAdd));
+
+  OpDef(tx, "_opreg_scatter_add", "Adds the cells of rhs to those of a copy of lhs.")
+      .inputs({"lhs", "rhs", "indices"})
+      .forward_shapes([](ShapeInference& shapes) {
+        shapes.Unify(0, 0);
+        shapes.set_in(1, Cells::Gathered(shapes.in(0), shapes.in(2)));
+      })
+      .types(OutputTypeOfFirstInput)
+      .real_kernel(BuildScatterAdd<float>, BuildScatterAdd<double>)
+      .integer_kernel(BuildScatterAdd<WrappingInt>);
 
   OpDef(tx, "_contrib_index_copy", "Replaces some rows of a tensor.")
       .inputs({"old_tensor", "index_vector", "new_tensor"})

@@ -118,7 +118,7 @@ void DefineMove(Transaction& tx, const std::string& name, std::string descriptio
 
 struct TrilParams {
   void Declare(Fields& fields) {
-    fields.Optional("k", offset, "The last diagonal to keep. 0 is the main one.");
+    fields.Optional("k", offset, "The diagonal, which is kept. 0 is the main one.");
   }
   int64_t offset = 0;
 };
@@ -129,6 +129,7 @@ Shape TrilShape(const ShapeInference& shapes) {
   return input.rank() == 1 ? Shape{input[0], input[0]} : input;
 }
 
+template <bool kKeepsLower>
 Kernel BuildTril(KernelSetup& setup) {
   const Shape& shape = setup.out().shape;
   const int64_t offset = setup.params<TrilParams>().offset;
@@ -138,9 +139,10 @@ Kernel BuildTril(KernelSetup& setup) {
   return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
     return ForEach(shape.size() / columns, columns,
                    [=] OPREG_HD(int64_t row, const Word* x, Word* y) {
-                     const int64_t last = row % rows + offset;
+                     const int64_t diagonal = row % rows + offset;
                      for (int64_t j = 0; j < columns; ++j) {
-                       y[row * columns + j] = j <= last ? x[row * stride + j] : 0;
+                       const bool is_kept = kKeepsLower ? j <= diagonal : j >= diagonal;
+                       y[row * columns + j] = is_kept ? x[row * stride + j] : 0;
                      }
                    });
   });
@@ -166,7 +168,14 @@ void RegisterTriangles(Transaction& tx) {
       .inputs({"data"})
       .params<TrilParams>()
       .output_shape(TrilShape)
-      .kernel(BuildTril);
+      .kernel(BuildTril<true>);
+
+  OpDef(tx, "_npi_triu",
+        "Sets all below a diagonal to 0. A vector is first repeated to make a square.")
+      .inputs({"data"})
+      .params<TrilParams>()
+      .output_shape(TrilShape)
+      .kernel(BuildTril<false>);
 }
 
 }  // namespace opreg::ops

@@ -21,6 +21,10 @@ void InferPooling(ShapeInference& shapes) {
   for (int axis = 0; axis < in.rank() && !p.global; ++axis) {
     if (in[axis] == kUnknownExtent) continue;
     const Slide slide = p.window.Along(axis, in[axis]);
+    if (p.convention == PoolingParams::kSame) {
+      out[axis] = CeilDiv(slide.in, slide.stride);
+      continue;
+    }
     const int64_t room = slide.in + 2 * slide.pad - slide.kernel;
     Require(room >= 0, "kernel ", p.window.kernel, " is larger than the input ", in,
             " with padding ", p.window.pad);
@@ -56,7 +60,7 @@ std::optional<ChannelsLast> PoolChannelsLast(const NodeView& node) {
 std::optional<ValueId> LowerV1(Rewriter& rewriter, const Node& node) {
   const auto& p = node.attrs->params<PoolingParams>();
   const auto is_zero = [](int64_t pad) { return pad == 0; };
-  if (!p.global && (p.convention == PoolingParams::kFull ||
+  if (!p.global && (p.convention != PoolingParams::kValid ||
                     !std::all_of(p.window.pad.begin(), p.window.pad.end(), is_zero))) {
     return std::nullopt;
   }
@@ -69,8 +73,8 @@ void PoolingParams::Declare(Fields& fields) {
   fields.Optional("kernel", window.kernel, "The extents of the window.").AtLeast(0);
   fields.Optional("pool_type", type, {"max", "avg", "sum", "lp"}, "How a window is reduced.");
   fields.Optional("global_pool", global, "One window over everything; ignores the kernel.");
-  fields.Optional("pooling_convention", convention, {"valid", "full"},
-                  "Whether the number of windows is rounded down or up.");
+  fields.Optional("pooling_convention", convention, {"valid", "full", "same"},
+                  "The number of windows is rounded down, or up, or one starts at each stride.");
   window.DeclareStrideAndPad(fields);
   fields.Optional("p_value", power, "The power of lp.");
   fields.Optional("count_include_pad", count_padding,
@@ -81,6 +85,8 @@ void PoolingParams::Declare(Fields& fields) {
 
 void PoolingParams::Check() {
   if (!global) window.Complete();
+  Require(global || convention != kSame || window.pad == Ints{0},
+          "the convention 'same' is for one axis without padding");
   Require(type != kLp || (power >= 1 && power <= 3), "lp pooling needs a p_value of 1, 2 or 3");
 }
 

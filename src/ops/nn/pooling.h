@@ -12,7 +12,7 @@ namespace opreg::ops {
 
 struct PoolingParams {
   enum Type { kMax, kAvg, kSum, kLp };
-  enum Convention { kValid, kFull };
+  enum Convention { kValid, kFull, kSame };
   void Declare(Fields& fields);
   void Check();
 

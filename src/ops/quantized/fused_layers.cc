@@ -36,8 +36,10 @@ struct DenseParams : FusedParams {
   void Declare(Fields& fields) {
     FusedParams::Declare(fields);
     fields.Optional("channel_wise_quantize", by_row, "The weight is float, and scaled row by row.");
+    fields.Optional("with_sum", with_sum, "The last tensor is added to the result.");
     fields.Ignored({"with_eltwise"});
   }
+  bool with_sum = false;
   std::optional<bool> by_row;
 };
 
@@ -47,8 +49,9 @@ bool IsNeverNegative(const NodeAttrs& last) {
     const auto found = last.dict.find(key);
     return found == last.dict.end() ? std::string_view() : found->second;
   };
-  constexpr std::string_view kFunctions[] = {"relu", "sigmoid", "softrelu", "square",
-                                             "sqrt", "exp",     "abs"};
+  constexpr std::string_view kFunctions[] = {"relu",      "sigmoid",  "softrelu",     "square",
+                                             "sqrt",      "exp",      "abs",          "_npi_square",
+                                             "_npi_sqrt", "_npi_exp", "_npi_absolute"};
   const std::string_view op = last.op->name;
   if (op == "clip") return ParseReal(text("a_min")) >= 0;
   if (op == "LeakyReLU") return text("act_type") == "leaky" && ParseReal(text("slope")) == 0;
@@ -93,12 +96,14 @@ Layer ReadDense(const NodeAttrs& attrs) {
   const auto params = ParseParams<DenseParams>(attrs.dict);
   Layer layer = ReadLayer(attrs, params);
   if (!params.quantized) return layer;
+  const int64_t addend = std::ssize(layer.tensors) - (params.with_sum ? 1 : 0);
   if (params.by_row == true) {
     layer.rounded = {1};
-    return layer;
+  } else {
+    for (int64_t i = 1; i < std::max<int64_t>(addend, 2); ++i) layer.quantized.push_back(i);
+    if (layer.output == Layer::kMeasured) layer.output = Layer::kProduct;
   }
-  for (int64_t i = 1; i < std::ssize(layer.tensors); ++i) layer.quantized.push_back(i);
-  if (layer.output == Layer::kMeasured) layer.output = Layer::kProduct;
+  if (params.with_sum && !params.is_real) layer.quantized.push_back(addend);
   return layer;
 }
 
@@ -109,7 +114,7 @@ void RegisterFusedLayers(Transaction& tx) {
               "A convolution fused with batch norm, addition and activations, in float or int8.",
               {"data", "weight"}, DocumentParams<ConvParams>(), ReadConv);
   DefineLayer(tx, "_sg_mkldnn_fully_connected",
-              "A fully connected layer fused with an activation, in float or int8.",
+              "A fully connected layer fused with an activation and an addition, in float or int8.",
               {"data", "weight"}, DocumentParams<DenseParams>(), ReadDense);
 }
 

@@ -51,6 +51,10 @@ void ReadActivation(Layer& layer) {
 }
 
 void ReadPooling(Layer& layer) {
+  if (const auto size = layer.attrs.extract("output_size")) {
+    layer.op = "_contrib_AdaptiveAvgPooling2D";
+    layer.attrs = {{size.key(), size.mapped()}};
+  }
   const auto type = Peek<std::string>(layer, "pool_type", "max");
   Require(type == "max" || type == "avg", "pool_type is ", Quoted(type),
           ", but only max and avg can be quantised");
@@ -71,7 +75,7 @@ void ReadBatchNorm(Layer& layer) {
 }
 
 // These fused operators also exist in float.
-void ReadAttention(Layer& layer) {
+void ReadFused(Layer& layer) {
   const bool is_quantized = Peek(layer, "quantized", false);
   layer.attrs.erase("quantized");
   ReadOutputParams(layer);
@@ -110,6 +114,12 @@ void RegisterQuantizedLayers(Transaction& tx) {
   };
 
   Define(tx, "_contrib_quantized_flatten", same_integers("Flatten", data, 0));
+  Define(tx, "_contrib_quantized_reshape", same_integers("Reshape", data, 0))
+      .aliases({"quantized_reshape"});
+  Define(tx, "_contrib_quantized_transpose", same_integers("transpose", data, 0))
+      .aliases({"quantized_transpose"});
+  Define(tx, "_npx_quantized_reshape", same_integers("_npx_reshape", data, 0));
+  Define(tx, "_npx_quantized_transpose", same_integers("_np_transpose", data, 0));
   Define(tx, "_contrib_quantized_act", same_integers("Activation", data, 0), ReadActivation);
   Define(tx, "_contrib_quantized_embedding", same_integers("Embedding", {"data", "weight"}, 1));
   Define(tx, "_contrib_quantized_pooling",
@@ -137,18 +147,21 @@ void RegisterQuantizedLayers(Transaction& tx) {
           .dtype = DType::kInt8},
          ReadBatchNorm, output_params)
       .auxiliary_inputs({3, 4});
-  Define(tx, "_sg_mkldnn_selfatt_qk",
-         {.op = "_contrib_interleaved_matmul_selfatt_qk",
-          .tensors = {"qkv"},
-          .output = Layer::kMeasured,
-          .dtype = DType::kInt8},
-         ReadAttention, output_params);
-  Define(tx, "_sg_mkldnn_selfatt_valatt",
-         {.op = "_contrib_interleaved_matmul_selfatt_valatt",
-          .tensors = {"qkv", "attention"},
-          .output = Layer::kMeasured,
-          .dtype = DType::kInt8},
-         ReadAttention, output_params);
+
+  const auto define_fused = [&](std::string_view name, std::string op, Names tensors) {
+    Define(tx, name,
+           {.op = std::move(op),
+            .tensors = std::move(tensors),
+            .output = Layer::kMeasured,
+            .dtype = DType::kInt8},
+           ReadFused, output_params);
+  };
+  define_fused("_sg_mkldnn_selfatt_qk", "_contrib_interleaved_matmul_selfatt_qk", {"qkv"});
+  define_fused("_sg_mkldnn_selfatt_valatt", "_contrib_interleaved_matmul_selfatt_valatt",
+               {"qkv", "attention"});
+  define_fused("_sg_onednn_selfatt_qk", "_opreg_selfatt_qk", {"qkv"});
+  define_fused("_sg_onednn_selfatt_valatt", "_opreg_selfatt_valatt", {"attention", "qkv"});
+  define_fused("_sg_onednn_batch_dot", "batch_dot", pair);
 }
 
 }  // namespace opreg::ops

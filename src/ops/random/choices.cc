@@ -389,18 +389,22 @@ void RegisterChoices(Transaction& tx) {
         types.set_out(0, types.params<RandintParams>().output_type());
       });
 
-  DefineSampler(tx, "_sample_multinomial",
-                "Picks indices along the last axis, with the chances that the data has there.",
-                BuildCategorical)
-      .aliases({"sample_multinomial"})
-      .inputs({"data"})
-      .params<CategoricalParams>()
-      .outputs({"output0", "output1"}, CountOf(&CategoricalParams::num_outputs))
-      .forward_shapes(InferCategorical)
-      .types([](TypeInference& types) {
-        types.set_out(0, types.params<CategoricalParams>().dtype);
-        if (types.num_outputs() > 1) types.Unify(0, 1);
-      });
+  // MXNet 2.0 has the second name, and means _npx__random_multinomial by the first.
+  for (const char* name : {"sample_multinomial", "sample_categorical"}) {
+    DefineSampler(tx, Str("_", name),
+                  "Picks indices along the last axis, with the chances that the data has there.",
+                  BuildCategorical)
+        .aliases({name})
+        .inputs({"data"})
+        .params<CategoricalParams>()
+        .outputs({"output0", "output1"}, CountOf(&CategoricalParams::num_outputs))
+        .forward_shapes(InferCategorical)
+        .types([](TypeInference& types) {
+          types.set_out(0, types.params<CategoricalParams>().dtype);
+          if (types.num_outputs() > 1) types.Unify(0, 1);
+        });
+  }
+  tx.op("_sample_categorical").add_alias("_npx__random_categorical");
 
   DefineSampler(tx, "_npi_multinomial", "Counts how often each outcome occurs in n trials.",
                 BuildNumpyCounts)

@@ -51,14 +51,19 @@ Kernel BuildNorm(KernelSetup& setup) {
 struct SumsOfSquaresParams {
   void Declare(Fields& fields) {
     fields.Required("num_arrays", count, "The number of inputs.").AtLeast(1);
+    fields.Optional("scale", scale, "What to multiply each element by first.");
   }
   int64_t count = 0;
+  float scale = 1;
 };
 
 ValueId SumsOfSquares(Rewriter& rewriter, const Node& node) {
   std::vector<ValueId> sums = node.inputs;
-  for (ValueId& id : sums)
-    id = rewriter.Emit("_square_sum", {}, {rewriter.Cast(id, DType::kFloat32)});
+  const AttrDict scale = {{"scalar", Str(node.attrs->params<SumsOfSquaresParams>().scale)}};
+  for (ValueId& id : sums) {
+    id = rewriter.Emit("_mul_scalar", scale, {rewriter.Cast(id, DType::kFloat32)});
+    id = rewriter.Emit("_square_sum", {}, {id});
+  }
   return rewriter.Emit("stack", {{"num_args", Str(sums.size())}}, sums);
 }
 

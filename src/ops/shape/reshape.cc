@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "graph/shape_probe.h"
+#include "ops/common/expanding.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -153,6 +155,20 @@ void InferNewShape(ShapeInference& shapes, const NewShape& p, const Codes& codes
   InferOnlyUnknownExtent(shapes);
 }
 
+void InferDynamicShape(ShapeInference& shapes) {
+  RequireRank(shapes, 1, 1, 1);
+  Require(shapes.in(1).size() <= 3 * kMaxRank, "shape has ", shapes.in(1).size(),
+          " codes, which are too many");
+  const AttrDict& dict = shapes.node().attrs().dict;
+  if (const auto codes = dict.find(kProbed); codes != dict.end()) {
+    InferNewShape(shapes, ParseParams<ReshapeParams>({{"shape", codes->second}}),
+                  ReshapeParams::kCodes);
+  }
+  if (!shapes.inputs_known() || !shapes.out().is_known()) return;
+  Require(shapes.out().size() == shapes.in(0).size(), "cannot reshape ", shapes.in(0), " to ",
+          shapes.out());
+}
+
 template <typename Params>
 OpDef DefineReshape(Transaction& tx, std::string_view name, const char* input) {
   OpDef op(tx, name, "Gives the elements another shape.");
@@ -263,6 +279,21 @@ void RegisterReshape(Transaction& tx) {
   DefineReshape<ReshapeParams>(tx, "Reshape", "data").aliases({"reshape"});
   DefineReshape<NumpyReshapeParams>(tx, "_np_reshape", "a");
   DefineReshape<NpxReshapeParams>(tx, "_npx_reshape", "a").aliases({"_npi_reshape"});
+
+  constexpr const char* kCodesProbe = "_opreg_reshape_codes";
+  OpDef(tx, "_contrib_dynamic_reshape", "Reshape, with the extents or codes in a tensor.")
+      .inputs({"data", "shape"})
+      .shapes(InferDynamicShape)
+      .types(OutputTypeOfFirstInput)
+      .set(kShapeProbe, kCodesProbe)
+      .set(kExpand,
+           Expanding([](Rewriter& /*rewriter*/, const Node& node) { return node.inputs[0]; }));
+  OpDef(tx, kCodesProbe, "The second input, as int64.")
+      .inputs({"data", "shape"})
+      .output_shape([](const ShapeInference& shapes) { return shapes.in(1); })
+      .types(OutputIs<DType::kInt64>)
+      .set(kExpand,
+           Expanding([](Rewriter& /*rewriter*/, const Node& node) { return node.inputs[1]; }));
 
   OpDef(tx, "reshape_like", "Gives the elements the shape of another tensor.")
       .aliases({"_npx_reshape_like"})

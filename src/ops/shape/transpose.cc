@@ -66,6 +66,26 @@ Ints PermutationOfMove(const NodeAttrs& attrs, const Shape& input) {
   return axes;
 }
 
+struct RollAxisParams {
+  void Declare(Fields& fields) {
+    fields.Required("axis", axis, "The axis to move.");
+    fields.Optional("start", start, "The axis before which it goes, or the rank to put it last.");
+  }
+  int64_t axis = 0;
+  int64_t start = 0;
+};
+
+Ints PermutationOfRoll(const NodeAttrs& attrs, const Shape& input) {
+  const auto& p = attrs.params<RollAxisParams>();
+  const int axis = input.Axis(p.axis);
+  const int start = p.start == input.rank() ? input.rank() : input.Axis(p.start);
+  Ints axes(input.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  axes.erase(axes.begin() + axis);
+  axes.insert(axes.begin() + (start > axis ? start - 1 : start), axis);
+  return axes;
+}
+
 Shape Permuted(const Shape& shape, const Ints& axes) {
   Shape result;
   for (const int64_t axis : axes) result.Append(shape[axis]);
@@ -126,6 +146,9 @@ void RegisterTranspose(Transaction& tx) {
 
   OpDef move(tx, "_np_moveaxis", "Moves some axes, and leaves the others in their order.");
   AsTransposition(move, PermutationOfMove).params<MoveAxisParams>();
+
+  OpDef roll(tx, "_npi_rollaxis", "Moves one axis before another.");
+  AsTransposition(roll, PermutationOfRoll).params<RollAxisParams>();
 }
 
 }  // namespace opreg::ops

@@ -37,7 +37,9 @@ void DirectTile::Compute(const KernelCall& call, TileCorner corner, int64_t filt
     for (int64_t x = 0; x < std::min(o.width, m_); ++x) {
       const int64_t pixel = y * m_ + x;
       for (int64_t f = 0; f < filters_; ++f) {
-        const float residual = o.residual != nullptr ? o.saved_residual[pixel * filters_ + f] : 0;
+        const float residual = o.residual != nullptr
+                                   ? o.saved_residual[pixel * WinogradRoutines::kMostChannels + f]
+                                   : 0;
         o.pixels[y * o.row_stride + x * o.pixel_stride + f] =
             o.clamp(sums[f * pixels + pixel] * scale[f] + o.bias[f] + residual);
       }

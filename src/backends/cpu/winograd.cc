@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kLargestSpan = 6;  // m + r - 1.
 constexpr int kDirect = 1;
-constexpr int64_t kBandFilters = 64;
+constexpr int64_t kBandFilters = WinogradRoutines::kMostChannels;
 
 int64_t CountTiles(const FusedConv& conv, int m) {
   return conv.batch * CeilDiv(conv.window.height.out, m) * CeilDiv(conv.window.width.out, m);
@@ -173,23 +173,32 @@ class Winograd {
     return {tile / across / down, tile / across % down * m_, tile % across * m_};
   }
 
+  // The tile after it, without the divisions.
+  TileCorner Next(TileCorner corner) const {
+    if (corner.x + m_ < conv_.window.width.out) return {corner.item, corner.y, corner.x + m_};
+    if (corner.y + m_ < conv_.window.height.out) return {corner.item, corner.y + m_, 0};
+    return {corner.item + 1, 0, 0};
+  }
+
   void TransformTiles(const KernelCall& call, int64_t block, int64_t begin, int64_t end,
                       float* inputs) const {
     const ops::Window& w = conv_.window;
     const auto* data = call.in<float>(FusedConv::Params::kData);
+    const int64_t channels = conv_.input.channels;
     std::array<const float*, kLargestSpan * kLargestSpan> pixels{};
-    for (int64_t tile = begin; tile < end; ++tile) {
-      const TileCorner corner = Locate(block * blocks_.size + tile);
-      const float** pixel = pixels.data();
-      for (int64_t y = w.height.Start(corner.y), i = 0; i < span_; ++i, ++y) {
-        for (int64_t x = w.width.Start(corner.x), j = 0; j < span_; ++j, ++x) {
-          const bool is_inside = y >= 0 && y < w.height.in && x >= 0 && x < w.width.in;
-          *pixel++ =
-              is_inside ? data + conv_.input(corner.item, 0, y * w.width.in + x) : zeros_.data();
-        }
+    TileCorner corner = Locate(block * blocks_.size + begin);
+    for (int64_t tile = begin; tile < end; ++tile, corner = Next(corner)) {
+      const int64_t left = w.width.Start(corner.x);
+      const int64_t first = std::clamp<int64_t>(-left, 0, span_);
+      const int64_t last = std::clamp<int64_t>(w.width.in - left, first, span_);
+      const int64_t top = w.height.Start(corner.y);
+      if (last - first < span_ || top < 0 || top + span_ > w.height.in) pixels.fill(zeros_.data());
+      for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + span_, w.height.in); ++y) {
+        const float** row = &pixels[(y - top) * span_];
+        int64_t at = conv_.input(corner.item, 0, y * w.width.in + left + first);
+        for (int64_t j = first; j < last; ++j, at += channels) row[j] = data + at;
       }
-      simd_->transform_input(pixels.data(), conv_.input.channels,
-                             inputs + tile * conv_.input.channels, input_stride_);
+      simd_->transform_input(pixels.data(), channels, inputs + tile * channels, input_stride_);
     }
   }
 
@@ -208,9 +217,9 @@ class Winograd {
                   .c_stride = bands_.size,
                   .next_packed = weights + (position + 1) * gemm.packed_size()});
       }
-      for (int64_t tile = 0; tile < blocks_.SizeOf(block); ++tile) {
-        WriteTile(call, Locate(block * blocks_.size + tile), band, products + tile * bands_.size,
-                  products + direct_offset_);
+      TileCorner corner = Locate(block * blocks_.size);
+      for (int64_t tile = 0; tile < blocks_.SizeOf(block); ++tile, corner = Next(corner)) {
+        WriteTile(call, corner, band, products + tile * bands_.size, products + direct_offset_);
       }
     }
   }

@@ -101,9 +101,12 @@ void Transpose(const Move& move, const float* scale) {
   }
 }
 
-bool IsFinite(const Move& m) {
+bool IsFinite(const Move& block) {
   constexpr int kVectors = 4;
   const Full d;
+  const Move m = block.from_stride == block.columns
+                     ? Move{1, block.rows * block.columns, block.from, 0, nullptr, 0}
+                     : block;
   const int64_t wide = m.columns - m.columns % (kVectors * kLanes);
   // x - x is 0, or else NaN.
   hn::Vec<Full> sums[kVectors];

@@ -61,6 +61,8 @@ struct WinogradSize {
 inline constexpr WinogradSize kWinogradSizes[] = {{2, 3}, {4, 3}, {3, 2}, {5, 2}, {2, 5}};
 
 struct WinogradRoutines {
+  static constexpr int64_t kMostChannels = 64;  // Of an Output.
+
   // Taps to positions, in place. Each is `count` floats.
   void (*transform_filters)(float* data, int64_t count);
   // The pixels of a tile, row by row, to positions that are `stride` apart.
@@ -79,7 +81,7 @@ struct WinogradRoutines {
     int64_t row_stride;
     int64_t height;
     int64_t width;
-    float* saved_residual;  // Gets a copy of it: (m, m, channels).
+    float* saved_residual;  // Gets a copy of it: (m, m, kMostChannels).
   };
   // Returns whether the pixels are good. Each has the rounding error of the largest in its tile, so
   // they are not if one dwarfs another, or is not finite.

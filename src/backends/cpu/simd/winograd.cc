@@ -132,20 +132,26 @@ HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper&
                           int64_t c, hn::Vec<D> (&y)[kTile], float* magnitudes) {
   if (row >= o.height) return;
   const int64_t first = row * o.row_stride + c;
+  magnitudes = Opaque(magnitudes + row * kTile * kLanes);
   OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
-    const int64_t pixel = row * kTile + x;
-    float* magnitude = magnitudes + pixel * kLanes;
     y[x] = hn::Add(y[x], hn::LoadU(d, o.bias + c));
-    hn::StoreU(hn::Add(hn::Abs(y[x]), hn::LoadU(d, magnitude)), d, magnitude);
-    if (o.residual != nullptr && x < o.width) {
-      const auto residual = hn::LoadU(d, o.residual + first + x * o.pixel_stride);
-      hn::StoreU(residual, d, o.saved_residual + pixel * o.channels + c);
+    hn::StoreU(hn::Add(hn::Abs(y[x]), hn::LoadU(d, magnitudes + x * kLanes)), d,
+               magnitudes + x * kLanes);
+  }
+  if (o.residual != nullptr) {
+    const float* from = Opaque(o.residual + first);
+    float* saved = Opaque(o.saved_residual + row * kTile * WinogradRoutines::kMostChannels + c);
+    OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
+      if (x >= o.width) break;
+      const auto residual = hn::LoadU(d, from + x * o.pixel_stride);
+      hn::StoreU(residual, d, saved + x * WinogradRoutines::kMostChannels);
       y[x] = hn::Add(y[x], residual);
     }
   }
   clamp(d, y);
+  float* to = Opaque(o.pixels + first);
   OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
-    if (x < o.width) hn::StoreU(y[x], d, o.pixels + first + x * o.pixel_stride);
+    if (x < o.width) hn::StoreU(y[x], d, to + x * o.pixel_stride);
   }
 }
 
@@ -154,20 +160,27 @@ HWY_INLINE bool AreAlike(const float* magnitudes, int64_t height, int64_t width)
   // The least pixel is then good to about 1e-4. Photographs seldom come near it.
   constexpr float kMostContrast = 32;
   const Full d;
-  float least = std::numeric_limits<float>::max();
-  float most = 0;
-  float total = 0;  // Unlike those two, it keeps a NaN.
-  for (int64_t y = 0; y < std::min<int64_t>(height, kTile); ++y) {
-    OPREG_UNROLL for (int64_t x = 0; x < kTile; ++x) {
-      if (x >= width) break;
-      const float magnitude =
-          hn::GetLane(hn::SumOfLanes(d, hn::LoadU(d, magnitudes + (y * kTile + x) * kLanes)));
-      least = std::min(least, magnitude);
-      most = std::max(most, magnitude);
-      total += magnitude;
+  const auto sum = [d](auto vector) HWY_ATTR { return hn::GetLane(hn::SumOfLanes(d, vector)); };
+  // Compares the pixels after `reduce`, lane by lane.
+  const auto compare = [&](const auto& reduce) HWY_ATTR {
+    auto least = hn::Set(d, std::numeric_limits<float>::infinity());
+    auto most = hn::Zero(d);
+    auto total = hn::Zero(d);  // Unlike those two, it keeps a NaN.
+    for (int64_t y = 0; y < std::min<int64_t>(height, kTile); ++y) {
+      hn::Vec<Full> row[kTile];
+      OPREG_UNROLL for (int64_t x = 0; x < kTile; ++x) {
+        row[x] = reduce(hn::LoadU(d, magnitudes + (y * kTile + (x < width ? x : 0)) * kLanes));
+        least = hn::Min(least, row[x]);
+        most = hn::Max(most, row[x]);
+        if (x > 0) row[0] = hn::Add(row[0], row[x]);
+      }
+      total = hn::Add(total, row[0]);
     }
-  }
-  return std::isfinite(total) && most <= kMostContrast * least;
+    return std::isfinite(sum(total)) && sum(most) <= kMostContrast * sum(least);
+  };
+  // Without sums across the lanes the test is stricter, and cheaper.
+  return compare([](auto lanes) HWY_ATTR { return lanes; }) ||
+         compare([d](auto lanes) HWY_ATTR { return hn::SumOfLanes(d, lanes); });
 }
 
 template <int kSize, int kTile>

@@ -225,8 +225,8 @@ Inspection Inspect(const ModelOptions& options, DeviceId device) {
   Inspection report;
   report.files = FindModel(options.name);
   const std::string symbol = ReadFile(report.files.symbol);
-  Graph graph = WithContext([&] { return Quoted(report.files.symbol); },
-                            [&] { return ReadSymbolLeniently(symbol, registry); });
+  const Graph graph = WithContext([&] { return Quoted(report.files.symbol); },
+                                  [&] { return ReadSymbolLeniently(symbol, registry); });
   std::optional<Parameters> saved;
   Attempt(report, [&] {
     Require(!report.files.params.empty(), "there is no parameter file");
@@ -234,29 +234,23 @@ Inspection Inspect(const ModelOptions& options, DeviceId device) {
   });
   const Parameters parameters = saved ? std::move(*saved) : NoParameters();
 
-  // Loading refuses an unsupported node even if the chosen outputs do not depend on it.
-  Census whole;
-  whole.Count(graph);
-  ReportRefusals(whole, registry, report);
-
-  Outline outline(std::move(graph), parameters, options, registry);
+  Outline outline(graph, parameters, options, registry);
+  Census census;
+  census.Count(outline.graph());
+  ReportRefusals(census, registry, report);
   if (const Names& missing = outline.missing_weights(); saved && !missing.empty()) {
     report.problems.push_back(Str("the parameter file lacks ",
                                   Counted(std::ssize(missing), "weight"), ": ", FirstFew(missing)));
   }
   report.is_shape_guessed =
-      whole.refused.empty() && outline.GuessOnlyInput() && options.size.empty();
+      census.refused.empty() && outline.GuessOnlyInput() && options.size.empty();
   const bool is_consistent = Attempt(report, [&] { outline.InferShapes(); });
   ListValues(outline, report);
 
-  Census census;
-  census.Count(report.graph);
-  if (is_consistent && whole.refused.empty() && AreKnown(report.inputs)) {
+  if (is_consistent && census.refused.empty() && AreKnown(report.inputs)) {
     progress.Show("Compiling");
     Attempt(report, [&] {
-      ReadPlan(
-          Plan(ReadSymbol(symbol, registry), parameters, outline.MakeRequest(), {registry, type}),
-          type, report);
+      ReadPlan(Plan(graph, parameters, outline.MakeRequest(), {registry, type}), type, report);
       report.flops = AddFlops(report.graph, registry, census);
     });
   }

@@ -127,9 +127,13 @@ Tree OpTree(const OpReference& op) {
 
 std::string ToJson(const RunReport& report) {
   const Timing& timing = report.timing;
+  const auto left_out = [](const RunReport::LeftOut& output) {
+    return Tree{{"name", output.name}, {"depends_on", output.depends_on}};
+  };
   return Dump({{"files", FilesTree(report.files)},
                {"inputs", Each(report.inputs, InputTree)},
                {"outputs", Each(report.outputs, OutputTree)},
+               {"left_out", Each(report.left_out, left_out)},
                {"startup_ms", 1000 * report.startup_seconds},
                {"devices", report.devices},
                {"threads", report.threads},

@@ -9,6 +9,7 @@
 #include "graph/roles.h"
 #include "passes/propagate.h"
 #include "runtime/outputs.h"
+#include "runtime/withhold.h"
 
 namespace opreg::cli {
 namespace {
@@ -174,6 +175,17 @@ void Outline::Propagate(Graph& graph) const {
   std::erase_if(supported.nodes, [](const Node& node) { return node.attrs->op == nullptr; });
   opreg::Propagate<Shape>(supported, registry_);
   graph.values = std::move(supported.values);
+}
+
+bool Outline::RunsWithout(const Names& absent) const {
+  Graph trial = graph_;
+  const bool needs_all = !request_.outputs.empty();
+  const Names unsupported = WithholdUnsupported(trial, registry_, needs_all);
+  if (absent.empty()) return true;
+  const Names unfed = WithholdUnfed(trial, registry_, {absent.begin(), absent.end()});
+  size_t computed = 0;
+  for (size_t i = 0; i < unfed.size(); ++i) computed += unsupported[i].empty() && unfed[i].empty();
+  return computed >= (needs_all ? unfed.size() : 1);
 }
 
 PlanRequest Outline::MakeRequest() const {

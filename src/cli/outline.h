@@ -58,6 +58,10 @@ class Outline {
   // Gives the graph's values all the shapes that follow. Throws Error if they conflict.
   void InferShapes();
 
+  // Whether the model can run without these variables: for all outputs that were asked for by
+  // name, or else for any. Throws Error if unsupported nodes alone prevent that.
+  bool RunsWithout(const Names& absent) const;
+
   // With all the shapes that are known of inputs and labels.
   PlanRequest MakeRequest() const;
 

@@ -56,6 +56,7 @@ std::vector<OutputSummary> CollectOutputs(const Executor& executor, const Worklo
   std::vector<Output> outputs;
   Names shapes;
   for (size_t i = 0; i < names.size(); ++i) {
+    if (!executor.plan().obstacle(i).empty()) continue;
     Value value = executor.Describe(i);
     value.name = names[i];
     const void* elements = executor.Elements(i);
@@ -113,13 +114,22 @@ RunReport Run(const RunOptions& options) {
   callers[0]();
   report.startup_seconds = SecondsNow() - start;
   report.outputs = CollectOutputs(executors[0], workload, options);
+  const Names names = workload.OutputNames();
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::string& obstacle = executors[0].plan().obstacle(i);
+    if (!obstacle.empty()) report.left_out.push_back({names[i], obstacle});
+  }
   report.top = options.top;
   report.timing = Measure(callers, options.duration, progress);
   return report;
 }
 
 std::string ToText(const RunReport& report) {
-  std::string text = Table(DescribeWorkload(report.files, report.inputs));
+  Rows head = DescribeWorkload(report.files, report.inputs);
+  for (const auto& [name, cause] : report.left_out) {
+    head.push_back({"Left out", Str(name, ", which depends on ", cause)});
+  }
+  std::string text = Table(head);
   for (const OutputSummary& output : report.outputs) text += "\n" + ToText(output, report.top);
 
   const auto milliseconds = [](double seconds) { return Rounded(1000 * seconds) + " ms"; };

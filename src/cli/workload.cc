@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "format/file_kind.h"
 #include "format/npy.h"
-#include "format/symbol.h"
 #include "opreg/builtins.h"
 
 namespace opreg::cli {
@@ -37,14 +36,21 @@ ByName<Source> ReadSources(const Names& arguments, Outline& outline) {
               " accepts no usual shape of a picture; give one with --size or --shape");
     }
   }
-  Require(outline.missing_weights().empty(),
-          "these weights are not in the parameter file: ", Join(outline.missing_weights()));
   if (arguments.empty()) outline.GuessOnlyInput();
+  Names absent = outline.missing_weights();
   for (const std::string& name : outline.inputs()) {
-    if (!sources.emplace(name, Source{}).second || outline.has_given_shape(name)) continue;
-    Require(arguments.empty() && outline.variable(name).shape.is_known(), "input ", Quoted(name),
-            " has no value: give ", name, "=FILE, or --shape ", name,
-            "=EXTENTS to have one made up");
+    if (outline.has_given_shape(name) ||
+        (arguments.empty() && outline.variable(name).shape.is_known())) {
+      sources.emplace(name, Source{});
+    } else {
+      absent.push_back(name);
+    }
+  }
+  if (!outline.RunsWithout(absent)) {
+    Require(outline.missing_weights().empty(),
+            "these weights are not in the parameter file: ", Join(outline.missing_weights()));
+    Fail("input ", Quoted(absent[0]), " has no value: give ", absent[0], "=FILE, or --shape ",
+         absent[0], "=EXTENTS to have one made up");
   }
   outline.InferShapes();
   return sources;
@@ -88,7 +94,7 @@ Workload::Workload(const WorkloadOptions& options)
   model_ = WithContext([&] { return Str(Quoted(files_.symbol), " with ", Quoted(files_.params)); },
                        [&] { return LoadedModel::Load(symbol, ReadFile(files_.params)); });
   const Snapshot registry = RegisterBuiltins().snapshot();
-  const Graph whole = ReadSymbol(symbol, registry);
+  const Graph whole = model_->ReadGraph(registry);
   outline_ = std::make_unique<Outline>(whole, model_->parameters(), options.model, registry);
   sources_ = ReadSources(options.inputs, *outline_);
   heads_ = FindHeads(outline_->graph(), whole);

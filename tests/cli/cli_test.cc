@@ -299,6 +299,21 @@ TEST_F(Cli, OpsListsThemAll) {
               AllOf(HasSubstr("`Convolution`"), HasSubstr("| `sqrt` |"), Not(HasSubstr(".cc:"))));
 }
 
+TEST_F(Cli, RunsWhatATrainingCheckpointCanComputeWithoutItsLabel) {
+  Net net;
+  const Net::Entry features = net.Op("negative", {net.Variable("data")}, {}, "features");
+  net.Output(net.Op("broadcast_add", {features, net.Variable("target")}, {}, "loss"));
+  Save("training", net.Output(features).Output(net.Op("MarginLoss", {features}, {}, "margin")));
+  const Json report = RunOnce("training x.npy");
+  EXPECT_THAT(Column(report.Get("outputs"), "name"), ElementsAre("features_output"));
+  EXPECT_THAT(Column(report.Get("left_out"), "depends_on"),
+              ElementsAre(HasSubstr("'target'"), HasSubstr("MarginLoss")));
+  EXPECT_THAT(Failure("run training x.npy --output loss"), HasSubstr("'target' has no value"));
+  EXPECT_THAT(Failure("run training x.npy --output margin"), HasSubstr("'MarginLoss'"));
+  Opreg("inspect training", 1);
+  Opreg("inspect training --output features");
+}
+
 TEST_F(Cli, TheOperatorReferenceIsCurrent) {
   Write("saved.md", ReadFile("../docs/operators.md"));
   Write("current.md", Opreg("ops --markdown").out);

@@ -151,10 +151,10 @@ std::string Cond(NodeAttrs& attrs) {
   return {};
 }
 
-std::string WhileLoop(NodeAttrs& attrs) {
-  Require(
-      attrs.dict.contains("max_iterations"),
-      "MXNet 2.0.0b1 exported it without its attributes, and nothing else tells max_iterations");
+// The same befalls these, and nothing else tells what was lost.
+std::string RequireAttributes(NodeAttrs& attrs) {
+  Require(attrs.dict.contains("max_iterations") || attrs.dict.contains("a"),
+          "MXNet 2.0.0b1 exported it without its attributes, which cannot be recovered");
   return {};
 }
 
@@ -174,7 +174,8 @@ constexpr Spelling kSpellings[] = {
     {"_linspace", Linspace},
     {"_npx_foreach", Foreach},
     {"_npx_cond", Cond},
-    {"_npx_while_loop", WhileLoop},
+    {"_npx_while_loop", RequireAttributes},
+    {"_npi_choice", RequireAttributes},
 };
 
 // Slips of its Python interface, which MXNet itself cannot read back.

@@ -228,6 +228,17 @@ TEST_F(Draws, AreBatchedByAMarkInTheSize) {
       Tensor::Of({2, 1, 2}, {1, 2, 1, 2}));
 }
 
+TEST_F(Draws, OfAMultivariateNormalHaveItsCovariance) {
+  const Tensor draws = RunOp("Custom", {Tensor::Of({2}, {1, -1}), Tensor::Of({2, 2}, {4, 3, 3, 9})},
+                             {{"op_type", "mvn_fallback"}, {"size", Str(kDraws)}});
+  std::vector<double> first = EveryNth(draws, 0, 2);
+  const std::vector<double> second = EveryNth(draws, 1, 2);
+  EXPECT_TRUE(HasMoments(first, 1, 4));
+  EXPECT_TRUE(HasMoments(second, -1, 9));
+  std::transform(first.begin(), first.end(), second.begin(), first.begin(), std::plus<>());
+  EXPECT_TRUE(HasMoments(first, 0, 4 + 9 + 2 * 3));
+}
+
 TEST_F(Draws, OfBernoulliTakeLogitsAndAnyDtype) {
   const AttrDict attrs = {{"size", Str(kDraws)}, {"dtype", "bool"}, {"is_logit", "True"}};
   const Tensor draws = RunOp("_npi_bernoulli", {Filled({1}, std::log(3))}, attrs);

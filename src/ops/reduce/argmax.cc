@@ -17,7 +17,8 @@ struct ArgParams {
     fields.Optional("keepdims", keepdims, "Leave what was searched in place, with extent 1.");
   }
   AroundAxis Around(const Shape& input) const {
-    return axis ? AroundAxis(input, *axis) : AroundAxis({input.size()}, 0);
+    if (axis && input.rank() > 0) return {input, *axis};
+    return {{input.size()}, input.rank() == 0 ? axis.value_or(0) : 0};
   }
   std::optional<int64_t> axis;
   bool keepdims = false;
@@ -31,7 +32,8 @@ Shape Searched(const ShapeInference& shapes, const ArgParams& p) {
   const Shape input = shapes.in(0);
   const AroundAxis around = p.Around(input);
   Require(around.extent > 0 || around.lines() == 0, "shape ", input, " has no element to find");
-  if (!p.axis) return OrOneElement(shapes, Shape::OfRank(p.keepdims ? input.rank() : 0, 1));
+  if (!p.axis || input.rank() == 0)
+    return OrOneElement(shapes, Shape::OfRank(p.keepdims ? input.rank() : 0, 1));
   const int axis = input.Axis(*p.axis);
   return p.keepdims ? input.With(axis, 1) : OrOneElement(shapes, input.Without(axis));
 }

@@ -252,6 +252,7 @@ struct SqueezeParams {
 Shape Squeezed(const ShapeInference& shapes) {
   const std::optional<Ints>& axes = shapes.params<SqueezeParams>().axes;
   const Shape input = shapes.in(0);
+  if (input.rank() == 0 && (axes == Ints{0} || axes == Ints{-1})) return input;  // As in NumPy.
   const std::vector<bool> chosen = MarkAxes(input, axes.value_or(Ints()));
   Shape result;
   for (int axis = 0; axis < input.rank(); ++axis) {

@@ -76,6 +76,12 @@ def movement() -> Iterator[Case]:
     )
     yield Case("stack and split", lambda x: [np.stack([x, x], -1), *np.array_split(x, 2, 1)], cube)
     yield Case("flat join", lambda a, b: np.concatenate([a, b], None), [reals(2, 2), reals(3)])
+    yield Case("of a scalar", lambda x: [np.squeeze(x.sum(), 0), x.sum().argmax(-1) + x], cube)
+    yield Case(
+        "written in Python",
+        lambda x: [np.resize(x, (5, 3)), np.resize(x, 2), np.zeros_like(np.empty_like(x))],
+        cube,
+    )
     yield Case("repeats", lambda x: [np.repeat(x, [2, 0, 1], 1), np.repeat(x, 2)], cube)
     yield Case("indexing", lambda x: [x[1], x[:, 0, :], x[::-1, 1:]], cube)
     yield Case("triangles", lambda x: [np.triu(x), np.triu(x, -1), np.diagonal(x)], cube)

@@ -1,9 +1,9 @@
 #include "format/json.h"
 
 #include <algorithm>
-#include <array>
 #include <iterator>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/text.h"
 #include "format/file_kind.h"
@@ -26,6 +26,8 @@ const Json& Expect(const Json& value, Json::Kind kind, std::string_view what) {
   return value;
 }
 
+bool IsBlank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
+
 // Follows a text byte by byte, and knows whether it is inside a string.
 class StringTracker {
  public:
@@ -36,99 +38,90 @@ class StringTracker {
     escaped_ = inside_ && c == '\\' && !escaped_;
     return !was_inside && !inside_;
   }
-  bool is_inside() const { return inside_; }
 
  private:
   bool inside_ = false;
   bool escaped_ = false;
 };
 
-// A text as the parser is to see it. That reads one byte at a time and never ahead, so its events
-// can tell the source to leave out what comes next.
+// A text as the parser is to see it. That reads one byte at a time and never past a bracket or a
+// quote, so its events can ask what was just read, and leave out what comes next.
 //
-// MXNet copies the bytes of a string as they are, while the parser insists on UTF-8 and on escaped
-// control characters. So each such byte travels as one code point of a private-use page.
+// The parser gets every string empty. It would hold several copies of one, and insists on UTF-8 and
+// on escaped control characters, where MXNet copies the bytes as they are.
 class JsonSource {
  public:
-  struct Iterator
-      : std::iterator_traits<std::istreambuf_iterator<char>> {  // Read once at each place.
+  // It is read once at each place.
+  struct Iterator : std::iterator_traits<std::istreambuf_iterator<char>> {
     char operator*() const { return source->Take(); }
     Iterator& operator++() { return *this; }
-    bool operator!=(const Iterator& /*end*/) const { return !source->is_done(); }
+    bool operator!=(const Iterator& /*end*/) const { return source->at_ < source->text_.size(); }
     JsonSource* source;
   };
 
-  explicit JsonSource(std::string_view text) : text_(text) {}
+  JsonSource(std::string_view text, size_t start) : text_(text), at_(start) {}
 
+  int64_t position() const { return static_cast<int64_t>(at_); }
   int64_t line() const { return 1 + std::count(text_.begin(), text_.begin() + at_, '\n'); }
+  std::string_view latest_string() const { return string_; }  // With its escapes.
 
   // After an opening bracket: goes on at the one that closes it.
   void SkipContents() {
-    for (int64_t depth = 0; at_ < text_.size(); ++at_) {
-      const char c = text_[at_];
-      if (!strings_.IsOutside(c)) continue;
+    StringTracker strings;
+    size_t at = at_;
+    for (int64_t depth = 0; at < text_.size(); ++at) {
+      const char c = text_[at];
+      if (!strings.IsOutside(c)) continue;
       if (c == '{' || c == '[') ++depth;
-      if ((c == '}' || c == ']') && --depth < 0) return;
+      if ((c == '}' || c == ']') && --depth < 0) break;
     }
+    at_ = at;
   }
 
-  bool empties_strings = false;
-
  private:
-  bool is_done() const { return at_ == text_.size() && pending_.empty(); }
-
   char Take() {
-    if (!pending_.empty()) {
-      const char c = pending_.front();
-      pending_.remove_prefix(1);
-      return c;
-    }
     const char c = text_[at_++];
-    if (strings_.IsOutside(c)) return c;
-    if (empties_strings) {
-      while (at_ < text_.size() && strings_.is_inside()) strings_.IsOutside(text_[at_++]);
-      pending_ = "\"";
+    if (IsBlank(c)) {  // The parser would keep a copy of these too.
+      while (at_ < text_.size() && IsBlank(text_[at_])) ++at_;
+    } else if (c == '"' && !std::exchange(is_in_string_, !is_in_string_)) {
+      size_t end = at_;
+      while (end < text_.size() && text_[end] != '"') end += text_[end] == '\\' ? 2 : 1;
+      string_ = text_.substr(at_, end - at_);
+      at_ += string_.size();
     }
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte >= 0x20 && byte < 0x80) return c;
-    constexpr std::string_view kHex = "0123456789abcdef";
-    escape_ = {'u', 'f', '7', kHex[byte >> 4], kHex[byte & 15]};
-    pending_ = {escape_.data(), escape_.size()};
-    return '\\';
+    return c;
   }
 
   std::string_view text_;
-  size_t at_ = 0;
-  StringTracker strings_;
-  std::array<char, 5> escape_ = {};
-  std::string_view pending_;  // Comes before the rest of the text.
+  size_t at_;
+  bool is_in_string_ = false;
+  std::string_view string_;
 };
 
-std::string RestoreRawBytes(const std::string& utf8) {
-  if (utf8.find('\xef') == std::string::npos) return utf8;
+// Bytes stay as they are, and the library decodes each run of escapes.
+std::string Unescape(std::string_view text) {
   std::string bytes;
-  for (size_t i = 0; i < utf8.size(); ++i) {
-    if (utf8[i] == '\xef' && (utf8[i + 1] & 0xfc) == 0x9c) {  // U+F700 to U+F7FF
-      bytes += static_cast<char>((utf8[i + 1] & 3) << 6 | (utf8[i + 2] & 0x3f));
-      i += 2;
-    } else {
-      bytes += utf8[i];
-    }
+  for (size_t start = text.find('\\'); start != std::string_view::npos; start = text.find('\\')) {
+    size_t end = start;
+    while (end + 1 < text.size() && text[end] == '\\') end += text[end + 1] == 'u' ? 6 : 2;
+    const std::string_view escapes = text.substr(start, end - start);
+    const auto decoded = nlohmann::json::parse(Str("\"", escapes, "\""), nullptr, false);
+    if (!decoded.is_string()) Fail("a string has the bad escape ", Quoted(escapes));
+    bytes.append(text, 0, start).append(decoded.get_ref<const std::string&>());
+    text.remove_prefix(start + escapes.size());
   }
-  return bytes;
+  return bytes.append(text);
 }
 
 class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  enum Mode { kBuild, kOnlyCheck };
-
-  TreeBuilder(std::string_view text, const JsonSchema& schema, Mode mode)
-      : source_(text), root_{.items = &schema}, mode_(mode) {}
+  TreeBuilder(std::string_view text, const JsonSchema& schema, size_t start)
+      : source_(text, start), root_{.items = &schema} {}
 
   Json Parse() && {
     const JsonSource::Iterator bytes{{}, &source_};
-    nlohmann::json::sax_parse(bytes, bytes, this);
-    return mode_ == kBuild ? std::move(top_.items.at(0)) : Json();
+    nlohmann::json::sax_parse(bytes, bytes, this, nlohmann::json::input_format_t::json, false);
+    return std::move(top_.items.at(0));
   }
 
   bool null() override { return Add(Json::kNull); }
@@ -141,16 +134,17 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
   bool number_float(double value, const std::string& /*text*/) override {
     return Add(Json::kReal, Str(value));
   }
-  bool string(std::string& text) override { return Add(Json::kString, RestoreRawBytes(text)); }
+  bool string(std::string& /*empty*/) override {
+    return open_.back().next == nullptr || Add(Json::kString, Unescape(source_.latest_string()));
+  }
   bool binary(binary_t& /*bytes*/) override { return false; }
-  bool key(std::string& text) override {
-    key_ = RestoreRawBytes(text);
+  bool key(std::string& /*empty*/) override {
+    key_ = Unescape(source_.latest_string());
     Level& object = open_.back();
     object.next = object.schema->items;
     for (const JsonSchema::Member& member : object.schema->members) {
       if (member.key == key_) object.next = member.schema;
     }
-    source_.empties_strings = object.next == nullptr;
     return true;
   }
   bool start_object(size_t /*size*/) override { return Open(Json::kObject); }
@@ -175,42 +169,37 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
     Json* value;
     const JsonSchema* schema;
     const JsonSchema* next;  // Of the item that comes now, or null if that is not wanted.
-    int64_t count = 0;
   };
 
   bool Add(Json::Kind kind, std::string text = {}, int64_t integer = 0) {
-    source_.empties_strings = false;
-    std::string key = std::exchange(key_, {});
-    Level& level = open_.back();
+    const Level& level = open_.back();
     if (level.next == nullptr) return true;
-    Require(++level.count <= level.schema->most_items, "there are more ", level.schema->noun,
+    std::vector<Json>& items = level.value->items;
+    Require(std::ssize(items) < level.schema->most_items, "there are more ", level.schema->noun,
             " than the limit of ", level.schema->most_items);
-    Require(++values_ <= kMaxJsonValues, "it has more values than the limit of ", kMaxJsonValues);
-    if (mode_ == kBuild)
-      level.value->items.push_back({kind, integer, std::move(key), std::move(text), {}});
+    const bool is_member = level.value->kind == Json::kObject;
+    items.push_back({kind, integer, is_member ? std::move(key_) : "", std::move(text), {}});
     return true;
   }
 
   bool Open(Json::Kind kind) {
     Require(open_.size() <= kMaxJsonDepth, kTooDeep, kMaxJsonDepth);
-    Add(kind);
+    Add(kind, {}, source_.position() - 1);
     const Level& outer = open_.back();
     const JsonSchema& schema = outer.next != nullptr ? *outer.next : kJsonScalar;
     if (schema.items == nullptr && (kind == Json::kArray || schema.members.empty())) {
       source_.SkipContents();
     }
-    const bool is_kept = mode_ == kBuild && outer.next != nullptr;
-    open_.push_back({is_kept ? &outer.value->items.back() : nullptr, &schema, schema.items});
+    Json* value = outer.next != nullptr ? &outer.value->items.back() : nullptr;
+    open_.push_back({value, &schema, schema.items});
     return true;
   }
 
   JsonSource source_;
   const JsonSchema root_;
-  const Mode mode_;
   Json top_;
   std::vector<Level> open_ = {{&top_, &root_, root_.items}};
   std::string key_;
-  int64_t values_ = 0;
 };
 
 }  // namespace
@@ -246,7 +235,7 @@ const Json& Json::Get(std::string_view member) const {
 std::string_view DelimitJsonObject(const char* text, size_t most_bytes) {
   const auto at = [&](size_t index) { return index < most_bytes ? text[index] : '\0'; };
   size_t start = at(0) == '\xef' && at(1) == '\xbb' && at(2) == '\xbf' ? 3 : 0;
-  while (at(start) == ' ' || at(start) == '\t' || at(start) == '\r' || at(start) == '\n') ++start;
+  while (IsBlank(at(start))) ++start;
   if (at(start) != '{') {
     std::string head;
     while (head.size() < kBytesToRecognize && at(start + head.size()) != '\0') {
@@ -269,11 +258,8 @@ std::string_view DelimitJsonObject(const char* text, size_t most_bytes) {
   Fail("the JSON is longer than the limit of ", kMaxSymbolBytes, " bytes");
 }
 
-Json ParseJson(std::string_view object, const JsonSchema& schema) {
-  // A tree takes up to fifty times the size of its text.
-  constexpr size_t kLargeText = size_t{2} << 20;
-  if (object.size() > kLargeText) TreeBuilder(object, schema, TreeBuilder::kOnlyCheck).Parse();
-  return TreeBuilder(object, schema, TreeBuilder::kBuild).Parse();
+Json ParseJson(std::string_view text, const JsonSchema& schema, int64_t start) {
+  return TreeBuilder(text, schema, start).Parse();
 }
 
 }  // namespace opreg

@@ -27,7 +27,7 @@ struct Json {
   const Json& Get(std::string_view member) const;   // Throws Error instead.
 
   Kind kind = kNull;
-  int64_t integer = 0;
+  int64_t integer = 0;      // Of an array or an object: where it starts in the text.
   std::string key;          // Of a member of an object.
   std::string text;         // Of a string; also of a number or a boolean, spelt out.
   std::vector<Json> items;  // Of an array or an object.
@@ -46,17 +46,18 @@ struct JsonSchema {
   const char* noun = "items";
   int64_t most_items = kMaxArity;
 };
-inline constexpr JsonSchema kJsonScalar;  // An array or an object in its place stays empty.
-inline constexpr JsonSchema kAnyJson = {.items = &kAnyJson, .most_items = kMaxJsonValues};
+inline constexpr JsonSchema kJsonScalar;  // An array or an object stays empty.
+inline constexpr JsonSchema kAnyJson = {.items = &kAnyJson, .most_items = INT64_MAX};
 
 // The JSON object that `text` starts with, after any blanks and byte order mark. Nothing beyond its
 // closing brace is read, so it needs no terminator. Throws Error, saying what the text seems to be,
 // if there is no whole object before a NUL or the end, or if it is beyond opreg/limits.h.
 std::string_view DelimitJsonObject(const char* text, size_t most_bytes = SIZE_MAX);
 
-// For the result of DelimitJsonObject. Strings may hold any bytes, UTF-8 or not. Throws Error for
-// a text beyond the limits before it has taken much memory.
-Json ParseJson(std::string_view object, const JsonSchema& schema = kAnyJson);
+// For the result of DelimitJsonObject. Strings may hold any bytes, UTF-8 or not. A value that
+// stayed empty can be parsed later, from its `start`. Throws Error as soon as a limit of the schema
+// is passed.
+Json ParseJson(std::string_view text, const JsonSchema& schema = kAnyJson, int64_t start = 0);
 
 }  // namespace opreg
 

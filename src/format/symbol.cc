@@ -99,11 +99,18 @@ void RequireAccepted(const Graph& graph) {
 // Reads one graph. Only subgraphs recurse, to a bounded depth.
 class GraphReader {
  public:
-  GraphReader(const Json& root, const Dialect& dialect, const Snapshot& registry)
-      : root_(root),
+  // `root` is from `text`. `listed_nodes` counts those of all graphs of the file.
+  GraphReader(std::string_view text, const Json& root, const Dialect& dialect,
+              const Snapshot& registry, int64_t& listed_nodes)
+      : text_(text),
+        root_(root),
         dialect_(dialect),
         registry_(registry),
-        nodes_(root.Get("nodes").AsArray("\"nodes\"")) {
+        nodes_(root.Get("nodes").AsArray("\"nodes\"")),
+        listed_nodes_(listed_nodes) {
+    listed_nodes_ += std::ssize(nodes_);
+    Require(listed_nodes_ <= kMaxNodes,
+            "with its subgraphs, there are more nodes than the limit of ", kMaxNodes);
     results_.resize(nodes_.size());
     graph_.numpy_shapes = dialect.numpy_shapes;
   }
@@ -137,6 +144,12 @@ class GraphReader {
     int64_t last_used = 0;  // The highest of its outputs that something reads.
   };
 
+  // Parses an object that was left empty.
+  Json Expand(const Json& object, const JsonSchema& schema, std::string_view what) const {
+    object.AsObject(what);
+    return ParseJson(text_, schema, object.integer);
+  }
+
   Entry ReadEntry(const Json& item) const {
     const std::vector<Json>& parts = item.AsArray("it");
     Require(parts.size() == 2 || parts.size() == 3,
@@ -158,8 +171,10 @@ class GraphReader {
   }
 
   std::string DescribeNode(int64_t id) const {
-    const Json* name = nodes_[id].Find("name");
-    const Json* op = nodes_[id].Find("op");
+    const Json json =
+        nodes_[id].kind == Json::kObject ? Expand(nodes_[id], kNodeSchema, "") : Json();
+    const Json* name = json.Find("name");
+    const Json* op = json.Find("op");
     if (name == nullptr || op == nullptr) return Str("node ", id);
     if (op->text == "null") return Str("variable ", Quoted(name->text));
     return Str("node ", Quoted(name->text), " (", op->text.substr(0, 100), ")");
@@ -189,9 +204,9 @@ class GraphReader {
       InNode(id, [&] {
         Require(results_[id].state == Result::kUnseen, "it depends on its own output");
         results_[id].state = Result::kOpen;
-        nodes_[id].AsObject("a node");
-        nodes_[id].Get("op").AsString("\"op\"");
-        stack.push_back({id, ReadEntries(nodes_[id].Get("inputs"))});
+        const Json links = Expand(nodes_[id], kNodeLinksSchema, "a node");
+        links.Get("op").AsString("\"op\"");
+        stack.push_back({id, ReadEntries(links.Get("inputs"))});
       });
     }
     return order;
@@ -223,7 +238,7 @@ class GraphReader {
   }
 
   void AddNode(const Pending& pending) {
-    const Json& json = nodes_[pending.id];
+    const Json json = Expand(nodes_[pending.id], kNodeSchema, "a node");
     Result& result = results_[pending.id];
     const std::string& name = json.Get("name").AsString("\"name\"");
     if (json.Get("op").text == "null") {
@@ -232,7 +247,7 @@ class GraphReader {
       result.count = 1;
       return;
     }
-    Node node = ReadNode(pending, name);
+    Node node = ReadNode(pending, json, name);
     result.first = static_cast<ValueId>(graph_.values.size());
     // An unsupported node gets as many outputs as are used.
     result.count = node.attrs->op != nullptr ? registry_.NumOutputs(*node.attrs)
@@ -246,8 +261,7 @@ class GraphReader {
   }
 
   // All but the outputs.
-  Node ReadNode(const Pending& pending, const std::string& name) {
-    const Json& json = nodes_[pending.id];
+  Node ReadNode(const Pending& pending, const Json& json, const std::string& name) {
     const std::string& op = json.Get("op").text;
     const auto attrs = std::make_shared<NodeAttrs>();
     attrs->op = registry_.FindOp(op);
@@ -255,11 +269,12 @@ class GraphReader {
     attrs->dict = ReadDict(json);
     if (const Json* subgraphs = json.Find("subgraphs")) {
       for (const Json& subgraph : subgraphs->AsArray("\"subgraphs\"")) {
-        attrs->subgraphs.push_back(ReadSubgraph(subgraph));
+        attrs->subgraphs.push_back(
+            ReadSubgraph(text_, Expand(subgraph, kGraphSchema, "a subgraph")));
       }
     } else if (IsCachedOp(*attrs) && attrs->dict.contains("subgraph")) {
       const std::string text = attrs->dict.extract("subgraph").mapped();
-      attrs->subgraphs.push_back(ReadSubgraph(ParseJson(text, kSymbolSchema)));
+      attrs->subgraphs.push_back(ReadSubgraph(text, ParseJson(text, kGraphSchema)));
     }
     Node node{attrs, {}, {}};
     for (const Entry& entry : pending.inputs) node.inputs.push_back(Resolve(entry));
@@ -280,10 +295,10 @@ class GraphReader {
     return node;
   }
 
-  std::shared_ptr<Graph> ReadSubgraph(const Json& root) const {
+  std::shared_ptr<Graph> ReadSubgraph(std::string_view text, const Json& root) const {
     Dialect inner = dialect_;
     Require(++inner.depth <= kMaxJsonDepth / 4, "its subgraphs are nested too deeply");
-    return std::make_shared<Graph>(GraphReader(root, inner, registry_).Read());
+    return std::make_shared<Graph>(GraphReader(text, root, inner, registry_, listed_nodes_).Read());
   }
 
   // An operator may look into its subgraphs, and expects every node there to have one too.
@@ -313,10 +328,12 @@ class GraphReader {
             node.inputs.size());
   }
 
+  const std::string_view text_;
   const Json& root_;
   const Dialect dialect_;
   const Snapshot& registry_;
-  const std::vector<Json>& nodes_;
+  const std::vector<Json>& nodes_;  // They are empty.
+  int64_t& listed_nodes_;
   std::vector<Result> results_;
   std::map<std::string, ValueId> variables_;
   Graph graph_;
@@ -328,8 +345,10 @@ constexpr auto kInSymbol = [] { return "symbol JSON"; };
 
 Graph ReadSymbolLeniently(std::string_view json, const Snapshot& registry) {
   return WithContext(kInSymbol, [&] {
-    const Json root = ParseJson(DelimitJsonObject(json.data(), json.size()), kSymbolSchema);
-    return GraphReader(root, ReadDialect(root), registry).Read();
+    const std::string_view text = DelimitJsonObject(json.data(), json.size());
+    const Json root = ParseJson(text, kGraphSchema);
+    int64_t listed_nodes = 0;
+    return GraphReader(text, root, ReadDialect(root), registry, listed_nodes).Read();
   });
 }
 

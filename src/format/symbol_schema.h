@@ -5,8 +5,12 @@
 
 namespace opreg {
 
-// The parts of a symbol file that mean something at inference, and how many of each there may be.
-extern const JsonSchema kSymbolSchema;
+// The parts of a symbol file that mean something at inference, and how many of each there may be. A
+// tree takes up to fifty times the size of its text, so a graph leaves its nodes empty, and they
+// are read one at a time.
+extern const JsonSchema kGraphSchema;
+extern const JsonSchema kNodeLinksSchema;  // Its operator and inputs.
+extern const JsonSchema kNodeSchema;       // All but its inputs. Subgraphs stay empty.
 
 }  // namespace opreg
 

@@ -159,6 +159,24 @@ TEST(Symbol, RefusesLongListsWhileItReadsThem) {
               HasSubstr("more numbers in an entry than the limit"));
 }
 
+TEST(Symbol, CountsTheNodesOfSubgraphsTowardsTheLimit) {
+  std::string half = "{}";
+  for (int i = 1; i < kMaxNodes / 2; ++i) half += ",{}";
+  const std::string inner = Symbol(half, "[[0, 0]]");
+  const std::string subgraphs = Str(R"("subgraphs": [)", inner, ",", inner, "]");
+  EXPECT_THAT(SymbolRefusal(Symbol(NodeOf("_cond", "[[0, 0]]", subgraphs))),
+              HasSubstr("with its subgraphs, there are more nodes than the limit"));
+}
+
+TEST(Json, KeepsRawBytesAndDecodesEscapes) {
+  EXPECT_EQ(ParseJson("{\"k\": \"\xff\t\\n\\\\\\\"\\ud83d\\ude00\\uf741x\"}").Get("k").text,
+            "\xff\t\n\\\"\U0001f600\uf741x");
+  for (const char* bad : {R"({"k": "\q"})", R"({"k": "\u12"})", R"({"k": "\ud83d"})"}) {
+    EXPECT_THAT(ErrorOf([&] { ParseJson(bad); }), HasSubstr("bad escape"));
+  }
+  EXPECT_THAT(ErrorOf([] { ParseJson(R"({"k": "a\)"); }), HasSubstr("syntax error"));
+}
+
 TEST(Json, LeavesOutWhatTheSchemaDoesNotWant) {
   static constexpr JsonSchema kList = {.items = &kJsonScalar};
   static constexpr JsonSchema::Member kMembers[] = {{"list", &kList}, {"text", &kJsonScalar}};

@@ -76,6 +76,40 @@ TEST_P(Outliers, StayInTheirWindowsUnderWinograd) {
   CheckAroundOutliers({{1, 48, 11, 11}, 48, {5, 5}, 1, {{"pad", "(2,2)"}}}, kernel, false);
 }
 
+// At each place of a tile, where the other outputs must not even notice.
+TEST_P(Outliers, AreNotHiddenByALargeBiasALargeFilterOrTapsOfZero) {
+  enum Cover { kBias, kFilter, kMaskedTaps };
+  const Shape shape = {1, 32, 12, 12};
+  for (const Cover cover : {kBias, kFilter, kMaskedTaps}) {
+    std::vector<double> data = Random(shape).elements();
+    std::vector<double> weight = Tensor::Random({32, 32, 3, 3}, 1, -0.1F, 0.1F).elements();
+    for (size_t i = 0; i < weight.size(); ++i) {
+      if (cover == kMaskedTaps && i % 9 >= 4) weight[i] = 0;  // As in PixelCNN.
+      if (cover == kFilter && i / 9 % 32 == 0) weight[i] = i == 4 ? 1 : 0;
+    }
+    if (cover == kFilter) std::fill_n(data.begin(), 12 * 12, 1e6);
+    Net net = NewNet();
+    net.Output(net.Op(
+        "Convolution",
+        {net.Input("data", Tensor::Of(shape, data)), net.Weight(Tensor::Of({32, 32, 3, 3}, weight)),
+         net.Weight(WithElement(Random({32}), 0, cover == kBias ? 1e7 : 0))},
+        {{"kernel", "(3,3)"}, {"num_filter", "32"}, {"pad", "(1,1)"}}));
+    const std::vector<double> clean = RunTuned(net, "_opreg_conv/winograd").elements();
+    Executor executor = net.MakeExecutor();
+    for (int64_t place = 0; place < 16; ++place) {
+      const int64_t y = 4 + place / 4;
+      const int64_t x = 4 + place % 4;
+      const Tensor spoilt = WithElement(Tensor::Of(shape, data), (3 * 12 + y) * 12 + x, 1e6);
+      executor.SetInput("data", spoilt.bytes.data(), shape.size());
+      const std::vector<double> got = Forward(executor).at(0).elements();
+      for (int64_t i = int64_t{12} * 12; i < std::ssize(got); ++i) {
+        if (std::abs(i / 12 % 12 - y) <= 1 && std::abs(i % 12 - x) <= 1) continue;
+        ASSERT_NEAR(got[i], clean[i], 1e-4) << "cover " << cover << ", place " << place;
+      }
+    }
+  }
+}
+
 TEST_P(Outliers, StayInTheirGroups) {
   for (const bool has_residual : {false, true}) {
     const char* kernel = "_opreg_conv/gemm";

@@ -36,6 +36,32 @@ TEST(BatchNorm, SubtractsAMeanThatDwarfsTheDeviationFirst) {
   }
 }
 
+TEST(BatchNorm, DoesNotJoinAConvolutionWhoseBiasRemovesAnOffset) {
+  Net net;
+  const auto one = [&](double value) { return net.Weight(Tensor::Of({1}, {value})); };
+  const Net::Entry x =
+      net.Op("Convolution",
+             {net.Input("data", Tensor::Of({1, 1, 1, 2}, {1.6e9 + 384, 1.6e9 - 768})),
+              net.Weight(Tensor::Of({1, 1, 1, 1}, {1})), one(-1.6e9)},
+             {{"kernel", "(1,1)"}, {"num_filter", "1"}});
+  net.Output(net.Op("BatchNorm", {x, one(1), one(0), one(0), one(384 * 384)}));
+  EXPECT_TRUE(IsClose(net.Run().at(0), Tensor::Of({1, 1, 1, 2}, {1, -2}), 0, 1e-6));
+}
+
+// Each term alone is less than half a step of the bias.
+TEST(FullyConnected, AddsALargeBiasLast) {
+  for (const int64_t rows : {1, 7}) {
+    Net net;
+    net.Output(
+        net.Op("FullyConnected",
+               {net.Input("data", Tensor::Of({rows, 2048}, std::vector<double>(rows * 2048, 0.25))),
+                net.Weight(Tensor::Of({200, 2048}, std::vector<double>(409600, 1))),
+                net.Weight(Tensor::Of({200}, std::vector<double>(200, 1e7)))},
+               {{"num_hidden", "200"}}));
+    EXPECT_THAT(net.Run().at(0).elements(), testing::Each(1e7 + 512));
+  }
+}
+
 // The values are MXNet's.
 TEST(Bfloat16, MixedPrecisionRoundsToNearestEvenAndCastTruncates) {
   const Tensor x = Tensor::Of({5}, {1.007, -255.9, 1.00390625, 1.01171875, 3.4e38});

@@ -19,7 +19,8 @@ Kernel BuildFullyConnected(KernelSetup& setup) {
                     .packed = call.get<float>(weights),
                     .bias = call.in<float>(2),
                     .c = call.out<float>(),
-                    .c_stride = hidden});
+                    .c_stride = hidden,
+                    .adds_bias_last = true});
   };
 }
 

@@ -40,6 +40,8 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
       run_length_(run_length),
       depth_(std::ssize(run_offsets_) * run_length),
       panels_(CeilDiv(columns, simd_->panel_width)),
+      whole_panels_(columns / simd_->panel_width),
+      group_panels_(kGroupVectors * simd_->lanes / simd_->panel_width),
       panel_stride_(Staggered(CheckedProduct({simd_->panel_width, depth_}))),
       groups_(std::max<int64_t>(columns / (kGroupVectors * simd_->lanes), 1)) {
   const int64_t cache_floats = SecondLevelCacheBytes() / sizeof(float);
@@ -94,7 +96,7 @@ int64_t Gemm::PaddedWidth(int64_t panel) const {
 }
 
 int64_t Gemm::FirstPanel(int64_t group) const {
-  return group < groups_ ? group * kGroupVectors * simd_->lanes / simd_->panel_width : panels_;
+  return group < groups_ ? group * group_panels_ : panels_;
 }
 
 void Gemm::Pack(const Matrix& matrix, float* packed) const {
@@ -197,7 +199,7 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
   const int64_t width = simd_->panel_width;
   const int64_t first_panel = FirstPanel(first_group);
   const int64_t end_panel = FirstPanel(end_group);
-  const int64_t end_whole = std::min(end_panel, columns_ / width);
+  const int64_t end_whole = std::min(end_panel, whole_panels_);
   const bool fetches = streams_weights_ || block == 0;
   for (const Slab& slab : slabs_) {
     const bool is_first = &slab == &slabs_.front();
@@ -211,6 +213,7 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
                           : end_panel < panels_      ? Weights(o.packed, end_panel, slabs_[0])
                           : o.next_packed != nullptr ? o.next_packed
                                                      : o.packed;
+      const float* bias = o.bias != nullptr ? o.bias + column : nullptr;
       return {.rows = rows,
               .columns = std::min(count * width, columns_ - column),
               .a = o.a + slab.skip,
@@ -220,8 +223,9 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
               .run_length = slab.run_length,
               .b = Weights(o.packed, panel, slab),
               .panel_stride = panel_stride_,
-              .bias = is_first && o.bias != nullptr ? o.bias + column : nullptr,
+              .bias = is_first && !o.adds_bias_last ? bias : nullptr,
               .addend = addend != nullptr ? addend + corner : nullptr,
+              .late_bias = is_last && o.adds_bias_last ? bias : nullptr,
               .clamp = is_last ? o.clamp : Clamp(),
               .c = o.c + corner,
               .c_stride = o.c_stride,

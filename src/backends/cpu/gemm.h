@@ -44,6 +44,8 @@ class Gemm {
     // If given, writes where rows [first, first + count) start in `a`, instead of a_stride.
     const FunctionRef<void(int64_t first, int64_t count, int64_t* offsets)>* locate_rows = nullptr;
     const float* next_packed = nullptr;  // That of the product to follow, to fetch ahead.
+    // Sums start from the bias, which is free, unless it might round away the digits of the terms.
+    bool adds_bias_last = false;
   };
 
   // `rows` and `columns` must be positive.
@@ -87,7 +89,7 @@ class Gemm {
   };
 
   void PackTaps(const Matrix& matrix, int64_t channels, bool is_split, float* packed) const;
-  bool MaySkipZeros() const { return columns_ / simd_->panel_width >= simd_->fewest_sparse_panels; }
+  bool MaySkipZeros() const { return whole_panels_ >= simd_->fewest_sparse_panels; }
   void RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group) const;
   int64_t FirstPanel(int64_t group) const;
   int64_t PaddedWidth(int64_t panel) const;
@@ -100,6 +102,8 @@ class Gemm {
   int64_t run_length_;
   int64_t depth_;
   int64_t panels_;
+  int64_t whole_panels_;
+  int64_t group_panels_;
   int64_t panel_stride_;
   int64_t groups_;  // Of panels. The last takes those that are left over.
   std::vector<Slab> slabs_;

@@ -33,6 +33,7 @@ void MultiplyPanel(const GemmRoutines& simd, const ops::PanelProduct<float>& p) 
                    .panel_stride = 0,
                    .bias = nullptr,
                    .addend = k == 0 ? nullptr : p.c,
+                   .late_bias = nullptr,
                    .clamp = {},
                    .c = p.c,
                    .c_stride = p.c_stride,

@@ -7,6 +7,7 @@
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/nn/clamp_params.h"
+#include "ops/nn/convolution.h"
 
 namespace opreg::ops {
 namespace {
@@ -64,19 +65,30 @@ Kernel BuildTerms(KernelSetup& setup) {
                  });
 }
 
+// The bias of the convolution that was emitted last, if that computes `data` and could take it in.
+const Value* BiasBefore(const Graph& graph, ValueId data) {
+  if (graph.nodes.empty()) return nullptr;
+  const Node& last = graph.nodes.back();
+  if (last.outputs[0] != data || last.attrs->op->name != "_opreg_conv") return nullptr;
+  return &graph.values[last.inputs[FusedConvParams::kShift]];
+}
+
 // Whether x * scale + shift is known to be good enough. Its two terms cancel, so it loses as many
-// digits as the mean has over the deviation.
+// digits as the mean, and a bias that joins the shift, have over the deviation.
 bool IsNearZero(const NodeView& node) {
   constexpr double kMostDeviations = 256;  // The error is then 1.5e-5 deviations.
   const Value& mean = node.in(kMean);
   const Value& variance = node.in(kVariance);
   if (!mean.constant || !variance.constant) return false;
+  const Value* bias = BiasBefore(node.graph(), node.node().inputs[kData]);
+  const bool has_bias = bias != nullptr && bias->constant && bias->shape == mean.shape;
   const double eps = node.params<BatchNormParams>().eps;
   for (int64_t c = 0; c < mean.shape.size(); ++c) {
     const auto of = [c](const Value& value) {
       return LoadElement<double>(value.constant->bytes.data(), value.dtype, c);
     };
-    if (std::abs(of(mean)) > kMostDeviations * std::sqrt(of(variance) + eps)) return false;
+    const double offset = std::abs(of(mean)) + (has_bias ? std::abs(of(*bias)) : 0);
+    if (offset > kMostDeviations * std::sqrt(of(variance) + eps)) return false;
   }
   return true;
 }

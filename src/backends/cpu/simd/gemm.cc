@@ -19,7 +19,8 @@ struct Tiles {
   int64_t count;
   const int64_t* row_offsets;
   const float* b;
-  const float* bias;  // Padded to whole vectors, as are the rows of the next two.
+  const float* bias;  // Padded to whole vectors, as is the next, and the rows of the two after it.
+  const float* late_bias;
   const float* addend;
   float* c;
   int64_t c_stride;
@@ -82,6 +83,11 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
         }
       }
     }
+    if (const float* bias = Opaque(tiles.late_bias)) [[unlikely]] {
+      OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
+        sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + i % kVectors * kLanes));
+      }
+    }
     tiles.clamp(d, sums);
     float* c = tiles.c + row * c_stride;
     OPREG_UNROLL for (int r = 0; r < kRows; ++r, c += c_stride) {
@@ -111,11 +117,11 @@ TileFunction ChooseTile(int64_t rows, int64_t vectors) {
 // A panel that ends inside a vector goes through a padded copy of each tile.
 void MultiplyRaggedTiles(const PanelProduct& p, TileFunction multiply, int64_t rows, Tiles& tiles) {
   float bias[kPanelWidth] = {};
-  std::copy_n(tiles.bias, p.columns, bias);
+  std::copy_n(tiles.late_bias != nullptr ? tiles.late_bias : tiles.bias, p.columns, bias);
   float padded[kTileRows * kPanelWidth] = {};
   Tiles one = tiles;
   one.count = 1;
-  one.bias = bias;
+  (tiles.late_bias != nullptr ? one.late_bias : one.bias) = bias;
   one.addend = tiles.addend != nullptr ? padded : nullptr;
   one.c = padded;
   one.c_stride = kPanelWidth;
@@ -155,6 +161,7 @@ void Multiply(const PanelProduct& p) {
     const float* next = is_last ? p.next_b : tiles.b + p.panel_stride;
     tiles.fetch = reinterpret_cast<uintptr_t>(p.next_b != nullptr ? next : tiles.b);
     tiles.bias = p.bias == nullptr ? kZeros : p.bias + column;
+    tiles.late_bias = p.late_bias == nullptr ? nullptr : p.late_bias + column;
     const auto run = [&](int64_t first_row, int64_t tile_count, int64_t rows) HWY_ATTR {
       const TileFunction multiply = ChooseTile<kPanelVectors>(rows, vectors);
       const int64_t corner = first_row * p.c_stride + column;

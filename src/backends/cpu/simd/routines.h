@@ -18,7 +18,7 @@ namespace opreg::cpu {
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kMostProductRows = 50 * kTileRows;
 
-// c = clamp(bias + addend + a * b), for some panels of b. Row r of `a` starts at a +
+// c = clamp(bias + addend + a * b + late_bias), for some panels of b. Row r of `a` starts at a +
 // row_offsets[r], and is the concatenation of runs, run i at run_offsets[i] from there. That lets a
 // convolution read its windows where they are.
 struct PanelProduct {
@@ -29,10 +29,11 @@ struct PanelProduct {
   const int64_t* run_offsets;
   int64_t runs;
   int64_t run_length;
-  const float* b;        // One row for each element of a row of `a`, padded to whole vectors.
-  int64_t panel_stride;  // From `b`, or from `next_b`, to the same place in the next panel.
-  const float* bias;     // One for each column, or null.
-  const float* addend;   // Laid out like `c`, which it may be; or null.
+  const float* b;          // One row for each element of a row of `a`, padded to whole vectors.
+  int64_t panel_stride;    // From `b`, or from `next_b`, to the same place in the next panel.
+  const float* bias;       // One for each column, or null.
+  const float* addend;     // Laid out like `c`, which it may be; or null.
+  const float* late_bias;  // Like `bias`, which is then null.
   Clamp clamp;
   float* c;
   int64_t c_stride;

@@ -110,6 +110,11 @@ HWY_NOINLINE void MultiplyPiece(const PanelProduct& p, const Piece piece) {
         sums[v] = hn::MulAdd(x, hn::LoadU(d, b + v % kPanelVectors * kLanes), sums[v]);
       }
     }
+    if (piece.is_last && p.late_bias != nullptr) [[unlikely]] {
+      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v] = hn::Add(sums[v], hn::LoadU(d, p.late_bias + piece.column + v * kLanes));
+      }
+    }
     if (piece.is_last) clamp(d, sums);
     float* const c = Opaque(p.c + at);
     OPREG_UNROLL for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, c + v * kLanes);

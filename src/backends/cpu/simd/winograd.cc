@@ -134,9 +134,9 @@ HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper&
   const int64_t first = row * o.row_stride + c;
   magnitudes = Opaque(magnitudes + row * kTile * kLanes);
   OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
-    y[x] = hn::Add(y[x], hn::LoadU(d, o.bias + c));
     hn::StoreU(hn::Add(hn::Abs(y[x]), hn::LoadU(d, magnitudes + x * kLanes)), d,
                magnitudes + x * kLanes);
+    y[x] = hn::Add(y[x], hn::LoadU(d, o.bias + c));
   }
   if (o.residual != nullptr) {
     const float* from = Opaque(o.residual + first);
@@ -155,51 +155,82 @@ HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper&
   }
 }
 
+// Whether no pixel drowns in the rounding error of the others, or in that of the positions. The
+// magnitude of those is the vector after the pixels'.
 template <int kTile>
-HWY_INLINE bool AreAlike(const float* magnitudes, int64_t height, int64_t width) {
+HWY_INLINE bool AreAlike(const float* magnitudes, const WinogradRoutines::Output& o) {
   // The least pixel is then good to about 1e-4. Photographs seldom come near it.
   constexpr float kMostContrast = 32;
+  // Within a lane, for when a few large filters hide the rest. It is rarely reached by chance.
+  constexpr float kMostLaneContrast = 4096;
   const Full d;
   const auto sum = [d](auto vector) HWY_ATTR { return hn::GetLane(hn::SumOfLanes(d, vector)); };
+  hn::Vec<Full> least;
+  hn::Vec<Full> most;
+  hn::Vec<Full> total;  // Unlike those two, it keeps a NaN.
   // Compares the pixels after `reduce`, lane by lane.
   const auto compare = [&](const auto& reduce) HWY_ATTR {
-    auto least = hn::Set(d, std::numeric_limits<float>::infinity());
-    auto most = hn::Zero(d);
-    auto total = hn::Zero(d);  // Unlike those two, it keeps a NaN.
-    for (int64_t y = 0; y < std::min<int64_t>(height, kTile); ++y) {
+    least = hn::Set(d, std::numeric_limits<float>::infinity());
+    most = total = reduce(hn::LoadU(d, magnitudes + kLanes * kTile * kTile));
+    for (int64_t y = 0; y < std::min<int64_t>(o.height, kTile); ++y) {
       hn::Vec<Full> row[kTile];
       OPREG_UNROLL for (int64_t x = 0; x < kTile; ++x) {
-        row[x] = reduce(hn::LoadU(d, magnitudes + (y * kTile + (x < width ? x : 0)) * kLanes));
+        row[x] = reduce(hn::LoadU(d, magnitudes + (y * kTile + (x < o.width ? x : 0)) * kLanes));
         least = hn::Min(least, row[x]);
         most = hn::Max(most, row[x]);
         if (x > 0) row[0] = hn::Add(row[0], row[x]);
       }
       total = hn::Add(total, row[0]);
     }
-    return std::isfinite(sum(total)) && sum(most) <= kMostContrast * sum(least);
+    return sum(most) <= kMostContrast * sum(least);
   };
   // Without sums across the lanes the test is stricter, and cheaper.
-  return compare([](auto lanes) HWY_ATTR { return lanes; }) ||
-         compare([d](auto lanes) HWY_ATTR { return hn::SumOfLanes(d, lanes); });
+  const bool passes_at_once = compare([](auto lanes) HWY_ATTR { return lanes; });
+  const auto is_steep = hn::Gt(most, hn::Mul(least, hn::Set(d, kMostLaneContrast)));
+  if (!std::isfinite(sum(total)) || (o.channels >= 2 * kLanes && hn::CountTrue(d, is_steep) > 0)) {
+    return false;
+  }
+  return passes_at_once || compare([d](auto lanes) HWY_ATTR { return hn::SumOfLanes(d, lanes); });
 }
 
 template <int kSize, int kTile>
-bool TransformOutput(const WinogradRoutines::Output& output) {
+HWY_INLINE bool TransformFilterRange(const WinogradRoutines::Output& output, int64_t first,
+                                     int64_t end) {
   const WinogradRoutines::Output o = output;  // A copy, which no store can alias.
   const Clamper clamp(o.clamp);
-  alignas(64) float magnitudes[kTile * kTile * kLanes];
-  OPREG_UNROLL for (int i = 0; i < kTile * kTile; ++i) {
+  alignas(64) float magnitudes[(kTile * kTile + 1) * kLanes];
+  OPREG_UNROLL for (int i = 0; i <= kTile * kTile; ++i) {
     hn::StoreU(hn::Zero(Full()), Full(), magnitudes + i * kLanes);
   }
-  ForEachVector(o.channels, [&](auto d, int64_t c) HWY_ATTR {
+  ForEachVectorFrom(first, end, false, [&](auto d, int64_t c) HWY_ATTR {
+    const auto load = [&](int row, int column) HWY_ATTR {
+      return hn::LoadU(d, o.positions + (row * kSize + column) * o.stride + c);
+    };
+    // An outlier that meets only taps of 0 shows in no pixel. But unless it is in a corner, which
+    // reaches one pixel alone, it shows in one of these positions.
+    const auto size = [&](int row, int column) HWY_ATTR { return hn::Abs(load(row, column)); };
+    const auto edges =
+        hn::Max(hn::Max(size(0, 1), size(kSize - 1, 1)), hn::Max(size(1, 0), size(1, kSize - 1)));
+    float* positions = magnitudes + kLanes * kTile * kTile;
+    hn::StoreU(hn::Add(hn::Max(edges, size(1, 1)), hn::LoadU(d, positions)), d, positions);
+
     Transform<kSize, kTile>(
-        d,
-        [&](int row, int column)
-            HWY_ATTR { return hn::LoadU(d, o.positions + (row * kSize + column) * o.stride + c); },
-        [&](const auto& in, auto& out) HWY_ATTR { OutputLine(d, in, out); },
+        d, load, [&](const auto& in, auto& out) HWY_ATTR { OutputLine(d, in, out); },
         [&](int row, auto& out) HWY_ATTR { FinishRow(d, o, clamp, row, c, out, magnitudes); });
   });
-  return AreAlike<kTile>(magnitudes, o.height, o.width);
+  return AreAlike<kTile>(magnitudes, o);
+}
+
+// Narrow vectors take the filters in ranges, so that about as few share a lane as in wide ones.
+template <int kSize, int kTile>
+bool TransformOutput(const WinogradRoutines::Output& o) {
+  const int64_t ranges = std::max<int64_t>(o.channels / (8 * kLanes), 1);
+  bool is_good = true;
+  for (int64_t i = 0; i < ranges; ++i) {
+    const int64_t end = i + 1 < ranges ? (i + 1) * 8 * kLanes : o.channels;
+    is_good &= TransformFilterRange<kSize, kTile>(o, i * 8 * kLanes, end);
+  }
+  return is_good;
 }
 
 template <size_t kIndex = 0>

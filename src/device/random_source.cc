@@ -16,10 +16,18 @@ constexpr uint64_t SeedingOf(uint64_t word) { return word & -kOneSeeding; }
 
 constinit std::atomic<uint64_t> seed_in_force = 0;
 constinit std::atomic<uint64_t> sources_made = 0;
+constinit std::atomic<uint64_t> seed_of_latest_source = 0;
+
+// 0 until a seed is set, and then one more than it.
+constexpr uint64_t MarkOf(uint64_t seed) { return seed == 0 ? 0 : seed % kOneSeeding + 1; }
 
 }  // namespace
 
-RandomSource::RandomSource() : number_(sources_made.fetch_add(1, kRelaxed)) {}
+RandomSource::RandomSource()
+    : number_(sources_made.fetch_add(1, kRelaxed)),
+      made_under_(MarkOf(seed_in_force.load(kRelaxed))) {
+  seed_of_latest_source.store(made_under_, kRelaxed);
+}
 
 RandomSequence RandomSource::NextRun() {
   const uint64_t seed = seed_in_force.load(kRelaxed);
@@ -29,8 +37,13 @@ RandomSequence RandomSource::NextRun() {
   do {
     run = SeedingOf(before) == SeedingOf(seed) ? before % kOneSeeding : 0;
   } while (!runs.compare_exchange_weak(before, SeedingOf(seed) + run + 1, kRelaxed));
-  const uint64_t handle = RandomStream::Mix(RandomStream::Mix(seed % kOneSeeding + 1) + number_);
-  return RandomSequence(RandomStream::Mix(handle + run));
+  // Sources that were made under another seed since have taken the same numbers again.
+  const uint64_t apart = seed_of_latest_source.load(kRelaxed) != made_under_ ? made_under_ : 0;
+  uint64_t first = 0;
+  for (const uint64_t part : {seed % kOneSeeding + 1, apart, number_, run}) {
+    first = RandomStream::Mix(first + part);
+  }
+  return RandomSequence(first);
 }
 
 RandomStream RandomStream::Next(const KernelCall& call) {

@@ -1,5 +1,5 @@
-// Where a run gets its random numbers. They follow from three things alone: the seed, the number of
-// the handle, and how many runs that handle has begun since the seed was set.
+// Where a run gets its random numbers. They follow from three things alone: the seed, the order in
+// which handles were made, and how many runs that handle has begun since the seed was set.
 #ifndef OPREG_DEVICE_RANDOM_SOURCE_H_
 #define OPREG_DEVICE_RANDOM_SOURCE_H_
 
@@ -31,7 +31,8 @@ class RandomSource {
 
  private:
   uint64_t number_;
-  uint64_t runs_ = 0;  // With the count of seedings at the latest run in its upper bits. Atomic.
+  uint64_t made_under_;  // Which seed.
+  uint64_t runs_ = 0;    // With the count of seedings at the latest run in its upper bits. Atomic.
 };
 
 // Every source starts anew, and new ones are numbered from 0 again. At first the seed is 0.

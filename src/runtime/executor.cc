@@ -25,16 +25,44 @@ Executor::Executor(std::shared_ptr<const LoadedModel> model, PlanRequest request
       gpu_(request.device == DeviceType::kGpu ? model_->LeaseGpu(request.gpu_index) : nullptr),
       registry_(RegisterBuiltins().snapshot()),
       request_(std::move(request)),
-      plan_(model_->GetPlan(request_, registry_)) {
+      plan_(PlanAsMuchAsFits()) {
   if (!gpu_) return;
   workspace_.SetPlan(plan_);
   workspace_.ReserveOnGpu();
+}
+
+// A loss head may be tied to the batch size or the dtype of training. If the whole model does not
+// fit the request, this gives up on the variables that neither the file nor the caller has.
+std::shared_ptr<const Plan> Executor::PlanAsMuchAsFits() {
+  try {
+    return model_->GetPlan(request_, registry_);
+  } catch (const Error&) {
+    const Graph graph = model_->ReadGraph(registry_);
+    size_t listed = 0;
+    for (const ValueId id : graph.variables) {
+      const std::string& name = graph.values[id].name;
+      if (request_.shapes.contains(name)) {
+        ++listed;
+      } else if (!model_->parameters().Find(name, false) &&
+                 !model_->parameters().Find(name, true)) {
+        request_.absent.insert(name);
+      }
+    }
+    if (request_.absent.empty() || listed < request_.shapes.size()) throw;  // A key is misspelt.
+    try {
+      std::shared_ptr<const Plan> part = model_->GetPlan(request_, registry_);
+      if (!part->withholds_all()) return part;
+    } catch (const Error&) {  // The first error describes the model as it is.
+    }
+    throw;
+  }
 }
 
 Executor Executor::Reshaped(ByName<Shape> shapes) const {
   PlanRequest request = request_;
   request.shapes = std::move(shapes);
   request.observe = false;
+  request.absent.clear();
   // The shapes of variables that the file lacks are inferred afresh.
   std::erase_if(request.weights,
                 [&](const auto& weight) { return !FindVariable(weight.first).is_in_file; });

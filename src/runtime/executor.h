@@ -47,6 +47,7 @@ class Executor {
   const void* Elements(size_t result) const;
 
  private:
+  std::shared_ptr<const Plan> PlanAsMuchAsFits();
   const Plan::Variable& FindVariable(std::string_view name) const;
   [[noreturn]] void FailForAbsent(const Plan& plan, const PlanRequest& request) const;
   std::shared_ptr<const Plan> LeaveOutAbsent(std::shared_ptr<const Plan> whole) const;

@@ -103,6 +103,7 @@ void Plan::BindVariables(Graph& graph, const Parameters& parameters, const PlanR
     Value& value = graph.values[id];
     const Shape* shape = Lookup(request.shapes, value.name);
     const DType* dtype = Lookup(request.dtypes, value.name);
+    if (request.absent.contains(value.name)) value.shape = Shape::Unknown();  // It was training's.
     if (shape != nullptr) value.shape = *shape;
     if (dtype == nullptr || *dtype != DType::kUnknown) {
       value.dtype = dtype == nullptr ? DType::kFloat32 : *dtype;

@@ -95,7 +95,8 @@ size_t CountLost(const Names& causes) {
 }
 
 // Those whose shapes are not known after inference. Nearly always that needs no inference to tell.
-std::vector<ValueId> FindShapeless(const Graph& graph, const Snapshot& registry) {
+std::vector<ValueId> FindShapeless(const Graph& graph, const Snapshot& registry,
+                                   const NameSet& absent) {
   const auto is_open = [&](ValueId id) {
     return !graph.values[id].name.empty() && !graph.values[id].shape.is_known();
   };
@@ -113,7 +114,9 @@ std::vector<ValueId> FindShapeless(const Graph& graph, const Snapshot& registry)
   try {
     Propagate<Shape>(trial, registry);
   } catch (const Error&) {
-    return {};  // It will come up again, and is the error to report.
+    trial = graph;  // The conflict comes up again, unless it goes with an absent variable.
+    std::erase_if(trial.variables,
+                  [&](ValueId id) { return !absent.contains(trial.values[id].name); });
   }
   std::erase_if(trial.variables, [&](ValueId id) { return trial.values[id].shape.is_known(); });
   return trial.variables;
@@ -137,20 +140,20 @@ Names WithholdUnsupported(Graph& graph, const Snapshot& registry, bool needs_all
   return causes;
 }
 
-Names WithholdUnfed(Graph& graph, const Snapshot& registry,
-                    const std::set<std::string, std::less<>>& absent) {
+Names WithholdUnfed(Graph& graph, const Snapshot& registry, const NameSet& absent) {
   Withholder withholder(graph, registry);
   const auto mark = [&](ValueId id, Withholder::Lack lack) {
     const std::string& name = graph.values[id].name;
     withholder.Mark(id, lack,
-                    Str(Quoted(name), absent.contains(name)
+                    Str(Quoted(name), lack == Withholder::kElements
                                           ? ", which was never set"
                                           : ", whose shape was not given and cannot be inferred"));
   };
   for (const ValueId id : graph.variables) {
     if (absent.contains(graph.values[id].name)) mark(id, Withholder::kElements);
   }
-  for (const ValueId id : FindShapeless(graph, registry)) mark(id, Withholder::kShapeAndElements);
+  for (const ValueId id : FindShapeless(graph, registry, absent))
+    mark(id, Withholder::kShapeAndElements);
   Names causes = withholder.Trace();
   if (absent.empty() && CountLost(causes) == causes.size()) return Names(causes.size());
   withholder.Cut();

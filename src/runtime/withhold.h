@@ -11,6 +11,8 @@
 
 namespace opreg {
 
+using NameSet = std::set<std::string, std::less<>>;
+
 // Both functions put an empty constant in the place of each output that cannot be computed, and
 // drop what nothing needs any more. A loss head whose label cannot be computed gets a new variable
 // instead. They return an element for each output: empty, or what it "depends on".
@@ -20,8 +22,7 @@ Names WithholdUnsupported(Graph& graph, const Snapshot& registry, bool needs_all
 
 // For the `absent` variables, which have no elements, and for those whose shapes cannot be
 // inferred. If the latter alone would leave no output, they are left for inference to report.
-Names WithholdUnfed(Graph& graph, const Snapshot& registry,
-                    const std::set<std::string, std::less<>>& absent);
+Names WithholdUnfed(Graph& graph, const Snapshot& registry, const NameSet& absent);
 
 }  // namespace opreg
 

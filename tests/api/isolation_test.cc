@@ -52,6 +52,29 @@ TEST(Draws, DependOnTheSeedTheOrderOfCreationAndOwnRunsAlone) {
   }
 }
 
+TEST(Draws, DifferBetweenHandlesThatWereEachSeededBeforeTheyWereMade) {
+  std::vector<Executor> ensemble;
+  for (const int seed : {5, 6, 7}) {
+    MXRandomSeed(seed);
+    ensemble.push_back(Noisy().MakeExecutor());
+  }
+  std::set<std::string> draws;
+  for (Executor& member : ensemble) draws.insert(Forward(member)[0].bytes);
+  EXPECT_EQ(draws.size(), 3);
+}
+
+TEST(Draws, RepeatWhenEachNewHandleIsSeededAfterItIsMade) {
+  const auto draw = [](int seed) {
+    Executor executor = Noisy().MakeExecutor();
+    MXRandomSeed(seed);
+    return Forward(executor)[0];
+  };
+  MXRandomSeed(1);
+  const Tensor first = draw(7);
+  EXPECT_NE(draw(8), first);
+  EXPECT_EQ(draw(7), first);
+}
+
 TEST(Session, KeepsItsLastGoodOutputsThroughAnyFailure) {
   for (const bool shapes_depend_on_data : {false, true}) {
     bool fails = false;

@@ -65,6 +65,21 @@ TEST(TrainingCheckpoint, AnUnsupportedNodeMattersOnlyToTheOutputsThatNeedIt) {
   }
 }
 
+TEST(TrainingCheckpoint, TheBatchSizeOfTrainingBindsOnlyTheLoss) {
+  for (const bool is_reshaped : {false, true}) {
+    Net net;
+    const Net::Entry features = net.Op("negative", {net.Variable("data")});
+    const Net::Entry label = is_reshaped
+                                 ? net.Op("Reshape", {net.Variable("label")}, {{"shape", "(8, 2)"}})
+                                 : net.Variable("label", {{"__shape__", "(8, 2)"}});
+    net.Output(net.Op("LinearRegressionOutput", {features, label}));
+    net.Output(net.Op("elemwise_sub", {features, label}));
+    const Predictor predictor(net, {{"data", {1, 2}}});
+    EXPECT_THAT(predictor.Predict({1, 2}), ElementsAre(-1, -2));
+    EXPECT_THAT(ReadOutput(predictor, 1), FailsWith("'label'"));
+  }
+}
+
 // As in SSD, whose class probabilities come from a loss head.
 TEST(TrainingCheckpoint, ALossHeadNeedsNothingOfWhatComputesItsLabel) {
   for (const char* target : {"broadcast_add", "TargetOfTraining"}) {

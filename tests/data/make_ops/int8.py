@@ -42,8 +42,8 @@ def quantized_rnn(c):
     """Checked against the float LSTM, to 5% of the largest output."""
     directions = c.cycle(1, 2)
     steps, n, hidden = c.int(2, 4), c.int(1, 2), c.int(3, 4)
-    attrs = dict(mode="lstm", state_size=hidden, num_layers=1, bidirectional=directions == 2)
-    attrs.update(state_outputs=c.i == 2)
+    attrs = {"mode": "lstm", "state_size": hidden, "num_layers": 1}
+    attrs.update(bidirectional=directions == 2, state_outputs=c.i == 2)
     count = directions * 4 * hidden * (2 * hidden + 2)
     x = c.data((steps, n, hidden), -1, 1)
     rest = [c.param((count,), -0.45, 0.45)]

@@ -51,6 +51,10 @@ inline void DeclareLong(Fields& fields, std::string_view key, std::optional<int6
           ", which is not a valid int");
 }
 
+inline void OutputsAreInt64(TypeInference& types) {
+  for (int i = 0; i < types.num_outputs(); ++i) types.set_out(i, DType::kInt64);
+}
+
 }  // namespace opreg::ops
 
 #endif  // OPREG_OPS_RANDOM_SAMPLING_H_

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "device/threads.h"
+#include "base/threads.h"
 #include "opreg/error.h"
 #include "targets.h"
 

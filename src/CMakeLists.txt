@@ -50,6 +50,7 @@ if(OPREG_REGISTRY_ONLY)
   return()
 endif()
 
+find_package(absl REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(TBB REQUIRED)
 find_package(hwy REQUIRED)
@@ -59,7 +60,9 @@ find_path(OPREG_HIGHWAYHASH_INCLUDE_DIR highwayhash/highwayhash_target.h REQUIRE
 find_library(OPREG_HIGHWAYHASH_LIBRARY libhighwayhash.a REQUIRED)
 find_path(OPREG_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
-opreg_objects(opreg_runtime_objects base device graph format ops passes backends/cpu runtime api
+set(abseil absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::strings)
+
+opreg_objects(opreg_runtime_objects base graph format ops compiler backends/cpu runtime api
               capi)
 get_target_property(sources opreg_runtime_objects SOURCES)
 list(TRANSFORM registry_base PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
@@ -69,7 +72,7 @@ target_include_directories(opreg_runtime_objects SYSTEM PRIVATE
                            ${OPREG_HIGHWAYHASH_INCLUDE_DIR} ${OPREG_DLPACK_INCLUDE_DIR})
 target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opreg_runtime_objects
-                      PRIVATE TBB::tbb hwy::hwy nlohmann_json::nlohmann_json Eigen3::Eigen ZLIB::ZLIB)
+                      PRIVATE ${abseil} TBB::tbb hwy::hwy nlohmann_json::nlohmann_json Eigen3::Eigen ZLIB::ZLIB)
 set_source_files_properties(capi/model.cc PROPERTIES
                             COMPILE_DEFINITIONS OPREG_VERSION="${PROJECT_VERSION}")
 # Eigen starts no threads, never aborts, keeps off the stack, and gives the same bits whatever the
@@ -82,7 +85,7 @@ file(GLOB simd_sources CONFIGURE_DEPENDS backends/cpu/simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 opreg_compile_by_folder(opreg_runtime_objects)
 if(OPREG_SANITIZE MATCHES thread)
-  set_source_files_properties(device/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+  set_source_files_properties(base/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 endif()
 
 # Lists the operator files for ops/operators.cc: ops/nn/batch_norm.cc becomes X(BatchNorm).
@@ -106,7 +109,7 @@ file(CONFIGURE OUTPUT operator_files.h CONTENT "#define OPREG_OPERATOR_FILES(X)$
 opreg_library(opreg SHARED opreg opreg_registry_objects opreg_runtime_objects)
 opreg_library(opreg_static STATIC opreg opreg_registry_objects opreg_runtime_objects)
 foreach(library opreg opreg_static)
-  target_link_libraries(${library} PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB ${OPREG_HIGHWAYHASH_LIBRARY})
+  target_link_libraries(${library} PRIVATE ${abseil} TBB::tbb hwy::hwy ZLIB::ZLIB ${OPREG_HIGHWAYHASH_LIBRARY})
 endforeach()
 add_library(opreg::opreg ALIAS opreg)
 add_library(opreg::static ALIAS opreg_static)
@@ -114,4 +117,4 @@ add_library(opreg::static ALIAS opreg_static)
 # For the command line, tests and benchmarks, which also use the private headers.
 add_library(opreg_internal INTERFACE)
 target_include_directories(opreg_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(opreg_internal INTERFACE opreg_static hwy::hwy)
+target_link_libraries(opreg_internal INTERFACE opreg_static ${abseil} hwy::hwy)

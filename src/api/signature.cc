@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/float_mode.h"
 #include "base/text.h"
-#include "device/float_mode.h"
+#include "graph/propagate.h"
 #include "graph/roles.h"
-#include "passes/propagate.h"
 #include "runtime/blame.h"
 #include "runtime/outputs.h"
 #include "runtime/withhold.h"

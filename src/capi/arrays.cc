@@ -5,9 +5,9 @@
 
 #include "base/c_boundary.h"
 #include "base/elements.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "capi/handles.h"
-#include "device/float_mode.h"
 #include "format/array_file.h"
 #include "opreg/c_predict_api.h"
 

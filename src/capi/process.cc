@@ -3,8 +3,8 @@
 
 #include "base/c_boundary.h"
 #include "base/per_thread.h"
-#include "device/random_source.h"
-#include "device/threads.h"
+#include "base/random_source.h"
+#include "base/threads.h"
 #include "opreg/builtins.h"
 #include "opreg/c_predict_api.h"
 #include "opreg/device.h"

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/threads.h"
 #include "cli/display.h"
-#include "device/threads.h"
 #include "format/symbol.h"
 #include "graph/cost.h"
 #include "opreg/builtins.h"
@@ -116,7 +116,8 @@ Inspection::Footprint MeasureFootprint(const Plan& plan) {
 ByName<Names> ListHostNodes(const Program& program) {
   ByName<Names> nodes;
   for (const Program::Step& step : program.steps()) {
-    if (step.kernel.side == Side::kHost) nodes[step.attrs->op->name].push_back(step.attrs->name);
+    if (step.kernel.placement == Placement::kHost)
+      nodes[step.attrs->op->name].push_back(step.attrs->name);
   }
   return nodes;
 }

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "graph/attr_text.h"
+#include "graph/propagate.h"
 #include "graph/roles.h"
-#include "passes/propagate.h"
 #include "runtime/outputs.h"
 #include "runtime/withhold.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "device/threads.h"
+#include "base/threads.h"
 #include "runtime/step_timer.h"
 
 namespace opreg::cli {

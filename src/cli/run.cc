@@ -6,7 +6,7 @@
 #include "base/elements.h"
 #include "base/integers.h"
 #include "base/text.h"
-#include "device/threads.h"
+#include "base/threads.h"
 #include "format/file_kind.h"
 #include "format/npy.h"
 #include "graph/attr_text.h"

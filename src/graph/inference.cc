@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "graph/knowledge.h"
+#include "graph/inference_traits.h"
 #include "opreg/op_attrs.h"
 
 namespace opreg {
@@ -13,7 +13,7 @@ template <typename T>
 std::vector<T> Gather(const Graph& graph, const std::vector<ValueId>& ids) {
   std::vector<T> known;
   known.reserve(ids.size());
-  for (const ValueId id : ids) known.push_back(graph.values[id].*Knowledge<T>::kMember);
+  for (const ValueId id : ids) known.push_back(graph.values[id].*InferenceTraits<T>::kMember);
   return known;
 }
 
@@ -47,28 +47,28 @@ T Inference<T>::out(int index) const {
 
 template <typename T>
 bool Inference<T>::inputs_known() const {
-  return std::all_of(inputs_.begin(), inputs_.end(), Knowledge<T>::IsComplete);
+  return std::all_of(inputs_.begin(), inputs_.end(), InferenceTraits<T>::IsComplete);
 }
 
 template <typename T>
 void Inference<T>::set_in(int index, const T& known) {
   node_.in(index);
-  if (Knowledge<T>::Merge(inputs_[index], known)) return;
-  Fail(DescribeInput(registry_, node_, index), " has ", Knowledge<T>::kNoun, " ", inputs_[index],
-       ", but ", known, " is expected");
+  if (InferenceTraits<T>::Merge(inputs_[index], known)) return;
+  Fail(DescribeInput(registry_, node_, index), " has ", InferenceTraits<T>::kNoun, " ",
+       inputs_[index], ", but ", known, " is expected");
 }
 
 template <typename T>
 void Inference<T>::set_out(int index, const T& known) {
   node_.out(index);
-  if (Knowledge<T>::Merge(outputs_[index], known)) return;
-  Fail("output ", index, " has ", Knowledge<T>::kNoun, " ", known, ", but what uses it needs ",
-       outputs_[index]);
+  if (InferenceTraits<T>::Merge(outputs_[index], known)) return;
+  Fail("output ", index, " has ", InferenceTraits<T>::kNoun, " ", known,
+       ", but what uses it needs ", outputs_[index]);
 }
 
 template <typename T>
 void Inference<T>::UnifyAll() {
-  T common = Knowledge<T>::Nothing();
+  T common = InferenceTraits<T>::Nothing();
   for (int i = 0; i < num_inputs(); ++i) {
     set_in(i, common);
     common = inputs_[i];
@@ -90,7 +90,7 @@ void Inference<T>::Unify(int input, int output) {
 template <typename T>
 void Inference<T>::forget_in(int index) {
   node_.in(index);
-  inputs_[index] = Knowledge<T>::Nothing();
+  inputs_[index] = InferenceTraits<T>::Nothing();
 }
 
 template class Inference<Shape>;

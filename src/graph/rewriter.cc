@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "graph/dispatch.h"
-#include "graph/knowledge.h"
+#include "compiler/kernel_selection.h"
+#include "graph/inference_traits.h"
 #include "graph/origin.h"
 
 namespace opreg {
@@ -14,11 +14,11 @@ namespace {
 template <typename T>
 void InferOutputs(const Snapshot& registry, Graph& graph, const Node& node) {
   Inference<T> inference(registry, graph, node);
-  Knowledge<T>::RunRule(inference);
+  InferenceTraits<T>::RunRule(inference);
   for (int i = 0; i < inference.num_outputs(); ++i) {
-    Require(Knowledge<T>::IsComplete(inference.out(i)), "the ", Knowledge<T>::kNoun, " of output ",
-            i, " of a new ", node.attrs->op->name, " node is unknown");
-    graph.values[node.outputs[i]].*Knowledge<T>::kMember = inference.out(i);
+    Require(InferenceTraits<T>::IsComplete(inference.out(i)), "the ", InferenceTraits<T>::kNoun,
+            " of output ", i, " of a new ", node.attrs->op->name, " node is unknown");
+    graph.values[node.outputs[i]].*InferenceTraits<T>::kMember = inference.out(i);
   }
 }
 

@@ -1,7 +1,7 @@
 #include "runtime/blame.h"
 
 #include "base/text.h"
-#include "passes/propagate.h"
+#include "graph/propagate.h"
 
 namespace opreg {
 namespace {

@@ -1,8 +1,8 @@
 #include "opreg/builtins.h"
 
 #include "backends/cpu/kernels.h"
+#include "compiler/passes.h"
 #include "ops/operators.h"
-#include "passes/passes.h"
 #include "registry/startup.h"
 
 namespace opreg {

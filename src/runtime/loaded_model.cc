@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/float_mode.h"
 #include "base/immortal.h"
-#include "device/float_mode.h"
 #include "format/symbol.h"
 #include "opreg/builtins.h"
 #include "opreg/device.h"

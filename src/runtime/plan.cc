@@ -1,10 +1,10 @@
 #include "runtime/plan.h"
 
 #include "base/text.h"
+#include "compiler/draft.h"
+#include "compiler/passes.h"
 #include "graph/roles.h"
 #include "opreg/device.h"
-#include "passes/draft.h"
-#include "passes/passes.h"
 #include "runtime/blame.h"
 #include "runtime/outputs.h"
 #include "runtime/withhold.h"

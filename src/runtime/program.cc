@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/text.h"
+#include "compiler/plan_memory.h"
 #include "graph/cost.h"
 #include "graph/rewriter.h"
-#include "passes/plan_memory.h"
 #include "runtime/gpu_workspace.h"
 
 namespace opreg {
@@ -29,7 +29,7 @@ Program::Summary Summarize(const NodeView& node, const Snapshot& registry) {
 
 // Plans the arena of one side of a plan for a GPU, as if what the other side computes were empty.
 // `sides` is for each node.
-MemoryPlan PlanSide(Graph graph, std::vector<NodeMemory> needs, const std::vector<Side>& sides,
+MemoryPlan PlanSide(Graph graph, std::vector<NodeMemory> needs, const std::vector<Placement>& sides,
                     bool is_gpu) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (needs[i].is_view || WritesGpu(sides[i]) == is_gpu) continue;
@@ -55,13 +55,13 @@ Program::Program(const Graph& graph, const PassContext& context) {
   }
   PlanMemory(graph, needs);  // Refuses what is too large before any kernel allocates for it.
 
-  std::vector<Side> sides(graph.nodes.size(), Side::kHost);
+  std::vector<Placement> sides(graph.nodes.size(), Placement::kHost);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (needs[i].is_view) continue;
     const NodeView node(graph, graph.nodes[i]);
     steps_.push_back(
         {node.node().attrs, BindKernel(context, node), Summarize(node, context.registry)});
-    sides[i] = steps_.back().kernel.side;
+    sides[i] = steps_.back().kernel.placement;
     needs[i].scratch_bytes = steps_.back().kernel.scratch_bytes;
     lane_scratch_bytes_ = std::max(lane_scratch_bytes_, steps_.back().kernel.lane_scratch_bytes);
   }
@@ -125,7 +125,7 @@ void Program::NoteHostUses() {
   host_uses_input_.resize(inputs_.size());
   host_uses_output_.resize(outputs_.size());
   for (const Step& step : steps_) {
-    if (step.kernel.side != Side::kHost) continue;
+    if (step.kernel.placement != Placement::kHost) continue;
     for (const std::vector<Operand>* operands : {&step.inputs, &step.outputs}) {
       for (const Operand& operand : *operands) {
         if (operand.space == Operand::kInput) host_uses_input_[operand.at] = true;
@@ -165,8 +165,8 @@ void Program::RunStep(const Step& step, const Frame& frame) const {
                           step.outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = Resolve(step.inputs[i], frame);
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = ResolveComputed(step.outputs[i], frame);
-  std::byte* arena = WritesGpu(step.kernel.side) ? frame.gpu->arena() : frame.arena;
-  Stream* stream = step.kernel.side == Side::kHost ? nullptr : &frame.gpu->stream();
+  std::byte* arena = WritesGpu(step.kernel.placement) ? frame.gpu->arena() : frame.arena;
+  Stream* stream = step.kernel.placement == Placement::kHost ? nullptr : &frame.gpu->stream();
   WithContext([&] { return Describe(*step.attrs); },
               [&] {
                 step.kernel.run({inputs, outputs, arena + step.scratch_offset, frame.lanes, stream,

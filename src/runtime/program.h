@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/dispatch.h"
+#include "compiler/kernel_selection.h"
 #include "opreg/pass.h"
 
 namespace opreg {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/shared_cache.h"
-#include "passes/cut_stage.h"
+#include "compiler/cut_stage.h"
 #include "runtime/idle_programs.h"
 #include "runtime/program.h"
 #include "runtime/working_memory.h"

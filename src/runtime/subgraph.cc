@@ -1,9 +1,9 @@
 #include "graph/subgraph.h"
 
-#include "graph/dispatch.h"
-#include "graph/knowledge.h"
-#include "passes/passes.h"
-#include "passes/propagate.h"
+#include "compiler/kernel_selection.h"
+#include "compiler/passes.h"
+#include "graph/inference_traits.h"
+#include "graph/propagate.h"
 #include "runtime/program.h"
 
 namespace opreg {
@@ -11,8 +11,8 @@ namespace {
 
 template <typename T>
 void Learn(T& known, const T& more) {
-  Require(Knowledge<T>::Merge(known, more), "one value of its subgraph is needed with ",
-          Knowledge<T>::kNoun, " ", known, " and with ", more);
+  Require(InferenceTraits<T>::Merge(known, more), "one value of its subgraph is needed with ",
+          InferenceTraits<T>::kNoun, " ", known, " and with ", more);
 }
 
 }  // namespace
@@ -21,7 +21,9 @@ template <typename T>
 void InferSubgraph(const Snapshot& registry, const Graph& subgraph, const Ints& sources,
                    std::vector<T>& inputs, std::vector<T>& outputs) {
   Graph graph = subgraph;
-  const auto inner = [&](ValueId id) -> T& { return graph.values[id].*Knowledge<T>::kMember; };
+  const auto inner = [&](ValueId id) -> T& {
+    return graph.values[id].*InferenceTraits<T>::kMember;
+  };
   for (size_t i = 0; i < sources.size(); ++i) inner(graph.variables[i]) = inputs[sources[i]];
   for (size_t i = 0; i < outputs.size(); ++i) Learn(inner(graph.outputs[i]), outputs[i]);
   Propagate<T>(graph, registry);

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "format/symbol.h"
+#include "graph/propagate.h"
 #include "graph/rewriter.h"
-#include "passes/propagate.h"
 
 namespace opreg {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/float_mode.h"
 #include "base/text.h"
-#include "device/float_mode.h"
-#include "device/threads.h"
+#include "base/threads.h"
 
 namespace opreg {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "device/random_source.h"
+#include "base/random_source.h"
 #include "runtime/gpu_workspace.h"
 #include "runtime/plan.h"
 #include "runtime/working_memory.h"

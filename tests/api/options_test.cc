@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "api/models.h"
-#include "device/threads.h"
+#include "base/threads.h"
 #include "opreg/dlpack.h"
 
 namespace opreg::test {

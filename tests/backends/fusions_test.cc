@@ -1,6 +1,6 @@
 // The passes of the CPU back end, and the kernels of the nodes that they make.
 #include "backends/tuned_kernels.h"
-#include "device/cpu_count.h"
+#include "base/cpu_count.h"
 
 namespace opreg::test {
 namespace {

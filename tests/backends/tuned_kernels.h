@@ -7,7 +7,7 @@
 
 #include <random>
 
-#include "device/threads.h"
+#include "base/threads.h"
 #include "opreg/params.h"
 #include "runtime/executor.h"
 #include "support/net.h"

@@ -46,10 +46,10 @@ Net ResidualNet(DType dtype) {
   return net.Output(net.Op("softmax", {scores}));
 }
 
-Names OpsOn(Side side, const Executor& executor) {
+Names OpsOn(Placement side, const Executor& executor) {
   Names ops;
   for (const Program::Step& step : executor.plan().program().steps()) {
-    if (step.kernel.side == side) ops.push_back(step.attrs->op->name);
+    if (step.kernel.placement == side) ops.push_back(step.attrs->op->name);
   }
   return ops;
 }

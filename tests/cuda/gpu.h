@@ -37,7 +37,7 @@ struct Case {
 Net ResidualNet(DType dtype = DType::kFloat32);
 
 // The operators of the steps of a plan that run on `side`.
-Names OpsOn(Side side, const Executor& executor);
+Names OpsOn(Placement side, const Executor& executor);
 
 testing::AssertionResult AreClose(const std::vector<Tensor>& actual,
                                   const std::vector<Tensor>& expected, double share = 1e-5);

@@ -17,7 +17,7 @@ class GpuOperators : public testing::Test {
   // Runs it on the GPU alone, and compares.
   static void Check(const Net& net, double share = 1e-5) {
     Executor executor = Case(net).OnGpu();
-    EXPECT_THAT(OpsOn(Side::kHost, executor), IsEmpty());
+    EXPECT_THAT(OpsOn(Placement::kHost, executor), IsEmpty());
     EXPECT_TRUE(AreClose(Forward(executor), net.Run(), share));
   }
   static void CheckOp(const std::string& op, const std::vector<Shape>& shapes,
@@ -51,7 +51,7 @@ TEST_F(GpuOperators, AllCasesMatchMxnet) {
     Names before;
     for (const bool optimize : {true, false}) {
       Executor executor = Case(c.json, c.params, c.inputs).OnGpu(0, {.optimize = optimize});
-      const Names ops = OpsOn(Side::kGpu, executor);
+      const Names ops = OpsOn(Placement::kGpu, executor);
       if (!optimize && ops == before) continue;
       before = ops;
       on_gpu.insert(ops.begin(), ops.end());
@@ -89,7 +89,7 @@ TEST_F(GpuOperators, TheCasesInFloat16MatchTheCpu) {
     if (half.inputs == c.inputs || ErrorOf([&] { expected = half.RunOnCpu(); }) != "no error")
       return;
     Executor executor = half.OnGpu();
-    if (!OpsOn(Side::kHost, executor).empty()) return;
+    if (!OpsOn(Placement::kHost, executor).empty()) return;
     EXPECT_TRUE(AreClose(Forward(executor), expected, 4e-3));
     ++checked;
   });
@@ -103,14 +103,15 @@ TEST_F(GpuOperators, TheModelsOfEveryMxnetVersionMatch) {
     Executor executor = Case::Saved(folder.path()).OnGpu();
     EXPECT_TRUE(
         AreClose(Forward(executor), {expected}, expected.dtype == DType::kFloat16 ? 4e-3 : 1e-5));
-    EXPECT_EQ(OpsOn(Side::kHost, executor).empty(), expected.dtype != DType::kFloat64);
+    EXPECT_EQ(OpsOn(Placement::kHost, executor).empty(), expected.dtype != DType::kFloat64);
   }
 }
 
 TEST_F(GpuOperators, ConvolutionsTakeInWhatFollowsThem) {
   Executor executor = Case(ResidualNet()).OnGpu();
-  EXPECT_THAT(OpsOn(Side::kGpu, executor), ElementsAre("_opreg_conv", "_opreg_conv", "_opreg_conv",
-                                                       "Pooling", "FullyConnected", "softmax"));
+  EXPECT_THAT(OpsOn(Placement::kGpu, executor),
+              ElementsAre("_opreg_conv", "_opreg_conv", "_opreg_conv", "Pooling", "FullyConnected",
+                          "softmax"));
   Check(ResidualNet());
 }
 
@@ -119,7 +120,7 @@ TEST_F(GpuOperators, TensorCoresGetTheirImagesChannelsLast) {
   Executor half = Case(ResidualNet(DType::kFloat16)).OnGpu();
   Executor tf32 = Case(ResidualNet()).OnGpu(0, {.allow_tf32 = true});
   for (Executor* executor : {&half, &tf32}) {
-    EXPECT_THAT(OpsOn(Side::kGpu, *executor),
+    EXPECT_THAT(OpsOn(Placement::kGpu, *executor),
                 ElementsAre("transpose", "_opreg_conv", "_opreg_conv", "_opreg_conv", "Pooling",
                             "transpose", "FullyConnected", "softmax"));
     const Tensor output = Forward(*executor).at(0);
@@ -154,7 +155,7 @@ TEST_F(GpuOperators, ADeconvolutionsBiasAndActivationAreOneStep) {
               net.Weight(Tensor::Random({4, 3, 4, 4}, 2)), net.Weight(Tensor::Random({3}, 3))},
              {{"kernel", "(4,4)"}, {"stride", "(2,2)"}, {"num_filter", "3"}, {"no_bias", "0"}});
   Check(net.Output(net.Op("relu", {y})));
-  EXPECT_THAT(OpsOn(Side::kGpu, Case(net).OnGpu()),
+  EXPECT_THAT(OpsOn(Placement::kGpu, Case(net).OnGpu()),
               ElementsAre("Deconvolution", "_opreg_scale_shift"));
 }
 
@@ -231,9 +232,9 @@ TEST_F(GpuOperators, AnOperatorWithoutAKernelRunsOnTheHost) {
   const Net::Entry sorted = net.Op("sort", {x});
   net.Output(net.Op("elemwise_add", {sorted, net.Op("sort", {x}, {{"axis", "0"}})})).Output(sorted);
   Executor executor = Case(net).OnGpu();
-  EXPECT_THAT(OpsOn(Side::kHost, executor), ElementsAre("sort", "sort"));
-  EXPECT_EQ(OpsOn(Side::kToHost, executor).size(), 2);  // x, once for both, and the sum.
-  EXPECT_EQ(OpsOn(Side::kToGpu, executor).size(), 3);
+  EXPECT_THAT(OpsOn(Placement::kHost, executor), ElementsAre("sort", "sort"));
+  EXPECT_EQ(OpsOn(Placement::kToHost, executor).size(), 2);  // x, once for both, and the sum.
+  EXPECT_EQ(OpsOn(Placement::kToGpu, executor).size(), 3);
   EXPECT_TRUE(AreClose(Forward(executor), net.Run()));
 }
 

@@ -7,7 +7,7 @@
 #include <numbers>
 #include <set>
 
-#include "device/threads.h"
+#include "base/threads.h"
 #include "opreg/c_predict_api.h"
 #include "runtime/executor.h"
 #include "support/net.h"

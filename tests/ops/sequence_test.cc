@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "device/threads.h"
+#include "base/threads.h"
 #include "opreg/c_predict_api.h"
 #include "runtime/executor.h"
 #include "support/net.h"

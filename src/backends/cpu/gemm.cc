@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/cpu_count.h"
 #include "base/integers.h"
-#include "device/cpu_count.h"
 
 namespace opreg::cpu {
 namespace {

@@ -8,7 +8,7 @@
 #include "backends/cpu/simd/routines.h"
 #include "backends/cpu/stages.h"
 #include "base/integers.h"
-#include "graph/dispatch.h"
+#include "compiler/kernel_selection.h"
 #include "graph/rewriter.h"
 #include "ops/nn/scale_shift.h"
 #include "ops/shape/concat.h"

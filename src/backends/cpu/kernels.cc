@@ -1,6 +1,6 @@
 #include "backends/cpu/kernels.h"
 
-#include "graph/dispatch.h"
+#include "compiler/kernel_selection.h"
 #include "graph/origin.h"
 #include "opreg/op_def.h"
 

@@ -8,8 +8,8 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lines.h"
 #include "backends/cpu/stages.h"
-#include "device/cpu_count.h"
-#include "graph/dispatch.h"
+#include "base/cpu_count.h"
+#include "compiler/kernel_selection.h"
 #include "graph/rewriter.h"
 #include "ops/nn/pooling.h"
 

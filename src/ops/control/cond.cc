@@ -52,7 +52,7 @@ Shape Either(const Shape& a, const Shape& b) {
 }
 
 DType Either(DType a, DType b) {
-  Require(Knowledge<DType>::Merge(a, b), "one branch gives ", a, " and the other ", b);
+  Require(InferenceTraits<DType>::Merge(a, b), "one branch gives ", a, " and the other ", b);
   return a;
 }
 
@@ -64,7 +64,7 @@ void InferCond(Inference<T>& node) {
   std::vector<T> inputs = InputsOf(node);
   InferCondition(node, params.sources[kCondition], inputs);
   const auto infer = [&](Part part) {
-    std::vector<T> outputs(params.num_outputs, Knowledge<T>::Nothing());
+    std::vector<T> outputs(params.num_outputs, InferenceTraits<T>::Nothing());
     InferSubgraph(node.registry(), *attrs.subgraphs[part], params.sources[part], inputs, outputs);
     return outputs;
   };

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/elements.h"
-#include "graph/knowledge.h"
+#include "graph/inference_traits.h"
 #include "graph/subgraph.h"
 
 namespace opreg::ops {
@@ -46,7 +46,7 @@ inline void RequireSignature(const Graph& subgraph, std::string_view noun, const
 template <typename T>
 bool IsSettled(const Inference<T>& node) {
   for (int i = 0; i < node.num_outputs(); ++i) {
-    if (!Knowledge<T>::IsComplete(node.out(i))) return false;
+    if (!InferenceTraits<T>::IsComplete(node.out(i))) return false;
   }
   return node.inputs_known();
 }
@@ -89,7 +89,7 @@ class Condition {
 
 template <typename T>
 void InferCondition(const Inference<T>& node, const Ints& sources, std::vector<T>& inputs) {
-  std::vector<T> verdict = {Knowledge<T>::Nothing()};
+  std::vector<T> verdict = {InferenceTraits<T>::Nothing()};
   InferSubgraph(node.registry(), *node.node().attrs().subgraphs[0], sources, inputs, verdict);
 }
 

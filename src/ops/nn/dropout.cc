@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "device/random.h"
+#include "base/random.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 

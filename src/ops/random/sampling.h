@@ -9,8 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/random.h"
 #include "base/text.h"
-#include "device/random.h"
 #include "graph/attr_text.h"
 #include "opreg/op_def.h"
 

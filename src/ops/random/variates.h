@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "device/random.h"
+#include "base/random.h"
 
 namespace opreg::ops {
 

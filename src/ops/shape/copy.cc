@@ -1,4 +1,4 @@
-#include "graph/dispatch.h"
+#include "compiler/kernel_selection.h"
 #include "opreg/device.h"
 #include "opreg/op_def.h"
 #include "ops/common/jobs.h"

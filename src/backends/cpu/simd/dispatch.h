@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "device/instruction_set.h"
+#include "base/instruction_set.h"
 
 #if !HWY_ARCH_X86 || HWY_IDE || (HWY_TARGETS & (HWY_TARGETS - 1)) == 0
 #define OPREG_DISPATCH(function) HWY_DYNAMIC_DISPATCH(function)

@@ -1,0 +1,107 @@
+// A channels-last node is an ordinary node on transposed tensors, so kernels need not know about
+// layouts. Each converted output is followed by a transposition back to NCHW. A converted user
+// reads the NHWC twin instead, and transpositions that nobody reads are removed at the end.
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "compiler/kernel_selection.h"
+#include "compiler/passes.h"
+#include "graph/rewrite_attrs.h"
+#include "graph/rewriter.h"
+#include "opreg/device.h"
+
+namespace opreg {
+namespace {
+
+class LayoutChooser {
+ public:
+  void Visit(Rewriter& rewriter, const Node& node) {
+    std::optional<ChannelsLast> way = FindWay(rewriter, node);
+    const auto is_at_hand = [&](int input) { return IsBornChannelsLast(node.inputs[input]); };
+    if (!way ||
+        !(way->preferred || std::any_of(way->inputs.begin(), way->inputs.end(), is_at_hand))) {
+      return rewriter.Keep(node);
+    }
+    if (way->changes_for_planar_input && rewriter.context().device == DeviceType::kCpu &&
+        !twins_.contains(node.inputs[0])) {
+      way->changes = *way->changes_for_planar_input;
+      std::erase(way->inputs, 0);
+    }
+    Node converted = node;
+    converted.attrs = ChangeAttrs(rewriter.context().registry, *node.attrs, way->changes);
+    for (const int input : way->inputs)
+      converted.inputs[input] = Twin(rewriter, node.inputs[input]);
+    for (ValueId& id : converted.outputs) {
+      const Shape s = rewriter.shape(id);
+      id = rewriter.Add({{s[0], s[2], s[3], s[1]}, rewriter.dtype(id)});
+    }
+    rewriter.Keep(converted);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const ValueId planar = rewriter.MoveAxis(converted.outputs[i], -1, 1);
+      rewriter.Replace(node.outputs[i], planar);
+      twins_[planar] = {converted.outputs[i], true};
+    }
+  }
+
+ private:
+  struct TwinOf {
+    ValueId id;
+    bool is_original;
+  };
+
+  static std::optional<ChannelsLast> FindWay(const Rewriter& rewriter, const Node& node) {
+    const FChannelsLast* rule = rewriter.context().registry.Find(node.attrs->op, kChannelsLast);
+    const auto is_image = [&](ValueId id) { return rewriter.shape(id).rank() == 4; };
+    if (rule == nullptr || !std::all_of(node.outputs.begin(), node.outputs.end(), is_image) ||
+        !MayRewrite(rewriter.context(), rewriter.View(node))) {
+      return std::nullopt;
+    }
+    std::optional<ChannelsLast> way = (*rule)(rewriter.View(node));
+    if (!way) return way;
+    if (way->inputs.empty()) {
+      way->inputs.resize(node.inputs.size());
+      std::iota(way->inputs.begin(), way->inputs.end(), 0);
+    }
+    const auto fits = [&](int input) {
+      const Value& value = rewriter.graph().values[node.inputs.at(input)];
+      const bool is_ignored = value.constant && value.constant->bytes.data() == nullptr;
+      return value.shape.rank() <= 4 && !is_ignored;
+    };
+    return std::all_of(way->inputs.begin(), way->inputs.end(), fits) ? way : std::nullopt;
+  }
+
+  bool IsBornChannelsLast(ValueId id) const {
+    const auto twin = twins_.find(id);
+    return twin != twins_.end() && twin->second.is_original;
+  }
+
+  ValueId Twin(Rewriter& rewriter, ValueId id) {
+    if (const auto twin = twins_.find(id); twin != twins_.end()) return twin->second.id;
+    const Shape shape = rewriter.shape(id);
+    const ValueId image = rewriter.Reshape(id, Shape::OfRank(4 - shape.rank(), 1).Append(shape));
+    twins_[id] = {rewriter.MoveAxis(image, 1, -1), false};
+    return twins_[id].id;
+  }
+
+  std::map<ValueId, TwinOf> twins_;  // From an NCHW value to the same elements as NHWC.
+};
+
+// Those want NHWC. A GPU's other convolutions are written for NCHW.
+bool UsesTensorCores(const Graph& graph) {
+  return AllowsTf32(graph) ||
+         std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+           return graph.values[node.outputs[0]].dtype == DType::kFloat16;
+         });
+}
+
+}  // namespace
+
+void ChooseLayouts(Graph& graph, const PassContext& context) {
+  if (context.device == DeviceType::kGpu && !UsesTensorCores(graph)) return;
+  LayoutChooser chooser;
+  Rewriter::Run(graph, context,
+                [&](Rewriter& rewriter, const Node& node) { chooser.Visit(rewriter, node); });
+}
+
+}  // namespace opreg

@@ -1,0 +1,47 @@
+// The passes that turn a loaded graph into one that can run, in the order in which they do so.
+// Each takes time linear in the size of the graph.
+#ifndef OPREG_COMPILER_PASSES_H_
+#define OPREG_COMPILER_PASSES_H_
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "opreg/pass.h"
+
+namespace opreg {
+
+// The graph attribute, a std::vector<ValueId>, that lists the variables whose floats InferTypes
+// may convert.
+inline constexpr const char* kConvertibleVariables = "convertible_variables";
+
+void InferShapes(Graph& graph, const PassContext& context);
+void InferTypes(Graph& graph, const PassContext& context);
+void ExpandNodes(Graph& graph, const PassContext& context);
+void PromoteTypes(Graph& graph, const PassContext& context);
+void DropIgnoredInputs(Graph& graph, const PassContext& context);
+void RemoveIdentities(Graph& graph, const PassContext& context);
+void LowerNodes(Graph& graph, const PassContext& context);
+void FuseEpilogues(Graph& graph, const PassContext& context);
+void ChooseLayouts(Graph& graph, const PassContext& context);
+void FoldConstants(Graph& graph, const PassContext& of_plan);
+void DetachOutputs(Graph& graph, const PassContext& context);
+void PlaceOnGpu(Graph& graph, const PassContext& context);
+
+void RegisterPasses(Transaction& tx);
+
+// The passes that have a plan_order, in that order: these, and those of back ends and plug-ins.
+struct PlanPass {
+  std::string_view name;
+  const Pass* pass;
+};
+std::vector<PlanPass> ListPlanPasses(const PassContext& context);
+
+void ApplyPlanPasses(Graph& graph, const PassContext& context, std::span<const PlanPass> passes);
+inline void ApplyPlanPasses(Graph& graph, const PassContext& context) {
+  ApplyPlanPasses(graph, context, ListPlanPasses(context));
+}
+
+}  // namespace opreg
+
+#endif  // OPREG_COMPILER_PASSES_H_

@@ -13,6 +13,7 @@
 #include "base/immortal.h"
 #include "base/process_lock.h"
 #include "base/tbb_pool.h"
+#include "opreg/kernel.h"
 
 namespace opreg {
 namespace {
@@ -133,6 +134,19 @@ void SetThreadLimit(int threads) { chosen_limit.store(threads, std::memory_order
 ScopedCaller::ScopedCaller() { callers.fetch_add(1, std::memory_order_relaxed); }
 
 ScopedCaller::~ScopedCaller() { callers.fetch_sub(1, std::memory_order_relaxed); }
+
+void KernelCall::ParallelFor(int64_t count, int64_t cost,
+                             FunctionRef<void(int64_t, int64_t)> body) const {
+  opreg::ParallelFor(count, cost, lanes.count,
+                     [&](int64_t begin, int64_t end, int /*lane*/) { body(begin, end); });
+}
+
+void KernelCall::ParallelFor(int64_t count, int64_t cost,
+                             FunctionRef<void(int64_t, int64_t, std::byte*)> body) const {
+  opreg::ParallelFor(count, cost, lanes.count, [&](int64_t begin, int64_t end, int lane) {
+    body(begin, end, lanes.scratch + lane * lanes.scratch_bytes);
+  });
+}
 
 void ParallelFor(int64_t count, int64_t cost, int max_lanes,
                  FunctionRef<void(int64_t, int64_t, int)> body) {

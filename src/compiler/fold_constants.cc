@@ -2,7 +2,7 @@
 
 #include "base/shared_cache.h"
 #include "base/text.h"
-#include "compiler/kernel_selection.h"
+#include "compiler/bind_kernel.h"
 #include "compiler/passes.h"
 #include "graph/rewriter.h"
 

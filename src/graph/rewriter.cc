@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "compiler/kernel_selection.h"
+#include "graph/constants.h"
 #include "graph/inference_traits.h"
 #include "graph/origin.h"
 

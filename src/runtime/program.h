@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "compiler/kernel_selection.h"
+#include "compiler/bind_kernel.h"
 #include "opreg/pass.h"
 
 namespace opreg {

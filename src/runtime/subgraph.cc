@@ -1,6 +1,6 @@
 #include "graph/subgraph.h"
 
-#include "compiler/kernel_selection.h"
+#include "compiler/bind_kernel.h"
 #include "compiler/passes.h"
 #include "graph/inference_traits.h"
 #include "graph/propagate.h"

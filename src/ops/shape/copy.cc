@@ -1,4 +1,4 @@
-#include "compiler/kernel_selection.h"
+#include "graph/transfers.h"
 #include "opreg/device.h"
 #include "opreg/op_def.h"
 #include "ops/common/jobs.h"

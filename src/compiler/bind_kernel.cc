@@ -1,0 +1,146 @@
+#include "compiler/bind_kernel.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "opreg/device.h"
+
+namespace opreg {
+namespace {
+
+constexpr size_t kMostDerivedInputs = 8;
+
+// Something derived from inputs that change, which is therefore made before each call.
+struct Preparation {
+  void Run(const KernelCall& call) const {
+    std::array<const void*, kMostDerivedInputs> data{};
+    for (size_t i = 0; i < inputs.size(); ++i) data[i] = call.in(inputs[i]);
+    derive({data.data(), inputs.size()}, call.get<std::byte>(target));
+  }
+
+  std::vector<int> inputs;
+  KernelSetup::Deriver derive;
+  Scratch target;
+};
+
+class Setup final : public KernelSetup {
+ public:
+  Setup(const PassContext& context, const NodeView& node)
+      : KernelSetup(node.graph(), node.node()), context_(context) {}
+
+  const PassContext& context() const { return context_; }
+  void Hold(ConstantPtr constant) { bound_.derived.push_back(std::move(constant)); }
+
+  BoundKernel Bind(const KernelDef& definition) && {
+    bound_.definition = &definition;
+    Require(definition.build != nullptr, "kernel '", definition.name, "' has no builder");
+    bound_.run = definition.build(*this);
+    Require(bound_.run != nullptr, "kernel '", definition.name, "' built nothing");
+    if (!preparations_.empty()) {
+      bound_.run = [first = std::move(preparations_), then = bound_.run](const KernelCall& call) {
+        for (const Preparation& preparation : first) preparation.Run(call);
+        then(call);
+      };
+    }
+    return std::move(bound_);
+  }
+
+  Device* device() const override { return context_.gpu; }
+
+  Scratch ReserveScratch(int64_t bytes) override {
+    const Scratch area{bound_.scratch_bytes};
+    bound_.scratch_bytes += Checked(bytes);
+    return area;
+  }
+
+  void ReserveLaneScratch(int64_t bytes) override {
+    bound_.lane_scratch_bytes = std::max(bound_.lane_scratch_bytes, Checked(bytes));
+  }
+
+  Derived Derive(std::string_view recipe, const std::vector<int>& inputs, int64_t bytes,
+                 Deriver derive) override {
+    Require(inputs.size() <= kMostDerivedInputs, "a kernel may derive from at most ",
+            kMostDerivedInputs, " inputs at once");
+    if (!std::all_of(inputs.begin(), inputs.end(), [&](int i) { return in(i).constant; })) {
+      Require(context_.gpu == nullptr, "a kernel for a GPU can derive only from constant inputs");
+      preparations_.push_back({inputs, std::move(derive), ReserveScratch(bytes)});
+      return {nullptr, preparations_.back().target};
+    }
+    Digest id = DigestOf(*bound_.definition).Then(Str(recipe, "/", bytes));
+    std::vector<const void*> data;
+    for (const int index : inputs) {
+      id = WithValue(id, in(index));
+      data.push_back(in(index).constant->bytes.data());
+    }
+    const auto compute = [&] {
+      return ComputeConstant(context_, id, bytes, [&](std::byte* target) { derive(data, target); });
+    };
+    if (context_.gpu != nullptr) {
+      bound_.replaced_inputs.insert(bound_.replaced_inputs.end(), inputs.begin(), inputs.end());
+      return {bound_.derived_on_gpu.emplace_back(UploadConstant(context_, id, compute)).get(), {}};
+    }
+    bound_.derived.push_back(compute());
+    return {bound_.derived.back()->bytes.data(), {}};
+  }
+
+ private:
+  static int64_t Checked(int64_t bytes) {
+    Require(bytes >= 0 && bytes <= kMaxPlanBytes, "its kernel needs ", bytes,
+            " bytes of scratch memory; the limit is ", kMaxPlanBytes);
+    return Aligned(bytes);
+  }
+
+  const PassContext& context_;
+  BoundKernel bound_;
+  std::vector<Preparation> preparations_;
+};
+
+bool IsEmpty(const NodeView& node) {
+  for (int i = 0; i < node.num_outputs(); ++i) {
+    if (node.out(i).shape.size() != 0) return false;
+  }
+  return true;
+}
+
+std::string DescribeInputs(const NodeView& node) {
+  std::vector<std::string> inputs;
+  for (int i = 0; i < std::min(node.num_inputs(), 8); ++i) {
+    inputs.push_back(Str(node.in(i).dtype, node.in(i).shape));
+  }
+  return Join(inputs);
+}
+
+BoundKernel Build(const PassContext& context, const NodeView& node, Placement placement) {
+  const KernelDef* definition = SelectKernel(context, node);
+  if (definition == nullptr) Fail("no kernel accepts the inputs ", DescribeInputs(node));
+  BoundKernel kernel;
+  if (IsEmpty(node)) {
+    kernel.run = [](const KernelCall& /*call*/) {};
+    kernel.definition = definition;
+  } else if (placement == Placement::kHost) {
+    kernel = Setup(OnHost(context), node).Bind(*definition);
+  } else if (context.gpu == nullptr) {
+    kernel.run = [](const KernelCall& /*call*/) { Fail("it was compiled without its GPU"); };
+    kernel.definition = definition;
+  } else {
+    context.gpu->Use([&] { kernel = Setup(context, node).Bind(*definition); });
+  }
+  kernel.placement = placement;
+  return kernel;
+}
+
+}  // namespace
+
+BoundKernel BindKernel(const PassContext& context, const NodeView& node) {
+  return WithContext([&] { return Describe(node.attrs()); },
+                     [&] { return Build(context, node, PlacementOf(context, node)); });
+}
+
+const PassContext& ContextOf(KernelSetup& setup) { return dynamic_cast<Setup&>(setup).context(); }
+
+void ChargeTo(KernelSetup& setup, ConstantPtr constant) {
+  dynamic_cast<Setup&>(setup).Hold(std::move(constant));
+}
+
+}  // namespace opreg

@@ -124,6 +124,9 @@ struct KernelDef {
   FNodeTest accepts = nullptr;  // By dtype, shape, instruction set... Null accepts every node.
   // Lets passes fuse the node or replace it with equivalents, after which this kernel never runs.
   bool may_be_rewritten = false;
+  // Lets the node run on NHWC tensors, if its operator needs no other attributes for that, as an
+  // elementwise one does not. `accepts` is asked again with those shapes.
+  bool any_layout = false;
 };
 
 constexpr AttrKey<KernelDef> KernelKey(DeviceType device) {

@@ -32,7 +32,7 @@ OPREG_API void LoadPlugin(std::string_view path, Registry& registry);
 inline constexpr TableKey<std::string> kCustomOpTypes{"op_type"};
 
 // Changes whenever a plug-in that was built before would no longer work.
-inline constexpr uint32_t kPluginInterfaceVersion = 1;
+inline constexpr uint32_t kPluginInterfaceVersion = 2;
 
 namespace internal {
 

@@ -7,8 +7,8 @@
 #include "base/threads.h"
 #include "cli/display.h"
 #include "format/symbol.h"
-#include "graph/cost.h"
 #include "opreg/builtins.h"
+#include "opreg/op_traits.h"
 #include "runtime/gpus.h"
 
 namespace opreg::cli {

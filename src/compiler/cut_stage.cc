@@ -5,8 +5,8 @@
 #include "compiler/passes.h"
 #include "graph/origin.h"
 #include "graph/propagate.h"
-#include "graph/rewriter.h"
 #include "graph/shape_probe.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

@@ -5,8 +5,7 @@
 #include "base/shared_cache.h"
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
-#include "graph/expansion.h"
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
 
 namespace opreg {
 namespace {

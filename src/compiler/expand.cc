@@ -2,8 +2,8 @@
 
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
-#include "graph/expansion.h"
-#include "graph/rewriter.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "compiler/bind_kernel.h"
 #include "compiler/passes.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

@@ -2,8 +2,8 @@
 // inputs may be computed between the two. The producer is left behind unused, and is removed.
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

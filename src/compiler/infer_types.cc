@@ -3,7 +3,7 @@
 #include "compiler/passes.h"
 #include "graph/inference_traits.h"
 #include "graph/propagate.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

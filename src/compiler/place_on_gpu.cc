@@ -6,7 +6,7 @@
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
 #include "graph/origin.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

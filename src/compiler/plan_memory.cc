@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

@@ -3,8 +3,9 @@
 
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
+#include "graph/origin.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

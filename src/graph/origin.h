@@ -11,6 +11,10 @@ namespace opreg {
 // A hidden attribute of such a node: the operator that the model has in its place.
 inline constexpr const char* kOrigin = "__origin__";
 
+// A hidden attribute of a node whose tensors were converted for want of a kernel: the dtype that
+// its first input had.
+inline constexpr const char* kConvertedFrom = "__converted_from__";
+
 inline const std::string& OriginOf(const NodeAttrs& attrs) {
   const auto origin = attrs.dict.find(kOrigin);
   return origin != attrs.dict.end() ? origin->second : attrs.op->name;

@@ -1,4 +1,4 @@
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 
 #include <algorithm>
 #include <numeric>

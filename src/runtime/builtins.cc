@@ -1,6 +1,6 @@
 #include "opreg/builtins.h"
 
-#include "backends/cpu/kernels.h"
+#include "backends/cpu/backend.h"
 #include "compiler/passes.h"
 #include "ops/operators.h"
 #include "registry/startup.h"

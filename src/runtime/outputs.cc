@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "compiler/plan_memory.h"
-#include "graph/cost.h"
-#include "graph/rewriter.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
 #include "runtime/gpu_workspace.h"
 
 namespace opreg {

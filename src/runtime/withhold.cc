@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "format/symbol.h"
 #include "graph/propagate.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

@@ -52,10 +52,10 @@ class Fusions : public TunedKernels {
     return {net.Op("BatchNorm", inputs, {{"fix_gamma", "0"}}), x.channels};
   }
 
-  // Lines of 27 pixels, and enough of them that an image of `channels` leaves the cache.
+  // Rows of 27 pixels, and enough of them that an image of `channels` leaves the cache.
   static Shape Tall(int64_t batch, int64_t input_channels, int64_t channels) {
-    const int64_t line_bytes = 27 * channels * int64_t{sizeof(float)};
-    return {batch, input_channels, SecondLevelCacheBytes() / 2 / line_bytes / batch + 2, 27};
+    const int64_t row_bytes = 27 * channels * int64_t{sizeof(float)};
+    return {batch, input_channels, SecondLevelCacheBytes() / 2 / row_bytes / batch + 2, 27};
   }
 
   // The steps other than transpositions, once the results have been checked.
@@ -81,7 +81,7 @@ TEST_P(Fusions, AnInvertedResidualBlockIsOneStep) {
   EXPECT_THAT(Operators(Add(x, y)), ElementsAre("_opreg_conv", "_opreg_pipeline"));
 }
 
-TEST_P(Fusions, AFirstLayerFeedsPoolingLineByLine) {
+TEST_P(Fusions, AFirstLayerFeedsPoolingRowByRow) {
   const Image x = Relu(Convolve(Input(Tall(3, 1, 17)), {17, 3}));
   const Net::Entry pooled = net.Op(
       "Pooling", {x.entry},

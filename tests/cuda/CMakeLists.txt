@@ -1,37 +1,37 @@
-add_subdirectory(standin)
+add_subdirectory(fake)
 find_package(CUDAToolkit 12 QUIET)
-if(NOT TARGET opreg_cuda_host OR NOT TARGET opreg_cuda_standin)
+if(NOT TARGET opreg_cuda_host OR NOT TARGET opreg_cuda_fake)
   return()
 endif()
 
-# The real back end, with its kernels compiled for the host and the stand-in under it.
+# The real back end, with its kernels compiled for the host and the fake under it.
 opreg_join_sources(kernels.cc *.cu)
-opreg_cuda_module(opreg_cuda_on_standin ${CMAKE_CURRENT_BINARY_DIR}/kernels.cc)
-target_include_directories(opreg_cuda_on_standin PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_compile_options(opreg_cuda_on_standin PRIVATE -O1)
-target_link_libraries(opreg_cuda_on_standin PRIVATE opreg_cuda_standin)
-set_target_properties(opreg_cuda_on_standin PROPERTIES
+opreg_cuda_module(opreg_cuda_on_fake ${CMAKE_CURRENT_BINARY_DIR}/kernels.cc)
+target_include_directories(opreg_cuda_on_fake BEFORE PRIVATE emulated)
+target_compile_options(opreg_cuda_on_fake PRIVATE -O1)
+target_link_libraries(opreg_cuda_on_fake PRIVATE opreg_cuda_fake)
+set_target_properties(opreg_cuda_on_fake PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-# The tests that run on the stand-in and on hardware alike.
+# The tests that run on the fake and on hardware alike.
 add_library(gpu_tests OBJECT gpu.cc operators_test.cc process_test.cc runs_test.cc)
 opreg_compile_by_folder(gpu_tests)
 target_include_directories(gpu_tests SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                            PRIVATE ${OPREG_DLPACK_INCLUDE_DIR})
 target_link_libraries(gpu_tests PUBLIC opreg_test_support)
 
-add_executable(cuda_test on_standin_test.cc)
-target_compile_definitions(cuda_test PRIVATE OPREG_TEST_MODULE="$<TARGET_FILE:opreg_cuda_on_standin>")
-target_link_libraries(cuda_test PRIVATE gpu_tests opreg_cuda_standin opreg_test_support)
+add_executable(cuda_test on_fake_test.cc)
+target_compile_definitions(cuda_test PRIVATE OPREG_TEST_MODULE="$<TARGET_FILE:opreg_cuda_on_fake>")
+target_link_libraries(cuda_test PRIVATE gpu_tests opreg_cuda_fake opreg_test_support)
 set_target_properties(cuda_test PROPERTIES ENABLE_EXPORTS ON
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_dependencies(cuda_test opreg_cuda_on_standin)
+add_dependencies(cuda_test opreg_cuda_on_fake)
 if(OPREG_SANITIZE MATCHES address)  # Too slow for every change. ./dev gpu asks for it.
-  set_target_properties(opreg_cuda_on_standin gpu_tests cuda_test PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(opreg_cuda_on_fake gpu_tests cuda_test PROPERTIES EXCLUDE_FROM_ALL ON)
   return()
 endif()
 add_dependencies(stress_tests cuda_test)
-add_custom_target(cuda_tests DEPENDS cuda_test cuda_standin_test cudnn_descriptors_test)
+add_custom_target(cuda_tests DEPENDS cuda_test cuda_fake_test cudnn_descriptors_test)
 foreach(suite Operators Runs Process Manners)
   add_test(NAME cuda.${suite} COMMAND cuda_test --gtest_brief=1 --gtest_filter=Gpu${suite}.*
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
@@ -43,8 +43,8 @@ if(NOT OPREG_SANITIZE)
   add_test(NAME cuda.python COMMAND ${OPREG_PYTHON} -B -W error -m unittest dlpack_gpu_test
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/python)
   set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/python OPREG_LIBRARY=$<TARGET_FILE:opreg>
-      OPREG_CUDA_MODULE=$<TARGET_FILE:opreg_cuda_on_standin>
-      OPREG_TEST_CUDA=$<TARGET_FILE:opreg_cuda_standin>)
+      OPREG_CUDA_MODULE=$<TARGET_FILE:opreg_cuda_on_fake>
+      OPREG_TEST_CUDA=$<TARGET_FILE:opreg_cuda_fake>)
   set_tests_properties(cuda.python PROPERTIES ENVIRONMENT "${environment}")
 endif()
 
@@ -54,7 +54,7 @@ endif()
 
 if(TARGET opreg_cli)
   add_test(NAME cuda.cli COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli.sh $<TARGET_FILE:opreg_cli>
-           $<TARGET_FILE:opreg_cuda_on_standin> WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+           $<TARGET_FILE:opreg_cuda_on_fake> WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
   add_dependencies(cuda_tests opreg_cli)
 endif()
 

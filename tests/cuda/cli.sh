@@ -1,7 +1,7 @@
 #!/bin/bash
-# usage: cli.sh OPREG MODULE_ON_STANDIN
+# usage: cli.sh OPREG MODULE_ON_FAKE
 set -euo pipefail
-opreg=$1 standin=$2 models=data/formats
+opreg=$1 fake=$2 models=data/formats
 
 # expect PATTERN COMMAND...
 expect() {
@@ -14,10 +14,10 @@ expect() {
 expect 'On the host +nothing' "$opreg" inspect $models/v1_9 --device gpu
 expect "On the host +Convolution: '" "$opreg" inspect $models/v1_9_fp64 --dtype float64 --device gpu
 
-export OPREG_CUDA_MODULE=$standin
+export OPREG_CUDA_MODULE=$fake
 expect '3 callers on gpu:0, gpu:3, cpu,' "$opreg" run $models/v1_9 --repeat 2 --device gpu:0,gpu:3,cpu
 
-# The stand-in rounds to TF32 as a GPU does.
+# The fake rounds to TF32 as a GPU does.
 mean() { "$opreg" run $models/v1_9 --repeat 1 --device gpu --output fc --json "$@" | grep '"mean"'; }
 exact=$(mean)
 rounded=$(mean --tf32)

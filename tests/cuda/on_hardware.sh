@@ -33,7 +33,7 @@ if command -v compute-sanitizer >/dev/null; then
   step memcheck 90 compute-sanitizer --tool memcheck "${check[@]}" \
     --gtest_filter='GpuOperators.*:GpuRuns.T*-*Cases*'
   step racecheck 60 compute-sanitizer --tool racecheck "${check[@]}" \
-    --gtest_filter=GpuOperators.LinesOfEveryLength
+    --gtest_filter=GpuOperators.ReductionAxesOfEveryLength
 else
   say "Not run: compute-sanitizer is not installed"
 fi

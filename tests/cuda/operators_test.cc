@@ -3,7 +3,7 @@
 #include <set>
 
 #include "cuda/gpu.h"
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "support/operator_case.h"
 
 namespace opreg::test {
@@ -68,10 +68,10 @@ TEST_F(GpuOperators, AllCasesMatchMxnet) {
   std::set<std::string> kinds;
   std::set<std::string> kinds_run;
   for (const Op* op : registry.ListOps()) {
-    const JobRule* job = registry.Find(op, kJob);
-    if (job == nullptr) continue;
-    kinds.insert(job->kind().name());
-    if (on_gpu.contains(op->name)) kinds_run.insert(job->kind().name());
+    const PrimitiveRule* desc = registry.Find(op, kPrimitive);
+    if (desc == nullptr) continue;
+    kinds.insert(desc->kind().name());
+    if (on_gpu.contains(op->name)) kinds_run.insert(desc->kind().name());
   }
   EXPECT_EQ(kinds_run, kinds);
 }
@@ -159,8 +159,8 @@ TEST_F(GpuOperators, ADeconvolutionsBiasAndActivationAreOneStep) {
               ElementsAre("Deconvolution", "_opreg_scale_shift"));
 }
 
-// The operator cases are small. These have teams of every size, and blocks that are partly idle.
-TEST_F(GpuOperators, LinesOfEveryLength) {
+// The operator cases are small. These have groups of every size, and blocks that are partly idle.
+TEST_F(GpuOperators, ReductionAxesOfEveryLength) {
   for (const int64_t length : {1, 7, 8, 33, 130, 1031}) {
     for (const Shape& shape : {Shape{5, length}, Shape{2, length, 3}, Shape{1, length, 37}}) {
       for (const char* op : {"softmax", "log_softmax", "sum", "max", "argmin"}) {

@@ -1,4 +1,4 @@
-"""DLPack's handover of GPU tensors, on the stand-in for CUDA. tests/cuda runs this."""
+"""DLPack's handover of GPU tensors, on the fake for CUDA. tests/cuda runs this."""
 
 import ctypes
 import os
@@ -15,7 +15,7 @@ GPU, BYTES = 1, c_size_t(8)
 HOST_TO_DEVICE = 1
 
 cuda = ctypes.CDLL(os.environ["OPREG_TEST_CUDA"])
-hold_work = cuda["_ZN7standin8HoldWorkEb"]  # Then work runs only when a thread waits for it.
+hold_work = cuda["_ZN9fake_cuda8HoldWorkEb"]  # Then work runs only when a thread waits for it.
 
 
 class Unfinished(Producer):

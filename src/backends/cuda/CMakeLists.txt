@@ -1,4 +1,4 @@
-# libopreg_cuda.so. tests/cuda makes a second module of the same sources, for its stand-in.
+# libopreg_cuda.so. tests/cuda makes a second module of the same sources, for its fake.
 find_package(CUDAToolkit 12 QUIET)
 find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})

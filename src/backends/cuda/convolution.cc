@@ -14,7 +14,7 @@
 namespace opreg::cuda {
 namespace {
 
-using ops::ConvolutionJob;
+using ops::ConvolutionDesc;
 
 // An algorithm that needs more is passed over. Workspaces share the arena with the tensors.
 constexpr size_t kMostWorkspaceBytes = size_t{1} << 30;
@@ -79,12 +79,12 @@ void SetTensor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type,
 // deconvolution, it is the one that is reversed. Thread-safe.
 class CudnnConvolution {
  public:
-  CudnnConvolution(KernelSetup& setup, const ConvolutionJob& job) {
-    Describe(setup, job);
+  CudnnConvolution(KernelSetup& setup, const ConvolutionDesc& desc) {
+    Describe(setup, desc);
     const bool may_round = setup.out().dtype == DType::kFloat16 || AllowsTf32(setup.graph());
     const std::shared_ptr<Stream> stream = setup.device()->TakeStream();
     const cudnnHandle_t cudnn = static_cast<CudaStream&>(*stream).cudnn();
-    if (job.is_transposed) {
+    if (desc.is_transposed) {
       backward_ = Choose(cudnn, may_round, cudnnGetConvolutionBackwardDataAlgorithm_v7,
                          cudnnGetConvolutionBackwardDataWorkspaceSize, filter_, output_, input_,
                          CUDNN_CONVOLUTION_BWD_DATA_ALGO_1);
@@ -97,9 +97,10 @@ class CudnnConvolution {
   }
 
   // Whether QueueFused is worth a try. Only one algorithm fuses without an activation.
-  bool Fuses(const Clamp& clamp) const {
-    return clamp == Clamp{.low = 0} ||
-           (clamp == Clamp() && forward_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
+  bool Fuses(const FusedActivation& activation) const {
+    return activation == FusedActivation{.low = 0} ||
+           (activation == FusedActivation() &&
+            forward_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
   }
 
   // Returns false, having queued nothing, if cuDNN has no fused kernel for these tensors after all,
@@ -137,13 +138,13 @@ class CudnnConvolution {
   static constexpr float kZero = 0;
   static constexpr float kOne = 1;
 
-  void Describe(const NodeView& node, const ConvolutionJob& job) {
+  void Describe(const NodeView& node, const ConvolutionDesc& desc) {
     const cudnnDataType_t type =
         node.out().dtype == DType::kFloat16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
-    const bool channels_last = job.layout.channels_last();
-    std::vector<int> input = ExtentsOf(node.in(0).shape, job.layout);
-    std::vector<int> output = ExtentsOf(node.out().shape, job.layout);
-    if (job.is_transposed) std::swap(input, output);
+    const bool channels_last = desc.layout.channels_last();
+    std::vector<int> input = ExtentsOf(node.in(0).shape, desc.layout);
+    std::vector<int> output = ExtentsOf(node.out().shape, desc.layout);
+    if (desc.is_transposed) std::swap(input, output);
     const int rank = static_cast<int>(input.size());
     std::vector<int> shift(rank, 1);
     shift[1] = output[1];
@@ -152,15 +153,16 @@ class CudnnConvolution {
     SetTensor(shift_, type, shift, channels_last);
     OPREG_CUDA_CALL(cudnnSetFilterNdDescriptor, filter_, type,
                     channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW, rank,
-                    ExtentsOf(node.in(1).shape, job.weight_layout).data());
+                    ExtentsOf(node.in(1).shape, desc.weight_layout).data());
     OPREG_CUDA_CALL(cudnnSetConvolutionNdDescriptor, convolution_, rank - 2,
-                    Spatial(job.window.pad, 0).data(), Spatial(job.window.stride, 1).data(),
-                    Spatial(job.window.dilate, 1).data(), CUDNN_CROSS_CORRELATION,
+                    Spatial(desc.window.pad, 0).data(), Spatial(desc.window.stride, 1).data(),
+                    Spatial(desc.window.dilate, 1).data(), CUDNN_CROSS_CORRELATION,
                     CUDNN_DATA_FLOAT);
-    OPREG_CUDA_CALL(cudnnSetConvolutionGroupCount, convolution_, static_cast<int>(job.groups));
-    OPREG_CUDA_CALL(cudnnSetActivationDescriptor, activation_,
-                    job.clamp == Clamp() ? CUDNN_ACTIVATION_IDENTITY : CUDNN_ACTIVATION_RELU,
-                    CUDNN_PROPAGATE_NAN, 0);
+    OPREG_CUDA_CALL(cudnnSetConvolutionGroupCount, convolution_, static_cast<int>(desc.groups));
+    OPREG_CUDA_CALL(
+        cudnnSetActivationDescriptor, activation_,
+        desc.activation == FusedActivation() ? CUDNN_ACTIVATION_IDENTITY : CUDNN_ACTIVATION_RELU,
+        CUDNN_PROPAGATE_NAN, 0);
 
     std::vector<int> expected(rank);
     OPREG_CUDA_CALL(cudnnGetConvolutionNdForwardOutputDim, convolution_, input_, filter_, rank,
@@ -234,12 +236,12 @@ class CudnnConvolution {
 
 // A deconvolution may add more outputs at the far end than any convolution would leave unread. And
 // if it is dilated over three axes, cuDNN has no deterministic algorithm for it.
-bool SuitsCudnn(const NodeView& node, const ConvolutionJob& job) {
-  const Shape in = job.layout.Spatial(job.is_transposed ? node.out().shape : node.in(0).shape);
-  const Shape out = job.layout.Spatial(job.is_transposed ? node.in(0).shape : node.out().shape);
+bool SuitsCudnn(const NodeView& node, const ConvolutionDesc& desc) {
+  const Shape in = desc.layout.Spatial(desc.is_transposed ? node.out().shape : node.in(0).shape);
+  const Shape out = desc.layout.Spatial(desc.is_transposed ? node.in(0).shape : node.out().shape);
   for (int axis = 0; axis < in.rank(); ++axis) {
-    const ops::Slide slide = job.window.Along(axis, in[axis]);
-    if (job.is_transposed && in.rank() == 3 && slide.dilate > 1) return false;
+    const ops::Slide slide = desc.window.Along(axis, in[axis]);
+    if (desc.is_transposed && in.rank() == 3 && slide.dilate > 1) return false;
     const int64_t padded = slide.in + 2 * slide.pad;
     if (padded > INT32_MAX || (padded - slide.reach()) / slide.stride + 1 != out[axis])
       return false;
@@ -247,18 +249,19 @@ bool SuitsCudnn(const NodeView& node, const ConvolutionJob& job) {
   return RealData(node);
 }
 
-Kernel BuildConvolution(KernelSetup& setup, const ConvolutionJob& job) {
+Kernel BuildConvolution(KernelSetup& setup, const ConvolutionDesc& desc) {
   const DType dtype = setup.out().dtype;
-  const auto cudnn = std::make_shared<const CudnnConvolution>(setup, job);
-  const bool moves_channels = job.layout.channels_last() && !job.weight_layout.channels_last();
-  const Adapted weights(setup, 1, {dtype, job.scale, moves_channels});
+  const auto cudnn = std::make_shared<const CudnnConvolution>(setup, desc);
+  const bool moves_channels = desc.layout.channels_last() && !desc.weight_layout.channels_last();
+  const Adapted weights(setup, 1, {dtype, desc.scale, moves_channels});
   std::optional<Adapted> shifts;
-  if (job.shift) shifts.emplace(setup, *job.shift, Adapted::Changes{dtype});
+  if (desc.shift) shifts.emplace(setup, *desc.shift, Adapted::Changes{dtype});
   const bool tries_fused =
-      shifts && !job.is_transposed && job.groups == 1 && cudnn->Fuses(job.clamp);
-  const Affine epilogue({setup.out().shape, job.layout.ChannelAxis(setup.out().shape)}, job.clamp);
+      shifts && !desc.is_transposed && desc.groups == 1 && cudnn->Fuses(desc.activation);
+  const Affine epilogue({setup.out().shape, desc.layout.ChannelAxis(setup.out().shape)},
+                        desc.activation);
 
-  return [=, is_transposed = job.is_transposed, addend = job.residual](const KernelCall& call) {
+  return [=, is_transposed = desc.is_transposed, addend = desc.residual](const KernelCall& call) {
     const void* x = call.in(0);
     const void* weight = weights.Get(call).data;
     const Operand shift = shifts ? shifts->Get(call) : Operand();
@@ -272,7 +275,7 @@ Kernel BuildConvolution(KernelSetup& setup, const ConvolutionJob& job) {
     } else {
       cudnn->QueueForward(call, x, weight, is_in_place, y.data);
     }
-    if (shift) {  // Every node that has a residual or a clamp has one.
+    if (shift) {  // Every node that has a residual or an activation has one.
       epilogue.Queue(call, y, {{}, shift, Operand::Of(is_in_place ? nullptr : residual, dtype)}, y);
     }
   };
@@ -280,6 +283,6 @@ Kernel BuildConvolution(KernelSetup& setup, const ConvolutionJob& job) {
 
 }  // namespace
 
-JobKernels ConvolutionKernels() { return {KernelFor<BuildConvolution, SuitsCudnn>("cudnn")}; }
+PrimitiveKernels ConvolutionKernels() { return {KernelFor<BuildConvolution, SuitsCudnn>("cudnn")}; }
 
 }  // namespace opreg::cuda

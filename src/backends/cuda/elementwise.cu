@@ -2,7 +2,7 @@
 #include "backends/cuda/elementwise.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/launch.cuh"
-#include "ops/common/jobs.h"
+#include "ops/common/descriptors.h"
 #include "ops/elementwise/activation.h"
 #include "ops/elementwise/formulas.h"
 #include "ops/elementwise/functions.h"
@@ -19,28 +19,29 @@ Kernel BuildMap(KernelSetup& setup, const Function& function) {
 }
 
 // A whole table is one kernel, in which the compiler makes a jump of the search for the row.
-Kernel BuildUnary(KernelSetup& setup, const ops::UnaryJob& job) {
-  return ForEachElement(setup, [job] OPREG_DEVICE(uint32_t i, const Operands& t) {
+Kernel BuildUnary(KernelSetup& setup, const ops::UnaryDesc& desc) {
+  return ForEachElement(setup, [desc] OPREG_DEVICE(uint32_t i, const Operands& t) {
     const float x = t.in[0][i];
     float y = 0;
     int row = 0;
     ops::VisitUnaryFunctions([&](const char*, const char*, unsigned, auto function) {
-      if (row++ == job.function) y = static_cast<float>(function(x));
+      if (row++ == desc.function) y = static_cast<float>(function(x));
     });
     t.out[0].Set(i, y);
   });
 }
 
-Kernel BuildBinary(KernelSetup& setup, const ops::BinaryJob& job) {
+Kernel BuildBinary(KernelSetup& setup, const ops::BinaryDesc& desc) {
   const Shape& second = setup.in(setup.num_inputs() - 1).shape;
-  const Walk walk(Walk::Broadcasting(setup.out().shape, {setup.in(0).shape, second}));
+  const OffsetCalculator offsets(
+      OffsetCalculator::Broadcasting(setup.out().shape, {setup.in(0).shape, second}));
   // As in MXNet, the scalar is first converted to the dtype of the tensor.
-  auto scalar = static_cast<float>(job.scalar.value_or(0));
+  auto scalar = static_cast<float>(desc.scalar.value_or(0));
   if (setup.out().dtype == DType::kFloat16) scalar = static_cast<float>(Half(scalar));
-  const int chosen = job.function;
-  const bool is_swapped = job.scalar_is_left;
+  const int chosen = desc.function;
+  const bool is_swapped = desc.scalar_is_left;
   return ForEachElement(setup, [=] OPREG_DEVICE(uint32_t i, const Operands& t) {
-    const Walk::Offsets at = walk(i);
+    const OffsetCalculator::Offsets at = offsets(i);
     const float tensor = t.in[0][at.of[0]];
     const float other = t.in[1] ? t.in[1][at.of[1]] : scalar;
     const float a = is_swapped ? other : tensor;
@@ -55,7 +56,7 @@ Kernel BuildBinary(KernelSetup& setup, const ops::BinaryJob& job) {
 }
 
 // Each launch adds as many inputs as it can hold to the sum so far.
-Kernel BuildAddAll(KernelSetup& setup, const ops::AddAllJob& /*job*/) {
+Kernel BuildAddAll(KernelSetup& setup, const ops::AddAllDesc& /*desc*/) {
   const auto add = [] OPREG_DEVICE(uint32_t i, const Operands& t) {
     float sum = t.in[0][i];
     for (int k = 1; k < Operands::kInputs && t.in[k]; ++k) sum += t.in[k][i];
@@ -90,7 +91,7 @@ struct RoundToBfloat16 {
   }
 };
 
-Kernel BuildCast(KernelSetup& setup, const ops::CastJob& job) {
+Kernel BuildCast(KernelSetup& setup, const ops::CastDesc& desc) {
   struct Conversion {
     DType from;
     DType to;
@@ -100,12 +101,12 @@ Kernel BuildCast(KernelSetup& setup, const ops::CastJob& job) {
   for (int i = 0; i < setup.num_inputs(); ++i) {
     conversions[i] = {setup.in(i).dtype, setup.out(i).dtype, setup.in(i).shape.size()};
   }
-  return [conversions, job](const KernelCall& call) {
+  return [conversions, desc](const KernelCall& call) {
     for (size_t i = 0; i < conversions.size(); ++i) {
       Operands t;
       t.in[0] = Operand::Of(call.in(i), conversions[i].from);
       t.out[0] = {call.out(i), conversions[i].to};
-      if (job.rounds_to_bfloat16 && conversions[i].to == DType::kBfloat16) {
+      if (desc.rounds_to_bfloat16 && conversions[i].to == DType::kBfloat16) {
         QueueElements(call, conversions[i].count, t, RoundToBfloat16());
       } else {
         QueueElements(call, conversions[i].count, t, Convert());
@@ -121,15 +122,16 @@ struct ApplyAffine {
     if (t.in[1]) y *= t.in[1][channel];
     if (t.in[2]) y += t.in[2][channel];
     if (t.in[3]) y += t.in[3][i];
-    t.out[0].Set(i, clamp(y));
+    t.out[0].Set(i, activation(y));
   }
   Divisor channels;
   Divisor inner;
-  Clamp clamp;
+  FusedActivation activation;
 };
 
-Kernel BuildScaleShift(KernelSetup& setup, const ops::ScaleShiftJob& job) {
-  return [affine = Affine(job.channels, job.clamp), all = Operands(setup)](const KernelCall& call) {
+Kernel BuildScaleShift(KernelSetup& setup, const ops::ScaleShiftDesc& desc) {
+  return [affine = Affine(desc.channels, desc.activation),
+          all = Operands(setup)](const KernelCall& call) {
     const Operands t = all.At(call);
     affine.Queue(call, t.in[0], {t.in[1], t.in[2]}, t.out[0]);
   };
@@ -139,16 +141,16 @@ Kernel BuildScaleShift(KernelSetup& setup, const ops::ScaleShiftJob& job) {
 struct Normalize {
   OPREG_DEVICE void operator()(uint32_t i, const Operands& t) const {
     const uint32_t c = channels.Remainder(inner.Quotient(i));
-    t.out[0].Set(i, clamp((t.in[0][i] - t.in[3][c]) * t.in[1][c] + t.in[2][c]));
+    t.out[0].Set(i, activation((t.in[0][i] - t.in[3][c]) * t.in[1][c] + t.in[2][c]));
   }
   Divisor channels;
   Divisor inner;
-  Clamp clamp;
+  FusedActivation activation;
 };
 
 // For the batch norms that were not lowered. The statistics are float32.
-Kernel BuildBatchNorm(KernelSetup& setup, const ops::BatchNormJob& job) {
-  const ops::BatchNormParams params = job.params;
+Kernel BuildBatchNorm(KernelSetup& setup, const ops::BatchNormDesc& desc) {
+  const ops::BatchNormParams params = desc.params;
   const ops::AroundAxis around(setup.in(0).shape, params.axis);
   const auto find_terms = [params] OPREG_DEVICE(uint32_t c, const Operands& t) {
     const auto floats = [&](int input) { return static_cast<const float*>(t.in[input].data); };
@@ -157,23 +159,23 @@ Kernel BuildBatchNorm(KernelSetup& setup, const ops::BatchNormJob& job) {
     t.out[1].Set(c, t.in[3][c]);
     t.out[2].Set(c, terms.inverse_deviation);
   };
-  const Normalize normalize{Divisor(around.extent), Divisor(around.inner), job.clamp};
+  const Normalize normalize{Divisor(around.extent), Divisor(around.inner), desc.activation};
   const Scratch scales = setup.ReserveScratch(around.extent * int64_t{sizeof(float)});
   return [=, all = Operands(setup)](const KernelCall& call) {
     Operands t = all.At(call);
     const Operand y = std::exchange(t.out[0], {call.get<float>(scales)});
     QueueElements(call, around.extent, t, find_terms);
     t.in[1] = std::exchange(t.out[0], y);
-    QueueElements(call, around.lines() * around.extent, t, normalize);
+    QueueElements(call, around.rows() * around.extent, t, normalize);
   };
 }
 
 struct Adapt {
   OPREG_HD void operator()(uint32_t i, const Operands& t) const {
-    const Walk::Offsets at = walk(i);
+    const OffsetCalculator::Offsets at = offsets(i);
     t.out[0].Set(i, t.in[0][at.of[0]] * (t.in[1] ? t.in[1][at.of[1]] : 1));
   }
-  Walk walk;
+  OffsetCalculator offsets;
 };
 
 }  // namespace
@@ -185,7 +187,7 @@ void Affine::Queue(const KernelCall& call, Operand x, const Terms& terms, Operan
   t.in[2] = terms.shift;
   t.in[3] = terms.residual;
   t.out[0] = y;
-  QueueElements(call, count_, t, ApplyAffine{channels_, inner_, clamp_});
+  QueueElements(call, count_, t, ApplyAffine{channels_, inner_, activation_});
 }
 
 Adapted::Adapted(KernelSetup& setup, int input, const Changes& changes)
@@ -193,10 +195,10 @@ Adapted::Adapted(KernelSetup& setup, int input, const Changes& changes)
   const Value& value = setup.in(input);
   if (value.dtype == dtype_ && !changes.scale && !changes.moves_channels_last) return;
   const Shape& shape = value.shape;
-  Walk::Axes axes =
-      Walk::Broadcasting(shape, {shape, Shape::OfRank(shape.rank(), 1).With(0, shape[0])});
+  OffsetCalculator::Axes axes = OffsetCalculator::Broadcasting(
+      shape, {shape, Shape::OfRank(shape.rank(), 1).With(0, shape[0])});
   if (changes.moves_channels_last) std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
-  const Adapt adapt{Walk(axes)};
+  const Adapt adapt{OffsetCalculator(axes)};
   const int64_t count = shape.size();
 
   std::vector<int> inputs = {input};
@@ -233,7 +235,7 @@ Operand Adapted::Get(const KernelCall& call) const {
   return Operand::Of(is_changed ? call.get<void>(derived_) : call.in(input_), dtype_);
 }
 
-JobKernels ElementwiseKernels() {
+PrimitiveKernels ElementwiseKernels() {
   return {KernelFor<BuildUnary, AllReals>(),
           KernelFor<BuildBinary, AllReals>(),
           KernelFor<BuildMap<ops::ActivationParams>, AllReals>(),

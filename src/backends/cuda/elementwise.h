@@ -4,15 +4,15 @@
 
 #include <optional>
 
+#include "backends/cuda/offset_calculator.h"
 #include "backends/cuda/operands.h"
-#include "backends/cuda/walk.h"
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
 #include "ops/common/for_each.h"
 
 namespace opreg::cuda {
 
-// y = clamp(x * scale + shift + residual), with a scale and a shift for each channel. Those three
-// may be null. Immutable and thread-safe.
+// y = activation(x * scale + shift + residual), with a scale and a shift for each channel. Those
+// three may be null. Immutable and thread-safe.
 class Affine {
  public:
   struct Terms {
@@ -21,11 +21,11 @@ class Affine {
     Operand residual = {};
   };
 
-  explicit Affine(const ops::AroundAxis& channels, Clamp clamp = {})
-      : count_(channels.lines() * channels.extent),
+  explicit Affine(const ops::AroundAxis& channels, FusedActivation activation = {})
+      : count_(channels.rows() * channels.extent),
         channels_(channels.extent),
         inner_(channels.inner),
-        clamp_(clamp) {}
+        activation_(activation) {}
 
   void Queue(const KernelCall& call, Operand x, const Terms& terms, Operand y) const;
 
@@ -33,7 +33,7 @@ class Affine {
   int64_t count_;
   Divisor channels_;
   Divisor inner_;
-  Clamp clamp_;
+  FusedActivation activation_;
 };
 
 // An input as a library wants it. That is made once for all plans if the inputs are constant, and

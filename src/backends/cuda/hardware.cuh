@@ -1,5 +1,5 @@
 // All that only a GPU can run, but for two conversions in operands.h. The tests compile the kernels
-// for the host against tests/cuda/emulated_hardware.h instead.
+// for the host, with an emulation ahead of this file on the include path.
 #ifndef OPREG_BACKENDS_CUDA_HARDWARE_CUH_
 #define OPREG_BACKENDS_CUDA_HARDWARE_CUH_
 
@@ -29,13 +29,13 @@ __device__ T* Shared() {
   return slots;
 }
 
-// Whether the thread of this lane takes part in its team. An emulation lets one stand for all.
-__device__ inline bool RunsLane(uint32_t /*lane*/) { return true; }
+// Whether the thread of this rank takes part in its group. An emulation lets one stand for all.
+__device__ inline bool RunsThread(uint32_t /*rank*/) { return true; }
 
-// Each lane of a team calls step(its number), and then the whole block meets.
+// Each thread of a group calls step(its rank), and then the whole block meets.
 template <typename Step>
-__device__ void InStep(uint32_t lane, uint32_t /*lanes*/, const Step& step) {
-  step(lane);
+__device__ void InStep(uint32_t rank, uint32_t /*group_size*/, const Step& step) {
+  step(rank);
   __syncthreads();
 }
 

@@ -1,4 +1,5 @@
-// The kernels of this back end. Each does one kind of job (graph/job.h), whatever the operator.
+// The kernels of this back end. Each does one kind of descriptor (opreg/primitive.h), whatever the
+// operator.
 #ifndef OPREG_BACKENDS_CUDA_KERNELS_H_
 #define OPREG_BACKENDS_CUDA_KERNELS_H_
 
@@ -12,31 +13,32 @@
 namespace opreg::cuda {
 
 // It is asked only about nodes whose tensors all have from 1 to INT32_MAX elements.
-struct JobKernel {
+struct PrimitiveKernel {
   const std::type_info* kind;
   const char* name;
-  bool (*accepts)(const NodeView& node, const std::any& job);
-  Kernel (*build)(KernelSetup& setup, const std::any& job);
+  bool (*accepts)(const NodeView& node, const std::any& desc);
+  Kernel (*build)(KernelSetup& setup, const std::any& desc);
 };
-using JobKernels = std::vector<JobKernel>;
+using PrimitiveKernels = std::vector<PrimitiveKernel>;
 
-template <typename Job>
-Job JobOfBuilder(Kernel (*build)(KernelSetup&, const Job&));
+template <typename Desc>
+Desc DescOfBuilder(Kernel (*build)(KernelSetup&, const Desc&));
 
-// From `Kernel kBuild(KernelSetup&, const Job&)`, and a test of the node, or of it and its job.
+// From `Kernel kBuild(KernelSetup&, const Desc&)`, and a test of the node, or of it and its
+// descriptor.
 template <auto kBuild, auto kAccepts>
-JobKernel KernelFor(const char* name = "cuda") {
-  using Job = decltype(JobOfBuilder(kBuild));
-  return {&typeid(Job), name,
-          [](const NodeView& node, [[maybe_unused]] const std::any& job) {
+PrimitiveKernel KernelFor(const char* name = "cuda") {
+  using Desc = decltype(DescOfBuilder(kBuild));
+  return {&typeid(Desc), name,
+          [](const NodeView& node, [[maybe_unused]] const std::any& desc) {
             if constexpr (std::is_invocable_v<decltype(kAccepts), const NodeView&>) {
               return kAccepts(node);
             } else {
-              return kAccepts(node, std::any_cast<const Job&>(job));
+              return kAccepts(node, std::any_cast<const Desc&>(desc));
             }
           },
-          [](KernelSetup& setup, const std::any& job) {
-            return kBuild(setup, std::any_cast<const Job&>(job));
+          [](KernelSetup& setup, const std::any& desc) {
+            return kBuild(setup, std::any_cast<const Desc&>(desc));
           }};
 }
 
@@ -51,13 +53,13 @@ inline bool RealInput(const NodeView& node) { return IsReal(node.in(0).dtype); }
 inline bool RealData(const NodeView& node) { return RealInput(node) && IsReal(node.out().dtype); }
 
 // The files of this folder.
-JobKernels ConvolutionKernels();
-JobKernels ElementwiseKernels();
-JobKernels ImageKernels();
-JobKernels LineKernels();
-JobKernels MovementKernels();
-JobKernels ProductKernels();
-JobKernels RnnKernels();
+PrimitiveKernels ConvolutionKernels();
+PrimitiveKernels ElementwiseKernels();
+PrimitiveKernels ImageKernels();
+PrimitiveKernels ReductionKernels();
+PrimitiveKernels MovementKernels();
+PrimitiveKernels MatmulKernels();
+PrimitiveKernels RnnKernels();
 
 }  // namespace opreg::cuda
 

@@ -1,4 +1,4 @@
-// The two forms of a kernel: a thread for each element, or a team of threads for each line.
+// The two forms of a kernel: a thread for each element, or a thread group for each reduction.
 //
 //   return ForEachElement(setup, [=] OPREG_DEVICE(uint32_t i, const Operands& t) {
 //     t.out[0].Set(i, 2 * t.in[0][i]);
@@ -10,15 +10,10 @@
 #include <bit>
 
 #include "backends/cuda/calls.h"
+#include "backends/cuda/hardware.cuh"
 #include "backends/cuda/operands.h"
 #include "base/integers.h"
 #include "opreg/device.h"
-
-#ifdef __CUDACC__
-#include "backends/cuda/hardware.cuh"
-#else
-#include "cuda/emulated_hardware.h"
-#endif
 
 namespace opreg::cuda {
 
@@ -56,78 +51,80 @@ Kernel ForEachElement(const NodeView& node, const F& function) {
              const KernelCall& call) { QueueElements(call, count, operands.At(call), function); };
 }
 
-// How the threads of a block form teams. Neighbouring threads should read neighbouring elements,
-// so they are the lanes of one team if its line is contiguous, and else belong to different teams.
-struct Seating {
-  Seating(int64_t line_count, int64_t line_length, bool is_contiguous)
-      : lines(line_count), length(line_length) {
-    constexpr uint32_t kElementsPerLane = 4;
+// How the threads of a block form groups. Neighbouring threads should read neighbouring elements,
+// so they share a group if the reduction axis is contiguous, and else belong to different ones.
+struct ThreadLayout {
+  ThreadLayout(int64_t row_count, int64_t row_length, bool is_contiguous)
+      : rows(row_count), length(row_length) {
+    constexpr uint32_t kElementsPerThread = 4;
     constexpr uint32_t kWarpThreads = 32;
-    const uint32_t fewest_teams = is_contiguous ? 1 : std::min(std::bit_ceil(lines), kWarpThreads);
-    lanes = std::min(std::bit_ceil(length / kElementsPerLane), kBlockThreads / fewest_teams);
-    teams = kBlockThreads / lanes;
-    lane_step = is_contiguous ? 1 : teams;
-    team_step = is_contiguous ? lanes : 1;
+    const uint32_t fewest_groups = is_contiguous ? 1 : std::min(std::bit_ceil(rows), kWarpThreads);
+    group_size =
+        std::min(std::bit_ceil(length / kElementsPerThread), kBlockThreads / fewest_groups);
+    groups = kBlockThreads / group_size;
+    thread_step = is_contiguous ? 1 : groups;
+    group_step = is_contiguous ? group_size : 1;
   }
 
-  uint32_t lines;
+  uint32_t rows;
   uint32_t length;
-  uint32_t lanes;      // Of a team. A power of two.
-  uint32_t teams;      // Of a block.
-  uint32_t lane_step;  // In threads.
-  uint32_t team_step;
+  uint32_t group_size;   // A power of two.
+  uint32_t groups;       // Of a block.
+  uint32_t thread_step;  // In threads.
+  uint32_t group_step;
 };
 
-// The threads that work on one line. Every call ends with a barrier of the whole block, so all
-// teams must make the same calls. For that, a team beyond the last line goes through the motions.
-class Team {
+// The threads that work on one row, which runs along the reduction axis. Every call ends with a
+// barrier of the whole block, so all groups must make the same calls. For that, a group beyond the
+// last row goes through the motions.
+class ThreadGroup {
  public:
-  OPREG_DEVICE Team(const Seating& seating, uint32_t block, uint32_t thread)
-      : lanes_(seating.lanes),
-        lane_step_(seating.lane_step),
-        lane_(thread / lane_step_ % lanes_),
-        first_slot_(thread - lane_ * lane_step_),
-        line_(block * seating.teams + first_slot_ / seating.team_step),
-        length_(line_ < seating.lines ? seating.length : 0) {
-    if (length_ == 0) line_ = 0;
+  OPREG_DEVICE ThreadGroup(const ThreadLayout& layout, uint32_t block, uint32_t thread)
+      : size_(layout.group_size),
+        thread_step_(layout.thread_step),
+        rank_(thread / thread_step_ % size_),
+        first_slot_(thread - rank_ * thread_step_),
+        row_(block * layout.groups + first_slot_ / layout.group_step),
+        length_(row_ < layout.rows ? layout.length : 0) {
+    if (length_ == 0) row_ = 0;
   }
 
-  OPREG_DEVICE uint32_t line() const { return line_; }
-  OPREG_DEVICE uint32_t lane() const { return lane_; }
+  OPREG_DEVICE uint32_t row() const { return row_; }
+  OPREG_DEVICE uint32_t rank() const { return rank_; }
 
-  // Calls visit(k) for each position of the line.
+  // Calls visit(k) for each position of the row.
   template <typename Visitor>
   OPREG_DEVICE void ForEach(const Visitor& visit) const {
-    InStep([&](uint32_t lane) {
-      for (uint32_t k = lane; k < length_; k += lanes_) visit(k);
+    InStep([&](uint32_t rank) {
+      for (uint32_t k = rank; k < length_; k += size_) visit(k);
     });
   }
 
   template <typename Action>
   OPREG_DEVICE void Once(const Action& act) const {
-    InStep([&](uint32_t lane) {
-      if (lane == 0 && length_ > 0) act();
+    InStep([&](uint32_t rank) {
+      if (rank == 0 && length_ > 0) act();
     });
   }
 
-  // Combines term(k) over the line, in an order that the shape alone decides.
+  // Combines term(k) over the row, in an order that the shape alone decides.
   template <typename T, typename Combine, typename Term>
   OPREG_DEVICE T Fold(T identity, const Combine& combine, const Term& term) const {
     T* slots = hardware::Shared<T, kBlockThreads>() + first_slot_;
-    InStep([&](uint32_t lane) {
+    InStep([&](uint32_t rank) {
       T partial = identity;
-      for (uint32_t k = lane; k < length_; k += lanes_) partial = combine(partial, term(k));
-      slots[lane * lane_step_] = partial;
+      for (uint32_t k = rank; k < length_; k += size_) partial = combine(partial, term(k));
+      slots[rank * thread_step_] = partial;
     });
-    for (uint32_t half = lanes_ / 2; half > 0; half /= 2) {
-      InStep([&](uint32_t lane) {
-        if (lane >= half) return;
-        T& own = slots[lane * lane_step_];
-        own = combine(own, slots[(lane + half) * lane_step_]);
+    for (uint32_t half = size_ / 2; half > 0; half /= 2) {
+      InStep([&](uint32_t rank) {
+        if (rank >= half) return;
+        T& own = slots[rank * thread_step_];
+        own = combine(own, slots[(rank + half) * thread_step_]);
       });
     }
     T total = identity;
-    InStep([&](uint32_t /*lane*/) { total = slots[0]; });
+    InStep([&](uint32_t /*rank*/) { total = slots[0]; });
     return total;
   }
 
@@ -140,34 +137,34 @@ class Team {
  private:
   template <typename Step>
   OPREG_DEVICE void InStep(const Step& step) const {
-    hardware::InStep(lane_, lanes_, step);
+    hardware::InStep(rank_, size_, step);
   }
 
-  uint32_t lanes_;
-  uint32_t lane_step_;
-  uint32_t lane_;
+  uint32_t size_;
+  uint32_t thread_step_;
+  uint32_t rank_;
   uint32_t first_slot_;
-  uint32_t line_;
+  uint32_t row_;
   uint32_t length_;
 };
 
 template <typename F>
-struct EachLine {
+struct EachRow {
   OPREG_DEVICE void operator()(uint32_t block, uint32_t thread) const {
-    const Team team(seating, block, thread);
-    if (hardware::RunsLane(team.lane())) function(team, operands);
+    const ThreadGroup group(layout, block, thread);
+    if (hardware::RunsThread(group.rank())) function(group, operands);
   }
-  Seating seating;
+  ThreadLayout layout;
   F function;
   Operands operands;
 };
 
-// A kernel that calls function(team, operands) for each line.
+// A kernel that calls function(group, operands) for each row.
 template <typename F>
-Kernel ForEachLine(const NodeView& node, const Seating& seating, const F& function) {
-  return [seating, function, operands = Operands(node)](const KernelCall& call) {
-    QueueBlocks(call, CeilDiv(seating.lines, seating.teams),
-                EachLine<F>{seating, function, operands.At(call)});
+Kernel ForEachRow(const NodeView& node, const ThreadLayout& layout, const F& function) {
+  return [layout, function, operands = Operands(node)](const KernelCall& call) {
+    QueueBlocks(call, CeilDiv(layout.rows, layout.groups),
+                EachRow<F>{layout, function, operands.At(call)});
   };
 }
 

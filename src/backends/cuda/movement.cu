@@ -3,8 +3,8 @@
 
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/launch.cuh"
-#include "backends/cuda/walk.h"
-#include "ops/common/jobs.h"
+#include "backends/cuda/offset_calculator.h"
+#include "ops/common/descriptors.h"
 #include "ops/index/take.h"
 #include "ops/sequence/sequences.h"
 #include "ops/shape/pad.h"
@@ -64,8 +64,8 @@ class Filler {
 // From tensor 0 of some axes to tensor 1, in the widest words that their strides allow.
 struct Move {
   // Everything is in bytes.
-  static Move Of(const Walk::Axes& all, int64_t source, int64_t target) {
-    Walk::Axes axes = Walk::Merged(all);
+  static Move Of(const OffsetCalculator::Axes& all, int64_t source, int64_t target) {
+    OffsetCalculator::Axes axes = OffsetCalculator::Merged(all);
     if (axes.back().strides[0] != 1 || axes.back().strides[1] != 1) axes.push_back({1, {1, 1}});
     int64_t bits = int64_t{sizeof(WidestWord)} | source | target | axes.back().extent;
     for (size_t i = 0; i + 1 < axes.size(); ++i) bits |= axes[i].strides[0] | axes[i].strides[1];
@@ -75,11 +75,11 @@ struct Move {
       words *= axes[i].extent;
       for (int64_t& stride : axes[i].strides) stride /= width;
     }
-    return {Walk(axes), source / width, target / width, width, words};
+    return {OffsetCalculator(axes), source / width, target / width, width, words};
   }
 
   OPREG_DEVICE void operator()(uint32_t i, const Operands& t) const {
-    const Walk::Offsets at = walk(i);
+    const OffsetCalculator::Offsets at = offsets(i);
     MoveWord(width, t.in[0], source + at.of[0], t.out[0], target + at.of[1]);
   }
 
@@ -90,33 +90,33 @@ struct Move {
     QueueElements(call, words, t, *this);
   }
 
-  Walk walk;
+  OffsetCalculator offsets;
   int64_t source;
   int64_t target;
   int64_t width;
   int64_t words;
 };
 
-Kernel BuildStrided(KernelSetup& setup, const ops::StridedJob& job) {
+Kernel BuildStrided(KernelSetup& setup, const ops::StridedCopyDesc& desc) {
   const int64_t width = WidthOf(setup.out().dtype);
-  const int rank = job.shape.rank();
-  Walk::Axes axes(rank + 1, {width, {1, 1}});
+  const int rank = desc.shape.rank();
+  OffsetCalculator::Axes axes(rank + 1, {width, {1, 1}});
   for (int axis = 0; axis < rank; ++axis) {
-    axes[axis] = {job.shape[axis],
-                  {job.strides[axis] * width, job.shape.size(axis + 1, rank) * width}};
+    axes[axis] = {desc.shape[axis],
+                  {desc.strides[axis] * width, desc.shape.size(axis + 1, rank) * width}};
   }
-  return [move = Move::Of(axes, job.first * width, 0)](const KernelCall& call) {
+  return [move = Move::Of(axes, desc.first * width, 0)](const KernelCall& call) {
     move.Queue(call, 0, 0);
   };
 }
 
-Kernel BuildJoin(KernelSetup& setup, const ops::JoinJob& job) {
-  const int64_t whole = setup.out().bytes() / job.rows;
+Kernel BuildConcat(KernelSetup& setup, const ops::ConcatDesc& desc) {
+  const int64_t whole = setup.out().bytes() / desc.rows;
   std::vector<Move> moves;
   int64_t start = 0;
   for (int i = 0; i < setup.num_inputs(); ++i) {
-    const int64_t part = setup.in(i).bytes() / job.rows;
-    moves.push_back(Move::Of({{job.rows, {part, whole}}, {part, {1, 1}}}, 0, start));
+    const int64_t part = setup.in(i).bytes() / desc.rows;
+    moves.push_back(Move::Of({{desc.rows, {part, whole}}, {part, {1, 1}}}, 0, start));
     start += part;
   }
   return [moves](const KernelCall& call) {
@@ -124,13 +124,13 @@ Kernel BuildJoin(KernelSetup& setup, const ops::JoinJob& job) {
   };
 }
 
-Kernel BuildSplit(KernelSetup& setup, const ops::SplitJob& job) {
-  const int64_t whole = setup.in(0).bytes() / job.rows;
+Kernel BuildSplit(KernelSetup& setup, const ops::SplitDesc& desc) {
+  const int64_t whole = setup.in(0).bytes() / desc.rows;
   std::vector<Move> moves;
-  int64_t start = job.skipped;
+  int64_t start = desc.skipped;
   for (int i = 0; i < setup.num_outputs(); ++i) {
-    const int64_t part = setup.out(i).bytes() / job.rows;
-    moves.push_back(Move::Of({{job.rows, {whole, part}}, {part, {1, 1}}}, start, 0));
+    const int64_t part = setup.out(i).bytes() / desc.rows;
+    moves.push_back(Move::Of({{desc.rows, {whole, part}}, {part, {1, 1}}}, start, 0));
     start += part;
   }
   return [moves](const KernelCall& call) {
@@ -138,19 +138,20 @@ Kernel BuildSplit(KernelSetup& setup, const ops::SplitJob& job) {
   };
 }
 
-Kernel BuildFill(KernelSetup& setup, const ops::FillJob& job) {
-  const Filler filler(job.value, setup.out().dtype);
+Kernel BuildFill(KernelSetup& setup, const ops::FillDesc& desc) {
+  const Filler filler(desc.value, setup.out().dtype);
   return ForEachElement(
       setup, [filler] OPREG_DEVICE(uint32_t i, const Operands& t) { filler.Write(t.out[0], i); });
 }
 
-Kernel BuildSelect(KernelSetup& setup, const ops::SelectJob& job) {
+Kernel BuildSelect(KernelSetup& setup, const ops::SelectDesc& desc) {
   const Shape& last = setup.in(setup.num_inputs() - 1).shape;
-  const Walk walk(Walk::Broadcasting(setup.out().shape, {job.condition, setup.in(1).shape, last}));
-  const Filler scalar(job.scalar.value_or(0), setup.out().dtype);
-  const bool is_inverted = job.scalar_is_first;
+  const OffsetCalculator offsets(
+      OffsetCalculator::Broadcasting(setup.out().shape, {desc.condition, setup.in(1).shape, last}));
+  const Filler scalar(desc.scalar.value_or(0), setup.out().dtype);
+  const bool is_inverted = desc.scalar_is_first;
   return ForEachElement(setup, [=] OPREG_DEVICE(uint32_t i, const Operands& t) {
-    const Walk::Offsets at = walk(i);
+    const OffsetCalculator::Offsets at = offsets(i);
     const bool holds = LoadElement<Bool>(t.in[0].data, t.in[0].dtype, at.of[0]).byte != 0;
     if (holds != is_inverted) {
       MoveElement(t.in[1], at.of[1], t.out[0], i);
@@ -162,36 +163,36 @@ Kernel BuildSelect(KernelSetup& setup, const ops::SelectJob& job) {
   });
 }
 
-Kernel BuildLookup(KernelSetup& setup, const ops::LookupJob& job) {
-  const Divisor inner(job.around.inner);
-  const Divisor count(setup.in(1 - job.table).shape.size());
+Kernel BuildLookup(KernelSetup& setup, const ops::LookupDesc& desc) {
+  const Divisor inner(desc.around.inner);
+  const Divisor count(setup.in(1 - desc.table).shape.size());
   return ForEachElement(setup, [=] OPREG_DEVICE(uint32_t i, const Operands& t) {
     const uint32_t row = inner.Quotient(i);
-    const int64_t at = job.positions(t.in[1 - job.table].data, count.Remainder(row));
-    const int64_t first = (count.Quotient(row) * job.around.extent + at) * job.around.inner;
-    MoveElement(t.in[job.table], first + inner.Remainder(i), t.out[0], i);
+    const int64_t at = desc.positions(t.in[1 - desc.table].data, count.Remainder(row));
+    const int64_t first = (count.Quotient(row) * desc.around.extent + at) * desc.around.inner;
+    MoveElement(t.in[desc.table], first + inner.Remainder(i), t.out[0], i);
   });
 }
 
-Kernel BuildPick(KernelSetup& setup, const ops::PickJob& job) {
-  return ForEachElement(setup, [job] OPREG_DEVICE(uint32_t line, const Operands& t) {
-    MoveElement(t.in[0], job.Source(t.in[1].data, line), t.out[0], line);
+Kernel BuildPick(KernelSetup& setup, const ops::PickDesc& desc) {
+  return ForEachElement(setup, [desc] OPREG_DEVICE(uint32_t row, const Operands& t) {
+    MoveElement(t.in[0], desc.Source(t.in[1].data, row), t.out[0], row);
   });
 }
 
-Kernel BuildSequence(KernelSetup& setup, const ops::SequenceJob& job) {
-  ops::Sequences sequences = job.sequences;
+Kernel BuildSequence(KernelSetup& setup, const ops::SequenceDesc& desc) {
+  ops::Sequences sequences = desc.sequences;
   sequences.block /= WidthOf(setup.out().dtype);  // From bytes to elements.
   const Divisor size(sequences.block);
-  const Filler filler(job.filler, setup.out().dtype);
-  const ops::SequenceJob::Kind kind = job.kind;
+  const Filler filler(desc.filler, setup.out().dtype);
+  const ops::SequenceDesc::Kind kind = desc.kind;
   return ForEachElement(setup, [=] OPREG_DEVICE(uint32_t i, const Operands& t) {
     const void* lengths = t.in[1].data;
     const uint32_t block = size.Quotient(i);
     int64_t source = i;
-    if (kind == ops::SequenceJob::kLast) {
+    if (kind == ops::SequenceDesc::kLast) {
       source = sequences.StartOfLast(lengths, block) + size.Remainder(i);
-    } else if (kind == ops::SequenceJob::kReverse) {
+    } else if (kind == ops::SequenceDesc::kReverse) {
       source = sequences.StartOfMirrored(lengths, block) + size.Remainder(i);
     } else if (!sequences.Counts(lengths, block)) {
       return filler.Write(t.out[0], i);
@@ -239,8 +240,8 @@ Kernel BuildPad(KernelSetup& setup, const ops::PadParams& pad) {
 
 }  // namespace
 
-JobKernels MovementKernels() {
-  return {KernelFor<BuildStrided, AnyDTypes>(),   KernelFor<BuildJoin, AnyDTypes>(),
+PrimitiveKernels MovementKernels() {
+  return {KernelFor<BuildStrided, AnyDTypes>(),   KernelFor<BuildConcat, AnyDTypes>(),
           KernelFor<BuildSplit, AnyDTypes>(),     KernelFor<BuildFill, AnyDTypes>(),
           KernelFor<BuildSelect, AnyDTypes>(),    KernelFor<BuildLookup, AnyDTypes>(),
           KernelFor<BuildPick, AnyDTypes>(),      KernelFor<BuildSequence, AnyDTypes>(),

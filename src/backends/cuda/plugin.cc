@@ -3,7 +3,7 @@
 
 #include "backends/cuda/device.h"
 #include "backends/cuda/kernels.h"
-#include "graph/job.h"
+#include "opreg/primitive.h"
 
 namespace opreg::cuda {
 namespace {
@@ -23,30 +23,30 @@ bool HasUsualSizes(const NodeView& node) {
 }
 
 // `rule` lives as long as its registry.
-KernelDef Define(const JobKernel& kernel, const JobRule* rule) {
+KernelDef Define(const PrimitiveKernel& kernel, const PrimitiveRule* rule) {
   const auto build = [kernel, rule](KernelSetup& setup) {
     Require(dynamic_cast<CudaDevice*>(setup.device()) != nullptr, "its kernel needs a CUDA device");
     return kernel.build(setup, rule->Describe(setup));
   };
   const auto accepts = [kernel, rule](const NodeView& node) {
     if (!HasUsualSizes(node)) return false;
-    const std::any job = rule->Describe(node);
-    return job.has_value() && kernel.accepts(node, job);
+    const std::any desc = rule->Describe(node);
+    return desc.has_value() && kernel.accepts(node, desc);
   };
   return {kernel.name, build, accepts, true};
 }
 
 void RegisterKernels(Transaction& tx, const Snapshot& registry) {
-  JobKernels kernels;
-  for (const auto list : {ConvolutionKernels, ElementwiseKernels, ImageKernels, LineKernels,
-                          MovementKernels, ProductKernels, RnnKernels}) {
-    for (const JobKernel& kernel : list()) kernels.push_back(kernel);
+  PrimitiveKernels kernels;
+  for (const auto list : {ConvolutionKernels, ElementwiseKernels, ImageKernels, ReductionKernels,
+                          MovementKernels, MatmulKernels, RnnKernels}) {
+    for (const PrimitiveKernel& kernel : list()) kernels.push_back(kernel);
   }
   for (const Op* op : registry.ListOps()) {
-    const JobRule* rule = registry.Find(op, kJob);
+    const PrimitiveRule* rule = registry.Find(op, kPrimitive);
     if (rule == nullptr) continue;
-    Require(rule->version() == kJobsVersion, "it belongs to another release of opreg");
-    for (const JobKernel& kernel : kernels) {
+    Require(rule->version() == kDescriptorsVersion, "it belongs to another release of opreg");
+    for (const PrimitiveKernel& kernel : kernels) {
       if (*kernel.kind != rule->kind()) continue;
       tx.op(op->name).set_attr(KernelKey(DeviceType::kGpu), Define(kernel, rule),
                                kPortableKernelLevel);

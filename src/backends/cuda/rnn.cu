@@ -5,7 +5,7 @@
 #include "backends/cuda/elementwise.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/launch.cuh"
-#include "backends/cuda/products.h"
+#include "backends/cuda/matmul.h"
 #include "ops/common/elementwise.h"
 #include "ops/sequence/rnn_params.h"
 
@@ -58,7 +58,7 @@ struct RnnStep {
   Divisor hidden;
   Divisor width;
   RnnParams::Mode mode;
-  Clamp cell_range;
+  FusedActivation cell_range;
   bool clips_nan;
 };
 
@@ -247,6 +247,6 @@ Kernel BuildRecurrent(KernelSetup& setup, const RnnParams& p) { return Recurrent
 
 }  // namespace
 
-JobKernels RnnKernels() { return {KernelFor<BuildRecurrent, RealData>("cublas")}; }
+PrimitiveKernels RnnKernels() { return {KernelFor<BuildRecurrent, RealData>("cublas")}; }
 
 }  // namespace opreg::cuda

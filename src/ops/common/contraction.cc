@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "base/integers.h"
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/common/wrapping_int.h"
@@ -100,12 +100,12 @@ struct Term {
 // The stride of some axes taken as one, if they can be.
 std::optional<int64_t> MergedStride(const Term& term, const Labels& labels,
                                     const Extents& extents) {
-  const RowWalk walk(ShapeOf(labels, extents), term.StridesOf(labels));
-  return walk.rows() == 1 ? std::optional(walk.step(0)) : std::nullopt;
+  const RowOffsets offsets(ShapeOf(labels, extents), term.StridesOf(labels));
+  return offsets.rows() == 1 ? std::optional(offsets.step(0)) : std::nullopt;
 }
 
 // A contraction that is one product of its operands as they lie.
-std::optional<ProductJob> AsOneProduct(const NodeView& node, const Contraction& contraction) {
+std::optional<MatmulDesc> AsOneProduct(const NodeView& node, const Contraction& contraction) {
   if (contraction.operands.size() != 2) return std::nullopt;
   const Extents extents = ExtentsOf(node, contraction);
   const Contraction::Operand& left = contraction.operands[0];
@@ -128,12 +128,12 @@ std::optional<ProductJob> AsOneProduct(const NodeView& node, const Contraction& 
     return MatrixLayout{row_stride.value_or(1), column_stride.value_or(1), term.StridesOf(batch)};
   };
   const auto size = [&](const Labels& labels) { return ShapeOf(labels, extents).size(); };
-  const ProductJob job{{size(rows), size(depth), size(columns), matrices(a, rows, depth),
-                        matrices(b, depth, columns), matrices(c, rows, columns),
-                        ShapeOf(batch, extents), contraction.alpha},
-                       left.input,
-                       right.input};
-  return fits ? std::optional(job) : std::nullopt;
+  const MatmulDesc desc{{size(rows), size(depth), size(columns), matrices(a, rows, depth),
+                         matrices(b, depth, columns), matrices(c, rows, columns),
+                         ShapeOf(batch, extents), contraction.alpha},
+                        left.input,
+                        right.input};
+  return fits ? std::optional(desc) : std::nullopt;
 }
 
 template <typename T>
@@ -180,13 +180,13 @@ class Planner {
   Term Arrange(const Term& term, const Labels& order, const Place& target) {
     const Shape shape = ShapeOf(order, extents_);
     const Labels summed = Filtered(term.labels, order, false);
-    const RowWalk walk(shape, term.StridesOf(order));
-    const RowWalk sum(ShapeOf(summed, extents_), term.StridesOf(summed));
+    const RowOffsets offsets(shape, term.StridesOf(order));
+    const RowOffsets sum(ShapeOf(summed, extents_), term.StridesOf(summed));
     const Kernel kernel =
         summed.empty()
             ? StridedCopy(setup_.out().dtype, shape, term.StridesOf(order))
             : ForEach(shape.size(), SizeOf(summed), [=] OPREG_HD(int64_t i, const T* x, T* y) {
-                x += walk.Offset(i);
+                x += offsets.Offset(i);
                 Accumulator<T> total = 0;
                 for (int64_t row = 0; row < sum.rows(); ++row) {
                   const T* line = x + sum.RowStart(0, row);
@@ -318,7 +318,7 @@ OpDef DefineContraction(Transaction& tx, std::string_view name, std::string desc
   };
   return OpDef(tx, name, std::move(description), where)
       .shapes([=](ShapeInference& shapes) { InferContraction(shapes, describe); })
-      .set(kJob, [=](const NodeView& node) { return AsOneProduct(node, describe(node)); })
+      .set(kPrimitive, [=](const NodeView& node) { return AsOneProduct(node, describe(node)); })
       .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()))
       .integer_kernel(builder(PortableMultiplier<WrappingInt>()), [=](const NodeView& node) {
         const double alpha = describe(node).alpha;

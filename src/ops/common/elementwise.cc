@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/elements.h"
-#include "graph/rewrite_attrs.h"
+#include "graph/origin.h"
+#include "opreg/op_traits.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 
@@ -88,15 +89,15 @@ Kernel BuildUnary(KernelSetup& setup, UnaryRow<T> row) {
 template <typename T>
 Kernel BuildBinary(KernelSetup& setup, BinaryRow<T> row) {
   const Shape& shape = setup.out().shape;
-  const RowWalk walk(shape, BroadcastStrides(setup.in(0).shape, shape),
-                     BroadcastStrides(setup.in(1).shape, shape));
+  const RowOffsets offsets(shape, BroadcastStrides(setup.in(0).shape, shape),
+                           BroadcastStrides(setup.in(1).shape, shape));
   return [=](const KernelCall& call) {
-    ForEachPiece(call, walk.rows(), walk.row_length(),
-                 [&](int64_t at, int64_t first, int64_t count) {
-                   row(call.in<T>(0) + walk.RowStart(0, at) + first * walk.step(0), walk.step(0),
-                       call.in<T>(1) + walk.RowStart(1, at) + first * walk.step(1), walk.step(1),
-                       call.out<T>() + at * walk.row_length() + first, count);
-                 });
+    ForEachPiece(
+        call, offsets.rows(), offsets.row_length(), [&](int64_t at, int64_t first, int64_t count) {
+          row(call.in<T>(0) + offsets.RowStart(0, at) + first * offsets.step(0), offsets.step(0),
+              call.in<T>(1) + offsets.RowStart(1, at) + first * offsets.step(1), offsets.step(1),
+              call.out<T>() + at * offsets.row_length() + first, count);
+        });
   };
 }
 

@@ -1,9 +1,9 @@
-// For operators that are defined in terms of others (see graph/expansion.h).
+// For operators that are defined in terms of others (see opreg/op_traits.h).
 #ifndef OPREG_OPS_COMMON_EXPANDING_H_
 #define OPREG_OPS_COMMON_EXPANDING_H_
 
-#include "graph/expansion.h"
-#include "graph/rewriter.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
 
 namespace opreg::ops {
 

@@ -4,7 +4,7 @@
 //
 // The const pointers are the node's inputs in order, null for absent optional ones; the others are
 // its outputs. Calls run in parallel and in any order, so each writes only its own part. The
-// function captures plain values and does not throw, which lets a GPU run it too. Jobs that are
+// function captures plain values and does not throw, which lets a GPU run it too. Kernels that are
 // sequential, need scratch memory or can fail are written as a Kernel instead.
 #ifndef OPREG_OPS_COMMON_FOR_EACH_H_
 #define OPREG_OPS_COMMON_FOR_EACH_H_
@@ -71,16 +71,16 @@ Kernel ByWidth(DType dtype, const Build& build) {
 }
 
 // A tensor seen as (outer, extent, inner) around one axis: element (o, k, i) is at
-// (o * extent + k) * inner + i. A line is all k for one (o, i).
+// (o * extent + k) * inner + i. A row is all k for one (o, i).
 struct AroundAxis {
   AroundAxis(const Shape& shape, int64_t axis)
       : outer(shape.size(0, shape.Axis(axis))),
         extent(shape[shape.Axis(axis)]),
         inner(shape.size(shape.Axis(axis) + 1, shape.rank())) {}
 
-  OPREG_HD int64_t lines() const { return outer * inner; }
-  OPREG_HD int64_t LineStart(int64_t line) const {
-    return line / inner * extent * inner + line % inner;
+  OPREG_HD int64_t rows() const { return outer * inner; }
+  OPREG_HD int64_t RowStart(int64_t row) const {
+    return row / inner * extent * inner + row % inner;
   }
 
   int64_t outer;

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
 #include "opreg/params.h"
 
 namespace opreg::ops {

@@ -151,8 +151,8 @@ void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) c
   const int64_t width = multiplier_.panel_width;
   const int64_t panels = CeilDiv(p.columns, width);
   const int64_t tiles = CeilDiv(p.rows, kMostPanelRows);
-  const auto run = [&](int64_t begin, int64_t end, std::byte* lane) {
-    const T* in_lane = nullptr;  // The start of the columns that were packed last.
+  const auto run = [&](int64_t begin, int64_t end, std::byte* scratch) {
+    const T* in_scratch = nullptr;  // The start of the columns that were packed last.
     for (int64_t i = begin; i < end; ++i) {
       const int64_t matrix = i / tiles / panels;
       const int64_t panel = i / tiles % panels;
@@ -163,7 +163,7 @@ void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) c
           .columns = std::min(width, p.columns - panel * width),
           .a = nullptr,
           .a_stride = p.a.row_stride,
-          .panel = reinterpret_cast<T*>(lane),
+          .panel = reinterpret_cast<T*>(scratch),
           .c = c + MatrixStart(p.batch, p.c, matrix) + row * p.c.row_stride + panel * width,
           .c_stride = p.c.row_stride};
       if (p.depth > 0) tile.a = a + MatrixStart(p.batch, p.a, matrix) + row * p.a.row_stride;
@@ -172,10 +172,10 @@ void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) c
                      (OffsetOf(p.batch, packed_strides_, matrix) * panels + panel) * panel_size_;
       } else if (p.depth > 0) {
         const T* source = b + MatrixStart(p.batch, p.b, matrix) + panel * width * p.b.column_stride;
-        if (source != in_lane) {
-          PackPanel(p, multiplier_.granule, source, tile.columns, reinterpret_cast<T*>(lane));
+        if (source != in_scratch) {
+          PackPanel(p, multiplier_.granule, source, tile.columns, reinterpret_cast<T*>(scratch));
         }
-        in_lane = source;
+        in_scratch = source;
       }
       RunTile(tile);
     }

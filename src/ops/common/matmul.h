@@ -62,8 +62,8 @@ struct MatrixProduct {
   std::optional<int> packed_input = std::nullopt;
 };
 
-// Output 0 is one product of two inputs (see graph/job.h).
-struct ProductJob {
+// Output 0 is one product of two inputs (see opreg/primitive.h).
+struct MatmulDesc {
   MatrixProduct product;
   int a = 0;
   int b = 1;
@@ -71,7 +71,7 @@ struct ProductJob {
 };
 
 // A part of a kernel that computes one MatrixProduct, for T of float, double or WrappingInt.
-// Immutable and thread-safe. It uses the lane scratch.
+// Immutable and thread-safe. It uses the threads' scratch.
 template <typename T>
 class ProductStep {
  public:

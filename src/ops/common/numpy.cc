@@ -2,7 +2,8 @@
 
 #include <utility>
 
-#include "graph/rewriter.h"
+#include "graph/origin.h"
+#include "opreg/rewriter.h"
 
 namespace opreg::ops {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <string>
 
-#include "graph/rewrite_attrs.h"
 #include "opreg/inference.h"
+#include "opreg/op_traits.h"
 
 namespace opreg::ops {
 

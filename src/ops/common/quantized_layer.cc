@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/expansion.h"
 #include "graph/subgraph.h"
+#include "opreg/op_traits.h"
 
 namespace opreg::ops {
 namespace {

@@ -3,15 +3,16 @@
 #include <algorithm>
 
 #include "base/integers.h"
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
+#include "graph/origin.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
 namespace {
 
 // Over the axes of `input` whose mark is `wanted`.
-RowWalk WalkOver(const Shape& input, const std::vector<bool>& marks, bool wanted) {
+RowOffsets OffsetsOver(const Shape& input, const std::vector<bool>& marks, bool wanted) {
   const Strides dense = DenseStrides(input);
   Shape shape;
   Strides strides;
@@ -26,8 +27,8 @@ RowWalk WalkOver(const Shape& input, const std::vector<bool>& marks, bool wanted
 }  // namespace
 
 Reduction::Reduction(const Shape& input, const std::vector<bool>& reduced)
-    : kept_(WalkOver(input, reduced, false)),
-      reduced_(WalkOver(input, reduced, true)),
+    : kept_(OffsetsOver(input, reduced, false)),
+      reduced_(OffsetsOver(input, reduced, true)),
       width_(kept_.step(0) == 1
                  ? static_cast<int>(std::clamp<int64_t>(kept_.row_length(), 1, kTileWidth))
                  : 1),

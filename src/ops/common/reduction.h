@@ -121,8 +121,8 @@ class Reduction {
     return total;
   }
 
-  RowWalk kept_;
-  RowWalk reduced_;
+  RowOffsets kept_;
+  RowOffsets reduced_;
   int width_;
   int64_t tiles_per_row_;
 };

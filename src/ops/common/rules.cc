@@ -1,6 +1,7 @@
 #include "ops/common/rules.h"
 
-#include "graph/rewrite_attrs.h"
+#include "graph/origin.h"
+#include "opreg/op_traits.h"
 
 namespace opreg::ops {
 

@@ -63,7 +63,7 @@ Strides BroadcastStrides(const Shape& from, const Shape& to) {
   return strides;
 }
 
-RowWalk::RowWalk(const Shape& shape, const Strides& first, const Strides& second) {
+RowOffsets::RowOffsets(const Shape& shape, const Strides& first, const Strides& second) {
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
     if (shape[axis] == 1) continue;
     Axis* inner = rank_ > 0 ? &axes_[rank_ - 1] : nullptr;
@@ -82,12 +82,12 @@ RowWalk::RowWalk(const Shape& shape, const Strides& first, const Strides& second
 // their start.
 Kernel StridedCopy(DType dtype, const Shape& shape, const Strides& strides, int64_t first) {
   constexpr int64_t kElementsPerRun = 2048;
-  const RowWalk walk(shape, strides);
-  const int64_t length = walk.row_length();
-  const int64_t step = walk.step(0);
+  const RowOffsets offsets(shape, strides);
+  const int64_t length = offsets.row_length();
+  const int64_t step = offsets.step(0);
   int leading = shape.rank();
   while (shape.size(leading, shape.rank()) < length) --leading;
-  const RowWalk starts(shape.Slice(0, leading), strides.Slice(0, leading));
+  const RowOffsets starts(shape.Slice(0, leading), strides.Slice(0, leading));
   const int64_t run = CeilDiv(kElementsPerRun, std::max<int64_t>(length, 1));
   const int64_t runs = CeilDiv(starts.row_length(), run);
   const int64_t cost = std::min(run, starts.row_length()) * length;

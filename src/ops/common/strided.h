@@ -22,10 +22,10 @@ Strides BroadcastStrides(const Shape& from, const Shape& to);
 
 // Visits a dense tensor row by row, together with one or two strided ones. Axes that all of them
 // cross evenly are merged, so rows are as long as they can be. Trivially copyable.
-class RowWalk {
+class RowOffsets {
  public:
-  RowWalk(const Shape& shape, const Strides& first) : RowWalk(shape, first, first) {}
-  RowWalk(const Shape& shape, const Strides& first, const Strides& second);
+  RowOffsets(const Shape& shape, const Strides& first) : RowOffsets(shape, first, first) {}
+  RowOffsets(const Shape& shape, const Strides& first, const Strides& second);
 
   OPREG_HD int64_t rows() const { return rows_; }
   OPREG_HD int64_t row_length() const { return axes_[0].extent; }

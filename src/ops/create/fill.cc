@@ -1,5 +1,5 @@
 // Tensors whose elements are all the same.
-#include "ops/common/jobs.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/words.h"
 #include "ops/create/create.h"
 
@@ -60,32 +60,33 @@ Kernel Fill(const KernelSetup& setup, double value) {
 }
 
 template <int kValue>
-FillJob With(const NodeView& /*node*/) {
+FillDesc With(const NodeView& /*node*/) {
   return {kValue};
 }
 
 template <typename Params>
-FillJob WithValueOf(const NodeView& node) {
+FillDesc WithValueOf(const NodeView& node) {
   return {node.params<Params>().value};
 }
 
-using FFill = FillJob (*)(const NodeView&);
+using FFill = FillDesc (*)(const NodeView&);
 
-OpDef& AsFilling(OpDef&& op, FFill job) {
-  return op.set(kJob, job).kernel(
-      [job](KernelSetup& setup) { return Fill(setup, job(setup).value); });
+OpDef& AsFilling(OpDef&& op, FFill desc) {
+  return op.set(kPrimitive, desc).kernel([desc](KernelSetup& setup) {
+    return Fill(setup, desc(setup).value);
+  });
 }
 
 template <typename Params>
-OpDef DefineFilled(Transaction& tx, std::string_view name, std::string description, FFill job) {
-  return AsFilling(DefineCreation<Params>(tx, name, std::move(description)), job)
+OpDef DefineFilled(Transaction& tx, std::string_view name, std::string description, FFill desc) {
+  return AsFilling(DefineCreation<Params>(tx, name, std::move(description)), desc)
       .shapes(
           [](ShapeInference& shapes) { InferGivenShape(shapes, shapes.params<Params>().shape); });
 }
 
-OpDef DefineLike(Transaction& tx, std::string_view name, const char* elements, FFill job,
+OpDef DefineLike(Transaction& tx, std::string_view name, const char* elements, FFill desc,
                  const char* input = "data") {
-  return AsFilling(OpDef(tx, name, Str(elements, " in the shape of the input.")), job)
+  return AsFilling(OpDef(tx, name, Str(elements, " in the shape of the input.")), desc)
       .inputs({input})
       .same_shape()
       .ignored_inputs({0});

@@ -134,7 +134,7 @@ class Suppressor {
   T extra_;
 };
 
-// A lane's scratch memory for ranking and suppressing `count` boxes.
+// A thread's scratch memory for ranking and suppressing `count` boxes.
 template <typename T>
 struct Shortlist {
   using Kept = typename Suppressor<T>::Kept;

@@ -127,18 +127,20 @@ void AlignRegion(const AlignParams& p, const Regions& g, const T* image, const A
   }
 }
 
-// Calls pool(image, region, output, lane scratch) with a cleared output for each valid region.
+// Calls pool(image, region, output, scratch) with a cleared output for each valid region.
 template <typename T, typename Pool>
 Kernel ForEachRegion(const Regions& g, int64_t columns, const Pool& pool) {
   return [=](const KernelCall& call) {
-    call.ParallelFor(g.count, 30 * g.out.size(), [&](int64_t begin, int64_t end, std::byte* lane) {
-      for (int64_t i = begin; i < end; ++i) {
-        const T* region = call.in<T>(1) + i * columns;
-        T* y = call.out<T>() + i * g.out.size();
-        std::fill_n(y, g.out.size(), T{0});
-        if (const T* image = g.ImageOf(call.in<T>(0), region)) pool(image, region, y, lane);
-      }
-    });
+    call.ParallelFor(g.count, 30 * g.out.size(),
+                     [&](int64_t begin, int64_t end, std::byte* scratch) {
+                       for (int64_t i = begin; i < end; ++i) {
+                         const T* region = call.in<T>(1) + i * columns;
+                         T* y = call.out<T>() + i * g.out.size();
+                         std::fill_n(y, g.out.size(), T{0});
+                         if (const T* image = g.ImageOf(call.in<T>(0), region))
+                           pool(image, region, y, scratch);
+                       }
+                     });
   };
 }
 
@@ -150,9 +152,9 @@ Kernel BuildAlign(KernelSetup& setup) {
                                 AxisWeights<T>::Bytes(g.out.width, g.in.width));
   setup.ReserveLaneScratch(CheckedProduct({2, half}));
   return ForEachRegion<T>(g, kRegionColumns,
-                          [=](const T* image, const T* region, T* y, std::byte* lane) {
-                            AxisWeights<T> rows(lane, g.out.height, g.in.height);
-                            AxisWeights<T> columns(lane + half, g.out.width, g.in.width);
+                          [=](const T* image, const T* region, T* y, std::byte* scratch) {
+                            AxisWeights<T> rows(scratch, g.out.height, g.in.height);
+                            AxisWeights<T> columns(scratch + half, g.out.width, g.in.width);
                             rows.Cover(region[2], region[4], p);
                             columns.Cover(region[1], region[3], p);
                             AlignRegion(p, g, image, rows, columns, y);
@@ -225,7 +227,7 @@ Kernel BuildRotated(KernelSetup& setup) {
   const auto& p = setup.params<RotatedParams>();
   const Regions g(setup, p);
   return ForEachRegion<T>(g, kRotatedColumns,
-                          [=](const T* image, const T* region, T* y, std::byte* /*lane*/) {
+                          [=](const T* image, const T* region, T* y, std::byte* /*scratch*/) {
                             AlignRotated(p, g, image, region, y);
                           });
 }

@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/for_each.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/elementwise/define_formula.h"
@@ -44,12 +44,13 @@ void InferLeakyRelu(ShapeInference& shapes) {
 template <typename T>
 Kernel BuildPrelu(KernelSetup& setup) {
   const Shape& shape = setup.out().shape;
-  const RowWalk walk(shape, BroadcastStrides(SlopeShape(shape, setup.in(1).shape), shape));
-  return ForEach(walk.rows(), walk.row_length(),
+  const RowOffsets offsets(shape, BroadcastStrides(SlopeShape(shape, setup.in(1).shape), shape));
+  return ForEach(offsets.rows(), offsets.row_length(),
                  [=] OPREG_HD(int64_t row, const T* x, const T* gamma, T* y) {
-                   gamma += walk.RowStart(0, row);
-                   for (int64_t i = 0, at = row * walk.row_length(); i < walk.row_length(); ++i) {
-                     y[at + i] = Prelu(x[at + i], gamma[i * walk.step(0)]);
+                   gamma += offsets.RowStart(0, row);
+                   for (int64_t i = 0, at = row * offsets.row_length(); i < offsets.row_length();
+                        ++i) {
+                     y[at + i] = Prelu(x[at + i], gamma[i * offsets.step(0)]);
                    }
                  });
 }
@@ -65,7 +66,7 @@ Kernel BuildLeakyRelu(KernelSetup& setup) {
                  });
 }
 
-std::optional<LeakyReluParams> JobOfLeakyRelu(const NodeView& node) {
+std::optional<LeakyReluParams> DescribeLeakyRelu(const NodeView& node) {
   if (node.num_inputs() > 1 || node.num_outputs() > 1) return std::nullopt;
   return node.params<LeakyReluParams>();
 }
@@ -82,35 +83,35 @@ std::optional<ChannelsLast> UnlessPrelu(const NodeView& node) {
   return node.num_inputs() == 1 ? AnyLayout(node) : std::nullopt;
 }
 
-template <std::optional<Clamp> (*kClampOf)(const NodeView&)>
+template <std::optional<FusedActivation> (*kActivationOf)(const NodeView&)>
 std::optional<Epilogue> AsEpilogue(const NodeView& node) {
-  const std::optional<Clamp> clamp = kClampOf(node);
-  return clamp ? std::optional(Epilogue{Epilogue::kClamp, *clamp}) : std::nullopt;
+  const std::optional<FusedActivation> activation = kActivationOf(node);
+  return activation ? std::optional(Epilogue{Epilogue::kActivation, *activation}) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Clamp> ClampOfActivation(const NodeView& node) {
+std::optional<FusedActivation> AsFusedActivation(const NodeView& node) {
   if (node.params<ActivationParams>().type != ActivationParams::kRelu) return std::nullopt;
-  return Clamp{.low = 0};
+  return FusedActivation{.low = 0};
 }
 
-std::optional<Clamp> ClampOfLeakyRelu(const NodeView& node) {
+std::optional<FusedActivation> LeakyReluAsFusedActivation(const NodeView& node) {
   const auto& p = node.params<LeakyReluParams>();
   if (p.type != LeakyReluParams::kLeaky || !std::isfinite(p.slope)) return std::nullopt;
-  return Clamp{.slope = p.slope};
+  return FusedActivation{.slope = p.slope};
 }
 
-std::optional<Clamp> ClampOfClip(const NodeView& node) {
+std::optional<FusedActivation> ClipAsFusedActivation(const NodeView& node) {
   const auto& p = node.params<ClipParams>();
-  return p.low <= p.high ? std::optional(Clamp{1, p.low, p.high}) : std::nullopt;
+  return p.low <= p.high ? std::optional(FusedActivation{1, p.low, p.high}) : std::nullopt;
 }
 
 void RegisterActivation(Transaction& tx) {
   DefineFormula<ActivationParams>(tx, "Activation", "An activation function without parameters.",
                                   kTranscendentalCost)
       .aliases({"_npx_activation"})
-      .set(kEpilogue, AsEpilogue<ClampOfActivation>);
+      .set(kEpilogue, AsEpilogue<AsFusedActivation>);
 
   OpDef(tx, "LeakyReLU", "An activation function that lets some of a negative input through.")
       .aliases({"_npx_leaky_relu"})
@@ -120,19 +121,19 @@ void RegisterActivation(Transaction& tx) {
       .shapes(InferLeakyRelu)
       .inplace_inputs({0})
       .set(kLower, LowerPrelu)
-      .set(kEpilogue, AsEpilogue<ClampOfLeakyRelu>)
+      .set(kEpilogue, AsEpilogue<LeakyReluAsFusedActivation>)
       .set(kChannelsLast, UnlessPrelu)
-      .set(kJob, JobOfLeakyRelu)
+      .set(kPrimitive, DescribeLeakyRelu)
       .real_kernel(BuildLeakyRelu<float>, BuildLeakyRelu<double>);
 
   const BinaryFunction prelu = FindBinaryFunction("a if it is positive, else a * b");
   DefineBroadcast(tx, "_opreg_prelu", "a if it is positive, else a * b, with broadcasting.",
                   prelu.rows)
-      .set(kJob, FixedJob(BinaryJob{prelu.position}));
+      .set(kPrimitive, FixedDesc(BinaryDesc{prelu.position}));
 
   DefineFormula<ClipParams>(tx, "clip", "Limits each element to a range.", /*cost=*/1)
       .aliases({"_npi_clip", "_sparse_clip"})
-      .set(kEpilogue, AsEpilogue<ClampOfClip>)
+      .set(kEpilogue, AsEpilogue<ClipAsFusedActivation>)
       .integer_kernel(Applying<ClipParams, WrappingInt>(/*cost=*/1));
 }
 

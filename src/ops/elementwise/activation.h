@@ -5,7 +5,7 @@
 #include <numbers>
 #include <optional>
 
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
 #include "opreg/params.h"
 #include "ops/common/elementwise.h"
 
@@ -85,10 +85,10 @@ struct ClipParams {
   float high = 0;
 };
 
-// The Clamp that a node of the operator amounts to, if any.
-std::optional<Clamp> ClampOfActivation(const NodeView& node);
-std::optional<Clamp> ClampOfLeakyRelu(const NodeView& node);
-std::optional<Clamp> ClampOfClip(const NodeView& node);
+// The FusedActivation that a node of the operator amounts to, if any.
+std::optional<FusedActivation> AsFusedActivation(const NodeView& node);
+std::optional<FusedActivation> LeakyReluAsFusedActivation(const NodeView& node);
+std::optional<FusedActivation> ClipAsFusedActivation(const NodeView& node);
 
 }  // namespace opreg::ops
 

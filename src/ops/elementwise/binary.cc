@@ -1,9 +1,9 @@
 // Functions of two numbers. Each comes in up to four forms: for tensors of one shape, for tensors
 // that broadcast, and for a tensor with a scalar on its right or on its left. NumPy mode has twins
 // of the last three, with other dtype rules.
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/elementwise.h"
-#include "ops/common/jobs.h"
 #include "ops/common/numpy.h"
 #include "ops/common/rules.h"
 #include "ops/elementwise/functions.h"
@@ -109,9 +109,9 @@ std::vector<Function> Predicates() {
   };
 }
 
-JobRule WithScalar(int function, ScalarSide side) {
+PrimitiveRule WithScalar(int function, ScalarSide side) {
   return [=](const NodeView& node) {
-    return BinaryJob{function, ScalarParams::ValueFor(node), side == ScalarSide::kLeft};
+    return BinaryDesc{function, ScalarParams::ValueFor(node), side == ScalarSide::kLeft};
   };
 }
 
@@ -129,10 +129,10 @@ OpDef DefineScalarQuotient(Transaction& tx, std::string_view name, std::string d
       .params<ScalarParams>()
       .same_shape()
       .types(OutputIsQuotient)
-      .set(kJob,
+      .set(kPrimitive,
            [=](const NodeView& node) {
-             return BinaryJob{function.position, node.params<ScalarParams>().scalar,
-                              side == ScalarSide::kLeft};
+             return BinaryDesc{function.position, node.params<ScalarParams>().scalar,
+                               side == ScalarSide::kLeft};
            })
       .real_kernel(builder(rows.for_float), builder(rows.for_double));
 }
@@ -149,7 +149,7 @@ void DefineNumpyTwins(Transaction& tx, const Function& f) {
   const Result result = f.numpy.result;
   const BinaryFunction function = FindBinaryFunction(f.formula);
   DefineBroadcast(tx, Str("_npi_", f.numpy.name), Str(f.formula, ", as in NumPy."), function.rows)
-      .set(kJob, FixedJob(BinaryJob{function.position}))
+      .set(kPrimitive, FixedDesc(BinaryDesc{function.position}))
       .types(result == kBool       ? OutputIsBool
              : result == kQuotient ? OutputIsQuotient
                                    : OutputIsPromoted)
@@ -161,7 +161,7 @@ void DefineNumpyTwins(Transaction& tx, const Function& f) {
     const std::string text = NumpyScalarText(f.formula, side);
     OpDef op = result == kQuotient ? DefineScalarQuotient(tx, name, text, function, side)
                                    : DefineWithScalar(tx, name, text, function.rows, side)
-                                         .set(kJob, WithScalar(function.position, side));
+                                         .set(kPrimitive, WithScalar(function.position, side));
     op.set(kLower, LowerTo(original[0]));
     if (result == kBool) op.types(OutputIsBool);
   }
@@ -172,7 +172,7 @@ void DefineNumpyBroadcast(Transaction& tx, const char* name, const char* formula
                           FInferType types) {
   const auto [position, rows] = FindBinaryFunction(formula);
   DefineBroadcast(tx, Str("_npi_", name), Str(formula, ", as in NumPy."), rows)
-      .set(kJob, FixedJob(BinaryJob{position}))
+      .set(kPrimitive, FixedDesc(BinaryDesc{position}))
       .types(std::move(types));
 }
 
@@ -181,7 +181,7 @@ void DefineNumpyForms(Transaction& tx, const char* name, const char* formula, FI
   const auto [position, rows] = FindBinaryFunction(formula);
   for (const ScalarSide side : {ScalarSide::kRight, ScalarSide::kLeft}) {
     DefineWithScalar(tx, NumpyScalarName(name, side), NumpyScalarText(formula, side), rows, side)
-        .set(kJob, WithScalar(position, side));
+        .set(kPrimitive, WithScalar(position, side));
   }
 }
 
@@ -190,19 +190,19 @@ Names Aliases(const Names& form) { return {form.begin() + 1, form.end()}; }
 void Define(Transaction& tx, const Function& f) {
   const auto [position, rows] = FindBinaryFunction(f.formula);
   DefineSameShape(tx, f.same_shape[0], Str(f.formula, ", for tensors of one shape."), rows)
-      .set(kJob, FixedJob(BinaryJob{position}))
+      .set(kPrimitive, FixedDesc(BinaryDesc{position}))
       .aliases(Aliases(f.same_shape));
   DefineBroadcast(tx, f.broadcast[0], Str(f.formula, ", with broadcasting."), rows)
-      .set(kJob, FixedJob(BinaryJob{position}))
+      .set(kPrimitive, FixedDesc(BinaryDesc{position}))
       .aliases(Aliases(f.broadcast));
   DefineWithScalar(tx, f.right_scalar[0], Str(f.formula, ", where b is a scalar."), rows)
-      .set(kJob, WithScalar(position, ScalarSide::kRight))
+      .set(kPrimitive, WithScalar(position, ScalarSide::kRight))
       .aliases(Aliases(f.right_scalar));
   if (f.numpy.name != nullptr) DefineNumpyTwins(tx, f);
   if (f.left_scalar.empty()) return;
   DefineWithScalar(tx, f.left_scalar[0], Str(f.formula, ", where a is a scalar."), rows,
                    ScalarSide::kLeft)
-      .set(kJob, WithScalar(position, ScalarSide::kLeft))
+      .set(kPrimitive, WithScalar(position, ScalarSide::kLeft))
       .aliases(Aliases(f.left_scalar));
 }
 
@@ -263,7 +263,7 @@ void RegisterBinary(Transaction& tx) {
       .same_shape()
       .inplace_inputs({0})
       .set(kChannelsLast, AnyLayout)
-      .set(kJob, FixedJob(AddAllJob{}))
+      .set(kPrimitive, FixedDesc(AddAllDesc{}))
       .real_kernel(BuildAddN<float>, BuildAddN<double>)
       .integer_kernel(BuildAddN<WrappingInt>);
 

@@ -1,7 +1,7 @@
 // Cast, and the casts that automatic mixed precision leaves in a graph.
 #include "base/elements.h"
-#include "graph/rewrite_attrs.h"
-#include "ops/common/jobs.h"
+#include "opreg/op_traits.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -21,7 +21,7 @@ struct MulticastParams {
   bool narrow = false;
 };
 
-Kernel BuildCast(KernelSetup& setup, CastJob job) {
+Kernel BuildCast(KernelSetup& setup, CastDesc desc) {
   struct Conversion {
     DType from;
     DType to;
@@ -32,11 +32,11 @@ Kernel BuildCast(KernelSetup& setup, CastJob job) {
   for (int i = 0; i < setup.num_inputs(); ++i) {
     conversions.push_back({setup.in(i).dtype, setup.out(i).dtype, setup.in(i).shape.size()});
   }
-  return [conversions, job](const KernelCall& call) {
+  return [conversions, desc](const KernelCall& call) {
     for (size_t i = 0; i < conversions.size(); ++i) {
       const Conversion& c = conversions[i];
       call.ParallelFor(c.size, 1, [&](int64_t begin, int64_t end) {
-        if (job.rounds_to_bfloat16 && c.to == DType::kBfloat16) {
+        if (desc.rounds_to_bfloat16 && c.to == DType::kBfloat16) {
           for (int64_t k = begin; k < end; ++k) {
             call.out<Bfloat16>(i)[k] = Bfloat16::Nearest(LoadElement<float>(call.in(i), c.from, k));
           }
@@ -49,17 +49,17 @@ Kernel BuildCast(KernelSetup& setup, CastJob job) {
   };
 }
 
-constexpr CastJob kMixedPrecisionCast{.rounds_to_bfloat16 = true};
+constexpr CastDesc kMixedPrecisionCast{.rounds_to_bfloat16 = true};
 
-OpDef DefineCast(Transaction& tx, std::string_view name, std::string description, CastJob job) {
+OpDef DefineCast(Transaction& tx, std::string_view name, std::string description, CastDesc desc) {
   return OpDef(tx, name, std::move(description))
       .inputs({"data"})
       .params<CastParams>()
       .same_shape()
       .set(kIsView, [](const NodeView& node) { return node.is_all(node.out().dtype); })
       .set(kChannelsLast, AnyLayout)
-      .set(kJob, FixedJob(job))
-      .kernel([job](KernelSetup& setup) { return BuildCast(setup, job); });
+      .set(kPrimitive, FixedDesc(desc))
+      .kernel([desc](KernelSetup& setup) { return BuildCast(setup, desc); });
 }
 
 // Mixed precision leaves other dtypes alone, such as those of indices and masks.
@@ -109,7 +109,7 @@ void RegisterCast(Transaction& tx) {
         for (int i = 0; i < shapes.num_inputs(); ++i) shapes.Unify(i, i);
       })
       .types(InferMulticast)
-      .set(kJob, FixedJob(kMixedPrecisionCast))
+      .set(kPrimitive, FixedDesc(kMixedPrecisionCast))
       .kernel([](KernelSetup& setup) { return BuildCast(setup, kMixedPrecisionCast); });
 }
 

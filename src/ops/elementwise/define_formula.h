@@ -1,4 +1,4 @@
-// For operators whose parameters are also their function of one number, and their job:
+// For operators whose parameters are also their function of one number, and their descriptor:
 //
 //   struct Scale {
 //     void Declare(Fields& fields) { fields.Required("by", by, "The factor."); }
@@ -13,7 +13,7 @@
 #include <string_view>
 #include <utility>
 
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/for_each.h"
 
@@ -33,7 +33,7 @@ template <typename Formula>
 OpDef DefineFormula(Transaction& tx, std::string_view name, std::string description, int64_t cost,
                     SourceLocation where = SourceLocation::Here()) {
   OpDef op = DefineElementwise(tx, name, std::move(description), where);
-  op.inputs({"data"}).params<Formula>().set(kJob, ParamsOf<Formula>);
+  op.inputs({"data"}).params<Formula>().set(kPrimitive, ParamsOf<Formula>);
   return op.same_shape().real_kernel(Applying<Formula, float>(cost),
                                      Applying<Formula, double>(cost));
 }

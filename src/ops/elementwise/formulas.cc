@@ -3,9 +3,9 @@
 
 #include <cmath>
 
+#include "ops/common/descriptors.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/for_each.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/elementwise/define_formula.h"
 #include "ops/elementwise/functions.h"
@@ -36,9 +36,9 @@ void RegisterFormulas(Transaction& tx) {
         RequireRank(shapes, 0, 1);
       })
       .inplace_inputs({0})
-      .set(kJob,
+      .set(kPrimitive,
            [quotient = FindBinaryFunction("a / b").position](const NodeView& node) {
-             return BinaryJob{quotient, std::sqrt(static_cast<double>(node.out().shape.back()))};
+             return BinaryDesc{quotient, std::sqrt(static_cast<double>(node.out().shape.back()))};
            })
       .real_kernel(BuildDivSqrtDim<float>, BuildDivSqrtDim<double>)
       .integer_kernel(BuildDivSqrtDim<WrappingInt>);

@@ -7,7 +7,7 @@
 
 namespace opreg::ops {
 
-// Each is its own parameter struct, and its own job.
+// Each is its own parameter struct, and its own descriptor.
 struct HardSigmoid {
   void Declare(Fields& fields) {
     fields.Optional("alpha", alpha, "The slope.");

@@ -1,8 +1,8 @@
 // The operators of the functions of one number in functions.h.
 #include "graph/mxnet2.h"
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/elementwise.h"
-#include "ops/common/jobs.h"
 #include "ops/common/numpy.h"
 #include "ops/elementwise/functions.h"
 
@@ -14,7 +14,7 @@ struct UnaryOperator {
   const char* description;
   unsigned spellings;
   Rows<UnaryRow> rows;
-  UnaryJob job;
+  UnaryDesc desc;
 };
 
 // Operators that compute the same as a function of functions.h, under a name that
@@ -42,7 +42,7 @@ void InferRealResult(TypeInference& types) {
 
 void Define(Transaction& tx, const UnaryOperator& f) {
   const auto define = [&](std::string_view name) {
-    return DefineUnary(tx, name, f.description, f.rows).set(kJob, FixedJob(f.job));
+    return DefineUnary(tx, name, f.description, f.rows).set(kPrimitive, FixedDesc(f.desc));
   };
   const auto define_twin = [&](std::string_view name) {
     return define(name).set(kLower, LowerTo(f.name));
@@ -69,7 +69,7 @@ void RegisterUnary(Transaction& tx) {
     Define(tx, {name, description, spellings, RowsOf(f), {position++}});
   });
   tx.op("relu").set_attr(kEpilogue, [](const NodeView&) {
-    return Epilogue{Epilogue::kClamp, {.low = 0}};
+    return Epilogue{Epilogue::kActivation, {.low = 0}};
   });
 }
 

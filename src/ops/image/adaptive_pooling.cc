@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/integers.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
@@ -101,7 +101,7 @@ Kernel BuildBilinearResize(KernelSetup& setup) {
   });
 }
 
-ResizeJob JobOfBilinearResize(const NodeView& node) {
+ResizeDesc DescribeBilinearResize(const NodeView& node) {
   const auto& p = node.params<BilinearResizeParams>();
   const Planes in = p.PlanesOf(node.in(0).shape);
   const Planes out = p.PlanesOf(node.out().shape);
@@ -122,7 +122,7 @@ void RegisterBilinearResize(Transaction& tx) {
       .ignored_inputs({1})
       .set(kIsView, KeepsSize)
       .set(kChannelsLast, SwitchLayout<BilinearResizeParams>)
-      .set(kJob, JobOfBilinearResize)
+      .set(kPrimitive, DescribeBilinearResize)
       .real_kernel(BuildBilinearResize<float>, BuildBilinearResize<double>);
 }
 

@@ -24,7 +24,7 @@ class AxisMap {
   T step_ = 0;
 };
 
-struct ResizeJob {
+struct ResizeDesc {
   Planes in;
   Planes out;
   AxisMap<float> rows;

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/image/interpolation.h"
 
@@ -67,12 +67,12 @@ void InferUpSampling(ShapeInference& shapes) {
   shapes.set_out(0, out);
 }
 
-std::optional<StridedJob> JobOfUpSampling(const NodeView& node) {
+std::optional<StridedCopyDesc> DescribeUpSampling(const NodeView& node) {
   const auto& p = node.params<UpSamplingParams>();
   if (node.num_inputs() > 1) return std::nullopt;
   const Planes in = p.PlanesOf(node.in(0).shape);
-  return StridedJob{{in.rows(), p.scale, in.width, p.scale, in.depth},
-                    {in.row_length(), 0, in.depth, 0, 1}};
+  return StridedCopyDesc{{in.rows(), p.scale, in.width, p.scale, in.depth},
+                         {in.row_length(), 0, in.depth, 0, 1}};
 }
 
 // One input of nearest, and where in the output it goes.
@@ -205,7 +205,7 @@ void RegisterUpsampling(Transaction& tx) {
       .params<UpSamplingParams>()
       .shapes(InferUpSampling)
       .set(kListInputNames, InputNames)
-      .set(kJob, JobOfUpSampling)
+      .set(kPrimitive, DescribeUpSampling)
       .set(kChannelsLast, UpSamplingChannelsLast)
       .real_kernel(BuildUpSampling<float>, BuildUpSampling<double>);
 }

@@ -29,16 +29,16 @@ void InferAssign(ShapeInference& shapes) {
 Kernel BuildAssign(const KernelSetup& setup, const SliceParams& p, double scalar) {
   const Value& output = setup.out();
   const Cutout window = p.WindowOf(output.shape);
-  const RowWalk walk(window.shape, window.strides);
+  const RowOffsets offsets(window.shape, window.strides);
   const Kernel assign = ByWidth(output.dtype, [&]<typename Word>(Word) {
     const Word word = WordOf<Word>(scalar, output.dtype);
-    return ForEach(window.shape.size() > 0 ? walk.rows() : 0, walk.row_length(),
+    return ForEach(window.shape.size() > 0 ? offsets.rows() : 0, offsets.row_length(),
                    [=, first = window.first] OPREG_HD(int64_t row, const Word* /*lhs*/,
                                                       const Word* rhs, Word* y) {
-                     const int64_t length = walk.row_length();
-                     y += first + walk.RowStart(0, row);
+                     const int64_t length = offsets.row_length();
+                     y += first + offsets.RowStart(0, row);
                      for (int64_t i = 0; i < length; ++i) {
-                       y[i * walk.step(0)] = rhs != nullptr ? rhs[row * length + i] : word;
+                       y[i * offsets.step(0)] = rhs != nullptr ? rhs[row * length + i] : word;
                      }
                    });
   });

@@ -83,19 +83,19 @@ void InferTypes(TypeInference& types, const Ordering& p) {
 // A key and a position. Sorting these gives one result whatever the algorithm.
 using Entry = std::pair<uint64_t, int64_t>;
 
-// Sorts and writes one line at a time.
-class LineSorter {
+// Sorts and writes one row at a time.
+class RowSorter {
  public:
-  LineSorter(const Value& input, const Ordering& p)
+  RowSorter(const Value& input, const Ordering& p)
       : p_(p), dtype_(input.dtype), in_(p.ShapeToSort(input.shape), p.axis.value_or(0)), out_(in_) {
     out_.extent = p.Count(in_.extent);
   }
 
-  int64_t lines() const { return in_.lines(); }
+  int64_t rows() const { return in_.rows(); }
   int64_t extent() const { return in_.extent; }
 
-  void Run(const KernelCall& call, int64_t line, Entry* entries) const {
-    const int64_t start = in_.LineStart(line);
+  void Run(const KernelCall& call, int64_t row, Entry* entries) const {
+    const int64_t start = in_.RowStart(row);
     VisitDType(dtype_, [&]<typename T>(T) {
       const uint64_t flip = p_.ascending ? 0 : UINT64_MAX;
       const T* x = call.in<T>(0) + start;
@@ -111,7 +111,7 @@ class LineSorter {
     }
     std::sort(entries, entries + out_.extent);
     const int64_t width = WidthOf(dtype_);
-    for (int64_t i = 0, to = out_.LineStart(line); i < out_.extent; ++i, to += out_.inner) {
+    for (int64_t i = 0, to = out_.RowStart(row); i < out_.extent; ++i, to += out_.inner) {
       const int64_t position = entries[i].second;
       StoreElement(call.outputs.back(), p_.index_dtype, to, position);
       if (p_.result == Ordering::kIndices) continue;
@@ -129,13 +129,13 @@ class LineSorter {
 
 Kernel BuildOrdering(KernelSetup& setup, const Ordering& p) {
   constexpr int64_t kCostPerElement = 32;
-  const LineSorter sorter(setup.in(0), p);
+  const RowSorter sorter(setup.in(0), p);
   setup.ReserveLaneScratch(sorter.extent() * int64_t{sizeof(Entry)});
   return [sorter](const KernelCall& call) {
-    call.ParallelFor(sorter.lines(), sorter.extent() * kCostPerElement,
+    call.ParallelFor(sorter.rows(), sorter.extent() * kCostPerElement,
                      [&](int64_t begin, int64_t end, std::byte* scratch) {
-                       for (int64_t line = begin; line < end; ++line) {
-                         sorter.Run(call, line, reinterpret_cast<Entry*>(scratch));
+                       for (int64_t row = begin; row < end; ++row) {
+                         sorter.Run(call, row, reinterpret_cast<Entry*>(scratch));
                        }
                      });
   };

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/elements.h"
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 
@@ -18,15 +18,15 @@ void RequireSomethingToTake(const Shape& data, int axis, const Shape& output) {
           " is empty, so nothing can be taken from it");
 }
 
-LookupJob JobOfLookup(const NodeView& node, int table, int64_t axis, Mode mode) {
+LookupDesc DescribeLookup(const NodeView& node, int table, int64_t axis, Mode mode) {
   const AroundAxis around(node.in(table).shape, axis);
   return {table, around, {node.in(1 - table).dtype, around.extent, mode}};
 }
 
-Kernel BuildLookup(const KernelSetup& setup, const LookupJob& job) {
-  const int table = job.table;
-  const AroundAxis around = job.around;
-  const Positions position = job.positions;
+Kernel BuildLookup(const KernelSetup& setup, const LookupDesc& desc) {
+  const int table = desc.table;
+  const AroundAxis around = desc.around;
+  const Positions position = desc.positions;
   const int64_t count = setup.in(1 - table).shape.size();
   return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
     return ForEach(around.outer * count, around.inner + 4,
@@ -63,15 +63,15 @@ Shape Taken(const ShapeInference& shapes) {
 }
 
 // Only the host can raise an error.
-std::optional<LookupJob> JobOfTake(const NodeView& node) {
+std::optional<LookupDesc> DescribeTake(const NodeView& node) {
   const auto& p = node.params<TakeParams>();
   if (p.mode == Positions::kRaise) return std::nullopt;
-  return JobOfLookup(node, 0, p.axis, p.mode);
+  return DescribeLookup(node, 0, p.axis, p.mode);
 }
 
 Kernel BuildTake(KernelSetup& setup) {
   const auto& p = setup.params<TakeParams>();
-  Kernel lookup = BuildLookup(setup, JobOfLookup(setup, 0, p.axis, p.mode));
+  Kernel lookup = BuildLookup(setup, DescribeLookup(setup, 0, p.axis, p.mode));
   if (p.mode != Positions::kRaise) return lookup;
   return [lookup, extent = AroundAxis(setup.in(0).shape, p.axis).extent, dtype = setup.in(1).dtype,
           count = setup.in(1).shape.size()](const KernelCall& call) {
@@ -109,7 +109,9 @@ void InferEmbeddingType(TypeInference& types) {
   types.Unify(1, 0);
 }
 
-LookupJob JobOfEmbedding(const NodeView& node) { return JobOfLookup(node, 1, 0, Positions::kClip); }
+LookupDesc DescribeEmbedding(const NodeView& node) {
+  return DescribeLookup(node, 1, 0, Positions::kClip);
+}
 
 OpDef DefineEmbedding(Transaction& tx, std::string_view name) {
   return OpDef(tx, name, "Replaces each index with that row of the weight. Indices are clipped.")
@@ -117,8 +119,8 @@ OpDef DefineEmbedding(Transaction& tx, std::string_view name) {
       .params<EmbeddingParams>()
       .shapes(InferEmbedding)
       .types(InferEmbeddingType)
-      .set(kJob, JobOfEmbedding)
-      .kernel([](KernelSetup& setup) { return BuildLookup(setup, JobOfEmbedding(setup)); });
+      .set(kPrimitive, DescribeEmbedding)
+      .kernel([](KernelSetup& setup) { return BuildLookup(setup, DescribeEmbedding(setup)); });
 }
 
 struct PickParams {
@@ -147,18 +149,18 @@ void InferPicked(ShapeInference& shapes, const PickParams& p) {
   }
 }
 
-PickJob JobOfPick(const NodeView& node, const PickParams& p) {
+PickDesc DescribePick(const NodeView& node, const PickParams& p) {
   const AroundAxis around(node.in(0).shape, p.axis);
   return {around, {node.in(1).dtype, around.extent, p.mode}};
 }
 
 Kernel BuildPicked(const KernelSetup& setup, const PickParams& p) {
   constexpr int64_t kCost = 8;
-  const PickJob job = JobOfPick(setup, p);
+  const PickDesc desc = DescribePick(setup, p);
   return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
-    return ForEach(job.around.lines(), kCost,
-                   [=] OPREG_HD(int64_t line, const Word* x, const void* indices, Word* y) {
-                     y[line] = x[job.Source(indices, line)];
+    return ForEach(desc.around.rows(), kCost,
+                   [=] OPREG_HD(int64_t row, const Word* x, const void* indices, Word* y) {
+                     y[row] = x[desc.Source(indices, row)];
                    });
   });
 }
@@ -172,7 +174,7 @@ void RegisterTake(Transaction& tx) {
       .params<TakeParams>()
       .output_shape(Taken)
       .types(OutputTypeOfFirstInput)
-      .set(kJob, JobOfTake)
+      .set(kPrimitive, DescribeTake)
       .kernel(BuildTake);
 
   DefineEmbedding(tx, "Embedding").aliases({"_npx_embedding", "_sparse_Embedding"});
@@ -184,14 +186,15 @@ void RegisterTake(Transaction& tx) {
       .params<PickParams>()
       .shapes([](ShapeInference& shapes) { InferPicked(shapes, shapes.params<PickParams>()); })
       .types(OutputTypeOfFirstInput)
-      .set(kJob, [](const NodeView& node) { return JobOfPick(node, node.params<PickParams>()); })
+      .set(kPrimitive,
+           [](const NodeView& node) { return DescribePick(node, node.params<PickParams>()); })
       .kernel([](KernelSetup& setup) { return BuildPicked(setup, setup.params<PickParams>()); });
 
   OpDef(tx, "batch_take", "Takes one element from each row. Indices are clipped.")
       .inputs({"a", "indices"})
       .shapes([](ShapeInference& shapes) { InferPicked(shapes, {}); })
       .types(OutputTypeOfFirstInput)
-      .set(kJob, [](const NodeView& node) { return JobOfPick(node, {}); })
+      .set(kPrimitive, [](const NodeView& node) { return DescribePick(node, {}); })
       .kernel([](KernelSetup& setup) { return BuildPicked(setup, {}); });
 }
 

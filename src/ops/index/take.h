@@ -22,16 +22,16 @@ struct Positions {
 };
 
 // Of the two inputs, number `table` holds the elements and the other the indices.
-struct LookupJob {
+struct LookupDesc {
   int table;
   AroundAxis around;
   Positions positions;
 };
 
-// Takes one element from each line of input 0.
-struct PickJob {
-  OPREG_HD int64_t Source(const void* indices, int64_t line) const {
-    return around.LineStart(line) + positions(indices, line) * around.inner;
+// Takes one element from each row of input 0.
+struct PickDesc {
+  OPREG_HD int64_t Source(const void* indices, int64_t row) const {
+    return around.RowStart(row) + positions(indices, row) * around.inner;
   }
   AroundAxis around;
   Positions positions;

@@ -58,10 +58,10 @@ class SliceGroups {
   // Calls visit(group, the positions of its slices), both ascending. Returns the number of groups.
   template <typename Visit>
   int64_t ForEachGroup(const KernelCall& call, const Visit& visit) const {
-    const int64_t length = around_.lines();
+    const int64_t length = around_.rows();
     auto* keys = call.get<uint64_t>(keys_);
     for (int64_t i = 0; i < around_.extent * length; ++i) {
-      const int64_t at = around_.LineStart(i % length) + i / length * around_.inner;
+      const int64_t at = around_.RowStart(i % length) + i / length * around_.inner;
       keys[i] = LoadKey(call.in(0), dtype_, at);
     }
     const auto compare = [&](int64_t a, int64_t b) {

@@ -1,10 +1,10 @@
 // where, and its twins in NumPy mode.
 #include <algorithm>
 
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/expanding.h"
 #include "ops/common/for_each.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/common/words.h"
@@ -12,21 +12,21 @@
 namespace opreg::ops {
 namespace {
 
-Kernel BuildSelect(const KernelSetup& setup, const SelectJob& job) {
+Kernel BuildSelect(const KernelSetup& setup, const SelectDesc& desc) {
   const Value& output = setup.out();
   const DType condition_dtype = setup.in(0).dtype;
   const auto broadcast = [&](const Shape& shape) {
-    return RowWalk(output.shape, BroadcastStrides(shape, output.shape));
+    return RowOffsets(output.shape, BroadcastStrides(shape, output.shape));
   };
-  const RowWalk test = broadcast(job.condition);
-  const RowWalk first = broadcast(setup.in(1).shape);
-  const RowWalk second = broadcast(setup.in(setup.num_inputs() - 1).shape);
+  const RowOffsets test = broadcast(desc.condition);
+  const RowOffsets first = broadcast(setup.in(1).shape);
+  const RowOffsets second = broadcast(setup.in(setup.num_inputs() - 1).shape);
   // The shortest row divides the others.
   const int64_t run =
       std::max<int64_t>(std::min({test.row_length(), first.row_length(), second.row_length()}), 1);
-  const bool scalar_is_first = job.scalar_is_first;
+  const bool scalar_is_first = desc.scalar_is_first;
   return ByWidth(output.dtype, [&]<typename Word>(Word) {
-    const Word word = WordOf<Word>(job.scalar.value_or(0), output.dtype);
+    const Word word = WordOf<Word>(desc.scalar.value_or(0), output.dtype);
     return ForEach(
         output.shape.size() / run, 2 * run,
         [=] OPREG_HD(int64_t index, const void* condition, const Word* a, const Word* b, Word* y) {
@@ -60,7 +60,7 @@ void InferWhere(ShapeInference& shapes) {
   }
 }
 
-SelectJob JobOfWhere(const NodeView& node) {
+SelectDesc DescribeWhere(const NodeView& node) {
   Shape condition = node.in(0).shape;
   return {condition.Append(Shape::OfRank(node.out().shape.rank() - condition.rank(), 1))};
 }
@@ -81,20 +81,20 @@ struct WhereScalarParams {
 };
 
 OpDef DefineNumpyWhere(Transaction& tx, std::string_view name, const char* choices,
-                       const Names& inputs, SelectJob (*job)(const NodeView&)) {
+                       const Names& inputs, SelectDesc (*desc)(const NodeView&)) {
   return OpDef(tx, name, Str(choices, ", with broadcasting."))
       .inputs(inputs)
       .output_shape(BroadcastOfInputs)
       .types(UnifyChoices<DType>)
       .set(kChannelsLast, AnyLayout)
-      .set(kJob, job)
-      .kernel([job](KernelSetup& setup) { return BuildSelect(setup, job(setup)); });
+      .set(kPrimitive, desc)
+      .kernel([desc](KernelSetup& setup) { return BuildSelect(setup, desc(setup)); });
 }
 
-SelectJob WithTensors(const NodeView& node) { return {node.in(0).shape}; }
+SelectDesc WithTensors(const NodeView& node) { return {node.in(0).shape}; }
 
 template <bool kScalarIsFirst>
-SelectJob WithScalar(const NodeView& node) {
+SelectDesc WithScalar(const NodeView& node) {
   return {node.in(0).shape, node.params<WhereScalarParams>().scalar, kScalarIsFirst};
 }
 
@@ -122,8 +122,8 @@ void RegisterWhere(Transaction& tx) {
       .shapes(InferWhere)
       .types(UnifyChoices<DType>)
       .set(kChannelsLast, UnlessSelectingRows)
-      .set(kJob, JobOfWhere)
-      .kernel([](KernelSetup& setup) { return BuildSelect(setup, JobOfWhere(setup)); });
+      .set(kPrimitive, DescribeWhere)
+      .kernel([](KernelSetup& setup) { return BuildSelect(setup, DescribeWhere(setup)); });
 
   DefineNumpyWhere(tx, "_npi_where", "x where the condition is not 0, else y",
                    {"condition", "x", "y"}, WithTensors);

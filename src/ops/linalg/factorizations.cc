@@ -36,10 +36,10 @@ Kernel ForEachMatrix(KernelSetup& setup, const std::function<void(const Matrices
   setup.ReserveLaneScratch(elements * WidthOf(DType::kFloat64));
   const int64_t batch = BatchOf(setup.in(0).shape).size();
   return [=](const KernelCall& call) {
-    const auto run = [&](int64_t begin, int64_t end, std::byte* lane) {
+    const auto run = [&](int64_t begin, int64_t end, std::byte* scratch) {
       Matrices m = extents;
       const auto size = [&](int i) { return m[i].rows * m[i].columns; };
-      m[0].data = reinterpret_cast<double*>(lane);
+      m[0].data = reinterpret_cast<double*>(scratch);
       for (int i = 1; i < count; ++i) m[i].data = m[i - 1].data + size(i - 1);
       for (int64_t index = begin; index < end; ++index) {
         const auto offset = [&](int i) { return index * size(i) * WidthOf(dtypes[i]); };

@@ -27,10 +27,10 @@ Kernel BuildFourier(KernelSetup& setup, bool inverse) {
   const Shape& reals = (inverse ? setup.out() : setup.in(0)).shape;
   const int64_t n = reals.back();
   setup.ReserveLaneScratch(2 * n * int64_t{sizeof(Complex)});
-  return [=, lines = reals.size() / n, dtype = setup.out().dtype](const KernelCall& call) {
-    call.ParallelFor(lines, n * kCostPerPoint, [&](int64_t begin, int64_t end, std::byte* lane) {
+  return [=, rows = reals.size() / n, dtype = setup.out().dtype](const KernelCall& call) {
+    call.ParallelFor(rows, n * kCostPerPoint, [&](int64_t begin, int64_t end, std::byte* scratch) {
       Eigen::FFT<double> fft;  // It has scratch memory inside, so threads cannot share one.
-      auto* from = reinterpret_cast<Complex*>(lane);
+      auto* from = reinterpret_cast<Complex*>(scratch);
       Complex* to = n == 1 ? from : from + n;  // Eigen cannot transform a single point.
       const auto x = [&](int64_t i) { return LoadElement<double>(call.in(0), dtype, i); };
       for (int64_t first = begin * n; first < end * n; first += n) {

@@ -1,6 +1,6 @@
 // The operators whose rules for rewriting have been checked against kFitsAnySize. Elementwise ones
 // get it where they are defined.
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
 #include "opreg/transaction.h"
 
 namespace opreg::ops {

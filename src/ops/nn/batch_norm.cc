@@ -2,11 +2,11 @@
 #include "ops/nn/batch_norm.h"
 
 #include "base/elements.h"
-#include "graph/job.h"
-#include "graph/rewriter.h"
+#include "opreg/primitive.h"
+#include "opreg/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
-#include "ops/nn/clamp_params.h"
+#include "ops/nn/activation_params.h"
 #include "ops/nn/convolution.h"
 
 namespace opreg::ops {
@@ -35,17 +35,17 @@ void InferBatchNormTypes(TypeInference& types) {
 }
 
 template <typename T>
-Kernel BuildBatchNorm(KernelSetup& setup, Clamp clamp) {
+Kernel BuildBatchNorm(KernelSetup& setup, FusedActivation activation) {
   const auto p = setup.params<BatchNormParams>();
   const AroundAxis around(setup.in(kData).shape, p.axis);
-  return ForEach(around.extent, around.lines(),
+  return ForEach(around.extent, around.rows(),
                  [=] OPREG_HD(int64_t c, const T* x, const T* gamma, const T* beta, const T* mean,
                               const T* variance, T* y, T* out_mean, T* out_inverse) {
                    const BatchNormTerms<T> terms(p, c, gamma, beta, mean, variance);
                    for (int64_t outer = 0; outer < around.outer; ++outer) {
                      const int64_t first = (outer * around.extent + c) * around.inner;
                      for (int64_t i = first; i < first + around.inner; ++i) {
-                       y[i] = clamp((x[i] - mean[c]) * terms.scale + beta[c]);
+                       y[i] = activation((x[i] - mean[c]) * terms.scale + beta[c]);
                      }
                    }
                    out_mean[c] = mean[c];
@@ -94,7 +94,8 @@ bool IsNearZero(const NodeView& node) {
 }
 
 // The terms depend only on weights, so they are folded, and the rest can join a convolution.
-std::optional<ValueId> LowerBatchNorm(Rewriter& rewriter, const Node& node, const Clamp& clamp) {
+std::optional<ValueId> LowerBatchNorm(Rewriter& rewriter, const Node& node,
+                                      const FusedActivation& activation) {
   const int64_t axis = node.attrs->params<BatchNormParams>().axis;
   ValueId data = node.inputs[kData];
   ValueId mean = node.inputs[kMean];
@@ -110,12 +111,12 @@ std::optional<ValueId> LowerBatchNorm(Rewriter& rewriter, const Node& node, cons
       rewriter.Emit(MakeAttrs(rewriter.context().registry, "_opreg_batch_norm_terms", *node.attrs,
                               node.attrs->dict),
                     {node.inputs[kGamma], node.inputs[kBeta], mean, node.inputs[kVariance]});
-  return rewriter.Emit("_opreg_scale_shift", WithClamp({{"axis", Str(axis)}}, clamp),
+  return rewriter.Emit("_opreg_scale_shift", WithActivation({{"axis", Str(axis)}}, activation),
                        {data, terms[0], terms[1]});
 }
 
 OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string description,
-                      Clamp clamp = {}) {
+                      FusedActivation activation = {}) {
   return OpDef(tx, name, std::move(description))
       .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
       .params<BatchNormParams>()
@@ -130,13 +131,13 @@ OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string descri
       .shapes(InferBatchNorm)
       .types(InferBatchNormTypes)
       .set(kLower, [=](Rewriter& rewriter,
-                       const Node& node) { return LowerBatchNorm(rewriter, node, clamp); })
-      .set(kJob,
+                       const Node& node) { return LowerBatchNorm(rewriter, node, activation); })
+      .set(kPrimitive,
            [=](const NodeView& node) {
-             return BatchNormJob{node.params<BatchNormParams>(), clamp};
+             return BatchNormDesc{node.params<BatchNormParams>(), activation};
            })
-      .real_kernel([=](KernelSetup& setup) { return BuildBatchNorm<float>(setup, clamp); },
-                   [=](KernelSetup& setup) { return BuildBatchNorm<double>(setup, clamp); });
+      .real_kernel([=](KernelSetup& setup) { return BuildBatchNorm<float>(setup, activation); },
+                   [=](KernelSetup& setup) { return BuildBatchNorm<double>(setup, activation); });
 }
 
 }  // namespace

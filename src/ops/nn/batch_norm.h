@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
 #include "opreg/params.h"
 
 namespace opreg::ops {
@@ -40,9 +40,9 @@ struct BatchNormTerms {
   double shift;
 };
 
-struct BatchNormJob {
+struct BatchNormDesc {
   BatchNormParams params;
-  Clamp clamp;
+  FusedActivation activation;
 };
 
 }  // namespace opreg::ops

@@ -1,7 +1,7 @@
 #include "ops/nn/convolution.h"
 
-#include "graph/job.h"
-#include "graph/rewriter.h"
+#include "opreg/primitive.h"
+#include "opreg/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 
@@ -45,7 +45,7 @@ Kernel BuildConvolution(KernelSetup& setup) {
                  });
 }
 
-ConvolutionJob JobOfConvolution(const NodeView& node) {
+ConvolutionDesc DescribeConvolution(const NodeView& node) {
   const auto& p = node.params<ConvolutionParams>();
   return {p.window, p.num_group, p.layout, p.layout, p.no_bias ? std::nullopt : std::optional(2)};
 }
@@ -72,7 +72,7 @@ OpDef DefineConvolution(Transaction& tx, std::string_view name, std::string desc
       .shapes(InferConvolution)
       .types(AllFloats)
       .set(kLower, LowerConvolution)
-      .set(kJob, JobOfConvolution)
+      .set(kPrimitive, DescribeConvolution)
       .real_kernel(BuildConvolution<float>, BuildConvolution<double>);
 }
 

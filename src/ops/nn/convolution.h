@@ -1,8 +1,8 @@
 #ifndef OPREG_OPS_NN_CONVOLUTION_H_
 #define OPREG_OPS_NN_CONVOLUTION_H_
 
-#include "graph/rewrite_attrs.h"
 #include "opreg/inference.h"
+#include "opreg/op_traits.h"
 #include "ops/nn/window.h"
 
 namespace opreg::ops {
@@ -25,7 +25,7 @@ Shape ConvolvedExtents(const WindowParams& window, const Shape& in);
 
 // The operator "_opreg_conv", to which convolutions are lowered:
 //
-//   output = clamp(convolve(data, weight) * scale + shift + residual)
+//   output = activation(convolve(data, weight) * scale + shift + residual)
 //
 // The weight is (filters, channels / groups, kernel...) whatever the layouts are, scale and shift
 // have one element for each filter, and the residual is shaped like the output.
@@ -39,7 +39,7 @@ struct FusedConvParams {
   int64_t num_group = 1;
   bool residual = false;
   bool rectified = false;
-  Clamp clamp;
+  FusedActivation activation;
   Layout input_layout;
   Layout output_layout;
 };
@@ -48,9 +48,9 @@ struct FusedConvParams {
 ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t groups, ValueId data,
                       ValueId weight, std::optional<ValueId> bias);
 
-// output = clamp(convolve(data, weight) * scale + shift + residual), where data and weight are
+// output = activation(convolve(data, weight) * scale + shift + residual), where data and weight are
 // inputs 0 and 1. The other terms name their inputs, if they are there.
-struct ConvolutionJob {
+struct ConvolutionDesc {
   WindowParams window;
   int64_t groups;
   Layout layout;  // Of data, residual and output.
@@ -58,7 +58,7 @@ struct ConvolutionJob {
   std::optional<int> shift;
   std::optional<int> scale = std::nullopt;
   std::optional<int> residual = std::nullopt;
-  Clamp clamp = {};
+  FusedActivation activation = {};
   // A deconvolution: `window` and the weight are those of the convolution that it reverses.
   bool is_transposed = false;
 };

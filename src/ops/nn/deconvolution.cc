@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/job.h"
-#include "graph/rewriter.h"
+#include "opreg/primitive.h"
+#include "opreg/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/nn/convolution.h"
@@ -127,7 +127,7 @@ Kernel BuildOverlapAdd(KernelSetup& setup) {
                  });
 }
 
-ConvolutionJob JobOfDeconvolution(const NodeView& node) {
+ConvolutionDesc DescribeDeconvolution(const NodeView& node) {
   const auto& p = node.params<DeconvolutionParams>();
   return {.window = SpreadOver(p, p.layout.Spatial(node.in(0).shape)).window,
           .groups = p.num_group,
@@ -226,7 +226,7 @@ void RegisterDeconvolution(Transaction& tx) {
       .shapes(InferDeconvolution)
       .types(AllFloats)
       .set(kLower, LowerDeconvolution)
-      .set(kJob, JobOfDeconvolution)
+      .set(kPrimitive, DescribeDeconvolution)
       .real_kernel(BuildDeconvolution<float>, BuildDeconvolution<double>);
 
   OpDef(tx, "_opreg_overlap_add", "The second half of a deconvolution: sums overlapping patches.")

@@ -1,7 +1,7 @@
 // Convolutions whose taps are moved by a second input. They are lowered to a node that gathers the
 // taps into channels and an ordinary 1 by 1 convolution, which has the tuned kernels.
 #include "base/integers.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 #include "ops/common/rules.h"
 #include "ops/common/sum_of.h"
 #include "ops/image/interpolation.h"
@@ -182,9 +182,9 @@ Kernel BuildDeformable(KernelSetup& setup) {
       }
     };
     call.ParallelFor(items * out.pixels, out.channels * length,
-                     [&](int64_t begin, int64_t end, std::byte* lane) {
+                     [&](int64_t begin, int64_t end, std::byte* scratch) {
                        for (int64_t i = begin; i < end; ++i) {
-                         convolve(i / out.pixels, i % out.pixels, reinterpret_cast<T*>(lane));
+                         convolve(i / out.pixels, i % out.pixels, reinterpret_cast<T*>(scratch));
                        }
                      });
   };

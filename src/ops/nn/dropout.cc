@@ -39,7 +39,8 @@ Kernel BuildDropout(KernelSetup& setup) {
   const auto scale = static_cast<T>(chance < 1 ? 1 / (1 - chance) : 0);
   const int64_t draws = setup.out(1).shape.size();
   const int64_t count = setup.out().shape.size();
-  const RowWalk walk(setup.out().shape, BroadcastStrides(setup.out(1).shape, setup.out().shape));
+  const RowOffsets offsets(setup.out().shape,
+                           BroadcastStrides(setup.out(1).shape, setup.out().shape));
   return [=](const KernelCall& call) {
     T* mask = call.out<T>(1);
     if (chance > 0) {
@@ -51,11 +52,11 @@ Kernel BuildDropout(KernelSetup& setup) {
       std::fill_n(mask, draws, 1);
     }
     if (count == 0) return;
-    call.ParallelFor(walk.rows(), walk.row_length(), [&](int64_t begin, int64_t end) {
+    call.ParallelFor(offsets.rows(), offsets.row_length(), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
-        const T* factors = mask + walk.RowStart(0, row);
-        for (int64_t i = 0, at = row * walk.row_length(); i < walk.row_length(); ++i, ++at) {
-          call.out<T>()[at] = call.in<T>(0)[at] * factors[i * walk.step(0)];
+        const T* factors = mask + offsets.RowStart(0, row);
+        for (int64_t i = 0, at = row * offsets.row_length(); i < offsets.row_length(); ++i, ++at) {
+          call.out<T>()[at] = call.in<T>(0)[at] * factors[i * offsets.step(0)];
         }
       }
     });

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/cost.h"
+#include "opreg/op_traits.h"
 #include "opreg/transaction.h"
 
 namespace opreg::ops {

@@ -1,4 +1,4 @@
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/matmul.h"
 #include "ops/common/rules.h"
@@ -34,7 +34,7 @@ void InferFullyConnected(ShapeInference& shapes) {
   shapes.set_in(0, shapes.out().Slice(0, leading).Append(data.Slice(leading, data.rank())));
 }
 
-ProductJob JobOfFullyConnected(const NodeView& node) {
+MatmulDesc DescribeFullyConnected(const NodeView& node) {
   const int64_t hidden = node.in(1).shape[0];
   const int64_t depth = node.in(1).shape[1];
   return {{node.out().shape.size() / hidden, depth, hidden, {depth}, {1, depth}, {hidden}},
@@ -66,7 +66,7 @@ void RegisterFullyConnected(Transaction& tx) {
       .params<FullyConnectedParams>()
       .shapes(InferFullyConnected)
       .types(AllFloats)
-      .set(kJob, JobOfFullyConnected)
+      .set(kPrimitive, DescribeFullyConnected)
       .real_kernel(BuildFullyConnected<float>, BuildFullyConnected<double>);
 }
 

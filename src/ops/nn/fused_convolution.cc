@@ -1,9 +1,9 @@
 // "_opreg_conv": a convolution together with the elementwise work that follows it.
-#include "graph/job.h"
-#include "graph/rewriter.h"
+#include "opreg/primitive.h"
+#include "opreg/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
-#include "ops/nn/clamp_params.h"
+#include "ops/nn/activation_params.h"
 #include "ops/nn/convolution.h"
 
 namespace opreg::ops {
@@ -40,30 +40,30 @@ void InferFusedConvTypes(TypeInference& types) {
   }
 }
 
-std::optional<ConvolutionJob> JobOfFusedConv(const NodeView& node) {
+std::optional<ConvolutionDesc> DescribeFusedConv(const NodeView& node) {
   const auto& p = node.params<P>();
   if (p.input_layout.channels_last() != p.output_layout.channels_last()) return std::nullopt;
-  return ConvolutionJob{.window = p.window,
-                        .groups = p.num_group,
-                        .layout = p.input_layout,
-                        .weight_layout = {},
-                        .shift = P::kShift,
-                        .scale = P::kScale,
-                        .residual = p.residual ? std::optional<int>(P::kResidual) : std::nullopt,
-                        .clamp = p.clamp};
+  return ConvolutionDesc{.window = p.window,
+                         .groups = p.num_group,
+                         .layout = p.input_layout,
+                         .weight_layout = {},
+                         .shift = P::kShift,
+                         .scale = P::kScale,
+                         .residual = p.residual ? std::optional<int>(P::kResidual) : std::nullopt,
+                         .activation = p.activation};
 }
 
 Kernel BuildFusedConv(KernelSetup& setup) {
   const auto& p = setup.params<P>();
   const auto conv = ConvGeometry::Of(setup, p.window, p.num_group, p.input_layout, p.output_layout);
   const ImageIndex weights(setup.in(P::kWeight).shape, Layout());
-  const Clamp clamp = p.clamp;
+  const FusedActivation activation = p.activation;
   return ForEach(setup.out().shape.size(), weights.channels * weights.pixels,
                  [=] OPREG_HD(int64_t i, const float* data, const float* weight, const float* scale,
                               const float* shift, const float* residual, float* y) {
                    const ImageIndex::Place at = conv.output.Locate(i);
-                   y[i] = clamp(conv.Sum(data, weight, weights, at) * scale[at.channel] +
-                                shift[at.channel] + (residual ? residual[i] : 0));
+                   y[i] = activation(conv.Sum(data, weight, weights, at) * scale[at.channel] +
+                                     shift[at.channel] + (residual ? residual[i] : 0));
                  });
 }
 
@@ -71,9 +71,10 @@ Kernel BuildFusedConv(KernelSetup& setup) {
 std::optional<ValueId> Absorb(Rewriter& rewriter, const Node& conv, const Epilogue& epilogue,
                               const std::vector<ValueId>& operands) {
   const auto& p = conv.attrs->params<P>();
-  if (p.clamp != Clamp() || (p.residual && epilogue.kind != Epilogue::kClamp)) return std::nullopt;
+  if (p.activation != FusedActivation() || (p.residual && epilogue.kind != Epilogue::kActivation))
+    return std::nullopt;
   std::vector<ValueId> inputs = conv.inputs;
-  AttrDict changes = WithClamp({}, epilogue.clamp);
+  AttrDict changes = WithActivation({}, epilogue.activation);
   if (epilogue.kind == Epilogue::kScaleShift) {
     if (p.output_layout.channels_last()) return std::nullopt;
     inputs[P::kScale] = rewriter.Emit("elemwise_mul", {}, {inputs[P::kScale], operands[0]});
@@ -109,7 +110,7 @@ void FusedConvParams::Declare(Fields& fields) {
   fields.Optional("num_group", num_group, "Groups of channels that do not mix.").AtLeast(1);
   fields.Optional("residual", residual, "Whether there is a residual to add.");
   fields.Optional("rectified", rectified, "A hint that the data comes from a relu.");
-  DeclareClamp(fields, clamp);
+  DeclareActivation(fields, activation);
   input_layout.Declare(fields, "input_layout");
   output_layout.Declare(fields, "output_layout");
 }
@@ -140,12 +141,13 @@ ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t gr
 }
 
 void RegisterFusedConvolution(Transaction& tx) {
-  OpDef(tx, "_opreg_conv", "clamp(convolve(data, weight) * scale + shift + residual), in float32.")
+  OpDef(tx, "_opreg_conv",
+        "activation(convolve(data, weight) * scale + shift + residual), in float32.")
       .inputs({"data", "weight", "scale", "shift", "residual"}, CountOf(&P::num_inputs))
       .params<P>()
       .forward_shapes(InferFusedConv)
       .types(InferFusedConvTypes)
-      .set(kJob, JobOfFusedConv)
+      .set(kPrimitive, DescribeFusedConv)
       .set(kInplaceInputs,
            [](const NodeAttrs& attrs) {  // A kernel for groups may go over its output twice.
              return attrs.params<P>().num_group == 1 ? std::vector<int>{P::kResidual}

@@ -1,10 +1,10 @@
 #include <cmath>
 
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/image_layout.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
-#include "ops/nn/line_bundle.h"
+#include "ops/nn/row_bundle.h"
 
 namespace opreg::ops {
 namespace {
@@ -41,7 +41,7 @@ void InferL2(ShapeInference& shapes) {
   shapes.set_out(1, data.Slice(0, first).Append(data.Slice(last, data.rank())));
 }
 
-UnitLengthJob JobOfL2(const NodeView& node) {
+UnitLengthDesc DescribeL2(const NodeView& node) {
   const Shape& data = node.in(0).shape;
   const auto [first, last] = node.params<L2Params>().Span(data.rank());
   const Shape view = {data.size(0, first), data.size(first, last), data.size(last, data.rank())};
@@ -50,20 +50,20 @@ UnitLengthJob JobOfL2(const NodeView& node) {
 
 template <typename T>
 Kernel BuildL2(KernelSetup& setup) {
-  const AroundAxis view = JobOfL2(setup).around;
+  const AroundAxis view = DescribeL2(setup).around;
   const float eps = setup.params<L2Params>().eps;
   return ForEach(
-      LineBundle::Count(view), LineBundle::Cost(view),
+      RowBundle::Count(view), RowBundle::Cost(view),
       [=] OPREG_HD(int64_t index, const T* x, T* y, T* norm_out) {
-        const LineBundle bundle(view, index);
-        double sums[LineBundle::kMaxLines];
-        T norm[LineBundle::kMaxLines];
-        bundle.Sum(sums, [&](int64_t at, int64_t /*line*/) { return x[at] * x[at]; });
-        for (int64_t line = 0; line < bundle.lines(); ++line) {
-          norm[line] = std::sqrt(sums[line] + eps);
-          if (norm_out != nullptr) norm_out[bundle.first_line() + line] = norm[line];
+        const RowBundle bundle(view, index);
+        double sums[RowBundle::kMaxRows];
+        T norm[RowBundle::kMaxRows];
+        bundle.Sum(sums, [&](int64_t at, int64_t /*row*/) { return x[at] * x[at]; });
+        for (int64_t row = 0; row < bundle.rows(); ++row) {
+          norm[row] = std::sqrt(sums[row] + eps);
+          if (norm_out != nullptr) norm_out[bundle.first_row() + row] = norm[row];
         }
-        bundle.Visit([&](int64_t at, int64_t line, int64_t /*k*/) { y[at] = x[at] / norm[line]; });
+        bundle.Visit([&](int64_t at, int64_t row, int64_t /*k*/) { y[at] = x[at] / norm[row]; });
       });
 }
 
@@ -78,7 +78,7 @@ OpDef& AsL2(OpDef&& op) {
       .shapes(InferL2)
       .types(AllFloats)
       .inplace_inputs({0})
-      .set(kJob, JobOfL2)
+      .set(kPrimitive, DescribeL2)
       .real_kernel(BuildL2<float>, BuildL2<double>);
 }
 

@@ -1,6 +1,6 @@
 // The ends of training graphs, other than those with a softmax. Inference computes no loss.
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/rules.h"
 #include "ops/nn/labels.h"

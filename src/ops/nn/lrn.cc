@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
@@ -21,7 +21,7 @@ struct LrnParams : ImageLayout {
   void Check() const { Require(size % 2 == 1, "nsize must be odd, but is ", size); }
 
   float alpha = 1e-4F;
-  float beta = LrnJob::kUsualBeta;
+  float beta = LrnDesc::kUsualBeta;
   float knorm = 2;
   int64_t size = 1;
 };
@@ -33,22 +33,22 @@ void InferLrn(ShapeInference& shapes) {
 
 template <typename T>
 Kernel BuildLrn(KernelSetup& setup) {
-  const LrnJob job = JobOfLrn(setup);
-  const AroundAxis view = job.channels;
-  const int64_t cost = view.inner * (std::min(job.size, view.extent) + 20);
+  const LrnDesc desc = DescribeLrn(setup);
+  const AroundAxis view = desc.channels;
+  const int64_t cost = view.inner * (std::min(desc.size, view.extent) + 20);
   return ForEach(view.outer * view.extent, cost,
                  [=] OPREG_HD(int64_t row, const T* x, T* y, T* base) {
                    const int64_t channel = row % view.extent;
                    for (int64_t at = row * view.inner; at < (row + 1) * view.inner; ++at) {
-                     base[at] = job.Base<T>(x, at, channel);
-                     y[at] = x[at] / job.Power(base[at]);
+                     base[at] = desc.Base<T>(x, at, channel);
+                     y[at] = x[at] / desc.Power(base[at]);
                    }
                  });
 }
 
 }  // namespace
 
-LrnJob JobOfLrn(const NodeView& node) {
+LrnDesc DescribeLrn(const NodeView& node) {
   const auto& p = node.params<LrnParams>();
   return {{node.in(0).shape, p.channel_axis()}, p.alpha, p.beta, p.knorm, p.size};
 }
@@ -64,7 +64,7 @@ void RegisterLrn(Transaction& tx) {
       .shapes(InferLrn)
       .types(AllFloats)
       .set(kChannelsLast, SwitchLayout<LrnParams>)
-      .set(kJob, JobOfLrn)
+      .set(kPrimitive, DescribeLrn)
       .real_kernel(BuildLrn<float>, BuildLrn<double>);
 }
 

@@ -9,7 +9,7 @@
 namespace opreg::ops {
 
 // Output 1 is Base, and output 0 is x / Power(Base).
-struct LrnJob {
+struct LrnDesc {
   static constexpr float kUsualBeta = 0.75F;
 
   template <typename T, typename Elements>
@@ -37,7 +37,7 @@ struct LrnJob {
   float knorm;
   int64_t size;
 };
-LrnJob JobOfLrn(const NodeView& node);
+LrnDesc DescribeLrn(const NodeView& node);
 
 }  // namespace opreg::ops
 

@@ -37,7 +37,7 @@ ValueId ExpandMaskedSoftmax(Rewriter& rewriter, const Node& node) {
   attrs.erase("normalize");
   const ValueId weights = rewriter.Emit(kLogarithm ? "log_softmax" : "softmax", attrs,
                                         {mask(node.inputs[0], -INFINITY)});
-  return mask(weights, kLogarithm ? -INFINITY : 0);  // A line with nothing left was NaN.
+  return mask(weights, kLogarithm ? -INFINITY : 0);  // A row with nothing left was NaN.
 }
 
 void DefineMaskedSoftmax(Transaction& tx, const char* name, const char* description,

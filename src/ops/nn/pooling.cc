@@ -1,9 +1,9 @@
 #include "ops/nn/pooling.h"
 
 #include "base/integers.h"
-#include "graph/job.h"
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
+#include "opreg/op_traits.h"
+#include "opreg/primitive.h"
+#include "opreg/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 
@@ -37,17 +37,18 @@ void InferPooling(ShapeInference& shapes) {
 enum Version { kV1, kCurrent };
 
 template <Version kVersion>
-PoolJob JobOfPooling(const NodeView& node) {
+PoolDesc DescribePooling(const NodeView& node) {
   const auto& p = node.params<PoolingParams>();
   return {PoolGeometry::Of(node), p.type, static_cast<int>(p.power.value_or(1)), kVersion == kV1};
 }
 
 template <typename T, Version kVersion>
 Kernel BuildPooling(KernelSetup& setup) {
-  const PoolJob job = JobOfPooling<kVersion>(setup);
-  const auto cost = static_cast<int64_t>(std::min<double>(job.area(), job.pool.window.in_pixels()));
+  const PoolDesc desc = DescribePooling<kVersion>(setup);
+  const auto cost =
+      static_cast<int64_t>(std::min<double>(desc.area(), desc.pool.window.in_pixels()));
   return ForEach(setup.out().shape.size(), cost,
-                 [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = job.At<T>(x, i); });
+                 [=] OPREG_HD(int64_t i, const T* x, T* y) { y[i] = desc.At<T>(x, i); });
 }
 
 std::optional<ChannelsLast> PoolChannelsLast(const NodeView& node) {
@@ -110,7 +111,7 @@ void RegisterPooling(Transaction& tx) {
       .params<PoolingParams>()
       .shapes(InferPooling)
       .set(kChannelsLast, PoolChannelsLast)
-      .set(kJob, JobOfPooling<kCurrent>)
+      .set(kPrimitive, DescribePooling<kCurrent>)
       .real_kernel(BuildPooling<float, kCurrent>, BuildPooling<double, kCurrent>);
 
   OpDef(tx, "Pooling_v1", "The older Pooling, whose padding is real zeros and always counts.")
@@ -118,7 +119,7 @@ void RegisterPooling(Transaction& tx) {
       .params<PoolingParams>()
       .shapes(InferPooling)
       .set(kLower, LowerV1)
-      .set(kJob, JobOfPooling<kV1>)
+      .set(kPrimitive, DescribePooling<kV1>)
       .real_kernel(BuildPooling<float, kV1>, BuildPooling<double, kV1>);
 }
 

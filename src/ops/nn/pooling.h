@@ -50,7 +50,7 @@ struct PoolGeometry {
   bool count_padding;
 };
 
-struct PoolJob {
+struct PoolDesc {
   OPREG_HD double area() const {
     return 1.0 * pool.window.depth.kernel * pool.window.height.kernel * pool.window.width.kernel;
   }

@@ -1,8 +1,8 @@
 #include "ops/nn/scale_shift.h"
 
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -28,35 +28,36 @@ void InferScaleShiftTypes(TypeInference& types) {
   for (const int input : {1, 2}) types.set_in(input, coefficients);
 }
 
-ScaleShiftJob JobOfScaleShift(const NodeView& node) {
-  return {{node.in(0).shape, AxisOf(node)}, node.params<ScaleShiftParams>().clamp};
+ScaleShiftDesc DescribeScaleShift(const NodeView& node) {
+  return {{node.in(0).shape, AxisOf(node)}, node.params<ScaleShiftParams>().activation};
 }
 
 template <typename T>
 Kernel BuildScaleShift(KernelSetup& setup) {
   const AroundAxis around(setup.in(0).shape, AxisOf(setup));
-  const Clamp clamp = setup.params<ScaleShiftParams>().clamp;
+  const FusedActivation activation = setup.params<ScaleShiftParams>().activation;
   return ForEach(around.outer * around.extent, around.inner,
                  [=] OPREG_HD(int64_t row, const T* x, const T* scale, const T* shift, T* y) {
                    const int64_t c = row % around.extent;
                    for (int64_t i = row * around.inner; i < (row + 1) * around.inner; ++i) {
-                     y[i] = clamp(x[i] * scale[c] + shift[c]);
+                     y[i] = activation(x[i] * scale[c] + shift[c]);
                    }
                  });
 }
 
 std::optional<Epilogue> AsEpilogue(const NodeView& node) {
   if (AxisOf(node) != 1) return std::nullopt;
-  return Epilogue{Epilogue::kScaleShift, node.params<ScaleShiftParams>().clamp};
+  return Epilogue{Epilogue::kScaleShift, node.params<ScaleShiftParams>().activation};
 }
 
-std::optional<ValueId> AbsorbClamp(Rewriter& rewriter, const Node& node, const Epilogue& epilogue,
-                                   const std::vector<ValueId>& /*operands*/) {
-  if (epilogue.kind != Epilogue::kClamp ||
-      node.attrs->params<ScaleShiftParams>().clamp != Clamp()) {
+std::optional<ValueId> AbsorbActivation(Rewriter& rewriter, const Node& node,
+                                        const Epilogue& epilogue,
+                                        const std::vector<ValueId>& /*operands*/) {
+  if (epilogue.kind != Epilogue::kActivation ||
+      node.attrs->params<ScaleShiftParams>().activation != FusedActivation()) {
     return std::nullopt;
   }
-  return rewriter.Emit("_opreg_scale_shift", WithClamp(node.attrs->dict, epilogue.clamp),
+  return rewriter.Emit("_opreg_scale_shift", WithActivation(node.attrs->dict, epilogue.activation),
                        node.inputs);
 }
 
@@ -64,15 +65,15 @@ std::optional<ValueId> AbsorbClamp(Rewriter& rewriter, const Node& node, const E
 
 void RegisterScaleShift(Transaction& tx) {
   OpDef(tx, "_opreg_scale_shift",
-        "clamp(data * scale + shift), with one scale and shift per channel.")
+        "activation(data * scale + shift), with one scale and shift per channel.")
       .inputs({"data", "scale", "shift"})
       .params<ScaleShiftParams>()
       .forward_shapes(InferScaleShift)
       .types(InferScaleShiftTypes)
       .inplace_inputs({0})
-      .set(kJob, JobOfScaleShift)
+      .set(kPrimitive, DescribeScaleShift)
       .set(kEpilogue, AsEpilogue)
-      .set(kAbsorb, AbsorbClamp)
+      .set(kAbsorb, AbsorbActivation)
       .set(kChannelsLast,
            [](const NodeView& node) {
              return ChannelsLast{{{"axis", Str(ChannelsLastAxis(AxisOf(node)))}}, {0}};

@@ -1,19 +1,19 @@
 #ifndef OPREG_OPS_NN_SCALE_SHIFT_H_
 #define OPREG_OPS_NN_SCALE_SHIFT_H_
 
-#include "ops/nn/clamp_params.h"
+#include "ops/nn/activation_params.h"
 
 namespace opreg::ops {
 
-// The operator "_opreg_scale_shift": clamp(data * scale + shift), where scale and shift are vectors
-// along one axis. It is what remains of a batch norm at inference.
+// The operator "_opreg_scale_shift": activation(data * scale + shift), where scale and shift are
+// vectors along one axis. It is what remains of a batch norm at inference.
 struct ScaleShiftParams {
   void Declare(Fields& fields) {
     fields.Optional("axis", axis, "The axis of the channels.");
-    DeclareClamp(fields, clamp);
+    DeclareActivation(fields, activation);
   }
   int64_t axis = 1;
-  Clamp clamp;
+  FusedActivation activation;
 };
 
 }  // namespace opreg::ops

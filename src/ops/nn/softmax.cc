@@ -6,69 +6,69 @@
 #include <limits>
 
 #include "base/elements.h"
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
-#include "ops/common/jobs.h"
 #include "ops/common/reals.h"
 #include "ops/common/rules.h"
 #include "ops/nn/labels.h"
-#include "ops/nn/line_bundle.h"
+#include "ops/nn/row_bundle.h"
 
 namespace opreg::ops {
 namespace {
 
 template <typename T>
-OPREG_HD void Normalize(const SoftmaxJob& job, const LineBundle& bundle, const T* x,
+OPREG_HD void Normalize(const SoftmaxDesc& desc, const RowBundle& bundle, const T* x,
                         const void* lengths, T* y) {
-  const auto factor = static_cast<T>(job.factor);
-  int64_t length[LineBundle::kMaxLines];
-  T top[LineBundle::kMaxLines];
-  double sum[LineBundle::kMaxLines];
-  for (int64_t i = 0; i < bundle.lines(); ++i) {
+  const auto factor = static_cast<T>(desc.factor);
+  int64_t length[RowBundle::kMaxRows];
+  T top[RowBundle::kMaxRows];
+  double sum[RowBundle::kMaxRows];
+  for (int64_t i = 0; i < bundle.rows(); ++i) {
     length[i] = lengths == nullptr
-                    ? job.around.extent
-                    : LoadElement<int64_t>(lengths, job.length_dtype, bundle.first_line() + i);
+                    ? desc.around.extent
+                    : LoadElement<int64_t>(lengths, desc.length_dtype, bundle.first_row() + i);
     top[i] = -std::numeric_limits<T>::infinity();
     sum[i] = 0;
   }
   const auto visit_counted = [&](const auto& visit) {
-    bundle.Visit([&](int64_t at, int64_t line, int64_t position) {
-      if (position < length[line]) {
-        visit(at, line);
+    bundle.Visit([&](int64_t at, int64_t row, int64_t position) {
+      if (position < length[row]) {
+        visit(at, row);
       } else {
         y[at] = 0;
       }
     });
   };
-  visit_counted([&](int64_t at, int64_t line) {
+  visit_counted([&](int64_t at, int64_t row) {
     y[at] = x[at] * factor;
-    top[line] = std::max(top[line], y[at]);
+    top[row] = std::max(top[row], y[at]);
   });
-  visit_counted([&](int64_t at, int64_t line) {
-    const T power = std::exp(y[at] - top[line]);
-    y[at] = job.logarithm ? y[at] - top[line] : power;
-    sum[line] += power;
+  visit_counted([&](int64_t at, int64_t row) {
+    const T power = std::exp(y[at] - top[row]);
+    y[at] = desc.logarithm ? y[at] - top[row] : power;
+    sum[row] += power;
   });
-  for (int64_t i = 0; job.logarithm && i < bundle.lines(); ++i) sum[i] = std::log(sum[i]);
-  visit_counted([&](int64_t at, int64_t line) {
-    const auto total = static_cast<T>(sum[line]);
-    y[at] = job.logarithm ? y[at] - total : y[at] / total;
+  for (int64_t i = 0; desc.logarithm && i < bundle.rows(); ++i) sum[i] = std::log(sum[i]);
+  visit_counted([&](int64_t at, int64_t row) {
+    const auto total = static_cast<T>(sum[row]);
+    y[at] = desc.logarithm ? y[at] - total : y[at] / total;
   });
 }
 
 template <typename T>
-Kernel BuildNormalization(const SoftmaxJob& job) {
+Kernel BuildNormalization(const SoftmaxDesc& desc) {
   constexpr int64_t kExponentialFactor = 3;
-  return ForEach(LineBundle::Count(job.around), kExponentialFactor * LineBundle::Cost(job.around),
+  return ForEach(RowBundle::Count(desc.around), kExponentialFactor * RowBundle::Cost(desc.around),
                  [=] OPREG_HD(int64_t i, const T* x, const void* lengths, T* y) {
-                   Normalize(job, LineBundle(job.around, i), x, lengths, y);
+                   Normalize(desc, RowBundle(desc.around, i), x, lengths, y);
                  });
 }
 
-Kernel BuildForDType(const KernelSetup& setup, const SoftmaxJob& job) {
-  return setup.out().dtype == DType::kFloat32 ? BuildNormalization<float>(job)
-                                              : BuildNormalization<double>(job);
+Kernel BuildForDType(const KernelSetup& setup, const SoftmaxDesc& desc) {
+  return setup.out().dtype == DType::kFloat32 ? BuildNormalization<float>(desc)
+                                              : BuildNormalization<double>(desc);
 }
 
 void InferSoftmaxShapes(ShapeInference& shapes) {
@@ -98,12 +98,12 @@ std::optional<ChannelsLast> SoftmaxChannelsLast(const NodeView& node) {
 
 OpDef DefineSoftmax(Transaction& tx, std::string_view name, std::string description, double sign,
                     bool logarithm) {
-  const auto job = [=](const NodeView& node) {
+  const auto desc = [=](const NodeView& node) {
     const auto& p = node.params<SoftmaxParams>();
-    return SoftmaxJob{{node.out().shape, p.axis},
-                      sign / p.temperature.value_or(1),
-                      logarithm,
-                      node.num_inputs() > 1 ? node.in(1).dtype : DType::kUnknown};
+    return SoftmaxDesc{{node.out().shape, p.axis},
+                       sign / p.temperature.value_or(1),
+                       logarithm,
+                       node.num_inputs() > 1 ? node.in(1).dtype : DType::kUnknown};
   };
   return OpDef(tx, name, std::move(description))
       .inputs({"data", "length"}, CountOf(&SoftmaxParams::num_inputs))
@@ -112,8 +112,9 @@ OpDef DefineSoftmax(Transaction& tx, std::string_view name, std::string descript
       .types(InferSoftmaxTypes)
       .inplace_inputs({0})
       .set(kChannelsLast, SoftmaxChannelsLast)
-      .set(kJob, job)
-      .kernel([job](KernelSetup& setup) { return BuildForDType(setup, job(setup)); }, HasRealData);
+      .set(kPrimitive, desc)
+      .kernel([desc](KernelSetup& setup) { return BuildForDType(setup, desc(setup)); },
+              HasRealData);
 }
 
 // The older operators are a softmax along one axis of a view of their input.
@@ -130,15 +131,16 @@ OpDef DefineSoftmaxOfView(Transaction& tx, std::string_view name, std::string de
                                          {rewriter.Reshape(node.inputs[0], view.shape)});
     return rewriter.Reshape(result, rewriter.shape(node.outputs[0]));
   };
-  const auto job = [=](const NodeView& node) {
+  const auto desc = [=](const NodeView& node) {
     const SoftmaxView view = view_of(node);
-    return SoftmaxJob{{view.shape, view.axis}};
+    return SoftmaxDesc{{view.shape, view.axis}};
   };
   return OpDef(tx, name, std::move(description))
       .inplace_inputs({0})
       .set(kLower, lower)
-      .set(kJob, job)
-      .kernel([job](KernelSetup& setup) { return BuildForDType(setup, job(setup)); }, HasRealData);
+      .set(kPrimitive, desc)
+      .kernel([desc](KernelSetup& setup) { return BuildForDType(setup, desc(setup)); },
+              HasRealData);
 }
 
 struct SoftmaxActivationParams {

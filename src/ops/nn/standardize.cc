@@ -4,11 +4,11 @@
 
 #include <cmath>
 
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/image_layout.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
-#include "ops/nn/line_bundle.h"
+#include "ops/nn/row_bundle.h"
 
 namespace opreg::ops {
 namespace {
@@ -56,56 +56,57 @@ uint32_t NumVisible(const NodeAttrs& attrs) {
 }
 
 template <typename T>
-OPREG_HD void Standardize(const StandardizeJob& job, const LineBundle& bundle, const T* x,
+OPREG_HD void Standardize(const StandardizeDesc& desc, const RowBundle& bundle, const T* x,
                           const T* gamma, const T* beta, T* y, T* mean_out, T* spread_out) {
-  const int64_t extent = job.around.extent;
-  double sums[LineBundle::kMaxLines];
-  T mean[LineBundle::kMaxLines];
-  T factor[LineBundle::kMaxLines];
-  int64_t first_coefficient[LineBundle::kMaxLines];
-  bundle.Sum(sums, [&](int64_t at, int64_t /*line*/) { return x[at]; });
-  for (int64_t line = 0; line < bundle.lines(); ++line) mean[line] = sums[line] / extent;
+  const int64_t extent = desc.around.extent;
+  double sums[RowBundle::kMaxRows];
+  T mean[RowBundle::kMaxRows];
+  T factor[RowBundle::kMaxRows];
+  int64_t first_coefficient[RowBundle::kMaxRows];
+  bundle.Sum(sums, [&](int64_t at, int64_t /*row*/) { return x[at]; });
+  for (int64_t row = 0; row < bundle.rows(); ++row) mean[row] = sums[row] / extent;
   bundle.Sum(sums,
-             [&](int64_t at, int64_t line) { return (x[at] - mean[line]) * (x[at] - mean[line]); });
-  for (int64_t line = 0; line < bundle.lines(); ++line) {
-    const int64_t number = bundle.first_line() + line;
-    const double variance = sums[line] / extent;
-    const double deviation = std::sqrt(variance + job.eps);
-    factor[line] = 1 / deviation;
-    first_coefficient[line] = number % job.period * job.line_step;
+             [&](int64_t at, int64_t row) { return (x[at] - mean[row]) * (x[at] - mean[row]); });
+  for (int64_t row = 0; row < bundle.rows(); ++row) {
+    const int64_t number = bundle.first_row() + row;
+    const double variance = sums[row] / extent;
+    const double deviation = std::sqrt(variance + desc.eps);
+    factor[row] = 1 / deviation;
+    first_coefficient[row] = number % desc.period * desc.row_step;
     if (mean_out == nullptr) continue;
-    mean_out[number] = mean[line];
-    spread_out[number] = job.gives_variance ? variance : deviation;
+    mean_out[number] = mean[row];
+    spread_out[number] = desc.gives_variance ? variance : deviation;
   }
   const auto rescale = [&](const T* scales, const T* shifts, const auto& index_of) {
-    bundle.Visit([&](int64_t at, int64_t line, int64_t k) {
-      const int64_t i = index_of(line, k);
-      y[at] = (x[at] - mean[line]) * factor[line] * scales[i] + shifts[i];
+    bundle.Visit([&](int64_t at, int64_t row, int64_t k) {
+      const int64_t i = index_of(row, k);
+      y[at] = (x[at] - mean[row]) * factor[row] * scales[i] + shifts[i];
     });
   };
   // The last case is general. The others read their coefficients in order, and so vectorise.
-  if (job.run_length == extent) {
-    T scales[LineBundle::kMaxLines];
-    T shifts[LineBundle::kMaxLines];
-    for (int64_t line = 0; line < bundle.lines(); ++line) {
-      scales[line] = gamma[first_coefficient[line]];
-      shifts[line] = beta[first_coefficient[line]];
+  if (desc.run_length == extent) {
+    T scales[RowBundle::kMaxRows];
+    T shifts[RowBundle::kMaxRows];
+    for (int64_t row = 0; row < bundle.rows(); ++row) {
+      scales[row] = gamma[first_coefficient[row]];
+      shifts[row] = beta[first_coefficient[row]];
     }
-    rescale(scales, shifts, [](int64_t line, int64_t /*k*/) { return line; });
-  } else if (job.line_step == 0 && job.run_length == 1) {
-    rescale(gamma, beta, [](int64_t /*line*/, int64_t k) { return k; });
+    rescale(scales, shifts, [](int64_t row, int64_t /*k*/) { return row; });
+  } else if (desc.row_step == 0 && desc.run_length == 1) {
+    rescale(gamma, beta, [](int64_t /*row*/, int64_t k) { return k; });
   } else {
     rescale(gamma, beta,
-            [&](int64_t line, int64_t k) { return first_coefficient[line] + k / job.run_length; });
+            [&](int64_t row, int64_t k) { return first_coefficient[row] + k / desc.run_length; });
   }
 }
 
 template <typename T>
-Kernel BuildStandardize(const StandardizeJob& job) {
-  return ForEach(LineBundle::Count(job.around), LineBundle::Cost(job.around),
+Kernel BuildStandardize(const StandardizeDesc& desc) {
+  return ForEach(RowBundle::Count(desc.around), RowBundle::Cost(desc.around),
                  [=] OPREG_HD(int64_t index, const T* x, const T* gamma, const T* beta, T* y,
                               T* mean, T* spread) {
-                   Standardize(job, LineBundle(job.around, index), x, gamma, beta, y, mean, spread);
+                   Standardize(desc, RowBundle(desc.around, index), x, gamma, beta, y, mean,
+                               spread);
                  });
 }
 
@@ -126,19 +127,19 @@ void InferInstanceNorm(ShapeInference& shapes) {
   SetAffineAndStatistics(shapes, channels, {data[0], channels});
 }
 
-StandardizeJob JobOfInstanceNorm(const NodeView& node) {
+StandardizeDesc DescribeInstanceNorm(const NodeView& node) {
   const auto& p = node.params<InstanceNormParams>();
   const Shape& data = node.in(0).shape;
   const int64_t channels = data[p.channel_axis()];
-  const AroundAxis lines(p.layout == ImageLayout::kNhwc
-                             ? Shape{data[0], data.size(1, 3), channels}
-                             : Shape{data.size(0, 2), data.size(2, data.rank())},
-                         1);
-  return {.around = lines,
+  const AroundAxis rows(p.layout == ImageLayout::kNhwc
+                            ? Shape{data[0], data.size(1, 3), channels}
+                            : Shape{data.size(0, 2), data.size(2, data.rank())},
+                        1);
+  return {.around = rows,
           .eps = p.eps,
           .period = channels,
-          .line_step = 1,
-          .run_length = lines.extent,
+          .row_step = 1,
+          .run_length = rows.extent,
           .gives_variance = true};
 }
 
@@ -167,7 +168,7 @@ void InferGroupNorm(ShapeInference& shapes) {
   SetAffineAndStatistics(shapes, per_channel ? data[1] : groups, {data[0], groups});
 }
 
-StandardizeJob JobOfGroupNorm(const NodeView& node) {
+StandardizeDesc DescribeGroupNorm(const NodeView& node) {
   const auto& p = node.params<GroupNormParams>();
   const Shape& data = node.in(0).shape;
   const AroundAxis view({data[0] * p.groups, data.size(1, data.rank()) / p.groups}, 1);
@@ -175,35 +176,35 @@ StandardizeJob JobOfGroupNorm(const NodeView& node) {
   return {.around = view,
           .eps = p.eps,
           .period = p.groups,
-          .line_step = per_group,
+          .row_step = per_group,
           .run_length = view.extent / per_group};
 }
 
 OpDef DefineNorm(Transaction& tx, std::string_view name, std::string description,
-                 StandardizeJob (*job)(const NodeView&),
+                 StandardizeDesc (*desc)(const NodeView&),
                  SourceLocation where = SourceLocation::Here()) {
   return OpDef(tx, name, std::move(description), where)
       .inputs({"data", "gamma", "beta"})
       .types(AllFloats)
       .inplace_inputs({0})
-      .set(kJob, job)
-      .real_kernel([job](KernelSetup& setup) { return BuildStandardize<float>(job(setup)); },
-                   [job](KernelSetup& setup) { return BuildStandardize<double>(job(setup)); });
+      .set(kPrimitive, desc)
+      .real_kernel([desc](KernelSetup& setup) { return BuildStandardize<float>(desc(setup)); },
+                   [desc](KernelSetup& setup) { return BuildStandardize<double>(desc(setup)); });
 }
 
 }  // namespace
 
-StandardizeJob JobOfLayerNorm(const NodeView& node) {
+StandardizeDesc DescribeLayerNorm(const NodeView& node) {
   const auto& p = node.params<LayerNormParams>();
   return {.around = {node.in(0).shape, p.axis},
           .eps = p.eps,
           .period = 1,
-          .line_step = 0,
+          .row_step = 0,
           .run_length = 1};
 }
 
 void RegisterStandardize(Transaction& tx) {
-  DefineNorm(tx, "InstanceNorm", "Standardises each channel of each sample.", JobOfInstanceNorm)
+  DefineNorm(tx, "InstanceNorm", "Standardises each channel of each sample.", DescribeInstanceNorm)
       .params<InstanceNormParams>()
       .outputs({"output", "mean", "var"})
       .visible_outputs(1)
@@ -211,12 +212,12 @@ void RegisterStandardize(Transaction& tx) {
       .set(kLower, LowerInstanceNorm);
 
   DefineNorm(tx, "_opreg_instance_norm", "InstanceNorm without its hidden outputs.",
-             JobOfInstanceNorm)
+             DescribeInstanceNorm)
       .params<InstanceNormParams>()
       .shapes(InferInstanceNorm)
       .set(kChannelsLast, SwitchLayout<InstanceNormParams>);
 
-  DefineNorm(tx, "LayerNorm", "Standardises along one axis.", JobOfLayerNorm)
+  DefineNorm(tx, "LayerNorm", "Standardises along one axis.", DescribeLayerNorm)
       .aliases({"_npx_layer_norm"})
       .params<LayerNormParams>()
       .outputs({"output", "mean", "std"})
@@ -226,7 +227,7 @@ void RegisterStandardize(Transaction& tx) {
   DefineNorm(tx, "GroupNorm",
              "Standardises each group of channels of each sample. gamma and beta have one value "
              "per group, or one per channel.",
-             JobOfGroupNorm)
+             DescribeGroupNorm)
       .params<GroupNormParams>()
       .outputs({"output", "mean", "std"})
       .visible_outputs(NumVisible<GroupNormParams>)

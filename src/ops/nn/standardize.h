@@ -1,11 +1,11 @@
 #ifndef OPREG_OPS_NN_STANDARDIZE_H_
 #define OPREG_OPS_NN_STANDARDIZE_H_
 
-#include "ops/common/jobs.h"
+#include "ops/common/descriptors.h"
 
 namespace opreg::ops {
 
-StandardizeJob JobOfLayerNorm(const NodeView& node);
+StandardizeDesc DescribeLayerNorm(const NodeView& node);
 
 }  // namespace opreg::ops
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 

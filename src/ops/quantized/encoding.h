@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "graph/rewriter.h"
 #include "opreg/op_def.h"
+#include "opreg/rewriter.h"
 
 namespace opreg::ops {
 

@@ -1,5 +1,5 @@
 // The operators that make int8 or uint8 tensors, as MXNet's oneDNN builds compute them.
-#include "graph/expansion.h"
+#include "opreg/op_traits.h"
 #include "ops/quantized/encoding.h"
 
 namespace opreg::ops {

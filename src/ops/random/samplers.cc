@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/elements.h"
-#include "graph/rewriter.h"
+#include "opreg/rewriter.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/create/create.h"
@@ -148,7 +148,7 @@ class ParameterReader {
  public:
   explicit ParameterReader(const NodeView& node)
       : sampling_(node.params<Sampling>()),
-        walk_(node.out().shape, StridesOf(node, 0), StridesOf(node, 1)) {
+        offsets_(node.out().shape, StridesOf(node, 0), StridesOf(node, 1)) {
     for (int i = 0; i < 2; ++i) {
       if (!sampling_.numbers[i]) dtypes_[i] = node.in(InputOf(i)).dtype;
     }
@@ -157,12 +157,12 @@ class ParameterReader {
   // Calls visit(element, first parameter, second parameter) for those in [begin, end).
   template <typename Visit>
   void ForEach(const KernelCall& call, int64_t begin, int64_t end, const Visit& visit) const {
-    for (int64_t row = begin / walk_.row_length(); begin < end; ++row) {
-      const int64_t starts[] = {walk_.RowStart(0, row), walk_.RowStart(1, row)};
-      const int64_t first = row * walk_.row_length();
-      for (; begin < std::min(end, first + walk_.row_length()); ++begin) {
+    for (int64_t row = begin / offsets_.row_length(); begin < end; ++row) {
+      const int64_t starts[] = {offsets_.RowStart(0, row), offsets_.RowStart(1, row)};
+      const int64_t first = row * offsets_.row_length();
+      for (; begin < std::min(end, first + offsets_.row_length()); ++begin) {
         const auto read = [&](int i) {
-          return Read(call, i, starts[i] + (begin - first) * walk_.step(i));
+          return Read(call, i, starts[i] + (begin - first) * offsets_.step(i));
         };
         visit(begin, read(0), read(1));
       }
@@ -191,7 +191,7 @@ class ParameterReader {
   }
 
   Sampling sampling_;
-  RowWalk walk_;
+  RowOffsets offsets_;
   std::array<DType, 2> dtypes_ = {};
 };
 

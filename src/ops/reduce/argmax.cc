@@ -3,9 +3,9 @@
 
 #include "base/elements.h"
 #include "base/integers.h"
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -31,7 +31,7 @@ enum Extreme { kSmallest = -1, kLargest = 1 };
 Shape Searched(const ShapeInference& shapes, const ArgParams& p) {
   const Shape input = shapes.in(0);
   const AroundAxis around = p.Around(input);
-  Require(around.extent > 0 || around.lines() == 0, "shape ", input, " has no element to find");
+  Require(around.extent > 0 || around.rows() == 0, "shape ", input, " has no element to find");
   if (!p.axis || input.rank() == 0)
     return OrOneElement(shapes, Shape::OfRank(p.keepdims ? input.rank() : 0, 1));
   const int axis = input.Axis(*p.axis);
@@ -49,7 +49,7 @@ OPREG_HD T Oriented(T x, T sign) {
   }
 }
 
-// Neighbouring lines are searched together, which reads memory in order.
+// Neighbouring rows are searched together, which reads memory in order.
 template <typename T>
 Kernel BuildSearchOf(const AroundAxis& around, T sign, DType dtype) {
   constexpr int64_t kTile = 64;
@@ -58,8 +58,8 @@ Kernel BuildSearchOf(const AroundAxis& around, T sign, DType dtype) {
   return ForEach(around.outer * tiles, cost, [=] OPREG_HD(int64_t tile, const T* x, void* y) {
     const int64_t first = tile % tiles * kTile;
     const int64_t width = around.inner - first < kTile ? around.inner - first : kTile;
-    const int64_t line = tile / tiles * around.inner + first;
-    x += around.LineStart(line);
+    const int64_t row = tile / tiles * around.inner + first;
+    x += around.RowStart(row);
     T best[kTile];
     int64_t where[kTile];
     for (int64_t i = 0; i < width; ++i) {
@@ -74,7 +74,7 @@ Kernel BuildSearchOf(const AroundAxis& around, T sign, DType dtype) {
         where[i] = k;
       }
     }
-    for (int64_t i = 0; i < width; ++i) StoreElement(y, dtype, line + i, where[i]);
+    for (int64_t i = 0; i < width; ++i) StoreElement(y, dtype, row + i, where[i]);
   });
 }
 
@@ -105,9 +105,9 @@ OpDef DefineSearch(Transaction& tx, std::string_view name, Extreme extreme, cons
       .output_shape(
           [](const ShapeInference& shapes) { return Searched(shapes, shapes.params<ArgParams>()); })
       .set(kChannelsLast, SearchChannelsLast)
-      .set(kJob,
+      .set(kPrimitive,
            [sign = static_cast<float>(extreme)](const NodeView& node) {
-             return ArgmaxJob{node.params<ArgParams>().Around(node.in(0).shape), sign};
+             return ArgmaxDesc{node.params<ArgParams>().Around(node.in(0).shape), sign};
            })
       .kernel(
           [=](KernelSetup& setup) {
@@ -129,9 +129,9 @@ void RegisterArgmax(Transaction& tx) {
   OpDef(tx, "argmax_channel", "argmax along axis 1.")
       .inputs({"data"})
       .output_shape([](const ShapeInference& shapes) { return Searched(shapes, kOverChannels); })
-      .set(kJob,
+      .set(kPrimitive,
            [](const NodeView& node) {
-             return ArgmaxJob{{node.in(0).shape, 1}, 1};
+             return ArgmaxDesc{{node.in(0).shape, 1}, 1};
            })
       .kernel([](KernelSetup& setup) { return BuildSearch(setup, kOverChannels, kLargest); },
               IsSearchable);

@@ -33,15 +33,15 @@ Kernel BuildDiff(KernelSetup& setup) {
   setup.ReserveLaneScratch(in.extent * int64_t{sizeof(Accumulator<T>)});
   return [=](const KernelCall& call) {
     const int64_t cost = in.extent * (in.extent - out.extent + 1);
-    call.ParallelFor(in.lines(), cost, [&](int64_t begin, int64_t end, std::byte* lane) {
-      auto* terms = reinterpret_cast<Accumulator<T>*>(lane);
-      for (int64_t line = begin; line < end; ++line) {
-        const T* x = call.in<T>(0) + in.LineStart(line);
+    call.ParallelFor(in.rows(), cost, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      auto* terms = reinterpret_cast<Accumulator<T>*>(scratch);
+      for (int64_t row = begin; row < end; ++row) {
+        const T* x = call.in<T>(0) + in.RowStart(row);
         for (int64_t k = 0; k < in.extent; ++k) terms[k] = x[k * in.inner];
         for (int64_t count = in.extent - 1; count >= out.extent; --count) {
           for (int64_t k = 0; k < count; ++k) terms[k] = terms[k + 1] - terms[k];
         }
-        T* y = call.out<T>() + out.LineStart(line);
+        T* y = call.out<T>() + out.RowStart(row);
         for (int64_t k = 0; k < out.extent; ++k) y[k * out.inner] = static_cast<T>(terms[k]);
       }
     });

@@ -62,27 +62,27 @@ Kernel BuildPercentile(KernelSetup& setup) {
   const auto& p = setup.params<PercentileParams>();
   const Reduction reduction = ReductionOf<PercentileParams>(setup);
   const int64_t percents = p.percent ? 1 : setup.in(1).shape.size();
-  const int64_t lines = setup.out().shape.size() / percents;
+  const int64_t rows = setup.out().shape.size() / percents;
   setup.ReserveLaneScratch(reduction.count() * int64_t{sizeof(double)});
   return [=, method = p.method, fixed = p.percent, x_dtype = setup.in(0).dtype,
           q_dtype = setup.in(setup.num_inputs() - 1).dtype,
           y_dtype = setup.out().dtype](const KernelCall& call) {
-    const auto run = [&](int64_t begin, int64_t end, std::byte* lane) {
-      const std::span sorted(reinterpret_cast<double*>(lane), reduction.count());
-      for (int64_t line = begin; line < end; ++line) {
+    const auto run = [&](int64_t begin, int64_t end, std::byte* scratch) {
+      const std::span sorted(reinterpret_cast<double*>(scratch), reduction.count());
+      for (int64_t row = begin; row < end; ++row) {
         for (int64_t k = 0; k < reduction.count(); ++k) {
-          sorted[k] = LoadElement<double>(call.in(0), x_dtype, reduction.Offset(line, k));
+          sorted[k] = LoadElement<double>(call.in(0), x_dtype, reduction.Offset(row, k));
         }
         std::sort(sorted.begin(),
                   std::partition(sorted.begin(), sorted.end(), std::not_fn(IsNan<double>)));
         for (int64_t i = 0; i < percents; ++i) {
           const double q = fixed ? *fixed : LoadElement<double>(call.in(1), q_dtype, i);
           Require(q >= 0 && q <= 100, "a percentage is ", q, ", but must be from 0 to 100");
-          StoreElement(call.out(), y_dtype, i * lines + line, Percentile(sorted, q, method));
+          StoreElement(call.out(), y_dtype, i * rows + row, Percentile(sorted, q, method));
         }
       }
     };
-    call.ParallelFor(lines, reduction.count() * kCostPerElement, run);
+    call.ParallelFor(rows, reduction.count() * kCostPerElement, run);
   };
 }
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "ops/common/jobs.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/numpy.h"
 #include "ops/common/reduction.h"
 #include "ops/common/rules.h"
@@ -61,14 +61,14 @@ Kernel BuildFold(const Reduction& reduction, DType dtype) {
 }
 
 template <typename Fold, Variant kVariant, typename Params>
-std::optional<ReduceJob> JobOfFold(const NodeView& node) {
+std::optional<ReduceDesc> DescribeFold(const NodeView& node) {
   if (kVariant == kOfTruths || kVariant == kOfSquares) return std::nullopt;
-  const ReduceJob::Fold fold = std::is_same_v<Fold, Sum>       ? ReduceJob::kSum
-                               : std::is_same_v<Fold, Product> ? ReduceJob::kProduct
-                               : std::is_same_v<Fold, Largest> ? ReduceJob::kLargest
-                                                               : ReduceJob::kSmallest;
-  return ReduceJob{node.params<Params>().Mark(node.in(0).shape), fold, kVariant == kMean,
-                   kVariant == kSkippingNan};
+  const ReduceDesc::Fold fold = std::is_same_v<Fold, Sum>       ? ReduceDesc::kSum
+                                : std::is_same_v<Fold, Product> ? ReduceDesc::kProduct
+                                : std::is_same_v<Fold, Largest> ? ReduceDesc::kLargest
+                                                                : ReduceDesc::kSmallest;
+  return ReduceDesc{node.params<Params>().Mark(node.in(0).shape), fold, kVariant == kMean,
+                    kVariant == kSkippingNan};
 }
 
 template <typename Fold, Variant kVariant = kTotal, typename Params = ReduceParams>
@@ -82,7 +82,7 @@ OpDef Define(Transaction& tx, std::string_view name, std::string description,
     };
   };
   return DefineReduction<Params>(tx, name, std::move(description), input)
-      .set(kJob, JobOfFold<Fold, kVariant, Params>)
+      .set(kPrimitive, DescribeFold<Fold, kVariant, Params>)
       .real_kernel(builder(float{}), builder(double{}))
       .integer_kernel(builder(WrappingInt{}));
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -98,9 +98,9 @@ void DefineScores(Transaction& tx, std::string_view name, Attention kind, const 
       .inputs(inputs)
       .params<AttentionParams>()
       .output_shape(shape)
-      .set(kJob,
+      .set(kPrimitive,
            [=](const NodeView& node) {
-             return ProductJob{ScoresProduct(node, kind), 0, node.num_inputs() - 1};
+             return MatmulDesc{ScoresProduct(node, kind), 0, node.num_inputs() - 1};
            })
       .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
 }
@@ -118,9 +118,9 @@ void DefineValues(Transaction& tx, std::string_view name, Attention kind, const 
       .inputs(inputs)
       .params<AttentionParams>()
       .output_shape(shape)
-      .set(kJob,
+      .set(kPrimitive,
            [=](const NodeView& node) {
-             return ProductJob{ValuesProduct(node, kind), 1, 0};
+             return MatmulDesc{ValuesProduct(node, kind), 1, 0};
            })
       .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
 }

@@ -70,8 +70,8 @@ class CtcKernel {
   void operator()(const KernelCall& call) const {
     constexpr int64_t kStateCost = 100;
     call.ParallelFor(batch_, kStateCost * steps_ * (classes_ + most_labels_),
-                     [&](int64_t begin, int64_t end, std::byte* lane) {
-                       for (int64_t n = begin; n < end; ++n) RunSample(call, n, lane);
+                     [&](int64_t begin, int64_t end, std::byte* scratch) {
+                       for (int64_t n = begin; n < end; ++n) RunSample(call, n, scratch);
                      });
   }
 
@@ -120,10 +120,10 @@ class CtcKernel {
     return sum;
   }
 
-  void RunSample(const KernelCall& call, int64_t sample, std::byte* lane) const {
+  void RunSample(const KernelCall& call, int64_t sample, std::byte* scratch) const {
     const int64_t steps =
         p_.use_data_lengths ? Load(call, 2, sample, steps_, "a data length") : steps_;
-    const auto states = ListStates(call, sample, reinterpret_cast<int64_t*>(lane));
+    const auto states = ListStates(call, sample, reinterpret_cast<int64_t*>(scratch));
     const int64_t count = std::ssize(states);
     const auto row = [&](auto* tensor, int64_t t) {
       return tensor + (t * batch_ + sample) * classes_;
@@ -132,7 +132,7 @@ class CtcKernel {
     T* gradient = call.out<T>(1);
 
     // Row t has the logarithms of the chances of being in each state after t steps.
-    double* forward = reinterpret_cast<double*>(lane) + count;
+    double* forward = reinterpret_cast<double*>(scratch) + count;
     std::fill_n(forward, count, kImpossible);
     forward[0] = 0;
     for (int64_t t = 0; t < steps; ++t) {

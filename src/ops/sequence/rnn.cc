@@ -6,7 +6,7 @@
 
 #include "base/elements.h"
 #include "base/integers.h"
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/matmul.h"
 #include "ops/common/reals.h"
 #include "ops/common/rules.h"
@@ -287,7 +287,7 @@ void RegisterRnn(Transaction& tx) {
       .types([](TypeInference& types) {
         LeadingFloats(types, kState + types.params<RnnParams>().num_states());
       })
-      .set(kJob, ParamsOf<RnnParams>)
+      .set(kPrimitive, ParamsOf<RnnParams>)
       .kernel(
           [](KernelSetup& setup) {
             return setup.out().dtype == DType::kFloat32 ? BuildPortably<float>(setup)

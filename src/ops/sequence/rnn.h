@@ -17,7 +17,7 @@ struct RnnWeights {
 // The routines in which a recurrent network spends its time.
 template <typename T>
 struct RnnRoutines {
-  // c = a * weights + bias, which may be null. It uses no lane scratch. Calls that follow each
+  // c = a * weights + bias, which may be null. It uses no thread's scratch. Calls that follow each
   // other have consecutive turns, so that it can begin with the weights that are still in the
   // cache.
   using Product =

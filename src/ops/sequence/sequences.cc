@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/elements.h"
-#include "graph/job.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/common/words.h"
@@ -46,10 +46,10 @@ Sequences SequencesOf(const NodeView& node) {
           node.in(node.num_inputs() - 1).dtype};
 }
 
-template <SequenceJob::Kind kKind>
-SequenceJob JobOf(const NodeView& node) {
+template <SequenceDesc::Kind kKind>
+SequenceDesc DescribeSequence(const NodeView& node) {
   return {SequencesOf(node), kKind,
-          kKind == SequenceJob::kMask ? node.params<MaskParams>().value : 0};
+          kKind == SequenceDesc::kMask ? node.params<MaskParams>().value : 0};
 }
 
 void InferLengths(ShapeInference& shapes) {
@@ -122,14 +122,14 @@ void RegisterSequences(Transaction& tx) {
                    "The last step of each sequence. Lengths are limited to [1, steps].")
       .params<SequenceParams>()
       .shapes(InferLast)
-      .set(kJob, JobOf<SequenceJob::kLast>)
+      .set(kPrimitive, DescribeSequence<SequenceDesc::kLast>)
       .kernel(BuildLast);
 
   DefineSequenceOp(tx, "SequenceReverse",
                    "Reverses each sequence, and leaves its padding in place.")
       .params<SequenceParams>()
       .shapes(InferSameSteps)
-      .set(kJob, JobOf<SequenceJob::kReverse>)
+      .set(kPrimitive, DescribeSequence<SequenceDesc::kReverse>)
       .kernel(BuildReverse);
 
   DefineSequenceOp(tx, "SequenceMask", "Overwrites the padding of each sequence.")
@@ -138,7 +138,7 @@ void RegisterSequences(Transaction& tx) {
       .shapes(InferSameSteps)
       .inplace_inputs({0})
       .set(kIsView, [](const NodeView& node) { return node.num_inputs() == 1; })
-      .set(kJob, JobOf<SequenceJob::kMask>)
+      .set(kPrimitive, DescribeSequence<SequenceDesc::kMask>)
       .kernel(BuildMask);
 }
 

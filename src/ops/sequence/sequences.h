@@ -43,7 +43,7 @@ struct Sequences {
   DType length_dtype;
 };
 
-struct SequenceJob {
+struct SequenceDesc {
   enum Kind { kLast, kReverse, kMask };
   Sequences sequences;
   Kind kind;

@@ -1,9 +1,9 @@
 // Operators that copy each element several times: the broadcasts, repeat and tile.
 #include <algorithm>
 
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
-#include "ops/common/jobs.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 
@@ -107,7 +107,7 @@ Shape TargetOfBroadcastLike(const ShapeInference& shapes) {
   return target;
 }
 
-StridedJob JobOfBroadcast(const NodeView& node) {
+StridedCopyDesc DescribeBroadcast(const NodeView& node) {
   const Value& output = node.out();
   return {output.shape, BroadcastStrides(node.in(0).shape, output.shape)};
 }
@@ -124,8 +124,8 @@ OpDef DefineBroadcastTo(Transaction& tx, std::string_view name, std::string desc
       .output_shape(infer)
       .types(OutputTypeOfFirstInput)
       .set(kIsView, AddsNothing)
-      .set(kJob, JobOfBroadcast)
-      .kernel(CopyingAs(JobOfBroadcast));
+      .set(kPrimitive, DescribeBroadcast)
+      .kernel(CopyingAs(DescribeBroadcast));
 }
 
 // With its shape spelled out, the broadcast of an image works in any layout.
@@ -156,7 +156,7 @@ Shape Repeated(const ShapeInference& shapes) {
   return shape;
 }
 
-StridedJob JobOfRepeat(const NodeView& node) {
+StridedCopyDesc DescribeRepeat(const NodeView& node) {
   const auto& p = node.params<RepeatParams>();
   const Shape& input = node.in(0).shape;
   const int cut = p.axis ? input.Axis(*p.axis) + 1 : input.rank();
@@ -183,7 +183,7 @@ Shape Tiled(const ShapeInference& shapes) {
   return shape;
 }
 
-StridedJob JobOfTile(const NodeView& node) {
+StridedCopyDesc DescribeTile(const NodeView& node) {
   const Shape input = WithRank(node.in(0).shape, node.out().shape.rank());
   const Shape reps = WithRank(Shape(node.params<TileParams>().reps), input.rank());
   const Strides dense = DenseStrides(input);
@@ -238,8 +238,8 @@ void RegisterBroadcast(Transaction& tx) {
       .output_shape(Repeated)
       .set(kIsView, AddsNothing)
       .set(kChannelsLast, RepeatChannelsLast)
-      .set(kJob, JobOfRepeat)
-      .kernel(CopyingAs(JobOfRepeat));
+      .set(kPrimitive, DescribeRepeat)
+      .kernel(CopyingAs(DescribeRepeat));
 
   OpDef(tx, "tile", "Lays copies of the whole tensor side by side.")
       .aliases({"_npi_tile"})
@@ -248,8 +248,8 @@ void RegisterBroadcast(Transaction& tx) {
       .output_shape(Tiled)
       .set(kIsView, AddsNothing)
       .set(kChannelsLast, TileChannelsLast)
-      .set(kJob, JobOfTile)
-      .kernel(CopyingAs(JobOfTile));
+      .set(kPrimitive, DescribeTile)
+      .kernel(CopyingAs(DescribeTile));
 }
 
 }  // namespace opreg::ops

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "graph/rewrite_attrs.h"
-#include "ops/common/jobs.h"
+#include "opreg/op_traits.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -19,8 +19,8 @@ struct ConcatParams {
 };
 
 OpDef DefineConcat(Transaction& tx, std::string_view name, std::string description) {
-  const auto job = [](const NodeView& node) {
-    return JoinJob{node.out().shape.size(0, AxisOfConcat(node))};
+  const auto desc = [](const NodeView& node) {
+    return ConcatDesc{node.out().shape.size(0, AxisOfConcat(node))};
   };
   return OpDef(tx, name, std::move(description))
       .variadic_inputs(CountOf(&ConcatParams::num_args))
@@ -32,8 +32,8 @@ OpDef DefineConcat(Transaction& tx, std::string_view name, std::string descripti
            [](const NodeView& node) {
              return ChannelsLast{{{"dim", Str(ChannelsLastAxis(AxisOfConcat(node)))}}};
            })
-      .set(kJob, job)
-      .kernel([job](KernelSetup& setup) { return JoinRows(setup, job(setup).rows); });
+      .set(kPrimitive, desc)
+      .kernel([desc](KernelSetup& setup) { return ConcatRows(setup, desc(setup).rows); });
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ void InferConcat(ShapeInference& shapes, int64_t axis) {
   }
 }
 
-Kernel JoinRows(const KernelSetup& setup, int64_t rows) {
+Kernel ConcatRows(const KernelSetup& setup, int64_t rows) {
   std::vector<int64_t> row_bytes(setup.num_inputs());
   for (int i = 0; i < setup.num_inputs(); ++i) row_bytes[i] = setup.in(i).bytes() / rows;
   return [=, total = setup.out().bytes() / rows](const KernelCall& call) {

@@ -13,7 +13,7 @@ void InferConcat(ShapeInference& shapes, int64_t axis);
 
 // A kernel for any dtype. The output and each input are seen as `rows` rows, and each row of the
 // output is the same row of all inputs, one after the other.
-Kernel JoinRows(const KernelSetup& setup, int64_t rows);
+Kernel ConcatRows(const KernelSetup& setup, int64_t rows);
 
 }  // namespace opreg::ops
 

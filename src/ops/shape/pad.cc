@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/text.h"
-#include "graph/job.h"
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/common/words.h"
@@ -106,16 +106,16 @@ OPREG_HD bool IsBelow(const void* x, DType dtype, int64_t a, int64_t b) {
                         : LoadElement<int64_t>(x, dtype, a) < LoadElement<int64_t>(x, dtype, b);
 }
 
-// Overwrites the padding along one axis of the output with the extreme of each line.
+// Overwrites the padding along one axis of the output with the extreme of each row.
 template <typename Word>
 Kernel BuildExtremes(const PadParams& p, const Value& output, int axis) {
   const AroundAxis view(output.shape, axis);
   const int64_t first = p.before(axis);
   const int64_t end = view.extent - p.after(axis);
   const bool is_maximum = p.mode == PadParams::kMaximum;
-  return ForEach(view.lines(), view.extent,
-                 [=, dtype = output.dtype] OPREG_HD(int64_t line, const Word* /*x*/, Word* y) {
-                   y += view.LineStart(line);
+  return ForEach(view.rows(), view.extent,
+                 [=, dtype = output.dtype] OPREG_HD(int64_t row, const Word* /*x*/, Word* y) {
+                   y += view.RowStart(row);
                    const auto is_below = [&](int64_t a, int64_t b) {
                      return IsBelow(y, dtype, a * view.inner, b * view.inner);
                    };
@@ -161,7 +161,7 @@ void RegisterPad(Transaction& tx) {
       .output_shape(Padded)
       .set(kIsView, [](const NodeView& node) { return node.in(0).shape == node.out().shape; })
       .set(kChannelsLast, PadChannelsLast)
-      .set(kJob, ParamsOf<PadParams>)
+      .set(kPrimitive, ParamsOf<PadParams>)
       .kernel(BuildPad);
 
   OpDef(tx, "_npi_pad", "Adds cells at both ends of each axis, as numpy.pad does.")
@@ -169,7 +169,7 @@ void RegisterPad(Transaction& tx) {
       .parser(ParseNumpyPad, DocumentParams<NumpyPadParams>())
       .output_shape(Padded)
       .set(kChannelsLast, PadChannelsLast)
-      .set(kJob, ParamsOf<PadParams>)
+      .set(kPrimitive, ParamsOf<PadParams>)
       .kernel(BuildPad);
 }
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/integers.h"
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/shape/slice.h"
@@ -30,7 +30,7 @@ void InferReverse(ShapeInference& shapes) {
   if (shapes.in(0).has_rank()) shapes.params<ReverseParams>().Mark(shapes.in(0));  // Checks axes.
 }
 
-StridedJob JobOfReverse(const NodeView& node) {
+StridedCopyDesc DescribeReverse(const NodeView& node) {
   const Shape& shape = node.out().shape;
   const std::vector<bool> reversed = node.params<ReverseParams>().Mark(shape);
   Cutout window(shape);
@@ -56,25 +56,25 @@ struct RotateParams {
   }
   void Check() const { Require(axes.size() == 2, "axes ", axes, " must have two numbers"); }
 
-  StridedJob JobFor(const Shape& input) const {
+  StridedCopyDesc DescFor(const Shape& input) const {
     MarkAxes(input, axes);  // Checks them.
     const int from = input.Axis(axes[0]);
     const int to = input.Axis(axes[1]);
-    StridedJob job{input, DenseStrides(input)};
+    StridedCopyDesc desc{input, DenseStrides(input)};
     for (int64_t turn = 0; turn < (turns & 3); ++turn) {
-      job.first += (job.shape[to] - 1) * job.strides[to];
-      job.strides[to] = std::exchange(job.strides[from], -job.strides[to]);
-      std::swap(job.shape[from], job.shape[to]);
+      desc.first += (desc.shape[to] - 1) * desc.strides[to];
+      desc.strides[to] = std::exchange(desc.strides[from], -desc.strides[to]);
+      std::swap(desc.shape[from], desc.shape[to]);
     }
-    return job;
+    return desc;
   }
 
   int64_t turns = 1;
   Ints axes;
 };
 
-StridedJob JobOfRotate(const NodeView& node) {
-  return node.params<RotateParams>().JobFor(node.in(0).shape);
+StridedCopyDesc DescribeRotate(const NodeView& node) {
+  return node.params<RotateParams>().DescFor(node.in(0).shape);
 }
 
 struct RollParams {
@@ -154,7 +154,7 @@ Shape ShapeInDepth(const ShapeInference& shapes) {
 }
 
 // Both directions transpose the input, seen as six axes.
-StridedJob Transposed(const Shape& input, const Ints& axes) {
+StridedCopyDesc Transposed(const Shape& input, const Ints& axes) {
   const Strides dense = DenseStrides(input);
   Shape shape;
   Strides strides;
@@ -165,13 +165,13 @@ StridedJob Transposed(const Shape& input, const Ints& axes) {
   return {shape, strides};
 }
 
-StridedJob JobOfDepthToSpace(const NodeView& node) {
+StridedCopyDesc DescribeDepthToSpace(const NodeView& node) {
   const Shape& in = node.in(0).shape;
   const int64_t b = node.params<BlockParams>().size;
   return Transposed({in[0], b, b, node.out().shape[1], in[2], in[3]}, {0, 3, 4, 1, 5, 2});
 }
 
-StridedJob JobOfSpaceToDepth(const NodeView& node) {
+StridedCopyDesc DescribeSpaceToDepth(const NodeView& node) {
   const Shape& in = node.in(0).shape;
   const int64_t b = node.params<BlockParams>().size;
   return Transposed({in[0], in[1], in[2] / b, b, in[3] / b, b}, {0, 3, 5, 1, 2, 4});
@@ -183,8 +183,8 @@ OpDef DefineReverse(Transaction& tx, std::string_view name) {
       .params<ReverseParams>()
       .shapes(InferReverse)
       .set(kChannelsLast, ReverseChannelsLast)
-      .set(kJob, JobOfReverse)
-      .kernel(CopyingAs(JobOfReverse));
+      .set(kPrimitive, DescribeReverse)
+      .kernel(CopyingAs(DescribeReverse));
 }
 
 }  // namespace
@@ -196,9 +196,10 @@ void RegisterRearrange(Transaction& tx) {
   OpDef(tx, "_npi_rot90", "Turns the plane of two axes by right angles.")
       .inputs({"data"})
       .params<RotateParams>()
-      .output_shape([](const ShapeInference& shapes) { return JobOfRotate(shapes.node()).shape; })
-      .set(kJob, JobOfRotate)
-      .kernel(CopyingAs(JobOfRotate));
+      .output_shape(
+          [](const ShapeInference& shapes) { return DescribeRotate(shapes.node()).shape; })
+      .set(kPrimitive, DescribeRotate)
+      .kernel(CopyingAs(DescribeRotate));
 
   OpDef(tx, "_np_roll",
         "Shifts elements along some axes. What falls off one end enters at the other.")
@@ -212,15 +213,15 @@ void RegisterRearrange(Transaction& tx) {
       .inputs({"data"})
       .params<BlockParams>()
       .output_shape(ShapeInSpace)
-      .set(kJob, JobOfDepthToSpace)
-      .kernel(CopyingAs(JobOfDepthToSpace));
+      .set(kPrimitive, DescribeDepthToSpace)
+      .kernel(CopyingAs(DescribeDepthToSpace));
 
   OpDef(tx, "space_to_depth", "Gathers blocks of pixels into channels, as (row, column, channel).")
       .inputs({"data"})
       .params<BlockParams>()
       .output_shape(ShapeInDepth)
-      .set(kJob, JobOfSpaceToDepth)
-      .kernel(CopyingAs(JobOfSpaceToDepth));
+      .set(kPrimitive, DescribeSpaceToDepth)
+      .kernel(CopyingAs(DescribeSpaceToDepth));
 }
 
 }  // namespace opreg::ops

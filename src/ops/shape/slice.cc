@@ -6,9 +6,9 @@
 
 #include "base/integers.h"
 #include "base/text.h"
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
-#include "ops/common/jobs.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -132,16 +132,16 @@ OpDef DefineWindow(Transaction& tx, std::string_view name, std::string descripti
   const auto takes_all = [=](const NodeView& node) {
     return node.out().shape == node.in(0).shape && WindowOfNode(node, window_of).first == 0;
   };
-  const auto job = [=](const NodeView& node) {
+  const auto desc = [=](const NodeView& node) {
     const Cutout window = WindowOfNode(node, window_of);
-    return StridedJob{window.shape, window.strides, window.first};
+    return StridedCopyDesc{window.shape, window.strides, window.first};
   };
   return OpDef(tx, name, std::move(description))
       .output_shape(infer)
       .types(OutputTypeOfFirstInput)
       .set(kIsView, takes_all)
-      .set(kJob, job)
-      .kernel(CopyingAs(job));
+      .set(kPrimitive, desc)
+      .kernel(CopyingAs(desc));
 }
 
 // For windows without steps. As a slice, that of an image can be cut in any layout.

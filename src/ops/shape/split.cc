@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
-#include "ops/common/jobs.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
@@ -121,7 +121,7 @@ Kernel BuildSplit(KernelSetup& setup) {
 }
 
 template <typename Params>
-SplitJob JobOfSplit(const NodeView& node) {
+SplitDesc DescribeSplit(const NodeView& node) {
   const auto& p = node.params<Params>();
   const AroundAxis around(node.in(0).shape, p.AxisOf(node.in(0).shape));
   return {around.outer, p.Start(0, around.extent) * around.inner * WidthOf(node.in(0).dtype)};
@@ -137,7 +137,7 @@ std::optional<ChannelsLast> SplitChannelsLast(const NodeView& node) {
 template <typename Params>
 OpDef DefineSplit(Transaction& tx, std::string_view name, std::string description) {
   OpDef op(tx, name, std::move(description));
-  op.inputs({"data"}).params<Params>().set(kJob, JobOfSplit<Params>);
+  op.inputs({"data"}).params<Params>().set(kPrimitive, DescribeSplit<Params>);
   return op.kernel(BuildSplit<Params>);
 }
 

@@ -1,7 +1,7 @@
 // stack, and NumPy mode's concatenate.
-#include "graph/rewrite_attrs.h"
-#include "graph/rewriter.h"
-#include "ops/common/jobs.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/rules.h"
 #include "ops/shape/concat.h"
 
@@ -58,13 +58,14 @@ template <typename Params>
 OpDef DefineJoin(Transaction& tx, std::string_view name, std::string description) {
   OpDef op(tx, name, std::move(description));
   op.variadic_inputs(CountOf(&Params::num_args)).template params<Params>();
-  const auto job = [](const NodeView& node) {
+  const auto desc = [](const NodeView& node) {
     const Shape& output = node.out().shape;
     const std::optional<int64_t> axis = node.params<Params>().axis;
-    return JoinJob{output.size(0, output.Axis(axis.value_or(0)))};
+    return ConcatDesc{output.size(0, output.Axis(axis.value_or(0)))};
   };
-  return op.set(kJob, job).kernel(
-      [job](KernelSetup& setup) { return JoinRows(setup, job(setup).rows); });
+  return op.set(kPrimitive, desc).kernel([desc](KernelSetup& setup) {
+    return ConcatRows(setup, desc(setup).rows);
+  });
 }
 
 }  // namespace

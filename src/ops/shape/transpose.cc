@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/common/jobs.h"
+#include "ops/common/descriptors.h"
 #include "ops/common/numpy.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
@@ -121,13 +121,13 @@ OpDef& AsTransposition(OpDef& op, const FPermutation& permutation) {
     std::erase_if(axes, [&](int64_t axis) { return node.in(0).shape[axis] == 1; });
     return std::is_sorted(axes.begin(), axes.end());
   };
-  const auto job = [=](const NodeView& node) {
+  const auto desc = [=](const NodeView& node) {
     const Shape& input = node.in(0).shape;
-    return StridedJob{node.out().shape,
-                      Permuted(DenseStrides(input), permutation(node.attrs(), input))};
+    return StridedCopyDesc{node.out().shape,
+                           Permuted(DenseStrides(input), permutation(node.attrs(), input))};
   };
   op.inputs({"data"}).shapes(infer).set(kIsView, moves_only_unit_axes);
-  return op.set(kJob, job).kernel(CopyingAs(job));
+  return op.set(kPrimitive, desc).kernel(CopyingAs(desc));
 }
 
 void RegisterTranspose(Transaction& tx) {

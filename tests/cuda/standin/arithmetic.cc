@@ -8,9 +8,9 @@
 
 // Sanitizers watch Load and Store, which touch the caller's memory. The inner loops touch only
 // private copies, and would be many times slower.
-#define STANDIN_UNWATCHED __attribute__((no_sanitize("address", "thread", "undefined")))
+#define FAKE_UNWATCHED __attribute__((no_sanitize("address", "thread", "undefined")))
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 // Calls visit(index, offset) for each element, in row-major order.
@@ -29,7 +29,7 @@ void ForEachElement(const Layout& layout, const Visit& visit) {
   }
 }
 
-STANDIN_UNWATCHED float Dot(const float* a, const float* b, int64_t size) {
+FAKE_UNWATCHED float Dot(const float* a, const float* b, int64_t size) {
   constexpr int kLanes = 16;
   float lanes[kLanes] = {};
   int64_t i = 0;
@@ -45,7 +45,7 @@ STANDIN_UNWATCHED float Dot(const float* a, const float* b, int64_t size) {
   return sum;
 }
 
-STANDIN_UNWATCHED void AddScaled(float factor, const float* from, float* to, int64_t size) {
+FAKE_UNWATCHED void AddScaled(float factor, const float* from, float* to, int64_t size) {
   for (int64_t i = 0; i < size; ++i) to[i] += factor * from[i];
 }
 
@@ -58,13 +58,13 @@ struct Window {
 
   int64_t size() const { return channels * taps; }
 
-  STANDIN_UNWATCHED void Gather(const float* image, float* patch) const {
+  FAKE_UNWATCHED void Gather(const float* image, float* patch) const {
     for (int64_t c = 0; c < channels; ++c, image += plane) {
       for (int64_t t = 0; t < taps; ++t) *patch++ = sources[t] < 0 ? 0 : image[sources[t]];
     }
   }
 
-  STANDIN_UNWATCHED void Scatter(const float* patch, float* image) const {
+  FAKE_UNWATCHED void Scatter(const float* patch, float* image) const {
     for (int64_t c = 0; c < channels; ++c, image += plane, patch += taps) {
       for (int64_t t = 0; t < taps; ++t) {
         if (sources[t] >= 0) image[sources[t]] += patch[t];
@@ -222,4 +222,4 @@ Floats ConvolveBackward(const Geometry& geometry, const Floats& y, const Floats&
   return x;
 }
 
-}  // namespace standin
+}  // namespace fake_cuda

@@ -1,13 +1,13 @@
 // The sums behind cuDNN and cuBLAS, written plainly. They accumulate in float.
-#ifndef OPREG_TESTS_CUDA_STANDIN_ARITHMETIC_H_
-#define OPREG_TESTS_CUDA_STANDIN_ARITHMETIC_H_
+#ifndef OPREG_TESTS_CUDA_FAKE_ARITHMETIC_H_
+#define OPREG_TESTS_CUDA_FAKE_ARITHMETIC_H_
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
-namespace standin {
+namespace fake_cuda {
 
 using Sizes = std::vector<int64_t>;
 using Floats = std::vector<float>;
@@ -61,6 +61,6 @@ struct Geometry {
 Floats Convolve(const Geometry& geometry, const Floats& x, const Floats& w);
 Floats ConvolveBackward(const Geometry& geometry, const Floats& y, const Floats& w);
 
-}  // namespace standin
+}  // namespace fake_cuda
 
-#endif  // OPREG_TESTS_CUDA_STANDIN_ARITHMETIC_H_
+#endif  // OPREG_TESTS_CUDA_FAKE_ARITHMETIC_H_

@@ -1,7 +1,7 @@
-// What tests ask of the stand-in, and tell it.
+// What tests ask of the fake, and tell it.
 #include "machine.h"
 
-namespace standin {
+namespace fake_cuda {
 
 Usage UsageOf(int device) { return Lock()->devices.at(device).usage; }
 int64_t LiveDescriptors() { return std::ssize(Lock()->descriptors); }
@@ -58,4 +58,4 @@ void FailCall(std::string_view function, int64_t nth) {
 
 bool FailureIsPending() { return Lock()->settings.calls_until_failure > 0; }
 
-}  // namespace standin
+}  // namespace fake_cuda

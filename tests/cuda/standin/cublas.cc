@@ -6,7 +6,7 @@
 #include "arithmetic.h"
 #include "machine.h"
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 constexpr std::string_view kCublas = "cuBLAS";
@@ -73,8 +73,8 @@ void Gemm(Call& call, cublasHandle_t handle, int batch, int m, int n, int k, con
   const bool exact = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
   call.Require(a.type == b.type &&
                    (exact ? floats || halves : floats && compute == CUBLAS_COMPUTE_32F_FAST_TF32),
-               "the types do not go together, or the stand-in lacks them", cudaErrorNotSupported);
-  call.Require(algorithm == CUBLAS_GEMM_DEFAULT, "the stand-in has only the default algorithm",
+               "the types do not go together, or the fake lacks them", cudaErrorNotSupported);
+  call.Require(algorithm == CUBLAS_GEMM_DEFAULT, "the fake has only the default algorithm",
                cudaErrorNotSupported);
   const Layout a_layout = LayoutOf(call, a, batch, m, k);
   const Layout b_layout = Transposed(LayoutOf(call, b, batch, k, n));
@@ -123,12 +123,12 @@ void Gemm(Call& call, cublasHandle_t handle, int batch, int m, int n, int k, con
 }
 
 }  // namespace
-}  // namespace standin
+}  // namespace fake_cuda
 
-using standin::Call;
-using standin::Cublas;
-using standin::kCublas;
-using standin::Role;
+using fake_cuda::Call;
+using fake_cuda::Cublas;
+using fake_cuda::kCublas;
+using fake_cuda::Role;
 
 const char* cublasGetStatusString(cublasStatus_t status) {
   switch (status) {
@@ -161,7 +161,7 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
 // This also goes back to the library's own workspace.
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
   return Cublas("cublasSetStream", Role::kWorks, [&](Call& call) {
-    standin::Handle& state = call.Claim(handle, kCublas);
+    fake_cuda::Handle& state = call.Claim(handle, kCublas);
     if (streamId != nullptr) call.OwnStream(streamId);
     state.stream = streamId;
     state.workspace = nullptr;
@@ -172,7 +172,7 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
 cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace,
                                   size_t workspaceSizeInBytes) {
   return Cublas("cublasSetWorkspace", Role::kWorks, [&](Call& call) {
-    standin::Handle& state = call.Claim(handle, kCublas);
+    fake_cuda::Handle& state = call.Claim(handle, kCublas);
     call.Require(reinterpret_cast<uintptr_t>(workspace) % 256 == 0, "the workspace is misaligned");
     state.workspace = workspace;
     state.workspace_size = workspaceSizeInBytes;
@@ -181,7 +181,7 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace,
 
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
   return Cublas(__func__, Role::kWorks, [&](Call& call) {
-    standin::Handle& state = call.Claim(handle, kCublas);
+    fake_cuda::Handle& state = call.Claim(handle, kCublas);
     const int basic = mode & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
     call.Require(basic <= CUBLAS_TF32_TENSOR_OP_MATH, "there is no such mode");
     state.tf32 = basic == CUBLAS_TF32_TENSOR_OP_MATH || basic == CUBLAS_TENSOR_OP_MATH;
@@ -195,9 +195,9 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
                             cudaDataType Ctype, int ldc, cublasComputeType_t computeType,
                             cublasGemmAlgo_t algo) {
   return Cublas(__func__, Role::kWorks, [&](Call& call) {
-    standin::Gemm(call, handle, 1, m, n, k, alpha, {A, Atype, transa, lda, 0},
-                  {B, Btype, transb, ldb, 0}, beta, {C, Ctype, CUBLAS_OP_N, ldc, 0}, computeType,
-                  algo);
+    fake_cuda::Gemm(call, handle, 1, m, n, k, alpha, {A, Atype, transa, lda, 0},
+                    {B, Btype, transb, ldb, 0}, beta, {C, Ctype, CUBLAS_OP_N, ldc, 0}, computeType,
+                    algo);
   });
 }
 
@@ -210,8 +210,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           long long strideC, int batchCount,
                                           cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
   return Cublas(__func__, Role::kWorks, [&](Call& call) {
-    standin::Gemm(call, handle, batchCount, m, n, k, alpha, {A, Atype, transa, lda, strideA},
-                  {B, Btype, transb, ldb, strideB}, beta, {C, Ctype, CUBLAS_OP_N, ldc, strideC},
-                  computeType, algo);
+    fake_cuda::Gemm(call, handle, batchCount, m, n, k, alpha, {A, Atype, transa, lda, strideA},
+                    {B, Btype, transb, ldb, strideB}, beta, {C, Ctype, CUBLAS_OP_N, ldc, strideC},
+                    computeType, algo);
   });
 }

@@ -6,7 +6,7 @@
 
 #include "cudnn_descriptors.h"
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 // Heuristics and workspace sizes assume this much of every pointer.
@@ -46,7 +46,7 @@ Problem ProblemOf(Call& call, cudnnTensorDescriptor_t x_descriptor,
   call.Require(w.dims[0] % convolution.groups == 0, "the groups do not divide the filters");
   call.Require(x.half == w.half && x.half == y.half, "the tensors' types differ");
   call.Require(axes == 2 || axes == 3, "there must be 2 or 3 spatial axes", cudaErrorNotSupported);
-  call.Require(convolution.compute_type == CUDNN_DATA_FLOAT, "the stand-in computes only in float",
+  call.Require(convolution.compute_type == CUDNN_DATA_FLOAT, "the fake computes only in float",
                cudaErrorNotSupported);
   // A few algorithms take other strides, but only this is supported throughout.
   const bool channels_last = w_descriptor->channels_last;
@@ -191,47 +191,47 @@ struct Computation {
   bool propagates_nan = false;
 };
 
-void AddBiasAndActivate(Floats& y, const Floats& bias, int64_t batch, const Computation& job) {
+void AddBiasAndActivate(Floats& y, const Floats& bias, int64_t batch, const Computation& desc) {
   const size_t plane = y.size() / bias.size() / batch;
   for (size_t first = 0; first < y.size(); first += plane) {
     const float shift = bias[first / plane % bias.size()];
     for (float& value : std::span(y).subspan(first, plane)) {
       value += shift;
-      if (job.relu && (value < 0 || (std::isnan(value) && !job.propagates_nan))) value = 0;
+      if (desc.relu && (value < 0 || (std::isnan(value) && !desc.propagates_nan))) value = 0;
     }
   }
 }
 
-void Compute(Call& call, cudnnHandle_t handle, const Problem& p, const Computation& job) {
+void Compute(Call& call, cudnnHandle_t handle, const Problem& p, const Computation& desc) {
   Stream* stream = call.OwnStream(call.Claim(handle, kCudnn).stream);
   const Algorithm& algorithm =
-      Named(call, job.backward ? Algorithms(kBackward) : Algorithms(kForward), job.algorithm);
+      Named(call, desc.backward ? Algorithms(kBackward) : Algorithms(kForward), desc.algorithm);
   call.Require(algorithm.supports(p), "the algorithm does not support this convolution",
                cudaErrorNotSupported);
   const size_t needed = algorithm.WorkspaceFor(p);
-  call.Require(job.workspace_size >= needed, "the workspace is too short");
+  call.Require(desc.workspace_size >= needed, "the workspace is too short");
 
-  const Layout& from = job.backward ? p.y : p.x;
-  const Layout& to = job.backward ? p.x : p.y;
+  const Layout& from = desc.backward ? p.y : p.x;
+  const Layout& to = desc.backward ? p.x : p.y;
   const Layout bias_layout = {p.x.half, {p.geometry.filters}, {1}};
   const auto reach = [&](const std::string& name, const void* address, size_t size,
                          bool is_result) {
-    call.Require(!Overlap(address, size, job.workspace, job.workspace_size),
+    call.Require(!Overlap(address, size, desc.workspace, desc.workspace_size),
                  name + " overlaps the workspace");
-    call.Require(is_result || !Overlap(address, size, job.result, to.bytes()),
+    call.Require(is_result || !Overlap(address, size, desc.result, to.bytes()),
                  name + " overlaps the result");
     return call.Reach(stream, name, address, size, kPointerAlignment);
   };
-  const std::byte* input = reach("the input", job.input, from.bytes(), false);
-  const std::byte* w = reach("the filter", job.w, p.w.bytes(), false);
-  std::byte* result = reach("the result", job.result, to.bytes(), true);
-  const std::byte* addend = reach("z", job.addend, to.bytes(), job.addend == job.result);
+  const std::byte* input = reach("the input", desc.input, from.bytes(), false);
+  const std::byte* w = reach("the filter", desc.w, p.w.bytes(), false);
+  std::byte* result = reach("the result", desc.result, to.bytes(), true);
+  const std::byte* addend = reach("z", desc.addend, to.bytes(), desc.addend == desc.result);
   const std::byte* bias =
-      job.bias ? reach("the bias", job.bias, bias_layout.bytes(), false) : nullptr;
-  std::byte* workspace = job.workspace_size == 0
+      desc.bias ? reach("the bias", desc.bias, bias_layout.bytes(), false) : nullptr;
+  std::byte* workspace = desc.workspace_size == 0
                              ? nullptr
-                             : call.Reach(stream, "the workspace", job.workspace,
-                                          job.workspace_size, kPointerAlignment);
+                             : call.Reach(stream, "the workspace", desc.workspace,
+                                          desc.workspace_size, kPointerAlignment);
 
   ++call.usage().launches;
   call.usage().tf32_launches += p.tf32();
@@ -243,9 +243,10 @@ void Compute(Call& call, cudnnHandle_t handle, const Problem& p, const Computati
       RoundToTf32(data);
       RoundToTf32(weights);
     }
-    Floats values = (job.backward ? ConvolveBackward : Convolve)(p.geometry, data, weights);
-    Blend(values, job.alpha, job.beta, to, addend);
-    if (bias != nullptr) AddBiasAndActivate(values, Load(bias_layout, bias), p.geometry.batch, job);
+    Floats values = (desc.backward ? ConvolveBackward : Convolve)(p.geometry, data, weights);
+    Blend(values, desc.alpha, desc.beta, to, addend);
+    if (bias != nullptr)
+      AddBiasAndActivate(values, Load(bias_layout, bias), p.geometry.batch, desc);
     Store(values, to, result);
   });
 }
@@ -267,15 +268,15 @@ void CheckFusion(Call& call, const Problem& p, int algorithm, const Layout& z, c
 }
 
 }  // namespace
-}  // namespace standin
+}  // namespace fake_cuda
 
-using standin::Call;
-using standin::Cudnn;
-using standin::kCudnn;
-using standin::ProblemOf;
-using standin::Read;
-using standin::Role;
-using standin::Scalar;
+using fake_cuda::Call;
+using fake_cuda::Cudnn;
+using fake_cuda::kCudnn;
+using fake_cuda::ProblemOf;
+using fake_cuda::Read;
+using fake_cuda::Role;
+using fake_cuda::Scalar;
 
 cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(
     cudnnHandle_t handle, cudnnTensorDescriptor_t srcDesc, cudnnFilterDescriptor_t filterDesc,
@@ -283,8 +284,9 @@ cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(
     int* returnedAlgoCount, cudnnConvolutionFwdAlgoPerf_t* perfResults) {
   return Cudnn(__func__, Role::kWorks, [&](Call& call) {
     call.Claim(handle, kCudnn);
-    standin::Rank(call, standin::kForward, ProblemOf(call, srcDesc, filterDesc, convDesc, destDesc),
-                  requestedAlgoCount, returnedAlgoCount, perfResults);
+    fake_cuda::Rank(call, fake_cuda::kForward,
+                    ProblemOf(call, srcDesc, filterDesc, convDesc, destDesc), requestedAlgoCount,
+                    returnedAlgoCount, perfResults);
   });
 }
 
@@ -294,9 +296,9 @@ cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
     int* returnedAlgoCount, cudnnConvolutionBwdDataAlgoPerf_t* perfResults) {
   return Cudnn(__func__, Role::kWorks, [&](Call& call) {
     call.Claim(handle, kCudnn);
-    standin::Rank(call, standin::kBackward,
-                  ProblemOf(call, gradDesc, filterDesc, convDesc, diffDesc), requestedAlgoCount,
-                  returnedAlgoCount, perfResults);
+    fake_cuda::Rank(call, fake_cuda::kBackward,
+                    ProblemOf(call, gradDesc, filterDesc, convDesc, diffDesc), requestedAlgoCount,
+                    returnedAlgoCount, perfResults);
   });
 }
 
@@ -306,8 +308,8 @@ cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
     cudnnConvolutionFwdAlgo_t algo, size_t* sizeInBytes) {
   return Cudnn(__func__, Role::kWorks, [&](Call& call) {
     call.Claim(handle, kCudnn);
-    *sizeInBytes = standin::WorkspaceSize(standin::Named(call, standin::kForward, algo),
-                                          ProblemOf(call, xDesc, wDesc, convDesc, yDesc));
+    *sizeInBytes = fake_cuda::WorkspaceSize(fake_cuda::Named(call, fake_cuda::kForward, algo),
+                                            ProblemOf(call, xDesc, wDesc, convDesc, yDesc));
   });
 }
 
@@ -317,8 +319,8 @@ cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(
     cudnnConvolutionBwdDataAlgo_t algo, size_t* sizeInBytes) {
   return Cudnn(__func__, Role::kWorks, [&](Call& call) {
     call.Claim(handle, kCudnn);
-    *sizeInBytes = standin::WorkspaceSize(standin::Named(call, standin::kBackward, algo),
-                                          ProblemOf(call, dxDesc, wDesc, convDesc, dyDesc));
+    *sizeInBytes = fake_cuda::WorkspaceSize(fake_cuda::Named(call, fake_cuda::kBackward, algo),
+                                            ProblemOf(call, dxDesc, wDesc, convDesc, dyDesc));
   });
 }
 
@@ -330,9 +332,9 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
                                       size_t workSpaceSizeInBytes, const void* beta,
                                       cudnnTensorDescriptor_t yDesc, void* y) {
   return Cudnn(__func__, Role::kWorks, [&](Call& call) {
-    standin::Compute(call, handle, ProblemOf(call, xDesc, wDesc, convDesc, yDesc),
-                     {/*backward=*/false, algo, x, w, y, workSpace, workSpaceSizeInBytes,
-                      Scalar(call, alpha), Scalar(call, beta), y});
+    fake_cuda::Compute(call, handle, ProblemOf(call, xDesc, wDesc, convDesc, yDesc),
+                       {/*backward=*/false, algo, x, w, y, workSpace, workSpaceSizeInBytes,
+                        Scalar(call, alpha), Scalar(call, beta), y});
   });
 }
 
@@ -344,15 +346,15 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
     cudnnTensorDescriptor_t biasDesc, const void* bias, cudnnActivationDescriptor_t activationDesc,
     cudnnTensorDescriptor_t yDesc, void* y) {
   return Cudnn(__func__, Role::kWorks, [&](Call& call) {
-    const standin::Problem problem = ProblemOf(call, xDesc, wDesc, convDesc, yDesc);
+    const fake_cuda::Problem problem = ProblemOf(call, xDesc, wDesc, convDesc, yDesc);
     const cudnnActivationStruct& activation = Read(call, activationDesc);
-    standin::CheckFusion(call, problem, algo, Read(call, zDesc).layout, Read(call, biasDesc).layout,
-                         activation.mode);
+    fake_cuda::CheckFusion(call, problem, algo, Read(call, zDesc).layout,
+                           Read(call, biasDesc).layout, activation.mode);
     call.Require(bias != nullptr, "the bias is null");
-    standin::Compute(call, handle, problem,
-                     {/*backward=*/false, algo, x, w, y, workSpace, workSpaceSizeInBytes,
-                      Scalar(call, alpha1), Scalar(call, alpha2), z, bias,
-                      activation.mode == CUDNN_ACTIVATION_RELU, activation.propagates_nan});
+    fake_cuda::Compute(call, handle, problem,
+                       {/*backward=*/false, algo, x, w, y, workSpace, workSpaceSizeInBytes,
+                        Scalar(call, alpha1), Scalar(call, alpha2), z, bias,
+                        activation.mode == CUDNN_ACTIVATION_RELU, activation.propagates_nan});
   });
 }
 
@@ -364,8 +366,8 @@ cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alp
                                            size_t workSpaceSizeInBytes, const void* beta,
                                            cudnnTensorDescriptor_t dxDesc, void* dx) {
   return Cudnn(__func__, Role::kWorks, [&](Call& call) {
-    standin::Compute(call, handle, ProblemOf(call, dxDesc, wDesc, convDesc, dyDesc),
-                     {/*backward=*/true, algo, dy, w, dx, workSpace, workSpaceSizeInBytes,
-                      Scalar(call, alpha), Scalar(call, beta), dx});
+    fake_cuda::Compute(call, handle, ProblemOf(call, dxDesc, wDesc, convDesc, dyDesc),
+                       {/*backward=*/true, algo, dy, w, dx, workSpace, workSpaceSizeInBytes,
+                        Scalar(call, alpha), Scalar(call, beta), dx});
   });
 }

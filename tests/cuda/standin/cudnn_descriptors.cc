@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <climits>
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 template <typename Descriptor>
@@ -25,7 +25,7 @@ cudnnStatus_t DestroyDescriptor(const char* function, const void* descriptor) {
 
 bool IsHalf(Call& call, cudnnDataType_t type) {
   call.Require(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF,
-               "the stand-in has only float and half");
+               "the fake has only float and half");
   return type == CUDNN_DATA_HALF;
 }
 
@@ -94,31 +94,31 @@ Sizes OutputDims(Call& call, const cudnnConvolutionStruct& convolution, const La
   return dims;
 }
 
-}  // namespace standin
+}  // namespace fake_cuda
 
-using standin::AtLeast;
-using standin::Call;
-using standin::Cudnn;
-using standin::kCudnn;
-using standin::Live;
-using standin::Read;
-using standin::Role;
+using fake_cuda::AtLeast;
+using fake_cuda::Call;
+using fake_cuda::Cudnn;
+using fake_cuda::kCudnn;
+using fake_cuda::Live;
+using fake_cuda::Read;
+using fake_cuda::Role;
 
 const char* cudnnGetErrorString(cudnnStatus_t status) {
   switch (status) {
-#define STANDIN_STATUS(name) \
-  case name:                 \
+#define FAKE_STATUS(name) \
+  case name:              \
     return #name;
-    STANDIN_STATUS(CUDNN_STATUS_SUCCESS)
-    STANDIN_STATUS(CUDNN_STATUS_NOT_INITIALIZED)
-    STANDIN_STATUS(CUDNN_STATUS_BAD_PARAM)
-    STANDIN_STATUS(CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER)
-    STANDIN_STATUS(CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH)
-    STANDIN_STATUS(CUDNN_STATUS_NOT_SUPPORTED)
-    STANDIN_STATUS(CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED)
-    STANDIN_STATUS(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
-    STANDIN_STATUS(CUDNN_STATUS_EXECUTION_FAILED)
-#undef STANDIN_STATUS
+    FAKE_STATUS(CUDNN_STATUS_SUCCESS)
+    FAKE_STATUS(CUDNN_STATUS_NOT_INITIALIZED)
+    FAKE_STATUS(CUDNN_STATUS_BAD_PARAM)
+    FAKE_STATUS(CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER)
+    FAKE_STATUS(CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH)
+    FAKE_STATUS(CUDNN_STATUS_NOT_SUPPORTED)
+    FAKE_STATUS(CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED)
+    FAKE_STATUS(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
+    FAKE_STATUS(CUDNN_STATUS_EXECUTION_FAILED)
+#undef FAKE_STATUS
     default:
       return "CUDNN_UNKNOWN_STATUS";
   }
@@ -136,46 +136,47 @@ cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
   return Cudnn(__func__, Role::kWorks, [&](Call& call) {
-    standin::Handle& state = call.Claim(handle, kCudnn);
+    fake_cuda::Handle& state = call.Claim(handle, kCudnn);
     if (streamId != nullptr) call.OwnStream(streamId);
     state.stream = streamId;
   });
 }
 
 cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensorDesc) {
-  return standin::CreateDescriptor(__func__, tensorDesc);
+  return fake_cuda::CreateDescriptor(__func__, tensorDesc);
 }
 cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filterDesc) {
-  return standin::CreateDescriptor(__func__, filterDesc);
+  return fake_cuda::CreateDescriptor(__func__, filterDesc);
 }
 cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* convDesc) {
-  return standin::CreateDescriptor(__func__, convDesc);
+  return fake_cuda::CreateDescriptor(__func__, convDesc);
 }
 cudnnStatus_t cudnnCreateActivationDescriptor(cudnnActivationDescriptor_t* activationDesc) {
-  return standin::CreateDescriptor(__func__, activationDesc);
+  return fake_cuda::CreateDescriptor(__func__, activationDesc);
 }
 
 cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensorDesc) {
-  return standin::DestroyDescriptor(__func__, tensorDesc);
+  return fake_cuda::DestroyDescriptor(__func__, tensorDesc);
 }
 cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filterDesc) {
-  return standin::DestroyDescriptor(__func__, filterDesc);
+  return fake_cuda::DestroyDescriptor(__func__, filterDesc);
 }
 cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t convDesc) {
-  return standin::DestroyDescriptor(__func__, convDesc);
+  return fake_cuda::DestroyDescriptor(__func__, convDesc);
 }
 cudnnStatus_t cudnnDestroyActivationDescriptor(cudnnActivationDescriptor_t activationDesc) {
-  return standin::DestroyDescriptor(__func__, activationDesc);
+  return fake_cuda::DestroyDescriptor(__func__, activationDesc);
 }
 
 cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensorDesc,
                                          cudnnDataType_t dataType, int nbDims, const int dimA[],
                                          const int strideA[]) {
   return Cudnn(__func__, Role::kHostWorks, [&](Call& call) {
-    standin::CheckRank(call, nbDims, 2, CUDNN_DIM_MAX);
-    const standin::Layout layout = {standin::IsHalf(call, dataType),
-                                    AtLeast(call, 1, dimA, nbDims, "a dimension is not positive"),
-                                    AtLeast(call, 1, strideA, nbDims, "a stride is not positive")};
+    fake_cuda::CheckRank(call, nbDims, 2, CUDNN_DIM_MAX);
+    const fake_cuda::Layout layout = {
+        fake_cuda::IsHalf(call, dataType),
+        AtLeast(call, 1, dimA, nbDims, "a dimension is not positive"),
+        AtLeast(call, 1, strideA, nbDims, "a stride is not positive")};
     call.Require(layout.bytes() / layout.width() <= INT_MAX, "the tensor spans 2^31 elements",
                  cudaErrorNotSupported);
     Live(call, tensorDesc) = {true, layout};
@@ -187,14 +188,15 @@ cudnnStatus_t cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t filterDesc,
                                          cudnnDataType_t dataType, cudnnTensorFormat_t format,
                                          int nbDims, const int filterDimA[]) {
   return Cudnn(__func__, Role::kHostWorks, [&](Call& call) {
-    standin::CheckRank(call, nbDims, 3, CUDNN_DIM_MAX);
+    fake_cuda::CheckRank(call, nbDims, 3, CUDNN_DIM_MAX);
     const bool channels_last = format == CUDNN_TENSOR_NHWC;
     call.Require(channels_last || format == CUDNN_TENSOR_NCHW, "the format is for integers");
-    const standin::Sizes dims = AtLeast(call, 1, filterDimA, nbDims, "a dimension is not positive");
+    const fake_cuda::Sizes dims =
+        AtLeast(call, 1, filterDimA, nbDims, "a dimension is not positive");
     Live(call, filterDesc) = {
         true,
         channels_last,
-        {standin::IsHalf(call, dataType), dims, standin::PackedStrides(dims, channels_last)}};
+        {fake_cuda::IsHalf(call, dataType), dims, fake_cuda::PackedStrides(dims, channels_last)}};
   });
 }
 
@@ -204,8 +206,8 @@ cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t convD
                                               cudnnConvolutionMode_t mode,
                                               cudnnDataType_t computeType) {
   return Cudnn(__func__, Role::kHostWorks, [&](Call& call) {
-    standin::CheckRank(call, arrayLength, 0, CUDNN_DIM_MAX - 2);
-    standin::IsHalf(call, computeType);
+    fake_cuda::CheckRank(call, arrayLength, 0, CUDNN_DIM_MAX - 2);
+    fake_cuda::IsHalf(call, computeType);
     cudnnConvolutionStruct& old = Live(call, convDesc);
     old = {true,
            AtLeast(call, 0, padA, arrayLength, "padding is negative"),
@@ -245,9 +247,9 @@ cudnnStatus_t cudnnGetConvolutionNdForwardOutputDim(cudnnConvolutionDescriptor_t
                                                     cudnnFilterDescriptor_t filterDesc, int nbDims,
                                                     int tensorOuputDimA[]) {
   return Cudnn(__func__, Role::kHostWorks, [&](Call& call) {
-    const standin::Sizes dims =
-        standin::OutputDims(call, Read(call, convDesc), Read(call, inputTensorDesc).layout,
-                            Read(call, filterDesc).layout);
+    const fake_cuda::Sizes dims =
+        fake_cuda::OutputDims(call, Read(call, convDesc), Read(call, inputTensorDesc).layout,
+                              Read(call, filterDesc).layout);
     call.Require(nbDims >= 0 && nbDims <= std::ssize(dims), "the output has fewer dimensions");
     std::copy_n(dims.begin(), nbDims, tensorOuputDimA);
   });

@@ -1,6 +1,6 @@
 // What cuDNN's descriptors hold, and the frame around a call of cuDNN.
-#ifndef OPREG_TESTS_CUDA_STANDIN_CUDNN_DESCRIPTORS_H_
-#define OPREG_TESTS_CUDA_STANDIN_CUDNN_DESCRIPTORS_H_
+#ifndef OPREG_TESTS_CUDA_FAKE_CUDNN_DESCRIPTORS_H_
+#define OPREG_TESTS_CUDA_FAKE_CUDNN_DESCRIPTORS_H_
 
 #include <cudnn.h>
 
@@ -11,20 +11,20 @@
 
 struct cudnnTensorStruct {
   bool is_set = false;
-  standin::Layout layout;
+  fake_cuda::Layout layout;
 };
 
 struct cudnnFilterStruct {
   bool is_set = false;
   bool channels_last = false;
-  standin::Layout layout;
+  fake_cuda::Layout layout;
 };
 
 struct cudnnConvolutionStruct {
   bool is_set = false;
-  standin::Sizes pad;
-  standin::Sizes stride;
-  standin::Sizes dilation;
+  fake_cuda::Sizes pad;
+  fake_cuda::Sizes stride;
+  fake_cuda::Sizes dilation;
   int groups = 1;
   cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
   cudnnDataType_t compute_type = CUDNN_DATA_FLOAT;
@@ -37,7 +37,7 @@ struct cudnnActivationStruct {
   bool propagates_nan = false;
 };
 
-namespace standin {
+namespace fake_cuda {
 
 inline constexpr std::string_view kCudnn = "cuDNN";
 
@@ -62,6 +62,6 @@ Sizes PackedStrides(const Sizes& dims, bool channels_last);
 Sizes OutputDims(Call& call, const cudnnConvolutionStruct& convolution, const Layout& x,
                  const Layout& w);
 
-}  // namespace standin
+}  // namespace fake_cuda
 
-#endif  // OPREG_TESTS_CUDA_STANDIN_CUDNN_DESCRIPTORS_H_
+#endif  // OPREG_TESTS_CUDA_FAKE_CUDNN_DESCRIPTORS_H_

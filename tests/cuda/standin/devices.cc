@@ -6,7 +6,7 @@
 
 #include "machine.h"
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 // Asking for a device that is not there is a fair way to find out, so it is no violation.
@@ -83,60 +83,60 @@ struct ErrorText {
 
 ErrorText TextOf(cudaError_t error) {
   switch (error) {
-#define STANDIN_ERROR(name, meaning) \
-  case name:                         \
+#define FAKE_ERROR(name, meaning) \
+  case name:                      \
     return {#name, meaning};
-    STANDIN_ERROR(cudaSuccess, "no error")
-    STANDIN_ERROR(cudaErrorInvalidValue, "invalid argument")
-    STANDIN_ERROR(cudaErrorMemoryAllocation, "out of memory")
-    STANDIN_ERROR(cudaErrorInitializationError, "initialization error")
-    STANDIN_ERROR(cudaErrorCudartUnloading, "driver shutting down")
-    STANDIN_ERROR(cudaErrorInvalidConfiguration, "invalid configuration argument")
-    STANDIN_ERROR(cudaErrorInvalidMemcpyDirection, "invalid copy direction")
-    STANDIN_ERROR(cudaErrorInsufficientDriver, "driver version is insufficient")
-    STANDIN_ERROR(cudaErrorNoDevice, "no CUDA-capable device is detected")
-    STANDIN_ERROR(cudaErrorInvalidDevice, "invalid device ordinal")
-    STANDIN_ERROR(cudaErrorDeviceUninitialized, "invalid device context")
-    STANDIN_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle")
-    STANDIN_ERROR(cudaErrorIllegalAddress, "illegal memory access")
-    STANDIN_ERROR(cudaErrorMisalignedAddress, "misaligned address")
-    STANDIN_ERROR(cudaErrorNotSupported, "operation not supported")
-    STANDIN_ERROR(cudaErrorUnknown, "unknown error")
-#undef STANDIN_ERROR
+    FAKE_ERROR(cudaSuccess, "no error")
+    FAKE_ERROR(cudaErrorInvalidValue, "invalid argument")
+    FAKE_ERROR(cudaErrorMemoryAllocation, "out of memory")
+    FAKE_ERROR(cudaErrorInitializationError, "initialization error")
+    FAKE_ERROR(cudaErrorCudartUnloading, "driver shutting down")
+    FAKE_ERROR(cudaErrorInvalidConfiguration, "invalid configuration argument")
+    FAKE_ERROR(cudaErrorInvalidMemcpyDirection, "invalid copy direction")
+    FAKE_ERROR(cudaErrorInsufficientDriver, "driver version is insufficient")
+    FAKE_ERROR(cudaErrorNoDevice, "no CUDA-capable device is detected")
+    FAKE_ERROR(cudaErrorInvalidDevice, "invalid device ordinal")
+    FAKE_ERROR(cudaErrorDeviceUninitialized, "invalid device context")
+    FAKE_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle")
+    FAKE_ERROR(cudaErrorIllegalAddress, "illegal memory access")
+    FAKE_ERROR(cudaErrorMisalignedAddress, "misaligned address")
+    FAKE_ERROR(cudaErrorNotSupported, "operation not supported")
+    FAKE_ERROR(cudaErrorUnknown, "unknown error")
+#undef FAKE_ERROR
     default:
       return {"unrecognized error code", "unrecognized error code"};
   }
 }
 
 }  // namespace
-}  // namespace standin
+}  // namespace fake_cuda
 
-using standin::Call;
-using standin::Role;
-using standin::Runtime;
+using fake_cuda::Call;
+using fake_cuda::Role;
+using fake_cuda::Runtime;
 
-const char* cudaGetErrorName(cudaError_t error) { return standin::TextOf(error).name; }
-const char* cudaGetErrorString(cudaError_t error) { return standin::TextOf(error).meaning; }
+const char* cudaGetErrorName(cudaError_t error) { return fake_cuda::TextOf(error).name; }
+const char* cudaGetErrorString(cudaError_t error) { return fake_cuda::TextOf(error).meaning; }
 
 cudaError_t cudaPeekAtLastError() {
-  const standin::Contexts& contexts = standin::ThreadContexts();
-  const bool faulted =
-      contexts.depth > 0 && standin::Lock()->devices[contexts.devices[contexts.depth - 1]].faulted;
-  return faulted ? cudaErrorIllegalAddress : standin::ThreadLastError();
+  const fake_cuda::Contexts& contexts = fake_cuda::ThreadContexts();
+  const bool faulted = contexts.depth > 0 &&
+                       fake_cuda::Lock()->devices[contexts.devices[contexts.depth - 1]].faulted;
+  return faulted ? cudaErrorIllegalAddress : fake_cuda::ThreadLastError();
 }
 
 cudaError_t cudaGetLastError() {
   const cudaError_t error = cudaPeekAtLastError();
-  standin::ThreadLastError() = cudaSuccess;
+  fake_cuda::ThreadLastError() = cudaSuccess;
   return error;
 }
 
 cudaError_t cudaDriverGetVersion(int* driverVersion) {
   return Runtime(__func__, Role::kHostFinishes, [&](Call& call) {
-    const standin::Driver driver = call->settings.driver;
-    *driverVersion = driver == standin::Driver::kMissing  ? 0
-                     : driver == standin::Driver::kTooOld ? 11040
-                                                          : CUDART_VERSION;
+    const fake_cuda::Driver driver = call->settings.driver;
+    *driverVersion = driver == fake_cuda::Driver::kMissing  ? 0
+                     : driver == fake_cuda::Driver::kTooOld ? 11040
+                                                            : CUDART_VERSION;
   });
 }
 
@@ -145,7 +145,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** funcPtr,
                                              cudaDriverEntryPointQueryResult* driverStatus) {
   return Runtime(__func__, Role::kWorks, [&](Call& call) {
     call.Require(cudaVersion <= CUDART_VERSION, "the version is newer than the driver");
-    *funcPtr = standin::DriverFunction(symbol);
+    *funcPtr = fake_cuda::DriverFunction(symbol);
     if (driverStatus == nullptr) return;
     *driverStatus = *funcPtr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
   });
@@ -158,20 +158,20 @@ cudaError_t cudaGetDeviceCount(int* count) {
 // The figures are an A100's.
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
   return Runtime(__func__, Role::kWorks, [&](Call& call) {
-    standin::DeviceAt(call, device);
+    fake_cuda::DeviceAt(call, device);
     const std::map<cudaDeviceAttr, int> values = {
         {cudaDevAttrComputeCapabilityMajor, 8},
         {cudaDevAttrComputeCapabilityMinor, 0},
         {cudaDevAttrMultiProcessorCount, 108},
         {cudaDevAttrMemoryPoolsSupported, call->settings.memory_pools}};
-    call.Require(values.contains(attr), "the stand-in lacks this attribute");
+    call.Require(values.contains(attr), "the fake lacks this attribute");
     *value = values.at(attr);
   });
 }
 
 cudaError_t cudaGetDevice(int* device) {
   return Runtime(__func__, Role::kSelects, [&](Call&) {
-    const standin::Contexts& contexts = standin::ThreadContexts();
+    const fake_cuda::Contexts& contexts = fake_cuda::ThreadContexts();
     *device = contexts.depth == 0 ? 0 : contexts.devices[contexts.depth - 1];
   });
 }
@@ -179,8 +179,8 @@ cudaError_t cudaGetDevice(int* device) {
 // Since CUDA 12 this makes the device's context at once.
 cudaError_t cudaSetDevice(int device) {
   return Runtime(__func__, Role::kSelects, [&](Call& call) {
-    standin::DeviceAt(call, device).usage.touched = true;
-    standin::Contexts& contexts = standin::ThreadContexts();
+    fake_cuda::DeviceAt(call, device).usage.touched = true;
+    fake_cuda::Contexts& contexts = fake_cuda::ThreadContexts();
     if (contexts.depth == 0) contexts.depth = 1;
     contexts.devices[contexts.depth - 1] = device;
   });

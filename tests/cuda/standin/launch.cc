@@ -5,7 +5,7 @@
 
 #include "machine.h"
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 // The limits of every device from compute capability 7.5 on, for a kernel that asks for no more.
@@ -63,18 +63,18 @@ cudaError_t internal::Launch(const LaunchConfig& config, const std::vector<Argum
   });
 }
 
-}  // namespace standin
+}  // namespace fake_cuda
 
-using standin::Call;
-using standin::Role;
-using standin::Runtime;
+using fake_cuda::Call;
+using fake_cuda::Role;
+using fake_cuda::Runtime;
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned int flags) {
   return Runtime(__func__, Role::kAllocates, [&](Call& call) {
     call.Require(flags <= cudaStreamNonBlocking, "there are no such flags");
     const uint64_t seed = call->settings.seed * 1000003 + call->streams.size();
-    auto stream = std::make_unique<standin::Stream>(call.device(), flags == cudaStreamDefault, seed,
-                                                    call->settings.held);
+    auto stream = std::make_unique<fake_cuda::Stream>(call.device(), flags == cudaStreamDefault,
+                                                      seed, call->settings.held);
     ++call.usage().streams;
     *pStream = reinterpret_cast<cudaStream_t>(stream.get());
     call->streams[*pStream] = std::move(stream);
@@ -83,7 +83,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned int flags)
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return Runtime(__func__, Role::kFinishes, [&](Call& call) {
-    standin::Stream* queue = call.AnyStream(stream);
+    fake_cuda::Stream* queue = call.AnyStream(stream);
     ++call->devices[queue ? queue->device : call.device()].usage.stream_synchronizations;
     call.Await(queue);
   });
@@ -92,7 +92,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 // Returns at once. The work that is queued still runs.
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return Runtime(__func__, Role::kFinishes, [&](Call& call) {
-    standin::Stream* queue = call.AnyStream(stream);
+    fake_cuda::Stream* queue = call.AnyStream(stream);
     call.Require(queue != nullptr, "this is a default stream", cudaErrorInvalidResourceHandle);
     queue->destroyed = true;
     --call->devices[queue->device].usage.streams;

@@ -14,7 +14,7 @@ void AnnotateIgnoreWritesEnd(const char* file, int line);
 }
 #endif
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 Machine& TheMachine() {
@@ -240,4 +240,4 @@ void Call::AwaitStreams(int device, bool only_blocking) {
   }
 }
 
-}  // namespace standin
+}  // namespace fake_cuda

@@ -1,15 +1,15 @@
 // The state of the imagined machine, and the frame around every call into it.
-#ifndef OPREG_TESTS_CUDA_STANDIN_MACHINE_H_
-#define OPREG_TESTS_CUDA_STANDIN_MACHINE_H_
+#ifndef OPREG_TESTS_CUDA_FAKE_MACHINE_H_
+#define OPREG_TESTS_CUDA_FAKE_MACHINE_H_
 
 #include <array>
 #include <map>
 #include <mutex>
 
-#include "standin.h"
+#include "fake_cuda.h"
 #include "stream.h"
 
-namespace standin {
+namespace fake_cuda {
 
 // A place in a stream's queue.
 struct Mark {
@@ -190,6 +190,6 @@ inline bool IsDeviceAddress(const void* address) {
   return reinterpret_cast<uintptr_t>(address) >> 56 == kDeviceAddresses >> 56;
 }
 
-}  // namespace standin
+}  // namespace fake_cuda
 
-#endif  // OPREG_TESTS_CUDA_STANDIN_MACHINE_H_
+#endif  // OPREG_TESTS_CUDA_FAKE_MACHINE_H_

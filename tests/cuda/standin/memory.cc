@@ -9,7 +9,7 @@
 
 #include "machine.h"
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 // What CUDA promises. Addresses are odd multiples of it, so that nothing relies on more.
@@ -177,46 +177,46 @@ void Call::Discard(uintptr_t address) {
   std::free(allocation.storage);
 }
 
-}  // namespace standin
+}  // namespace fake_cuda
 
-using standin::Call;
-using standin::Role;
-using standin::Runtime;
+using fake_cuda::Call;
+using fake_cuda::Role;
+using fake_cuda::Runtime;
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
   return Runtime(__func__, Role::kAllocates,
-                 [&](Call& call) { *devPtr = standin::Allocate(call, size, /*pinned=*/false); });
+                 [&](Call& call) { *devPtr = fake_cuda::Allocate(call, size, /*pinned=*/false); });
 }
 
 cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned int flags) {
   return Runtime(__func__, Role::kAllocates, [&](Call& call) {
     call.Require(flags < 2 * cudaHostAllocWriteCombined, "there are no such flags");
-    *pHost = standin::Allocate(call, size, /*pinned=*/true);
+    *pHost = fake_cuda::Allocate(call, size, /*pinned=*/true);
   });
 }
 
 cudaError_t cudaMallocHost(void** ptr, size_t size) {
   return Runtime(__func__, Role::kAllocates,
-                 [&](Call& call) { *ptr = standin::Allocate(call, size, /*pinned=*/true); });
+                 [&](Call& call) { *ptr = fake_cuda::Allocate(call, size, /*pinned=*/true); });
 }
 
 cudaError_t cudaFree(void* devPtr) {
   return Runtime(__func__, Role::kFinishes,
-                 [&](Call& call) { standin::Free(call, devPtr, /*pinned=*/false); });
+                 [&](Call& call) { fake_cuda::Free(call, devPtr, /*pinned=*/false); });
 }
 
 cudaError_t cudaFreeHost(void* ptr) {
   return Runtime(__func__, Role::kFinishes,
-                 [&](Call& call) { standin::Free(call, ptr, /*pinned=*/true); });
+                 [&](Call& call) { fake_cuda::Free(call, ptr, /*pinned=*/true); });
 }
 
 cudaError_t cudaMallocAsync(void** devPtr, size_t size, cudaStream_t hStream) {
   return Runtime(__func__, Role::kAllocates, [&](Call& call) {
     call.Require(call->settings.memory_pools, "the device has no pools", cudaErrorNotSupported);
-    standin::Stream* stream = call.OwnStream(hStream);
-    *devPtr = standin::Allocate(call, size, /*pinned=*/false);
+    fake_cuda::Stream* stream = call.OwnStream(hStream);
+    *devPtr = fake_cuda::Allocate(call, size, /*pinned=*/false);
     if (*devPtr == nullptr) return;
-    standin::Allocation& allocation = *call.Find(*devPtr).first;
+    fake_cuda::Allocation& allocation = *call.Find(*devPtr).first;
     allocation.made = call.Enqueue(stream, [] {});
   });
 }
@@ -224,12 +224,12 @@ cudaError_t cudaMallocAsync(void** devPtr, size_t size, cudaStream_t hStream) {
 cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t hStream) {
   return Runtime(__func__, Role::kFinishes, [&](Call& call) {
     call.Require(call->settings.memory_pools, "the device has no pools", cudaErrorNotSupported);
-    standin::Stream* stream = call.OwnStream(hStream);
+    fake_cuda::Stream* stream = call.OwnStream(hStream);
     if (devPtr == nullptr) return;
-    standin::Allocation& allocation = standin::Whole(call, devPtr, /*pinned=*/false);
+    fake_cuda::Allocation& allocation = fake_cuda::Whole(call, devPtr, /*pinned=*/false);
     call.Reach(stream, "the memory", devPtr, 0);
     if (stream == nullptr) call.Await(nullptr);
-    call.Require(!standin::MayBeInUse(allocation, stream),
+    call.Require(!fake_cuda::MayBeInUse(allocation, stream),
                  "nobody has waited for work on another stream that uses the memory");
     if (stream == nullptr) return call.Discard(reinterpret_cast<uintptr_t>(devPtr));
     allocation.freed = {stream, stream->queued + 1};
@@ -247,17 +247,17 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return Runtime(__func__, Role::kWorks,
-                 [&](Call& call) { standin::Copy(call, dst, src, count, kind, stream); });
+                 [&](Call& call) { fake_cuda::Copy(call, dst, src, count, kind, stream); });
 }
 
 cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind kind) {
   return Runtime(__func__, Role::kWorks,
-                 [&](Call& call) { standin::Copy(call, dst, src, count, kind, nullptr); });
+                 [&](Call& call) { fake_cuda::Copy(call, dst, src, count, kind, nullptr); });
 }
 
 cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t stream) {
   return Runtime(__func__, Role::kWorks, [&](Call& call) {
-    standin::Stream* queue = call.OwnStream(stream);
+    fake_cuda::Stream* queue = call.OwnStream(stream);
     if (count == 0) return;
     std::byte* bytes = call.Reach(queue, "the memory", devPtr, count);
     call.Enqueue(queue, [=] { std::memset(bytes, value, count); });

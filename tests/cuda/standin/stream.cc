@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-namespace standin {
+namespace fake_cuda {
 
 void Stream::Push(std::function<void()> work) {
   const std::lock_guard lock(mutex_);
@@ -62,4 +62,4 @@ void Stream::Serve() {
   }
 }
 
-}  // namespace standin
+}  // namespace fake_cuda

@@ -1,5 +1,5 @@
-#ifndef OPREG_TESTS_CUDA_STANDIN_STREAM_H_
-#define OPREG_TESTS_CUDA_STANDIN_STREAM_H_
+#ifndef OPREG_TESTS_CUDA_FAKE_STREAM_H_
+#define OPREG_TESTS_CUDA_FAKE_STREAM_H_
 
 #include <condition_variable>
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <functional>
 #include <mutex>
 
-namespace standin {
+namespace fake_cuda {
 
 // A queue of work and the thread that runs it, in order and late. The thread starts with the first
 // work and ends after Close(), and the object must outlive it. The methods are thread-safe.
@@ -46,6 +46,6 @@ class Stream {
   bool closed_ = false;
 };
 
-}  // namespace standin
+}  // namespace fake_cuda
 
-#endif  // OPREG_TESTS_CUDA_STANDIN_STREAM_H_
+#endif  // OPREG_TESTS_CUDA_FAKE_STREAM_H_

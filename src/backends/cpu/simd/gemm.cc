@@ -26,7 +26,7 @@ struct Tiles {
   int64_t c_stride;
   uintptr_t fetch;  // Moves through the next panel, a little at each request.
   int64_t fetch_step;
-  Clamper clamp;
+  VectorActivation activation;
 };
 
 // The loop takes so many steps at a time, and asks for so many lines of the next panel meanwhile.
@@ -88,7 +88,7 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
         sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + i % kVectors * kLanes));
       }
     }
-    tiles.clamp(d, sums);
+    tiles.activation(d, sums);
     float* c = tiles.c + row * c_stride;
     OPREG_UNROLL for (int r = 0; r < kRows; ++r, c += c_stride) {
       c = Opaque(c);
@@ -148,7 +148,7 @@ void Multiply(const PanelProduct& p) {
 
   Tiles tiles{};
   tiles.c_stride = p.c_stride;
-  tiles.clamp = Clamper(p.clamp);
+  tiles.activation = VectorActivation(p.activation);
   // Weights that are used once come from main memory. Spreading the requests for the next panel
   // over all steps of this one keeps the memory busy without ever filling its queue.
   if (p.next_b != nullptr) {

@@ -9,7 +9,7 @@
 
 #include <cstdint>
 
-#include "graph/rewrite_attrs.h"
+#include "opreg/op_traits.h"
 #include "ops/nn/window.h"
 
 namespace opreg::cpu {
@@ -18,9 +18,9 @@ namespace opreg::cpu {
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kMostProductRows = 50 * kTileRows;
 
-// c = clamp(bias + addend + a * b + late_bias), for some panels of b. Row r of `a` starts at a +
-// row_offsets[r], and is the concatenation of runs, run i at run_offsets[i] from there. That lets a
-// convolution read its windows where they are.
+// c = activation(bias + addend + a * b + late_bias), for some panels of b. Row r of `a` starts at a
+// + row_offsets[r], and is the concatenation of runs, run i at run_offsets[i] from there. That lets
+// a convolution read its windows where they are.
 struct PanelProduct {
   int64_t rows;
   int64_t columns;  // Those of whole panels, or fewer than one has.
@@ -34,7 +34,7 @@ struct PanelProduct {
   const float* bias;       // One for each column, or null.
   const float* addend;     // Laid out like `c`, which it may be; or null.
   const float* late_bias;  // Like `bias`, which is then null.
-  Clamp clamp;
+  FusedActivation activation;
   float* c;
   int64_t c_stride;
   const float* next_b;  // What follows the last panel, or null if nothing is to be fetched ahead.
@@ -76,7 +76,7 @@ struct WinogradRoutines {
     int64_t channels;
     const float* bias;
     const float* residual;  // Laid out like `pixels`, which it may be; or null.
-    Clamp clamp;
+    FusedActivation activation;
     float* pixels;
     int64_t pixel_stride;
     int64_t row_stride;
@@ -125,7 +125,7 @@ struct DepthwiseRow : WindowRow {
   int64_t group_stride;
   const float* bias;
   const float* residual;  // Laid out like `output`, which it may be; or null.
-  Clamp clamp;
+  FusedActivation activation;
 };
 
 // One output row of a convolution whose groups have one vector of filters each. The window is
@@ -143,7 +143,7 @@ struct NarrowRow {
   const float* weights;  // For each group: (rows, kKernel, channels, lanes).
   int64_t group_stride;
   const float* bias;
-  Clamp clamp;
+  FusedActivation activation;
   float* output;
   int64_t pitch;
 };
@@ -165,10 +165,10 @@ struct RowRoutines {
   Unary abs, negative, square, cube, sqrt, rsqrt, reciprocal, exp, log, sigmoid, tanh, softrelu,
       softsign, erf, gelu;
   Binary add, subtract, multiply, divide, maximum, minimum, prelu;
-  void (*clamp)(const float* x, Clamp clamp, float* y, int64_t count);
-  // y = clamp(x * scale + shift).
-  void (*scale_shift)(const float* x, float scale, float shift, Clamp clamp, float* y,
-                      int64_t count);
+  void (*activation)(const float* x, FusedActivation activation, float* y, int64_t count);
+  // y = activation(x * scale + shift).
+  void (*scale_shift)(const float* x, float scale, float shift, FusedActivation activation,
+                      float* y, int64_t count);
   // y = scale * (x > 0 ? x : alpha * (exp(x) - 1)).
   void (*elu)(const float* x, float alpha, float scale, float* y, int64_t count);
   Unary softmax, log_softmax;
@@ -180,7 +180,7 @@ const RowRoutines& ChooseRowRoutines();
 
 // A block of a matrix, and where it goes. The two do not overlap, except that scale_shift may work
 // in place.
-struct Move {
+struct Block {
   int64_t rows;
   int64_t columns;
   const float* from;
@@ -189,15 +189,16 @@ struct Move {
   int64_t to_stride;
 };
 
-struct MoveRoutines {
-  void (*copy)(const Move&);
-  // to = clamp(from * scale + shift), with a scale and a shift for each column.
-  void (*scale_shift)(const Move&, const float* scale, const float* shift, Clamp clamp);
+struct BlockRoutines {
+  void (*copy)(const Block&);
+  // to = activation(from * scale + shift), with a scale and a shift for each column.
+  void (*scale_shift)(const Block&, const float* scale, const float* shift,
+                      FusedActivation activation);
   // Row r becomes column r, and is multiplied by scale[r] unless that is null.
-  void (*transpose)(const Move&, const float* scale);
-  bool (*is_finite)(const Move&);  // Whether all of `from` is. It writes nothing.
+  void (*transpose)(const Block&, const float* scale);
+  bool (*is_finite)(const Block&);  // Whether all of `from` is. It writes nothing.
 };
-const MoveRoutines& ChooseMoveRoutines();
+const BlockRoutines& ChooseBlockRoutines();
 
 }  // namespace opreg::cpu
 

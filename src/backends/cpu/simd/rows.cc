@@ -161,38 +161,40 @@ HWY_INLINE V Prelu(V x, V slope) {
   return hn::IfThenElse(hn::Gt(x, Splat(0)), x, hn::Mul(x, slope));
 }
 
-// y = clamp(function(x)), several vectors at a time so that the choice of steps is made once for
-// all.
+// y = activation(function(x)), several vectors at a time so that the choice of steps is made once
+// for all.
 template <typename Function>
-HWY_INLINE void MapAndClamp(const float* x, const Function& function, Clamp limits, float* y,
-                            int64_t count) {
+HWY_INLINE void MapAndActivate(const float* x, const Function& function, FusedActivation fused,
+                               float* y, int64_t count) {
   constexpr int kCount = 4;
-  const Clamper clamp(limits);
+  const VectorActivation activation(fused);
   int64_t i = 0;
   for (; i + kCount * kLanes <= count; i += kCount * kLanes) {
     V values[kCount];
     OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
       values[v] = function(hn::LoadU(Full(), x + i + v * kLanes));
     }
-    clamp(Full(), values);
+    activation(Full(), values);
     OPREG_UNROLL for (int v = 0; v < kCount; ++v) hn::StoreU(values[v], Full(), y + i + v * kLanes);
   }
-  const auto clamped = [&](V v) HWY_ATTR {
+  const auto activated = [&](V v) HWY_ATTR {
     V one[1] = {function(v)};
-    clamp(Full(), one);
+    activation(Full(), one);
     return one[0];
   };
-  if (i < count) Map(y + i, count - i, clamped, Source(x + i, 1));
+  if (i < count) Map(y + i, count - i, activated, Source(x + i, 1));
 }
 
-void ClampRow(const float* x, Clamp clamp, float* y, int64_t count) {
-  MapAndClamp(
-      x, [](V v) HWY_ATTR { return v; }, clamp, y, count);
+void ActivateRow(const float* x, FusedActivation activation, float* y, int64_t count) {
+  MapAndActivate(
+      x, [](V v) HWY_ATTR { return v; }, activation, y, count);
 }
 
-void ScaleShift(const float* x, float scale, float shift, Clamp clamp, float* y, int64_t count) {
-  MapAndClamp(
-      x, [=](V v) HWY_ATTR { return hn::MulAdd(v, Splat(scale), Splat(shift)); }, clamp, y, count);
+void ScaleShift(const float* x, float scale, float shift, FusedActivation activation, float* y,
+                int64_t count) {
+  MapAndActivate(
+      x, [=](V v) HWY_ATTR { return hn::MulAdd(v, Splat(scale), Splat(shift)); }, activation, y,
+      count);
 }
 
 void Elu(const float* x, float alpha, float scale, float* y, int64_t count) {
@@ -286,7 +288,7 @@ const RowRoutines* Routines() {
       .maximum = Binary<Maximum>,
       .minimum = Binary<Minimum>,
       .prelu = Binary<Prelu>,
-      .clamp = ClampRow,
+      .activation = ActivateRow,
       .scale_shift = ScaleShift,
       .elu = Elu,
       .softmax = Softmax,

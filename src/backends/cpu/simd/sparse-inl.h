@@ -69,7 +69,7 @@ HWY_NOINLINE void MultiplyPiece(const PanelProduct& p, const Piece piece) {
   constexpr int kVectors = kPanels * kPanelVectors;
   constexpr int64_t kPieceBytes = kPieceDepth * kPanelWidth * sizeof(float);
   const Full d;
-  const Clamper clamp(p.clamp);
+  const VectorActivation activation(p.activation);
   const int64_t rows = p.rows;
   const int64_t c_stride = p.c_stride;
   const float* const bias = piece.is_first && p.bias != nullptr ? p.bias + piece.column : nullptr;
@@ -115,7 +115,7 @@ HWY_NOINLINE void MultiplyPiece(const PanelProduct& p, const Piece piece) {
         sums[v] = hn::Add(sums[v], hn::LoadU(d, p.late_bias + piece.column + v * kLanes));
       }
     }
-    if (piece.is_last) clamp(d, sums);
+    if (piece.is_last) activation(d, sums);
     float* const c = Opaque(p.c + at);
     OPREG_UNROLL for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, c + v * kLanes);
   }

@@ -95,20 +95,21 @@ HWY_INLINE V AtMost(V x, V high) {
 #endif
 }
 
-// A Clamp that knows which of its steps change anything.
-class Clamper {
+// A FusedActivation that knows which of its steps change anything.
+class VectorActivation {
  public:
-  Clamper() = default;
-  explicit Clamper(const Clamp& clamp)
-      : clamp_(clamp),
-        has_slope_(clamp.slope != 1),
-        has_low_(clamp.low != Clamp().low),
-        has_high_(clamp.high != Clamp().high) {}
+  VectorActivation() = default;
+  explicit VectorActivation(const FusedActivation& activation)
+      : activation_(activation),
+        has_slope_(activation.slope != 1),
+        has_low_(activation.low != FusedActivation().low),
+        has_high_(activation.high != FusedActivation().high) {}
 
   template <typename D, size_t kCount>
   HWY_INLINE void operator()(D d, hn::Vec<D> (&y)[kCount]) const {
-    const Clamper& self = *Opaque(this);  // Or its constants would take registers from the sums.
-    if (self.clamp_.is_hard_swish) {
+    const VectorActivation& self =
+        *Opaque(this);  // Or its constants would take registers from the sums.
+    if (self.activation_.is_hard_swish) {
       const auto sixth = hn::Set(d, self.sixth_);
       const auto half = hn::Set(d, self.half_);
       OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
@@ -118,23 +119,23 @@ class Clamper {
       return;
     }
     if (self.has_slope_) {
-      const auto slope = hn::Set(d, self.clamp_.slope);
+      const auto slope = hn::Set(d, self.activation_.slope);
       OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
         y[i] = hn::IfThenElse(hn::Lt(y[i], hn::Zero(d)), hn::Mul(y[i], slope), y[i]);
       }
     }
     if (self.has_low_) {
-      const auto low = hn::Set(d, self.clamp_.low);
+      const auto low = hn::Set(d, self.activation_.low);
       OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) y[i] = AtLeast(y[i], low);
     }
     if (self.has_high_) {
-      const auto high = hn::Set(d, self.clamp_.high);
+      const auto high = hn::Set(d, self.activation_.high);
       OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) y[i] = AtMost(y[i], high);
     }
   }
 
  private:
-  Clamp clamp_;
+  FusedActivation activation_;
   bool has_slope_ = false;
   bool has_low_ = false;
   bool has_high_ = false;

@@ -14,27 +14,27 @@ namespace {
 
 constexpr int64_t kGroup = DepthwiseRow::kGroup;
 
-// Adds the residual to some neighbouring vectors of the output, clamps and stores them.
+// Adds the residual to some neighbouring vectors of the output, activates and stores them.
 template <typename D, size_t kCount>
-HWY_INLINE void Finish(D d, const DepthwiseRow& r, const Clamper& clamp, int64_t at,
+HWY_INLINE void Finish(D d, const DepthwiseRow& r, const VectorActivation& activation, int64_t at,
                        hn::Vec<D> (&sums)[kCount]) {
   if (r.residual != nullptr) {
     OPREG_UNROLL for (size_t v = 0; v < kCount; ++v) {
       sums[v] = hn::Add(sums[v], hn::LoadU(d, r.residual + at + v * kLanes));
     }
   }
-  clamp(d, sums);
+  activation(d, sums);
   OPREG_UNROLL for (size_t v = 0; v < kCount; ++v)
       hn::StoreU(sums[v], d, r.output + at + v * kLanes);
 }
 
 // Moves along the row with kCount vectors of channels, from `c` on. Each column of the input is
 // loaded once, and added to all the windows that hold it. Window 0 is the one that began last.
-// A plain row has no padding above or below, no residual and no more than bounds for a clamp. Not
-// asking about those at each pixel saves a fifth of the time.
+// A plain row has no padding above or below, no residual and no more than bounds for an activation.
+// Not asking about those at each pixel saves a fifth of the time.
 template <int kKernel, int kStride, int kCount, bool kIsPlain, typename D>
 HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKernel],
-                      const Clamper& clamp, int64_t c) {
+                      const VectorActivation& activation, int64_t c) {
   constexpr int kWindows = (kKernel + kStride - 1) / kStride;
   const float* const weights = r.WeightsOf(c, kCount * hn::MaxLanes(D()));
   const float* const bias = r.bias + c;
@@ -67,11 +67,11 @@ HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKe
     if (to < 0) continue;
     if constexpr (kIsPlain) {
       OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
-        const auto y = AtLeast(sums[kWindows - 1][v], hn::Set(d, r.clamp.low));
-        hn::StoreU(AtMost(y, hn::Set(d, r.clamp.high)), d, r.output + to + v * kLanes);
+        const auto y = AtLeast(sums[kWindows - 1][v], hn::Set(d, r.activation.low));
+        hn::StoreU(AtMost(y, hn::Set(d, r.activation.high)), d, r.output + to + v * kLanes);
       }
     } else {
-      Finish(d, r, clamp, to, sums[kWindows - 1]);
+      Finish(d, r, activation, to, sums[kWindows - 1]);
     }
   }
 }
@@ -79,29 +79,29 @@ HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKe
 template <int kKernel, int kStride>
 HWY_NOINLINE void ConvolveKnownRow(const DepthwiseRow r) {  // A copy, which no store can alias.
   constexpr int kCount = kLanes >= kGroup ? 1 : 2;
-  const Clamper clamp(r.clamp);
+  const VectorActivation activation(r.activation);
   const float* rows[kKernel] = {};
   for (int64_t row = 0; row < r.rows; ++row) rows[row] = r.Input(row);
   const int64_t wide = r.channels - r.channels % (kCount * kLanes);
   int64_t done = 0;
-  if (kKernel == 3 && r.rows == kKernel && r.residual == nullptr && r.clamp.slope == 1 &&
-      !r.clamp.is_hard_swish) {
+  if (kKernel == 3 && r.rows == kKernel && r.residual == nullptr && r.activation.slope == 1 &&
+      !r.activation.is_hard_swish) {
     for (; done < wide; done += kCount * kLanes) {
-      Slide<kKernel, kStride, kCount, true>(Full(), r, rows, clamp, done);
+      Slide<kKernel, kStride, kCount, true>(Full(), r, rows, activation, done);
     }
   }
   for (; done < wide; done += kCount * kLanes) {
-    Slide<kKernel, kStride, kCount, false>(Full(), r, rows, clamp, done);
+    Slide<kKernel, kStride, kCount, false>(Full(), r, rows, activation, done);
   }
   // A residual may be in the output's place, and then a channel cannot be computed twice.
   ForEachVectorFrom(wide, r.channels, r.residual == nullptr, [&](auto d, int64_t c) HWY_ATTR {
-    Slide<kKernel, kStride, 1, false>(d, r, rows, clamp, c);
+    Slide<kKernel, kStride, 1, false>(d, r, rows, activation, c);
   });
 }
 
 template <int kCount, typename D>
-HWY_INLINE void ConvolvePixel(D d, const DepthwiseRow& r, const Clamper& clamp, int64_t x,
-                              ops::Span taps, int64_t c) {
+HWY_INLINE void ConvolvePixel(D d, const DepthwiseRow& r, const VectorActivation& activation,
+                              int64_t x, ops::Span taps, int64_t c) {
   hn::Vec<D> sums[kCount];
   const float* weights[kCount];
   OPREG_UNROLL for (int64_t v = 0, channel = c; v < kCount; ++v, channel += kLanes) {
@@ -118,19 +118,19 @@ HWY_INLINE void ConvolvePixel(D d, const DepthwiseRow& r, const Clamper& clamp, 
       }
     }
   }
-  Finish(d, r, clamp, x * r.channels + c, sums);
+  Finish(d, r, activation, x * r.channels + c, sums);
 }
 
 HWY_NOINLINE void ConvolveAnyRow(const DepthwiseRow r) {
   constexpr int kCount = 4;
-  const Clamper clamp(r.clamp);
+  const VectorActivation activation(r.activation);
   const int64_t wide = r.channels - r.channels % (kCount * kLanes);
   for (int64_t x = 0; x < r.along.out; ++x) {
     const ops::Span taps = r.along.Taps(x);
     for (int64_t c = 0; c < wide; c += kCount * kLanes)
-      ConvolvePixel<kCount>(Full(), r, clamp, x, taps, c);
+      ConvolvePixel<kCount>(Full(), r, activation, x, taps, c);
     ForEachVectorFrom(wide, r.channels, r.residual == nullptr, [&](auto d, int64_t c) HWY_ATTR {
-      ConvolvePixel<1>(d, r, clamp, x, taps, c);
+      ConvolvePixel<1>(d, r, activation, x, taps, c);
     });
   }
 }
@@ -151,8 +151,8 @@ void Depthwise(const DepthwiseRow& r) {
 
 // As a matrix product, one vector of filters would take a load for each multiply-add. Here an input
 // is loaded once for the three windows that hold it.
-HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const Clamper& clamp, int64_t group,
-                                int64_t first) {
+HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const VectorActivation& activation,
+                                int64_t group, int64_t first) {
   constexpr int kKernel = NarrowRow::kKernel;
   constexpr int kPixels = NarrowRow::kFewestPixels;
   const Full d;
@@ -183,16 +183,16 @@ HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const Clamper& clamp, int64_
       }
     }
   }
-  clamp(d, sums);
+  activation(d, sums);
   OPREG_UNROLL for (int i = 0; i < kPixels; ++i)
       hn::StoreU(sums[i], d, r.output + (first + i) * r.pitch + filter);
 }
 
 void Narrow(const NarrowRow& r) {
-  const Clamper clamp(r.clamp);
+  const VectorActivation activation(r.activation);
   for (int64_t x = 0; x < r.pixels; x += NarrowRow::kFewestPixels) {
     const int64_t first = std::min(x, r.pixels - NarrowRow::kFewestPixels);
-    for (int64_t group = 0; group < r.groups; ++group) ConvolveGroup(r, clamp, group, first);
+    for (int64_t group = 0; group < r.groups; ++group) ConvolveGroup(r, activation, group, first);
   }
 }
 

@@ -128,8 +128,9 @@ void TransformInput(const float* const* pixels, int64_t channels, float* positio
 
 // `magnitudes` has a vector for each pixel of the tile, to which its absolute values are added.
 template <typename D, size_t kTile>
-HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper& clamp, int64_t row,
-                          int64_t c, hn::Vec<D> (&y)[kTile], float* magnitudes) {
+HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o,
+                          const VectorActivation& activation, int64_t row, int64_t c,
+                          hn::Vec<D> (&y)[kTile], float* magnitudes) {
   if (row >= o.height) return;
   const int64_t first = row * o.row_stride + c;
   magnitudes = Opaque(magnitudes + row * kTile * kLanes);
@@ -148,7 +149,7 @@ HWY_INLINE void FinishRow(D d, const WinogradRoutines::Output& o, const Clamper&
       y[x] = hn::Add(y[x], residual);
     }
   }
-  clamp(d, y);
+  activation(d, y);
   float* to = Opaque(o.pixels + first);
   OPREG_UNROLL for (int64_t x = 0; x < int64_t{kTile}; ++x) {
     if (x < o.width) hn::StoreU(y[x], d, to + x * o.pixel_stride);
@@ -197,7 +198,7 @@ template <int kSize, int kTile>
 HWY_INLINE bool TransformFilterRange(const WinogradRoutines::Output& output, int64_t first,
                                      int64_t end) {
   const WinogradRoutines::Output o = output;  // A copy, which no store can alias.
-  const Clamper clamp(o.clamp);
+  const VectorActivation activation(o.activation);
   alignas(64) float magnitudes[(kTile * kTile + 1) * kLanes];
   OPREG_UNROLL for (int i = 0; i <= kTile * kTile; ++i) {
     hn::StoreU(hn::Zero(Full()), Full(), magnitudes + i * kLanes);
@@ -216,7 +217,7 @@ HWY_INLINE bool TransformFilterRange(const WinogradRoutines::Output& output, int
 
     Transform<kSize, kTile>(
         d, load, [&](const auto& in, auto& out) HWY_ATTR { OutputLine(d, in, out); },
-        [&](int row, auto& out) HWY_ATTR { FinishRow(d, o, clamp, row, c, out, magnitudes); });
+        [&](int row, auto& out) HWY_ATTR { FinishRow(d, o, activation, row, c, out, magnitudes); });
   });
   return AreAlike<kTile>(magnitudes, o);
 }

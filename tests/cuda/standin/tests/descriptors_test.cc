@@ -1,4 +1,4 @@
-// Descriptors work without a device, so this runs on both the stand-in and the real cuDNN.
+// Descriptors work without a device, so this runs on both the fake and the real cuDNN.
 #include <cudnn.h>
 #include <gtest/gtest.h>
 

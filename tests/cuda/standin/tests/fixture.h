@@ -1,12 +1,12 @@
-#ifndef OPREG_TESTS_CUDA_STANDIN_TESTS_FIXTURE_H_
-#define OPREG_TESTS_CUDA_STANDIN_TESTS_FIXTURE_H_
+#ifndef OPREG_TESTS_CUDA_FAKE_TESTS_FIXTURE_H_
+#define OPREG_TESTS_CUDA_FAKE_TESTS_FIXTURE_H_
 
 #include <cuda_runtime_api.h>
 #include <gtest/gtest.h>
 
-#include "standin.h"
+#include "fake_cuda.h"
 
-namespace standin {
+namespace fake_cuda {
 
 // Runs on device 1, with a stream. Every violation must be taken by Refused().
 class Fixture : public testing::Test {
@@ -86,6 +86,6 @@ class Fixture : public testing::Test {
 
 using Floats = std::vector<float>;
 
-}  // namespace standin
+}  // namespace fake_cuda
 
-#endif  // OPREG_TESTS_CUDA_STANDIN_TESTS_FIXTURE_H_
+#endif  // OPREG_TESTS_CUDA_FAKE_TESTS_FIXTURE_H_

@@ -6,7 +6,7 @@
 
 #include "fixture.h"
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 constexpr float kOne = 1;
@@ -343,4 +343,4 @@ TEST_F(CudnnTest, RefusesDescriptorsThatDoNotFit) {
 }
 
 }  // namespace
-}  // namespace standin
+}  // namespace fake_cuda

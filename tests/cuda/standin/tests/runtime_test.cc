@@ -9,7 +9,7 @@
 
 #include "fixture.h"
 
-namespace standin {
+namespace fake_cuda {
 namespace {
 
 class RuntimeTest : public Fixture {
@@ -309,4 +309,4 @@ TEST_F(RuntimeTest, ItsLockDoesNotHideARace) {
 #endif
 
 }  // namespace
-}  // namespace standin
+}  // namespace fake_cuda

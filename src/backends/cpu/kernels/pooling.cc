@@ -1,0 +1,52 @@
+// Max, average and sum pooling of channels-last images.
+#include "ops/nn/pooling.h"
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/row_kernel.h"
+
+namespace opreg::cpu {
+namespace {
+
+using ops::PoolingParams;
+
+bool Accepts(const NodeView& node) {
+  const auto& p = node.params<PoolingParams>();
+  return p.type != PoolingParams::kLp && p.layout.channels_last() && node.in(0).shape.rank() <= 4;
+}
+
+// What the sums at each position along one axis are multiplied by.
+std::vector<float> Factors(const ops::PoolGeometry& pool, const ops::Slide& slide, bool average) {
+  std::vector<float> factors(slide.out, 1);
+  for (int64_t at = 0; average && at < slide.out; ++at) {
+    factors[at] = 1 / static_cast<float>(std::max<int64_t>(pool.Divisor(slide, at), 1));
+  }
+  return factors;
+}
+
+}  // namespace
+
+RowKernel BuildPoolingRows(KernelSetup& setup) {
+  const auto pool = ops::PoolGeometry::Of(setup);
+  const PoolingParams::Type type = setup.params<PoolingParams>().type;
+  const ops::Window& w = pool.window;
+  const int64_t cost = std::min(w.height.kernel, w.height.in) *
+                       std::min(w.width.kernel, w.width.in) * pool.input.channels / 8;
+  return {w.height, std::min(cost, kMaxExtent) * w.width.out,
+          [=, simd = &ChooseWindowRoutines(),
+           down = Factors(pool, w.height, type == PoolingParams::kAvg),
+           along = Factors(pool, w.width, type == PoolingParams::kAvg)](
+              const KernelCall& /*call*/, ImageRows input, int64_t row, float* output) {
+            const WindowRow windows = LocateWindowRow(w, pool.input.channels, input, row, output);
+            if (type == PoolingParams::kMax) {
+              simd->max(windows);
+            } else {
+              simd->sum(windows, down[row % w.height.out], along.data());
+            }
+          }};
+}
+
+void RegisterPooling(Transaction& tx) {
+  AddKernel(tx, "Pooling", {"simd", ByRows<BuildPoolingRows>, Accepts});
+}
+
+}  // namespace opreg::cpu

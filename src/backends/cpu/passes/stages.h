@@ -1,0 +1,56 @@
+// For a node that does the work of several others, its stages, with kernels of their own.
+#ifndef OPREG_BACKENDS_CPU_PASSES_STAGES_H_
+#define OPREG_BACKENDS_CPU_PASSES_STAGES_H_
+
+#include <vector>
+
+#include "opreg/kernel.h"
+#include "opreg/op_traits.h"
+
+namespace opreg::cpu {
+
+// The inputs of the whole node start with those of all stages in turn. Thread-compatible.
+struct Stages {
+  void Append(const Snapshot& registry, const NodeView& node) {
+    flops += CountFlops(registry, node);
+    first_inputs.push_back(first_inputs.back() + node.num_inputs());
+    Node stage = node.node();
+    for (std::vector<ValueId>* ids : {&stage.inputs, &stage.outputs}) {
+      for (ValueId& id : *ids) id = graph.Add({node.graph().values[id].shape, DType::kFloat32});
+    }
+    graph.nodes.push_back(std::move(stage));
+  }
+
+  Graph graph;  // With shapes, but no constants.
+  std::vector<int> first_inputs = {0};
+  double flops = 0;
+};
+
+// Builds a stage as a part of the whole node's kernel. Thread-compatible.
+class StageSetup final : public KernelSetup {
+ public:
+  StageSetup(KernelSetup& whole, const Stages& stages, size_t index)
+      : KernelSetup(stages.graph, stages.graph.nodes[index]),
+        whole_(whole),
+        first_input_(stages.first_inputs[index]) {}
+
+  Device* device() const override { return nullptr; }
+  Scratch ReserveScratch(int64_t bytes) override { return whole_.ReserveScratch(bytes); }
+  void ReserveLaneScratch(int64_t bytes) override { whole_.ReserveLaneScratch(bytes); }
+  Derived Derive(std::string_view recipe, const std::vector<int>& inputs, int64_t bytes,
+                 Deriver derive) override {
+    std::vector<int> shifted = inputs;
+    for (int& input : shifted) input += first_input_;
+    return whole_.Derive(recipe, shifted, bytes, std::move(derive));
+  }
+
+  int first_input() const { return first_input_; }
+
+ private:
+  KernelSetup& whole_;
+  int first_input_;
+};
+
+}  // namespace opreg::cpu
+
+#endif  // OPREG_BACKENDS_CPU_PASSES_STAGES_H_

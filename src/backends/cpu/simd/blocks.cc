@@ -1,0 +1,148 @@
+// Copying and transposing blocks of matrices.
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/blocks.cc"
+#include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
+
+#include "backends/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opreg::cpu::HWY_NAMESPACE {
+namespace {
+
+void Copy(const Block& block) {
+  const Block m = block;  // A copy, which no store can alias.
+  if (m.columns == 1) {
+    for (int64_t r = 0; r < m.rows; ++r) m.to[r * m.to_stride] = m.from[r * m.from_stride];
+    return;
+  }
+  for (int64_t r = 0; r < m.rows; ++r) {
+    CopyFloats(m.from + r * m.from_stride, m.columns, m.to + r * m.to_stride);
+  }
+}
+
+void ScaleShift(const Block& block, const float* scale, const float* shift, FusedActivation fused) {
+  constexpr int kVectors = 4;
+  const VectorActivation activation(fused);
+  const Block m = block;
+  const int64_t wide = m.columns - m.columns % (kVectors * kLanes);
+  for (int64_t r = 0; r < m.rows; ++r) {
+    const auto run = [&]<int kCount>(auto d, int64_t first) HWY_ATTR {
+      hn::Vec<decltype(d)> y[kCount];
+      OPREG_UNROLL for (int64_t i = 0, c = first; i < kCount; ++i, c += kLanes) {
+        y[i] = hn::MulAdd(hn::LoadU(d, m.from + r * m.from_stride + c), hn::LoadU(d, scale + c),
+                          hn::LoadU(d, shift + c));
+      }
+      activation(d, y);
+      OPREG_UNROLL for (int i = 0; i < kCount; ++i) {
+        hn::StoreU(y[i], d, m.to + r * m.to_stride + first + i * kLanes);
+      }
+    };
+    for (int64_t c = 0; c < wide; c += kVectors * kLanes)
+      run.template operator()<kVectors>(Full(), c);
+    ForEachVector(m.columns - wide,
+                  [&](auto d, int64_t c) HWY_ATTR { run.template operator()<1>(d, wide + c); });
+  }
+}
+
+// Does the leading rows and columns that make blocks of 4 by 4, and returns the mask that rounds a
+// count down to them.
+template <bool kScales>
+HWY_INLINE int64_t TransposeBlocks([[maybe_unused]] const Block& m,
+                                   [[maybe_unused]] const float* scale) {
+#if HWY_TARGET == HWY_SCALAR
+  return 0;
+#else
+  const hn::CappedTag<float, 4> d;
+  // So many rows at a time that whole cache lines are written.
+  for (int64_t band = 0; band + 4 <= m.rows; band += 16) {
+    for (int64_t c = 0; c + 4 <= m.columns; c += 4) {
+      for (int64_t r = band; r < band + 16 && r + 4 <= m.rows; r += 4) {
+        hn::Vec<decltype(d)> x[4];
+        OPREG_UNROLL for (int i = 0; i < 4; ++i) {
+          x[i] = hn::LoadU(d, m.from + (r + i) * m.from_stride + c);
+        }
+        const auto store = [&](int i, auto y) HWY_ATTR {
+          if (kScales) y = hn::Mul(y, hn::LoadU(d, scale + r));
+          hn::StoreU(y, d, m.to + (c + i) * m.to_stride + r);
+        };
+        const auto even = hn::InterleaveLower(d, x[0], x[2]);
+        const auto odd = hn::InterleaveLower(d, x[1], x[3]);
+        store(0, hn::InterleaveLower(d, even, odd));
+        store(1, hn::InterleaveUpper(d, even, odd));
+        const auto upper_even = hn::InterleaveUpper(d, x[0], x[2]);
+        const auto upper_odd = hn::InterleaveUpper(d, x[1], x[3]);
+        store(2, hn::InterleaveLower(d, upper_even, upper_odd));
+        store(3, hn::InterleaveUpper(d, upper_even, upper_odd));
+      }
+    }
+  }
+  return -4;
+#endif
+}
+
+void Transpose(const Block& block, const float* scale) {
+  const Block m = block;
+  if (m.rows == 3 && m.to_stride == 3 && scale == nullptr) {  // The planes of a colour picture.
+    ForEachVector(m.columns, [&](auto d, int64_t c) HWY_ATTR {
+      hn::StoreInterleaved3(hn::LoadU(d, m.from + c), hn::LoadU(d, m.from + m.from_stride + c),
+                            hn::LoadU(d, m.from + 2 * m.from_stride + c), d, m.to + 3 * c);
+    });
+    return;
+  }
+  const int64_t done =
+      scale == nullptr ? TransposeBlocks<false>(m, scale) : TransposeBlocks<true>(m, scale);
+  for (int64_t r = 0; r < m.rows; ++r) {
+    for (int64_t c = r < (m.rows & done) ? m.columns & done : 0; c < m.columns; ++c) {
+      const float x = m.from[r * m.from_stride + c];
+      m.to[c * m.to_stride + r] = scale == nullptr ? x : x * scale[r];
+    }
+  }
+}
+
+bool IsFinite(const Block& block) {
+  constexpr int kVectors = 4;
+  const Full d;
+  const Block m = block.from_stride == block.columns
+                      ? Block{1, block.rows * block.columns, block.from, 0, nullptr, 0}
+                      : block;
+  const int64_t wide = m.columns - m.columns % (kVectors * kLanes);
+  // x - x is 0, or else NaN.
+  hn::Vec<Full> sums[kVectors];
+  OPREG_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
+  float rest = 0;
+  for (int64_t r = 0; r < m.rows; ++r) {
+    const float* row = m.from + r * m.from_stride;
+    for (int64_t c = 0; c < wide; c += kVectors * kLanes) {
+      OPREG_UNROLL for (int i = 0; i < kVectors; ++i) {
+        const auto x = hn::LoadU(d, row + c + i * kLanes);
+        sums[i] = hn::Add(sums[i], hn::Sub(x, x));
+      }
+    }
+    ForEachVectorFrom(wide, m.columns, true, [&](auto tag, int64_t c) HWY_ATTR {
+      const auto x = hn::LoadU(tag, row + c);
+      rest += hn::GetLane(hn::SumOfLanes(tag, hn::Sub(x, x)));
+    });
+  }
+  OPREG_UNROLL for (const auto& sum : sums) rest += hn::GetLane(hn::SumOfLanes(d, sum));
+  return rest == 0;
+}
+
+const BlockRoutines* Routines() {
+  static constexpr BlockRoutines kRoutines = {Copy, ScaleShift, Transpose, IsFinite};
+  return &kRoutines;
+}
+
+}  // namespace
+}  // namespace opreg::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opreg::cpu {
+
+HWY_EXPORT(Routines);
+const BlockRoutines& ChooseBlockRoutines() { return *OPREG_DISPATCH(Routines)(); }
+
+}  // namespace opreg::cpu
+#endif

@@ -59,7 +59,7 @@ ValueId SingularValues(Rewriter& rewriter, const Node& node) {
 }
 
 // `limits` has a last axis of extent 1.
-ValueId CountAbove(Rewriter& rewriter, ValueId values, ValueId fused) {
+ValueId CountAbove(Rewriter& rewriter, ValueId values, ValueId limits) {
   return rewriter.Emit("_np_sum", {{"axis", "-1"}},
                        {rewriter.Emit("_npi_greater", {}, {values, limits})});
 }
@@ -93,7 +93,7 @@ ValueId ExpandRank(Rewriter& rewriter, const Node& node) {
                        LongerSide(shape) * EpsilonOf(rewriter.dtype(node.inputs[0])));
   }
   const ValueId limits = node.inputs[1];
-  return CountAbove(rewriter, values, rewriter.Reshape(fused, rewriter.shape(fused).Append(1)));
+  return CountAbove(rewriter, values, rewriter.Reshape(limits, rewriter.shape(limits).Append(1)));
 }
 
 struct LstsqParams {

@@ -1,4 +1,5 @@
 add_library(opreg_fuzz_targets OBJECT targets.cc changed_case.cc small_memory.cc)
+opreg_compile_by_folder(opreg_fuzz_targets)
 target_link_libraries(opreg_fuzz_targets PUBLIC opreg_test_support)
 target_link_options(opreg_fuzz_targets PUBLIC
                     LINKER:--wrap=_Znwm,--wrap=_ZnwmSt11align_val_t,--wrap=mmap)

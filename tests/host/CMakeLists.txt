@@ -17,6 +17,7 @@ endfunction()
 # host_scenarios(PROGRAM SOURCE [PROPERTY VALUE...]) adds the test host.NAME for each scenario.
 function(host_scenarios program source)
   target_sources(${program} PRIVATE ${source})
+  opreg_compile_by_folder(${program})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(STRINGS ${source} names REGEX "^SCENARIO")
   list(TRANSFORM names REPLACE "^SCENARIO.([A-Za-z0-9]+).*" "\\1")

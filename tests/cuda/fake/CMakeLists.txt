@@ -10,6 +10,7 @@ find_package(Threads REQUIRED)
 # loads see one machine.
 add_library(opreg_cuda_fake SHARED arithmetic.cc control.cc cublas.cc cudnn_convolution.cc
             cudnn_descriptors.cc devices.cc launch.cc machine.cc memory.cc stream.cc)
+opreg_compile_by_folder(opreg_cuda_fake)
 set_target_properties(opreg_cuda_fake PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set_source_files_properties(arithmetic.cc PROPERTIES COMPILE_OPTIONS -O3)
@@ -26,6 +27,7 @@ target_include_directories(cudnn_descriptor_cases SYSTEM PRIVATE
 target_link_libraries(cudnn_descriptor_cases PUBLIC GTest::gtest_main)
 
 add_executable(cuda_fake_test tests/libraries_test.cc tests/runtime_test.cc)
+opreg_compile_by_folder(cuda_fake_test)
 target_link_libraries(cuda_fake_test PRIVATE cudnn_descriptor_cases opreg_cuda_fake)
 add_executable(cudnn_descriptors_test)
 target_link_libraries(cudnn_descriptors_test PRIVATE cudnn_descriptor_cases ${CUDNN_LIBRARY})

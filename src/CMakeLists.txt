@@ -11,6 +11,7 @@ target_link_options(opreg_headers INTERFACE ${sanitize_flag})
 function(opreg_objects name)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  list(FILTER sources EXCLUDE REGEX /registry/no_builtins.cc$)
   add_library(${name} OBJECT ${sources})
   target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC opreg_headers Threads::Threads)
@@ -39,7 +40,9 @@ set(registry_base base/c_boundary.cc base/error.cc base/process_lock.cc base/tex
 opreg_objects(opreg_registry_objects registry)
 target_sources(opreg_registry_objects PRIVATE ${registry_base})
 opreg_compile_by_folder(opreg_registry_objects)
-opreg_objects(opreg_registry_only_objects registry_only)
+add_library(opreg_registry_only_objects OBJECT registry/no_builtins.cc)
+target_include_directories(opreg_registry_only_objects PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(opreg_registry_only_objects PRIVATE opreg_headers)
 opreg_library(opreg_registry SHARED opreg_registry
               opreg_registry_objects opreg_registry_only_objects)
 opreg_library(opreg_registry_static STATIC opreg_registry

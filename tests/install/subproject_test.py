@@ -35,7 +35,7 @@ class Subproject(support.InFolder):
         ours = [entry for entry in commands if "/consumer/uses_" not in entry["file"]]
         self.assertGreater(len(ours), 100)
         for entry in ours:
-            self.assertRegex(entry["file"], rf"^{source}/src/(?!cli/|dropin/)")
+            self.assertRegex(entry["file"], rf"^{source}/src/(?!cli/|mxnet/)")
         self.assertTrue(
             all(" -O2 " in entry["command"] for entry in ours if ".cc" in entry["file"])
         )

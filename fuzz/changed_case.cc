@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/text.h"
+#include "capi/predictor.h"
 #include "opreg/builtins.h"
-#include "runtime/executor.h"
 #include "targets.h"
 
 namespace opreg::fuzz {
@@ -122,15 +122,15 @@ class ChangedCase {
       }
     }
     if (std::getenv("OPREG_FUZZ_VERBOSE") != nullptr) Print();
-    Executor executor(LoadedModel::Load(Write(symbol_), test::WriteArrays(weights)), request_);
-    for (const auto& [name, variable] : executor.plan().variables()) {
+    Predictor predictor(LoadedModel::Load(Write(symbol_), test::WriteArrays(weights)), request_);
+    for (const auto& [name, variable] : predictor.plan().variables()) {
       if (variable.value.constant || !variable.is_read) continue;
       const Tensor tensor = tensors_.contains(name)
                                 ? tensors_.at(name)
                                 : Repeated({1, -0.5}, variable.value.shape, variable.value.dtype);
-      executor.SetInput(name, tensor.bytes.data(), tensor.shape.size());
+      predictor.SetInput(name, tensor.bytes.data(), tensor.shape.size());
     }
-    executor.Forward();
+    predictor.Forward();
   }
 
  private:
@@ -247,7 +247,7 @@ class ChangedCase {
   void ChangeTheMode() {
     const size_t way = choices_.Below(3);
     if (way == 0) request_.optimize = false;
-    if (way == 1) request_.observe = true;
+    if (way == 1) request_.monitor = true;
     if (way == 2) {
       Json& flag = Member(Member(symbol_, "attrs", Json::kObject), "is_np_shape", Json::kArray);
       flag.items = ParseJson(R"({"": ["int", 1]})").items[0].items;
@@ -256,7 +256,7 @@ class ChangedCase {
 
   void Print() const {
     std::string text =
-        Str(Write(symbol_), "\noptimize ", request_.optimize, ", observe ", request_.observe, "\n");
+        Str(Write(symbol_), "\noptimize ", request_.optimize, ", observe ", request_.monitor, "\n");
     for (const auto& [name, tensor] : tensors_) {
       text += Str(name, ": ", testing::PrintToString(tensor), "\n");
     }

@@ -16,6 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,6 +35,11 @@ class Device;
 class Stream;
 
 class RandomSequence;
+class RunObserver;
+
+// See opreg/subgraph.h.
+class CompiledSubgraph;
+struct Subgraph;
 
 // Memory that is a kernel's own during one call.
 struct Scratch {
@@ -88,7 +94,8 @@ struct OPREG_API KernelCall {
   // Null on the CPU. Otherwise the tensors and the scratch memory are the device's, and the kernel
   // only queues its work here.
   Stream* stream = nullptr;
-  RandomSequence* random = nullptr;  // Of the run, for the built-in random operators.
+  RandomSequence* random = nullptr;       // Of the run, for the built-in random operators.
+  const RunObserver* observer = nullptr;  // Of the run, for subgraphs.
 };
 
 // Throws Error if the elements of an input are invalid. Not called when all outputs are empty.
@@ -110,6 +117,11 @@ class OPREG_API KernelSetup : public NodeView {
   // by `recipe`, which must spell out everything else that `derive` depends on.
   virtual Derived Derive(std::string_view recipe, const std::vector<int>& inputs, int64_t bytes,
                          Deriver derive) = 0;
+
+  // For a kernel on the CPU whose node has subgraphs. Throws Error.
+  virtual std::shared_ptr<const CompiledSubgraph> Compile(const Subgraph& /*subgraph*/) {
+    Fail("this kernel cannot have subgraphs");
+  }
 
  protected:
   using NodeView::NodeView;

@@ -73,14 +73,35 @@ struct StepTime {
   std::chrono::nanoseconds time = {};
 };
 
+// The same step, as it was planned. Thread-compatible.
+struct StepInfo {
+  std::string node;
+  std::string op;
+  std::string kernel;
+  std::vector<Shape> inputs;
+  std::vector<Shape> outputs;
+  double flops = 0;
+  bool is_on_host = true;  // It neither computes on a GPU nor copies to or from one.
+};
+
+// A model as it is compiled for one set of input shapes. Where a shape depends on the data, the
+// steps and the sizes end at that node. Thread-compatible.
+struct PlanInfo {
+  std::vector<TensorInfo> outputs = {};
+  std::vector<StepInfo> steps = {};
+  int64_t shared_bytes = 0;   // Weights, as the kernels hold them for all runs.
+  int64_t working_bytes = 0;  // Of each run in progress.
+};
+
 struct RunOptions {
   size_t struct_size = sizeof(RunOptions);
 
   // These two are checked before each step, and throw DeadlineExceeded and Cancelled.
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
   std::stop_token stop = {};
-  int threads = 0;                         // Lowers LoadOptions::threads for this run.
-  std::vector<StepTime>* steps = nullptr;  // Is filled with the steps that ran.
+  int threads = 0;                              // Lowers LoadOptions::threads for this run.
+  std::vector<StepTime>* steps = nullptr;       // Is filled with the steps that ran.
+  std::vector<StepInfo>* step_infos = nullptr;  // Likewise, with their shapes.
 };
 
 // What a model counts, for Run and for sessions alike. More may be added.
@@ -94,6 +115,8 @@ enum class Counter : int {
   kRunning = 6,       // Runs in progress now.
   kWorkingBytes = 7,  // Working memory now, in use or kept for the next run.
 };
+
+struct Graph;
 
 namespace internal {
 class ModelState;
@@ -110,6 +133,11 @@ class OPREG_API Model {
   // From the contents of the two files, which are copied. A model without weights needs no second.
   static Model FromMemory(std::string_view symbol_json, std::string_view parameters,
                           const LoadOptions& options = {});
+  // From a graph of opreg/graph.h, whose nodes need only an operator, a name and a dictionary. Each
+  // of `weights` is copied, and fills the variable of its name. A variable may hold a constant
+  // instead, which is then shared; no two may have the same id.
+  static Model FromGraph(const Graph& graph, ListOf<TensorView> weights,
+                         const LoadOptions& options = {});
 
   Model(const Model&) = default;  // Moving copies too, so that no Model is ever empty.
   Model& operator=(const Model&) = default;
@@ -123,6 +151,9 @@ class OPREG_API Model {
 
   // The outputs for inputs of these shapes. An extent that depends on the data is -1.
   std::vector<TensorInfo> InferOutputs(ListOf<TensorInfo> inputs) const;
+
+  // The same and more, for any device. A GPU that is not one of the model's need not exist.
+  PlanInfo DescribePlan(ListOf<TensorInfo> inputs, DeviceId device = {}) const;
 
   // Runs zeros of these shapes on every device, so that the first real run is as quick as the rest.
   // It is not counted.

@@ -19,15 +19,15 @@
 
 namespace opreg {
 
-class SharedCache;
+struct CompileCache;
 
 struct PassContext {
   Snapshot registry;
   DeviceType device = DeviceType::kCpu;
   // If false, only the passes that a plan cannot do without run, and only portable kernels.
   bool optimize = true;
-  SharedCache* constants = nullptr;  // Where computed constants are shared, if anywhere.
-  Device* gpu = nullptr;             // Which one, if `device` is a GPU.
+  CompileCache* constants = nullptr;  // Where computed constants are shared, if anywhere.
+  Device* gpu = nullptr;              // Which one, if `device` is a GPU.
 };
 
 // Places in the compilation of a plan where a pass of your own fits.

@@ -27,6 +27,12 @@ T* NotNull(T* pointer, const char* name) {
   return pointer;
 }
 
+template <typename Options>
+void CheckStructSize(const Options& options) {
+  Require(options.struct_size == sizeof options, "the options have a struct_size of ",
+          options.struct_size, ", but this version of opreg knows only ", sizeof options);
+}
+
 }  // namespace opreg
 
 #endif  // OPREG_BASE_C_BOUNDARY_H_

@@ -28,7 +28,7 @@ class [[nodiscard]] ProcessLock {
   struct Monitor* monitor_;
 };
 
-// Names the thread that took on some long job, so that those who would wait for it can tell that
+// Names the thread that took on some long task, so that those who would wait for it can tell that
 // a fork has left it behind. Thread-compatible.
 class ThreadMark {
  public:

@@ -58,4 +58,13 @@ std::string Suggestion(std::string_view name, std::span<const std::string_view> 
   return nearest == nullptr ? std::string() : Str(" (did you mean ", Quoted(*nearest), "?)");
 }
 
+std::string FirstFew(std::span<const std::string> names) {
+  constexpr size_t kMostNamed = 8;
+  std::string text = names.empty() ? "none" : "";
+  for (size_t i = 0; i < std::min(names.size(), kMostNamed); ++i) {
+    text += Str(i == 0 ? "" : ", ", Quoted(names[i]));
+  }
+  return names.size() > kMostNamed ? Str(text, " and ", names.size() - kMostNamed, " more") : text;
+}
+
 }  // namespace opreg

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "opreg/error.h"
 
@@ -27,6 +28,18 @@ std::string Quoted(std::string_view text);
 
 // " (did you mean 'x'?)" if one of `known` is close to `name`, else nothing.
 std::string Suggestion(std::string_view name, std::span<const std::string_view> known);
+
+// The same among the keys of a map.
+template <typename Map>
+std::string SuggestKey(std::string_view name, const Map& map) {
+  std::vector<std::string_view> known;
+  known.reserve(map.size());
+  for (const auto& entry : map) known.push_back(entry.first);
+  return Suggestion(name, known);
+}
+
+// "'a', 'b' and 12 more", or "none".
+std::string FirstFew(std::span<const std::string> names);
 
 // Gives an error that is about to be thrown again another message. Its class stays.
 inline void Reword(Error& error, const std::string& message) { error = Error(message); }

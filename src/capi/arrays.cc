@@ -47,12 +47,12 @@ std::vector<uint32_t> ToExtents(const Shape& shape) {
   return extents;
 }
 
-void* MakeArrayHandle(const Value& value, const void* elements) {
+void* MakeArrayHandle(const TensorView& tensor) {
   auto array = std::make_unique<Array>();
-  array->value = value;
+  array->value = {tensor.shape(), tensor.dtype()};
   array->value.constant =
-      CopyConstant({static_cast<const char*>(elements), static_cast<size_t>(value.bytes())});
-  array->extents = ToExtents(value.shape);
+      CopyConstant({static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.bytes())});
+  array->extents = ToExtents(tensor.shape());
   return MakeHandle(std::move(array));
 }
 

@@ -4,15 +4,15 @@
 #include <cstdint>
 #include <vector>
 
-#include "opreg/graph.h"
+#include "opreg/tensor.h"
 
 namespace opreg::capi {
 
 // A shape as the C API hands it out. Its data() is never null.
 std::vector<uint32_t> ToExtents(const Shape& shape);
 
-// A new NDArrayHandle with a copy of `elements`, of the shape and dtype of `value`.
-void* MakeArrayHandle(const Value& value, const void* elements);
+// A new NDArrayHandle with a copy of `tensor`.
+void* MakeArrayHandle(const TensorView& tensor);
 
 }  // namespace opreg::capi
 

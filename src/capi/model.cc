@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <memory_resource>
 
-#include "api/options.h"
 #include "base/c_boundary.h"
 #include "capi/tensors.h"
 

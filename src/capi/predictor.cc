@@ -1,284 +1,195 @@
-// MXPred*: a thin layer over Executor.
-#include <cstdlib>
+#include "capi/predictor.h"
+
+#include <algorithm>
 #include <cstring>
-#include <set>
-#include <span>
 
-#include "base/c_boundary.h"
 #include "base/text.h"
-#include "capi/arrays.h"
-#include "capi/handles.h"
-#include "capi/python_host.h"
-#include "format/json.h"
-#include "opreg/c_predict_api.h"
-#include "runtime/executor.h"
+#include "base/zeroed_buffer.h"
+#include "format/array_file.h"
+#include "opreg/builtins.h"
 
-namespace opreg::capi {
-namespace {
+namespace opreg {
 
-// Lets a Shape be looked up among extents, without allocating.
-struct ByExtents {
-  using is_transparent = void;  // NOLINT(readability-identifier-naming)
-  bool operator()(const auto& a, const auto& b) const {
-    return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end());
-  }
-};
+Predictor::Predictor(std::shared_ptr<const LoadedModel> model, PlanRequest request)
+    : model_(std::move(model)),
+      lease_(model_->Lease(request.device)),
+      registry_(RegisterBuiltins().snapshot()),
+      request_(std::move(request)),
+      plan_(PlanAsMuchAsFits()) {
+  if (plan_->gpu()) context_.ReserveOnGpu(*plan_);
+}
 
-struct Predictor final : Object {
-  static constexpr const char* kNoun = "a predictor";
-
-  explicit Predictor(Executor initial) : executor(std::move(initial)) {}
-
-  const Value& Output(uint32_t index) const {
-    Require(index < executor.plan().num_outputs(), "output index ", index,
-            " is out of range: there are ", executor.plan().num_outputs(), " outputs");
-    return executor.Describe(index);
-  }
-
-  void Forward() {
-    executor.Forward();
-    for (const Plan::Observation& seen : executor.plan().observations()) {
-      if (seen.is_input && !monitor_inputs) continue;
-      void* array = MakeArrayHandle(executor.Describe(seen.result), executor.Elements(seen.result));
-      if (monitor_is_pythons && !PythonIsRunning()) {
-        MXNDArrayFree(array);
-        Fail("the monitor was set from Python, which has shut down");
+// A loss head may be tied to the batch size or the dtype of training. If the whole model does not
+// fit the request, this gives up on the variables that neither the file nor the caller has.
+std::shared_ptr<const Plan> Predictor::PlanAsMuchAsFits() {
+  try {
+    return model_->GetPlan(request_, registry_);
+  } catch (const Error&) {
+    const Signature signature = model_->GetSignature({}, registry_);
+    size_t listed = 0;
+    for (const auto& [name, variable] : signature.variables()) {
+      if (request_.shapes.contains(name)) {
+        ++listed;
+      } else if (variable.saved == nullptr) {
+        request_.absent.insert(name);
       }
-      monitor(seen.name.c_str(), array, monitor_argument);
     }
-  }
-
-  Executor executor;
-  // All that were handed out, which must stay valid.
-  std::set<std::vector<uint32_t>, ByExtents> shapes;
-  PredMonitorCallback monitor = nullptr;
-  void* monitor_argument = nullptr;
-  bool monitor_inputs = false;
-  bool monitor_is_pythons = false;
-};
-
-struct ShapeArguments {
-  ByName<Shape> Read() const {
-    ByName<Shape> shapes;
-    for (uint32_t i = 0; i < count; ++i) {
-      const char* key = NotNull(NotNull(keys, "input_keys")[i], "input_keys[i]");
-      shapes[key] =
-          WithContext([&] { return Str("input ", Quoted(key)); }, [&] { return Read(i); });
+    if (request_.absent.empty() || listed < request_.shapes.size()) throw;  // A key is misspelt.
+    try {
+      std::shared_ptr<const Plan> part = model_->GetPlan(request_, registry_);
+      if (!part->withholds_all()) return part;
+    } catch (const Error&) {  // The first error describes the model as it is.
     }
-    return shapes;
+    throw;
   }
-
-  Shape Read(uint32_t index) const {
-    const uint32_t first = NotNull(bounds, "input_shape_indptr")[index];
-    const uint32_t last = bounds[index + 1];
-    Require(first < last, "input_shape_indptr goes from ", first, " to ", last,
-            ", but a shape needs at least one axis");
-    Shape shape = Shape::OfRank(last - first);
-    for (uint32_t i = first; i < last; ++i)
-      shape[i - first] = NotNull(extents, "input_shape_data")[i];
-    shape.CheckLimits();
-    Require(shape.size() > 0, "shape ", shape, " has an extent of 0");
-    return shape;
-  }
-
-  uint32_t count;
-  const char** keys;
-  const uint32_t* bounds;
-  const uint32_t* extents;
-};
-
-PlanRequest RequestFor(int dev_type, int dev_id) {
-  constexpr int kPinned = 3;
-  constexpr int kShared = 5;
-  if (dev_type == static_cast<int>(DeviceType::kGpu)) {
-    const char* tf32 = std::getenv("OPREG_ALLOW_TF32");  // This API has no other way to ask.
-    return {.device = DeviceType::kGpu,
-            .gpu_index = dev_id,
-            .allow_tf32 = tf32 != nullptr && std::string_view(tf32) == "1"};
-  }
-  Require(
-      dev_type == static_cast<int>(DeviceType::kCpu) || dev_type == kPinned || dev_type == kShared,
-      "dev_type is ", dev_type, ", but must be 1 (CPU) or 2 (GPU)");
-  return {};
 }
 
-struct CreateArguments {
-  // Makes `count` predictors, or none. `customize` completes the request.
-  int Create(PredictorHandle* out, int count, FunctionRef<void(PlanRequest&)> customize) const {
-    return CallFromC([&] {
-      Require(count >= 1, "num_threads must be at least 1, but is ", count);
-      const std::span handles(NotNull(out, "out"), count);
-      std::fill(handles.begin(), handles.end(), nullptr);
-      PlanRequest request = RequestFor(dev_type, dev_id);
-      request.shapes = shapes.Read();
-      customize(request);
-      const std::shared_ptr<const LoadedModel> model = Load();
-      try {
-        for (void*& handle : handles) {
-          handle = MakeHandle(std::make_unique<Predictor>(Executor(model, request)));
-        }
-      } catch (...) {
-        for (void*& handle : handles) FreeHandle<Predictor>(std::exchange(handle, nullptr));
-        throw;
-      }
-    });
-  }
+Predictor Predictor::Reshaped(ByName<Shape> shapes) const {
+  PlanRequest request = request_;
+  request.shapes = std::move(shapes);
+  request.monitor = false;
+  request.absent.clear();
+  // The shapes of variables that the file lacks are inferred afresh.
+  std::erase_if(request.weights,
+                [&](const auto& weight) { return FindVariable(weight.first).saved == nullptr; });
+  Predictor reshaped(model_, std::move(request));
 
-  std::shared_ptr<const LoadedModel> Load() const {
-    Require(param_size >= 0, "param_size is negative: ", param_size);
-    if (param_size > 0) NotNull(param_bytes, "param_bytes");
-    const std::string_view json =
-        WithContext([] { return "symbol JSON"; },
-                    [&] { return DelimitJsonObject(NotNull(symbol_json, "symbol_json_str")); });
-    return LoadedModel::Load(
-        json, {static_cast<const char*>(param_bytes), static_cast<size_t>(param_size)});
-  }
-
-  const char* symbol_json;
-  const void* param_bytes;
-  int param_size;
-  int dev_type;
-  int dev_id;
-  ShapeArguments shapes;
-};
-
-}  // namespace
-
-}  // namespace opreg::capi
-
-using namespace opreg;
-using namespace opreg::capi;
-
-int MXPredCreate(const char* symbol_json_str, const void* param_bytes, int param_size, int dev_type,
-                 int dev_id, uint32_t num_input_nodes, const char** input_keys,
-                 const uint32_t* input_shape_indptr, const uint32_t* input_shape_data,
-                 PredictorHandle* out) {
-  const ShapeArguments shapes{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
-  return CreateArguments{symbol_json_str, param_bytes, param_size, dev_type, dev_id, shapes}.Create(
-      out, 1, [](PlanRequest&) {});
-}
-
-int MXPredCreateEx(const char* symbol_json_str, const void* param_bytes, int param_size,
-                   int dev_type, int dev_id, uint32_t num_input_nodes, const char** input_keys,
-                   const uint32_t* input_shape_indptr, const uint32_t* input_shape_data,
-                   uint32_t num_provided_arg_dtypes, const char** provided_arg_dtype_names,
-                   const int* provided_arg_dtypes, PredictorHandle* out) {
-  const auto add_dtypes = [&](PlanRequest& request) {
-    for (uint32_t i = 0; i < num_provided_arg_dtypes; ++i) {
-      const char* name = NotNull(NotNull(provided_arg_dtype_names, "provided_arg_dtype_names")[i],
-                                 "provided_arg_dtype_names[i]");
-      const int code = NotNull(provided_arg_dtypes, "provided_arg_dtypes")[i];
-      const std::optional<DType> dtype = DTypeFromCode(code);
-      Require(dtype || code == -1, "dtype ", code, " of ", Quoted(name), " is not supported");
-      request.dtypes[name] = dtype.value_or(DType::kUnknown);
-    }
+  const auto successor = [&](const std::string& name) -> const Value* {
+    const Value& before = FindVariable(name).value;
+    const Value& after = reshaped.FindVariable(name).value;
+    return before.shape.size() == after.shape.size() && before.dtype == after.dtype ? &after
+                                                                                    : nullptr;
   };
-  const ShapeArguments shapes{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
-  return CreateArguments{symbol_json_str, param_bytes, param_size, dev_type, dev_id, shapes}.Create(
-      out, 1, add_dtypes);
-}
-
-int MXPredCreatePartialOut(const char* symbol_json_str, const void* param_bytes, int param_size,
-                           int dev_type, int dev_id, uint32_t num_input_nodes,
-                           const char** input_keys, const uint32_t* input_shape_indptr,
-                           const uint32_t* input_shape_data, uint32_t num_output_nodes,
-                           const char** output_keys, PredictorHandle* out) {
-  const auto add_outputs = [&](PlanRequest& request) {
-    for (uint32_t i = 0; i < num_output_nodes; ++i) {
-      request.outputs.emplace_back(
-          NotNull(NotNull(output_keys, "output_keys")[i], "output_keys[i]"));
+  for (const auto& [name, weight] : request_.weights) {
+    if (const Value* after = successor(name)) {
+      reshaped.request_.weights[name] = {after->shape, after->dtype, weight.constant};
     }
-  };
-  const ShapeArguments shapes{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
-  return CreateArguments{symbol_json_str, param_bytes, param_size, dev_type, dev_id, shapes}.Create(
-      out, 1, add_outputs);
+  }
+  for (const auto& [name, buffer] : inputs_) {
+    const Value* after = successor(name);
+    if (after != nullptr && after->constant == nullptr) {
+      reshaped.SetInput(name, buffer.data(), after->shape.size());
+    }
+  }
+  return reshaped;
 }
 
-int MXPredCreateMultiThread(const char* symbol_json_str, const void* param_bytes, int param_size,
-                            int dev_type, int dev_id, uint32_t num_input_nodes,
-                            const char** input_keys, const uint32_t* input_shape_indptr,
-                            const uint32_t* input_shape_data, int num_threads,
-                            PredictorHandle* out) {
-  const ShapeArguments shapes{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
-  return CreateArguments{symbol_json_str, param_bytes, param_size, dev_type, dev_id, shapes}.Create(
-      out, num_threads, [](PlanRequest&) {});
+const Variable& Predictor::FindVariable(std::string_view name) const {
+  const auto found = plan_->variables().find(name);
+  if (found != plan_->variables().end()) return found->second;
+  Fail("the outputs depend on no input named ", Quoted(name), SuggestKey(name, plan_->variables()));
 }
 
-int MXPredReshape(uint32_t num_input_nodes, const char** input_keys,
-                  const uint32_t* input_shape_indptr, const uint32_t* input_shape_data,
-                  PredictorHandle handle, PredictorHandle* out) {
-  return CallFromC([&] {
-    NotNull(out, "out");
-    const ShapeArguments shapes{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
-    Executor reshaped = Locked<Predictor>(handle)->executor.Reshaped(shapes.Read());
-    *out = MakeHandle(std::make_unique<Predictor>(std::move(reshaped)));
-  });
+void Predictor::SetInput(std::string_view name, const void* elements, int64_t count) {
+  const Variable& variable = FindVariable(name);
+  const Value& value = variable.value;
+  if (variable.is_auxiliary && variable.saved != nullptr) {
+    Fail(Quoted(name), " is an auxiliary state, which cannot be set");
+  }
+  if (!value.shape.is_known()) return;  // Only withheld outputs depend on it.
+  if (count != value.shape.size()) {
+    Fail("input ", Quoted(name), " has shape ", value.shape, " and needs ", value.shape.size(),
+         " elements, but ", count, " were given");
+  }
+  if (!variable.is_read) return;
+  const std::string_view bytes(static_cast<const char*>(elements), value.bytes());
+
+  auto input = inputs_.find(name);
+  if (input == inputs_.end()) {
+    is_prepared_ = false;
+    const bool is_listed = request_.shapes.contains(name);
+    if (!is_listed && !request_.weights.contains(name) && !request_.streamed.contains(name)) {
+      request_.weights.emplace(name, Value{value.shape, value.dtype, CopyConstant(bytes)});
+      return;
+    }
+    ByName<Buffer> added;  // So that nothing changes if an allocation fails.
+    added.emplace(name, value.bytes());
+    if (!is_listed || variable.saved != nullptr) request_.streamed.emplace(name);
+    request_.weights.erase(added.begin()->first);
+    input = inputs_.insert(added.extract(added.begin())).position;
+  }
+  if (!bytes.empty()) std::memcpy(input->second.data(), bytes.data(), bytes.size());
 }
 
-int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** shape_data,
-                         uint32_t* shape_ndim) {
-  return CallFromC([&] {
-    const Locked<Predictor> predictor(handle);
-    const Shape& shape = predictor->Output(index).shape;
-    Require(shape.is_known(), "the shape of output ", index, " depends on the data: it is ", shape,
-            " until MXPredForward has run");
-    auto known = predictor->shapes.find(shape);
-    if (known == predictor->shapes.end()) known = predictor->shapes.insert(ToExtents(shape)).first;
-    *NotNull(shape_data, "shape_data") = const_cast<uint32_t*>(known->data());
-    *NotNull(shape_ndim, "shape_ndim") = known->size();
-  });
+void Predictor::Monitor(bool monitor) {
+  if (monitor != request_.monitor) is_prepared_ = false;
+  request_.monitor = monitor;
 }
 
-int MXPredGetOutputType(PredictorHandle handle, uint32_t out_index, int* out_dtype) {
-  return CallFromC([&] {
-    const DType dtype = Locked<Predictor>(handle)->Output(out_index).dtype;
-    Require(dtype != DType::kUnknown, "the dtype of output ", out_index,
-            " is not known until MXPredForward has run");
-    *NotNull(out_dtype, "out_dtype") = static_cast<int>(dtype);
-  });
+// `whole`, or else a plan for the outputs that need only the variables that have values.
+std::shared_ptr<const Plan> Predictor::LeaveOutAbsent(std::shared_ptr<const Plan> whole) const {
+  PlanRequest request = request_;
+  for (const auto& [name, variable] : whole->variables()) {
+    if (variable.is_read && !variable.value.constant && !inputs_.contains(name)) {
+      request.absent.insert(name);
+    }
+  }
+  if (request.absent.empty()) return whole;
+  for (const auto& [name, variable] : whole->variables()) {
+    // What implied its shape may be left out.
+    if (variable.saved != nullptr || !variable.value.shape.is_known()) continue;
+    const bool is_new = request.shapes.emplace(name, variable.value.shape).second;
+    if (is_new && !inputs_.contains(name)) request.dtypes.emplace(name, DType::kUnknown);
+  }
+  std::shared_ptr<const Plan> part = model_->GetPlan(request, registry_);
+  if (!part->withholds_all()) return part;
+
+  Names inputs;
+  Names weights;
+  for (const std::string& name : request.absent) {
+    (request_.shapes.contains(name) ? inputs : weights).push_back(Quoted(name));
+  }
+  Names problems;
+  if (!inputs.empty()) problems.push_back("these inputs were never set: " + Join(inputs));
+  if (!weights.empty()) {
+    const auto is_saved = [](const auto& named) { return named.second.saved != nullptr; };
+    const bool is_foreign =
+        !model_->parameters().empty() && std::ranges::none_of(whole->variables(), is_saved);
+    problems.push_back(Str("these variables are not in the parameter file",
+                           is_foreign ? " (is it that of another model?)" : "",
+                           " and were never set: ", Join(weights)));
+  }
+  Fail(Join(problems, "; "));
 }
 
-int MXPredSetInput(PredictorHandle handle, const char* key, const float* data, uint32_t size) {
-  return CallFromC([&] {
-    Locked<Predictor>(handle)->executor.SetInput(NotNull(key, "key"), NotNull(data, "data"), size);
-  });
+void Predictor::Prepare() {
+  plan_ = model_->GetPlan(request_, registry_);
+  const std::shared_ptr<const Plan> plan = LeaveOutAbsent(plan_);
+  int64_t most_unset = 0;
+  for (const std::string& name : plan->inputs()) {
+    if (inputs_.contains(name)) continue;
+    most_unset = std::max(most_unset, plan->variables().at(name).value.bytes());
+  }
+  zeros_ = most_unset > 0 ? ZeroedBuffer(most_unset) : Buffer();
+  views_.clear();
+  for (const std::string& name : plan->inputs()) {
+    const Value& value = plan->variables().at(name).value;
+    const auto input = inputs_.find(name);
+    views_.emplace_back(name, (input != inputs_.end() ? input->second : zeros_).data(), value.shape,
+                        value.dtype);
+  }
+  context_.SetPlan(plan, views_, plan->inputs());
+  is_prepared_ = true;
 }
 
-int MXPredForward(PredictorHandle handle) {
-  return CallFromC([&] { Locked<Predictor>(handle)->Forward(); });
+void Predictor::Forward() {
+  has_results_ = false;
+  if (!is_prepared_) Prepare();
+  context_.Run({views_, {}, {}, random_.NextRun()});
+  has_results_ = true;
 }
 
-int MXPredPartialForward(PredictorHandle handle, int step, int* step_left) {
-  return CallFromC([&] {
-    *NotNull(step_left, "step_left") = 0;
-    const Locked<Predictor> predictor(handle);
-    if (step == 0) predictor->Forward();
-  });
+TensorView Predictor::Describe(size_t result) const {
+  if (has_results_ && !plan().withholds(result)) return context_.result(result);
+  plan_->RequireComputed(result);
+  const auto& [name, shape, dtype] = plan_->results()[result];
+  return {name, nullptr, shape, dtype};
 }
 
-int MXPredGetOutput(PredictorHandle handle, uint32_t index, float* data, uint32_t size) {
-  return CallFromC([&] {
-    const Locked<Predictor> predictor(handle);
-    const Value& output = predictor->Output(index);
-    const void* elements = predictor->executor.Elements(index);
-    Require(size == output.shape.size(), "output ", index, " has shape ", output.shape, " and ",
-            output.shape.size(), " elements, but there is room for ", size);
-    if (size > 0) std::memcpy(NotNull(data, "data"), elements, output.bytes());
-  });
+TensorView Predictor::Read(size_t result) const {
+  Require(has_results_, "there is no output yet: no forward pass has run, or the last one failed");
+  plan().RequireComputed(result);
+  return context_.result(result);
 }
 
-int MXPredSetMonitorCallback(PredictorHandle handle, PredMonitorCallback callback,
-                             void* callback_handle, bool monitor_all) {
-  return CallFromC([&] {
-    const Locked<Predictor> predictor(handle);
-    predictor->executor.Observe(callback != nullptr);
-    predictor->monitor = callback;
-    predictor->monitor_argument = callback_handle;
-    predictor->monitor_inputs = monitor_all;
-    predictor->monitor_is_pythons = IsThreadOfPython();
-  });
-}
-
-int MXPredFree(PredictorHandle handle) {
-  return CallFromC([&] { FreeHandle<Predictor>(handle); });
-}
+}  // namespace opreg

@@ -4,25 +4,15 @@
 #include <set>
 
 #include "base/text.h"
-#include "base/threads.h"
 #include "cli/display.h"
 #include "format/symbol.h"
+#include "graph/outputs.h"
 #include "opreg/builtins.h"
+#include "opreg/model.h"
 #include "opreg/op_traits.h"
-#include "runtime/gpus.h"
 
 namespace opreg::cli {
 namespace {
-
-constexpr size_t kMostNamed = 8;
-
-std::string FirstFew(const Names& names) {
-  Names quoted;
-  for (size_t i = 0; i < std::min(kMostNamed, names.size()); ++i)
-    quoted.push_back(Quoted(names[i]));
-  if (names.size() <= kMostNamed) return Join(quoted);
-  return Str(Join(quoted), " and ", names.size() - kMostNamed, " more");
-}
 
 // Returns whether `body` succeeds. If it does not, that is one more problem.
 bool Attempt(Inspection& report, FunctionRef<void()> body) {
@@ -34,9 +24,6 @@ bool Attempt(Inspection& report, FunctionRef<void()> body) {
     return false;
   }
 }
-
-// A file of no arrays: the magic number, a reserved word, and two counts of 0.
-Parameters NoParameters() { return Parameters(std::string("\x12\x01") + std::string(30, '\0')); }
 
 // The nodes of a graph and of its subgraphs, by operator.
 struct Census {
@@ -97,66 +84,50 @@ double AddFlops(const Graph& graph, const Snapshot& registry, Census& census) {
   return total;
 }
 
-Inspection::Footprint MeasureFootprint(const Plan& plan) {
-  const Program& program = plan.program();
-  Inspection::Footprint footprint{.steps = std::ssize(program.steps()),
-                                  .session_bytes = program.arena_bytes() +
-                                                   program.gpu_arena_bytes() +
-                                                   ThreadLimit() * program.lane_scratch_bytes()};
-  const std::vector<const Constant*> constants = program.ListConstants();
-  for (const Constant* constant : std::set(constants.begin(), constants.end())) {
-    footprint.shared_bytes += constant->bytes.size();
+void ListValues(const Signature& signature, const Parameters& parameters, Inspection& report) {
+  const auto list = [&](Variable::Role role, std::vector<Value>& values) {
+    for (const std::string& name : signature.List(role)) {
+      values.push_back(report.graph.values[signature.variables().at(name).id]);
+    }
+  };
+  list(Variable::kInput, report.inputs);
+  list(Variable::kLabel, report.labels);
+  report.outputs = OutputsOf(report.graph);
+  for (size_t i = 0; i < report.outputs.size(); ++i)
+    report.outputs[i].name = signature.outputs()[i];
+  std::set<const Value*> used;
+  for (const auto& [name, variable] : signature.variables()) {
+    if (variable.saved == nullptr || !used.insert(variable.saved).second) continue;
+    if (!variable.saved->constant) continue;
+    report.parameters += variable.saved->shape.size();
+    report.parameter_bytes += variable.saved->bytes();
   }
-  for (const std::string& name : plan.input_names()) {
-    footprint.session_bytes += plan.variables().at(name).value.bytes();
+  for (const auto& [name, array] : parameters) {
+    if (!used.contains(&array)) report.unused_arrays.push_back(name);
   }
-  return footprint;
 }
 
-ByName<Names> ListHostNodes(const Program& program) {
-  ByName<Names> nodes;
-  for (const Program::Step& step : program.steps()) {
-    if (step.kernel.placement == Placement::kHost)
-      nodes[step.attrs->op->name].push_back(step.attrs->name);
+// Only a plan tells whether each node has a kernel. Missing weights are compiled as inputs.
+void DescribePlan(const Signature& signature, DeviceId device, Inspection& report) {
+  LoadOptions options;
+  int64_t input_bytes = 0;
+  for (const auto& [name, variable] : signature.variables()) {
+    if (variable.role != Variable::kInput && variable.role != Variable::kMissingWeight) continue;
+    const Value& value = report.graph.values[variable.id];
+    options.inputs.push_back({name, value.shape, value.dtype});
+    if (variable.is_read && value.shape.is_known()) input_bytes += value.bytes();
   }
-  return nodes;
-}
-
-void ListValues(const Outline& outline, Inspection& report) {
-  report.graph = outline.graph();
-  for (const std::string& name : outline.inputs()) report.inputs.push_back(outline.variable(name));
-  for (const std::string& name : outline.labels()) report.labels.push_back(outline.variable(name));
-  for (const std::string& name : outline.OutputNames()) {
-    const Value& output = report.graph.values[report.graph.outputs[report.outputs.size()]];
-    report.outputs.push_back({output.shape, output.dtype, nullptr, name});
-  }
-  for (const ValueId id : report.graph.variables) {
-    const Value& variable = report.graph.values[id];
-    if (!variable.constant) continue;
-    report.parameters += variable.shape.size();
-    report.parameter_bytes += variable.bytes();
-  }
-  report.missing_weights = outline.missing_weights();
-  report.unused_arrays = outline.unused_arrays();
-}
-
-// Only a plan tells the dtypes, and whether each node has a kernel.
-void ReadPlan(const Plan& plan, DeviceType device, Inspection& report) {
-  for (std::vector<Value>* variables : {&report.inputs, &report.labels}) {
-    for (Value& variable : *variables)
-      variable.dtype = plan.variables().at(variable.name).value.dtype;
-  }
+  const PlanInfo plan = Model::FromGraph(signature.graph(), {}, options).DescribePlan({}, device);
   for (size_t i = 0; i < report.outputs.size(); ++i) {
-    report.outputs[i].shape = plan.results()[i].shape;
-    report.outputs[i].dtype = plan.results()[i].dtype;
+    report.outputs[i].shape = plan.outputs[i].shape;
+    report.outputs[i].dtype = plan.outputs[i].dtype;
   }
-  report.footprint = MeasureFootprint(plan);
-  if (device == DeviceType::kGpu) report.footprint->host_nodes = ListHostNodes(plan.program());
-}
-
-bool AreKnown(const std::vector<Value>& values) {
-  return std::all_of(values.begin(), values.end(),
-                     [](const Value& value) { return value.shape.is_known(); });
+  report.footprint = {std::ssize(plan.steps), plan.shared_bytes, plan.working_bytes + input_bytes};
+  if (!device.is_gpu()) return;
+  ByName<Names>& host_nodes = report.footprint->host_nodes.emplace();
+  for (const StepInfo& step : plan.steps) {
+    if (step.is_on_host) host_nodes[step.op].push_back(step.node);
+  }
 }
 
 std::string ValuesText(const Inspection& report) {
@@ -220,38 +191,39 @@ std::string VerdictText(const Inspection& report) {
 Inspection Inspect(const ModelOptions& options, DeviceId device) {
   const Progress progress;
   progress.Show("Loading");
-  const DeviceType type = device.is_gpu() ? DeviceType::kGpu : DeviceType::kCpu;
-  if (device.is_gpu()) LoadGpuBackEnd();
   const Snapshot registry = RegisterBuiltins().snapshot();
   Inspection report;
   report.files = FindModel(options.name);
   const std::string symbol = ReadFile(report.files.symbol);
   const Graph graph = WithContext([&] { return Quoted(report.files.symbol); },
                                   [&] { return ReadSymbolLeniently(symbol, registry); });
-  std::optional<Parameters> saved;
-  Attempt(report, [&] {
+  Parameters parameters;
+  const bool has_parameters = Attempt(report, [&] {
     Require(!report.files.params.empty(), "there is no parameter file");
-    saved.emplace(ReadFile(report.files.params));
+    parameters = ReadParameters(ReadFile(report.files.params));
   });
-  const Parameters parameters = saved ? std::move(*saved) : NoParameters();
 
-  Outline outline(graph, parameters, options, registry);
+  Signature signature(graph, parameters, options.outputs, registry);
+  InputResolver resolver(signature, options, registry);
   Census census;
-  census.Count(outline.graph());
+  census.Count(signature.graph());
   ReportRefusals(census, registry, report);
-  if (const Names& missing = outline.missing_weights(); saved && !missing.empty()) {
+  report.missing_weights = signature.List(Variable::kMissingWeight);
+  if (const Names& missing = report.missing_weights; has_parameters && !missing.empty()) {
     report.problems.push_back(Str("the parameter file lacks ",
                                   Counted(std::ssize(missing), "weight"), ": ", FirstFew(missing)));
   }
   report.is_shape_guessed =
-      census.refused.empty() && outline.GuessOnlyInput() && options.size.empty();
-  const bool is_consistent = Attempt(report, [&] { outline.InferShapes(); });
-  ListValues(outline, report);
+      census.refused.empty() && resolver.GuessOnlyInput() && options.size.empty();
+  report.graph = signature.graph();
+  const bool is_consistent = Attempt(report, [&] { report.graph = signature.Infer(); });
+  ListValues(signature, parameters, report);
 
-  if (is_consistent && census.refused.empty() && AreKnown(report.inputs)) {
+  const auto has_shape = [](const Value& input) { return input.shape.is_known(); };
+  if (is_consistent && census.refused.empty() && std::ranges::all_of(report.inputs, has_shape)) {
     progress.Show("Compiling");
     Attempt(report, [&] {
-      ReadPlan(Plan(graph, parameters, outline.MakeRequest(), {registry, type}), type, report);
+      DescribePlan(signature, device, report);
       report.flops = AddFlops(report.graph, registry, census);
     });
   }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/outline.h"
+#include "cli/inputs.h"
 #include "opreg/tensor.h"
 
 namespace opreg::cli {

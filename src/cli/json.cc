@@ -127,7 +127,7 @@ Tree OpTree(const OpReference& op) {
 
 std::string ToJson(const RunReport& report) {
   const Timing& timing = report.timing;
-  const auto left_out = [](const RunReport::LeftOut& output) {
+  const auto left_out = [](const LeftOut& output) {
     return Tree{{"name", output.name}, {"depends_on", output.depends_on}};
   };
   return Dump({{"files", FilesTree(report.files)},

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/threads.h"
-#include "runtime/step_timer.h"
 
 namespace opreg::cli {
 namespace {
@@ -30,12 +29,12 @@ void Add(Cost& sum, const Cost& cost) {
   sum.seconds += cost.seconds;
 }
 
-void AddStep(ProfileReport& report, const Program::Step& step, double seconds) {
-  const std::string& op = step.attrs->op->name;
-  const std::string& kernel = step.kernel.definition->name;
-  const Cost cost = {1, step.summary.flops, seconds};
-  report.steps.push_back({std::ssize(report.steps), step.attrs->name, op, kernel,
-                          step.summary.inputs, step.summary.outputs, cost});
+void AddStep(ProfileReport& report, const StepInfo& step, double seconds) {
+  const std::string& op = step.op;
+  const std::string& kernel = step.kernel;
+  const Cost cost = {1, step.flops, seconds};
+  report.steps.push_back(
+      {std::ssize(report.steps), step.node, op, kernel, step.inputs, step.outputs, cost});
   auto total = std::find_if(report.kernels.begin(), report.kernels.end(), [&](const auto& other) {
     return other.op == op && other.kernel == kernel;
   });
@@ -61,30 +60,30 @@ ProfileReport Profile(const ProfileOptions& options) {
   ProfileReport report;
   report.device = DeviceId::Parse(options.device);
   report.threads = ThreadLimit();
-  const Workload workload(options);
-  progress.Show("Compiling");
-  Executor executor(workload.model(), workload.MakeRequest(report.device));
-  report.files = workload.files();
-  report.inputs = workload.MakeInputs(executor.plan());
+  const Workload workload = LoadWorkload(options, {report.device});
+  report.files = workload.files;
+  report.inputs = workload.inputs;
 
-  StepTimer timer;
-  std::vector<std::vector<double>> samples;  // For each step.
-  bool is_warm = false;                      // Measure does not time its first call.
+  progress.Show("Compiling");
+  const std::vector<TensorView> inputs = ViewsOf(workload.inputs);
+  Session session(workload.model);
+  std::vector<StepInfo> steps;
+  session.Run(inputs, {.step_infos = &steps});
+
+  std::vector<StepTime> times;
+  std::vector<std::vector<double>> samples(steps.size());
   const auto request = [&] {
-    timer.Clear();
-    SetInputs(executor, report.inputs);
-    executor.Forward(&timer);
-    if (!std::exchange(is_warm, true)) return samples.resize(timer.entries().size());
-    Require(timer.entries().size() == samples.size(), "the steps differ from run to run");
+    session.Run(inputs, {.steps = &times});
+    Require(times.size() == steps.size(), "the steps differ from run to run");
     for (size_t i = 0; i < samples.size() && samples[i].size() < kMostSamples; ++i) {
-      samples[i].push_back(std::chrono::duration<double>(timer.entries()[i].time).count());
+      samples[i].push_back(std::chrono::duration<double>(times[i].time).count());
     }
   };
   report.timing = Measure({request}, options.duration, progress);
   if (!report.device.is_gpu()) report.peak = MeasurePeak(report.threads, progress);
 
   for (size_t i = 0; i < samples.size(); ++i) {
-    AddStep(report, *timer.entries()[i].step, Percentile(samples[i], 50));
+    AddStep(report, steps[i], Percentile(samples[i], 50));
   }
   std::stable_sort(report.kernels.begin(), report.kernels.end(), kIsSlower);
   return report;

@@ -10,8 +10,6 @@
 #include "format/file_kind.h"
 #include "format/npy.h"
 #include "graph/attr_text.h"
-#include "opreg/tensor.h"
-#include "runtime/executor.h"
 
 namespace opreg::cli {
 namespace {
@@ -46,24 +44,23 @@ std::string ToNpy(Value value, const void* elements) {
   return Str(kNpyMagic, version_and_size, header, payload);
 }
 
-std::vector<OutputSummary> CollectOutputs(const Executor& executor, const Workload& workload,
-                                          const RunOptions& options) {
+std::vector<OutputSummary> CollectOutputs(std::span<const TensorView> results,
+                                          const Workload& workload, const RunOptions& options) {
   const std::optional<std::string> labels_file =
-      options.labels.empty() ? FindBeside(workload.files().symbol, "synset.txt") : options.labels;
+      options.labels.empty() ? FindBeside(workload.files.symbol, "synset.txt") : options.labels;
   const Names labels = labels_file ? ReadLabels(*labels_file) : Names();
 
-  const Names names = workload.OutputNames();
   std::vector<Output> outputs;
   Names shapes;
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (!executor.plan().obstacle(i).empty()) continue;
-    Value value = executor.Describe(i);
-    value.name = names[i];
-    const void* elements = executor.Elements(i);
-    if (!options.save.empty()) WriteFile(Str(options.save, i, ".npy"), ToNpy(value, elements));
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Value value = {results[i].shape(), results[i].dtype(), nullptr, workload.output_names[i]};
+    const void* elements = results[i].data();
+    if (!options.save.empty()) {
+      WriteFile(Str(options.save, workload.output_numbers[i], ".npy"), ToNpy(value, elements));
+    }
     std::vector<double> numbers(value.shape.size());
     ConvertElements(elements, value.dtype, numbers.data(), DType::kFloat64, std::ssize(numbers));
-    outputs.push_back({value, workload.heads()[i], std::move(numbers)});
+    outputs.push_back({value, workload.heads[i], std::move(numbers)});
     shapes.push_back(Str(value.shape));
   }
 
@@ -90,35 +87,25 @@ RunReport Run(const RunOptions& options) {
   for (const std::string& name : options.devices) devices.push_back(DeviceId::Parse(name));
   report.threads = options.threads > 0 ? options.threads : static_cast<int>(devices.size());
   report.threads_per_request = ThreadLimit();
-  const Workload workload(options);
-  report.files = workload.files();
+  devices.resize(std::min<size_t>(devices.size(), report.threads));
+  for (const DeviceId device : devices) report.devices.push_back(Str(device));
+  const Workload workload = LoadWorkload(options, devices);
+  report.files = workload.files;
+  report.inputs = workload.inputs;
+  report.left_out = workload.left_out;
 
-  progress.Show("Compiling");
-  std::deque<Executor> executors;
-  for (int i = 0; i < report.threads; ++i) {
-    const DeviceId device = devices[i % devices.size()];
-    if (i < std::ssize(devices)) report.devices.push_back(Str(device));
-    executors.emplace_back(workload.model(), workload.MakeRequest(device));
-  }
-  report.inputs = workload.MakeInputs(executors[0].plan());
+  const std::vector<TensorView> inputs = ViewsOf(workload.inputs);
+  std::deque<Session> sessions;
   std::vector<std::function<void()>> callers;
-  callers.reserve(executors.size());
-  for (Executor& executor : executors) {
-    callers.emplace_back([&] {
-      SetInputs(executor, report.inputs);
-      executor.Forward();
-    });
+  for (int i = 0; i < report.threads; ++i) {
+    Session* session = &sessions.emplace_back(workload.model, devices[i % devices.size()]);
+    callers.emplace_back([session, &inputs] { session->Run(inputs); });
   }
 
-  progress.Show("Running");
-  callers[0]();
+  progress.Show("Compiling and running");
+  const std::span<const TensorView> results = sessions[0].Run(inputs);
   report.startup_seconds = SecondsNow() - start;
-  report.outputs = CollectOutputs(executors[0], workload, options);
-  const Names names = workload.OutputNames();
-  for (size_t i = 0; i < names.size(); ++i) {
-    const std::string& obstacle = executors[0].plan().obstacle(i);
-    if (!obstacle.empty()) report.left_out.push_back({names[i], obstacle});
-  }
+  report.outputs = CollectOutputs(results, workload, options);
   report.top = options.top;
   report.timing = Measure(callers, options.duration, progress);
   return report;

@@ -27,11 +27,7 @@ struct RunReport {
   ModelFiles files;
   std::vector<Input> inputs;
   std::vector<OutputSummary> outputs;
-  struct LeftOut {
-    std::string name;
-    std::string depends_on;
-  };
-  std::vector<LeftOut> left_out;  // Outputs that could not be computed.
+  std::vector<LeftOut> left_out;
   std::optional<int64_t> top;
   double startup_seconds = 0;  // From nothing to the first result.
   Names devices;               // Those that had a caller.

@@ -1,17 +1,25 @@
 #include "cli/workload.h"
 
+#include <algorithm>
+#include <optional>
 #include <random>
 
 #include "base/elements.h"
 #include "base/text.h"
 #include "format/file_kind.h"
 #include "format/npy.h"
+#include "format/symbol.h"
 #include "opreg/builtins.h"
 
 namespace opreg::cli {
 namespace {
 
-using Source = Workload::Source;
+// Where an input comes from: an array, a picture, or neither.
+struct Source {
+  std::string file;
+  std::optional<Value> array;
+  std::optional<Image> image;
+};
 
 Source ReadSource(const std::string& file) {
   const std::string bytes = ReadFile(file);
@@ -23,37 +31,50 @@ Source ReadSource(const std::string& file) {
                      });
 }
 
-// Reads the inputs, and gives the outline their shapes.
-ByName<Source> ReadSources(const Names& arguments, Outline& outline) {
+// Reads the inputs, and declares their shapes.
+ByName<Source> ReadSources(const Names& arguments, const Signature& signature,
+                           InputResolver& resolver) {
   ByName<Source> sources;
-  for (const auto& [name, file] : outline.Assign(arguments, Exists)) {
+  for (const auto& [name, file] : resolver.Assign(arguments, Exists)) {
     const Source& source = sources[name] = ReadSource(file);
-    if (source.array && !outline.has_given_shape(name)) outline.SetShape(name, source.array->shape);
+    if (source.array && !resolver.has_given_shape(name)) {
+      // A weight keeps its own shape, as long as the array has as many elements.
+      const Value& variable = resolver.variable(name);
+      resolver.SetShape(name, variable.constant ? variable.shape : source.array->shape);
+    }
   }
   for (const auto& [name, source] : sources) {
-    if (source.image && !outline.has_given_shape(name)) {
-      Require(outline.GuessPictureShape(name, source.image->size()), "input ", Quoted(name),
+    if (source.image && !resolver.has_given_shape(name)) {
+      Require(resolver.GuessPictureShape(name, source.image->size()), "input ", Quoted(name),
               " accepts no usual shape of a picture; give one with --size or --shape");
     }
   }
-  if (arguments.empty()) outline.GuessOnlyInput();
-  Names absent = outline.missing_weights();
-  for (const std::string& name : outline.inputs()) {
-    if (outline.has_given_shape(name) ||
-        (arguments.empty() && outline.variable(name).shape.is_known())) {
-      sources.emplace(name, Source{});
-    } else {
-      absent.push_back(name);
-    }
+  if (arguments.empty()) resolver.GuessOnlyInput();
+  for (const std::string& name : signature.List(Variable::kInput)) {
+    const bool is_in_file = arguments.empty() && resolver.variable(name).shape.is_known();
+    if (is_in_file || resolver.has_given_shape(name)) sources.emplace(name, Source{});
   }
-  if (!outline.RunsWithout(absent)) {
-    Require(outline.missing_weights().empty(),
-            "these weights are not in the parameter file: ", Join(outline.missing_weights()));
-    Fail("input ", Quoted(absent[0]), " has no value: give ", absent[0], "=FILE, or --shape ",
-         absent[0], "=EXTENTS to have one made up");
-  }
-  outline.InferShapes();
   return sources;
+}
+
+// Cuts off the outputs that need more than `sources`, and returns what each depends on. Throws
+// Error if that leaves none, or if `needs_all` and it takes any.
+Names Withhold(Signature& signature, const ByName<Source>& sources, bool needs_all) {
+  const Names missing_weights = signature.List(Variable::kMissingWeight);
+  Names absent = missing_weights;
+  for (const std::string& name : signature.List(Variable::kInput)) {
+    if (signature.variables().at(name).is_read && !sources.contains(name)) absent.push_back(name);
+  }
+  Names causes = signature.WithholdUnsupported(needs_all);
+  const Names unfed = signature.WithholdUnfed({absent.begin(), absent.end()});
+  for (size_t i = 0; i < causes.size(); ++i) causes[i] += unfed[i];
+  const int64_t computed = std::ranges::count(causes, "");
+  if (computed >= (needs_all ? std::ssize(causes) : 1)) return causes;
+  Require(missing_weights.empty(),
+          "these weights are not in the parameter file: ", Join(missing_weights));
+  if (absent.empty()) Fail("an output depends on ", *std::ranges::max_element(causes));
+  Fail("input ", Quoted(absent[0]), " has no value: give ", absent[0], "=FILE, or --shape ",
+       absent[0], "=EXTENTS to have one made up");
 }
 
 // In the shape and dtype of `variable`. Zeros if the source has no file.
@@ -84,52 +105,80 @@ std::string MakeRandomElements(const Value& variable) {
   return bytes;
 }
 
-}  // namespace
-
-Workload::Workload(const WorkloadOptions& options)
-    : options_(options), files_(FindModel(options.model.name)) {
-  Require(!files_.params.empty(), "there is no parameter file beside ", Quoted(files_.symbol),
-          ": expected PREFIX-EPOCH.params, or give --params");
-  const std::string symbol = ReadFile(files_.symbol);
-  model_ = WithContext([&] { return Str(Quoted(files_.symbol), " with ", Quoted(files_.params)); },
-                       [&] { return LoadedModel::Load(symbol, ReadFile(files_.params)); });
-  const Snapshot registry = RegisterBuiltins().snapshot();
-  const Graph whole = model_->ReadGraph(registry);
-  outline_ = std::make_unique<Outline>(whole, model_->parameters(), options.model, registry);
-  sources_ = ReadSources(options.inputs, *outline_);
-  heads_ = FindHeads(outline_->graph(), whole);
-}
-
-PlanRequest Workload::MakeRequest(DeviceId device) const {
-  PlanRequest request = outline_->MakeRequest();
-  request.device = device.is_gpu() ? DeviceType::kGpu : DeviceType::kCpu;
-  request.gpu_index = device.index();
-  request.allow_tf32 = options_.allow_tf32;
-  return request;
-}
-
-std::vector<Input> Workload::MakeInputs(const Plan& plan) const {
+// For the inputs that `model` still has, in the shapes and dtypes that it has settled on.
+std::vector<Input> MakeInputs(const ByName<Source>& sources, const Model& model,
+                              const WorkloadOptions& options) {
   std::vector<Input> inputs;
-  for (const auto& entry : sources_) {
-    const Value& variable = plan.variables().at(entry.first).value;
+  for (const TensorInfo& info : model.inputs()) {
+    const auto source = sources.find(info.name);
+    if (source == sources.end()) continue;
+    const Value variable = {info.shape, info.dtype, nullptr, info.name};
     // Kernels skip zeros, so those would flatter the timing. But a recurrent state starts as zeros.
-    const bool may_be_state = sources_.size() > 1 && variable.shape.rank() < 4;
-    if (options_.inputs.empty() && IsFloat(variable.dtype) && !may_be_state) {
+    const bool may_be_state = sources.size() > 1 && variable.shape.rank() < 4;
+    if (options.inputs.empty() && IsFloat(variable.dtype) && !may_be_state) {
       inputs.push_back({variable, "", true, MakeRandomElements(variable)});
       continue;
     }
     inputs.push_back(
-        {variable, entry.second.file, false,
-         WithContext([&] { return "input " + Quoted(entry.first); },
-                     [&] { return MakeElements(entry.second, variable, options_.image); })});
+        {variable, source->second.file, false,
+         WithContext([&] { return "input " + Quoted(info.name); },
+                     [&] { return MakeElements(source->second, variable, options.image); })});
   }
   return inputs;
 }
 
-void SetInputs(Executor& executor, const std::vector<Input>& inputs) {
-  for (const Input& input : inputs) {
-    executor.SetInput(input.value.name, input.elements.data(), input.value.shape.size());
+}  // namespace
+
+Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devices) {
+  const ModelFiles files = FindModel(options.model.name);
+  Require(!files.params.empty(), "there is no parameter file beside ", Quoted(files.symbol),
+          ": expected PREFIX-EPOCH.params, or give --params");
+  const Snapshot registry = RegisterBuiltins().snapshot();
+  const std::string symbol = ReadFile(files.symbol);
+  Graph whole;
+  Parameters parameters;
+  WithContext([&] { return Str(Quoted(files.symbol), " with ", Quoted(files.params)); },
+              [&] {
+                whole = ReadSymbolLeniently(symbol, registry);
+                parameters = ReadParameters(ReadFile(files.params));
+              });
+  Signature signature(whole, parameters, options.model.outputs, registry);
+  InputResolver resolver(signature, options.model, registry);
+  const ByName<Source> sources = ReadSources(options.inputs, signature, resolver);
+  const Names causes = Withhold(signature, sources, !options.model.outputs.empty());
+  const std::vector<Head> heads = FindHeads(signature.Infer(), whole);
+
+  Graph graph = signature.graph();
+  std::vector<size_t> computed;
+  graph.outputs.clear();
+  for (size_t i = 0; i < causes.size(); ++i) {
+    if (!causes[i].empty()) continue;
+    computed.push_back(i);
+    graph.outputs.push_back(signature.graph().outputs[i]);
   }
+  LoadOptions load{.devices = std::move(devices), .allow_tf32 = options.allow_tf32};
+  for (const ValueId id : graph.variables) {
+    const Value& value = graph.values[id];
+    if (sources.contains(value.name)) load.inputs.push_back({value.name, value.shape, value.dtype});
+  }
+
+  Workload workload{files, Model::FromGraph(graph, {}, load), {}, {}, computed, {}, {}};
+  workload.inputs = MakeInputs(sources, workload.model, options);
+  for (size_t i = 0; i < causes.size(); ++i) {
+    if (causes[i].empty()) {
+      workload.output_names.push_back(signature.outputs()[i]);
+      workload.heads.push_back(heads[i]);
+    } else {
+      workload.left_out.push_back({signature.outputs()[i], causes[i]});
+    }
+  }
+  return workload;
+}
+
+std::vector<TensorView> ViewsOf(const std::vector<Input>& inputs) {
+  std::vector<TensorView> views(inputs.size());
+  std::ranges::transform(inputs, views.begin(), &Input::view);
+  return views;
 }
 
 Rows DescribeWorkload(const ModelFiles& files, const std::vector<Input>& inputs) {

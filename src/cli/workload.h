@@ -2,16 +2,13 @@
 #ifndef OPREG_CLI_WORKLOAD_H_
 #define OPREG_CLI_WORKLOAD_H_
 
-#include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/display.h"
 #include "cli/heads.h"
-#include "cli/outline.h"
-#include "opreg/tensor.h"
-#include "runtime/executor.h"
+#include "cli/inputs.h"
+#include "opreg/model.h"
 
 namespace opreg::cli {
 
@@ -23,44 +20,37 @@ struct WorkloadOptions {
 };
 
 struct Input {
+  TensorView view() const { return {value.name, elements.data(), value.shape, value.dtype}; }
+
   Value value;
   std::string file;  // Empty for zeros or random numbers.
   bool is_random = false;
   std::string elements = {};
 };
 
-// Thread-compatible.
-class Workload {
- public:
-  // Where an input comes from: an array, a picture, or neither.
-  struct Source {
-    std::string file;
-    std::optional<Value> array;
-    std::optional<Image> image;
-  };
-
-  explicit Workload(const WorkloadOptions& options);  // Reads the files. Throws Error.
-
-  const ModelFiles& files() const { return files_; }
-  const std::shared_ptr<const LoadedModel>& model() const { return model_; }
-  Names OutputNames() const { return outline_->OutputNames(); }
-  const std::vector<Head>& heads() const { return heads_; }  // One for each output.
-
-  PlanRequest MakeRequest(DeviceId device) const;
-
-  // In the shapes and dtypes that `plan` has settled on. Throws Error.
-  std::vector<Input> MakeInputs(const Plan& plan) const;
-
- private:
-  WorkloadOptions options_;
-  ModelFiles files_;
-  std::shared_ptr<const LoadedModel> model_;
-  std::unique_ptr<Outline> outline_;
-  ByName<Source> sources_;
-  std::vector<Head> heads_;
+// An output that cannot be computed.
+struct LeftOut {
+  std::string name;
+  std::string depends_on;
 };
 
-void SetInputs(Executor& executor, const std::vector<Input>& inputs);
+// Thread-compatible.
+struct Workload {
+  ModelFiles files;
+  Model model;
+  std::vector<Input> inputs;
+  // For each output of `model`: its name and its position among those of the files, and its
+  // meaning.
+  Names output_names;
+  std::vector<size_t> output_numbers;
+  std::vector<Head> heads;
+  std::vector<LeftOut> left_out;
+};
+
+// Reads the files. Throws Error.
+Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devices);
+
+std::vector<TensorView> ViewsOf(const std::vector<Input>& inputs);
 
 // The lines that a report starts with.
 Rows DescribeWorkload(const ModelFiles& files, const std::vector<Input>& inputs);

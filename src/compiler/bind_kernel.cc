@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMostDerivedInputs = 8;
 
 // Something derived from inputs that change, which is therefore made before each call.
-struct Preparation {
+struct LatePrepack {
   void Run(const KernelCall& call) const {
     std::array<const void*, kMostDerivedInputs> data{};
     for (size_t i = 0; i < inputs.size(); ++i) data[i] = call.in(inputs[i]);
@@ -26,20 +26,17 @@ struct Preparation {
 
 class Setup final : public KernelSetup {
  public:
-  Setup(const PassContext& context, const NodeView& node)
-      : KernelSetup(node.graph(), node.node()), context_(context) {}
-
-  const PassContext& context() const { return context_; }
-  void Hold(ConstantPtr constant) { bound_.derived.push_back(std::move(constant)); }
+  Setup(const PassContext& context, const NodeView& node, SubgraphCompiler compile)
+      : KernelSetup(node.graph(), node.node()), context_(context), compile_(compile) {}
 
   BoundKernel Bind(const KernelDef& definition) && {
     bound_.definition = &definition;
     Require(definition.build != nullptr, "kernel '", definition.name, "' has no builder");
     bound_.run = definition.build(*this);
     Require(bound_.run != nullptr, "kernel '", definition.name, "' built nothing");
-    if (!preparations_.empty()) {
-      bound_.run = [first = std::move(preparations_), then = bound_.run](const KernelCall& call) {
-        for (const Preparation& preparation : first) preparation.Run(call);
+    if (!late_prepacks_.empty()) {
+      bound_.run = [first = std::move(late_prepacks_), then = bound_.run](const KernelCall& call) {
+        for (const LatePrepack& prepack : first) prepack.Run(call);
         then(call);
       };
     }
@@ -55,19 +52,19 @@ class Setup final : public KernelSetup {
   }
 
   void ReserveLaneScratch(int64_t bytes) override {
-    bound_.lane_scratch_bytes = std::max(bound_.lane_scratch_bytes, Checked(bytes));
+    bound_.thread_scratch_bytes = std::max(bound_.thread_scratch_bytes, Checked(bytes));
   }
 
-  Derived Derive(std::string_view recipe, const std::vector<int>& inputs, int64_t bytes,
+  Derived Derive(std::string_view key, const std::vector<int>& inputs, int64_t bytes,
                  Deriver derive) override {
     Require(inputs.size() <= kMostDerivedInputs, "a kernel may derive from at most ",
             kMostDerivedInputs, " inputs at once");
     if (!std::all_of(inputs.begin(), inputs.end(), [&](int i) { return in(i).constant; })) {
       Require(context_.gpu == nullptr, "a kernel for a GPU can derive only from constant inputs");
-      preparations_.push_back({inputs, std::move(derive), ReserveScratch(bytes)});
-      return {nullptr, preparations_.back().target};
+      late_prepacks_.push_back({inputs, std::move(derive), ReserveScratch(bytes)});
+      return {nullptr, late_prepacks_.back().target};
     }
-    Digest id = DigestOf(*bound_.definition).Then(Str(recipe, "/", bytes));
+    Digest id = DigestOf(*bound_.definition).Then(Str(key, "/", bytes));
     std::vector<const void*> data;
     for (const int index : inputs) {
       id = WithValue(id, in(index));
@@ -84,6 +81,12 @@ class Setup final : public KernelSetup {
     return {bound_.derived.back()->bytes.data(), {}};
   }
 
+  std::shared_ptr<const CompiledSubgraph> Compile(const Subgraph& subgraph) override {
+    Require(!attrs().subgraphs.empty() && context_.gpu == nullptr,
+            "only a kernel on the CPU whose node has subgraphs can compile one");
+    return compile_(subgraph, context_, *this, bound_.derived);
+  }
+
  private:
   static int64_t Checked(int64_t bytes) {
     Require(bytes >= 0 && bytes <= kMaxPlanBytes, "its kernel needs ", bytes,
@@ -92,8 +95,9 @@ class Setup final : public KernelSetup {
   }
 
   const PassContext& context_;
+  const SubgraphCompiler compile_;
   BoundKernel bound_;
-  std::vector<Preparation> preparations_;
+  std::vector<LatePrepack> late_prepacks_;
 };
 
 bool IsEmpty(const NodeView& node) {
@@ -111,7 +115,8 @@ std::string DescribeInputs(const NodeView& node) {
   return Join(inputs);
 }
 
-BoundKernel Build(const PassContext& context, const NodeView& node, Placement placement) {
+BoundKernel Build(const PassContext& context, const NodeView& node, SubgraphCompiler compile) {
+  const Placement placement = PlacementOf(context, node);
   const KernelDef* definition = SelectKernel(context, node);
   if (definition == nullptr) Fail("no kernel accepts the inputs ", DescribeInputs(node));
   BoundKernel kernel;
@@ -119,12 +124,12 @@ BoundKernel Build(const PassContext& context, const NodeView& node, Placement pl
     kernel.run = [](const KernelCall& /*call*/) {};
     kernel.definition = definition;
   } else if (placement == Placement::kHost) {
-    kernel = Setup(OnHost(context), node).Bind(*definition);
+    kernel = Setup(OnHost(context), node, compile).Bind(*definition);
   } else if (context.gpu == nullptr) {
     kernel.run = [](const KernelCall& /*call*/) { Fail("it was compiled without its GPU"); };
     kernel.definition = definition;
   } else {
-    context.gpu->Use([&] { kernel = Setup(context, node).Bind(*definition); });
+    context.gpu->Use([&] { kernel = Setup(context, node, compile).Bind(*definition); });
   }
   kernel.placement = placement;
   return kernel;
@@ -132,15 +137,9 @@ BoundKernel Build(const PassContext& context, const NodeView& node, Placement pl
 
 }  // namespace
 
-BoundKernel BindKernel(const PassContext& context, const NodeView& node) {
+BoundKernel BindKernel(const PassContext& context, const NodeView& node, SubgraphCompiler compile) {
   return WithContext([&] { return Describe(node.attrs()); },
-                     [&] { return Build(context, node, PlacementOf(context, node)); });
-}
-
-const PassContext& ContextOf(KernelSetup& setup) { return dynamic_cast<Setup&>(setup).context(); }
-
-void ChargeTo(KernelSetup& setup, ConstantPtr constant) {
-  dynamic_cast<Setup&>(setup).Hold(std::move(constant));
+                     [&] { return Build(context, node, compile); });
 }
 
 }  // namespace opreg

@@ -5,6 +5,7 @@
 
 #include "compiler/kernel_selection.h"
 #include "graph/constants.h"
+#include "opreg/subgraph.h"
 
 namespace opreg {
 
@@ -13,7 +14,7 @@ struct BoundKernel {
   Kernel run;
   const KernelDef* definition = nullptr;
   int64_t scratch_bytes = 0;
-  int64_t lane_scratch_bytes = 0;
+  int64_t thread_scratch_bytes = 0;
   std::vector<ConstantPtr> derived;  // Keeps alive what `run` points into.
 
   Placement placement = Placement::kHost;
@@ -21,14 +22,13 @@ struct BoundKernel {
   std::vector<int> replaced_inputs;  // By those, so that the GPU needs no copy of them.
 };
 
-// Throws Error, naming the node, if no kernel accepts it. A context for a GPU that names no device
-// gives kernels that can only be looked at.
-BoundKernel BindKernel(const PassContext& context, const NodeView& node);
+// What stands behind KernelSetup::Compile. It adds what the result keeps alive to `constants`.
+using SubgraphCompiler = std::shared_ptr<const CompiledSubgraph> (*)(
+    const Subgraph&, const PassContext&, KernelSetup&, std::vector<ConstantPtr>& constants);
 
-// For a kernel that compiles a subgraph: the context of the plan that it is built for, and a way to
-// count the subgraph's constants among its own.
-const PassContext& ContextOf(KernelSetup& setup);
-void ChargeTo(KernelSetup& setup, ConstantPtr constant);
+// Throws Error, naming the node, if no kernel accepts it. A context for a GPU that names no device
+// gives kernels that can only be looked at. `compile` may be null for a node without subgraphs.
+BoundKernel BindKernel(const PassContext& context, const NodeView& node, SubgraphCompiler compile);
 
 }  // namespace opreg
 

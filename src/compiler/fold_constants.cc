@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "base/shared_cache.h"
 #include "base/text.h"
 #include "compiler/bind_kernel.h"
 #include "compiler/passes.h"
+#include "graph/compile_cache.h"
 #include "opreg/rewriter.h"
 
 namespace opreg {
@@ -22,7 +22,7 @@ Digest Identify(const KernelDef& kernel, const NodeView& node) {
 
 std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeView& node,
                                         const Digest& id) {
-  const BoundKernel kernel = BindKernel(context, node);
+  const BoundKernel kernel = BindKernel(context, node, nullptr);
   std::vector<const void*> inputs(node.num_inputs());
   for (int i = 0; i < node.num_inputs(); ++i) inputs[i] = node.in(i).constant->bytes.data();
   auto results = std::make_shared<Outputs>();
@@ -32,11 +32,13 @@ std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeVi
     outputs.push_back(results->back().bytes.data());
   }
   Buffer scratch(kernel.scratch_bytes);
-  Buffer lane(kernel.lane_scratch_bytes);
-  WithContext([&] { return Describe(node.attrs()); },
-              [&] {
-                kernel.run({inputs, outputs, scratch.data(), {1, lane.data(), lane.size()}});
-              });
+  Buffer thread_scratch(kernel.thread_scratch_bytes);
+  WithContext(
+      [&] { return Describe(node.attrs()); },
+      [&] {
+        kernel.run(
+            {inputs, outputs, scratch.data(), {1, thread_scratch.data(), thread_scratch.size()}});
+      });
   return results;
 }
 
@@ -74,7 +76,7 @@ void FoldConstants(Graph& graph, const PassContext& of_plan) {
     const auto evaluate = [&] { return Evaluate(context, view, id); };
     const auto results = context.constants == nullptr
                              ? evaluate()
-                             : context.constants->GetOrBuild<Outputs>(id, evaluate);
+                             : context.constants->folded.GetOrBuild(id, evaluate);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       graph.values[node.outputs[i]].constant = ConstantPtr(results, &(*results)[i]);
     }

@@ -8,18 +8,6 @@
 namespace opreg {
 namespace {
 
-// Variables without a dtype get the one that their users imply, or else float32.
-void CompleteVariables(Graph& graph, const Snapshot& registry) {
-  const auto is_open = [&](ValueId id) { return graph.values[id].dtype == DType::kUnknown; };
-  if (std::none_of(graph.variables.begin(), graph.variables.end(), is_open)) return;
-  Graph trial = graph;
-  Propagate<DType>(trial, registry, OnConflict::kSkipNode);
-  for (const ValueId id : graph.variables) {
-    const DType implied = trial.values[id].dtype;
-    graph.values[id].dtype = implied == DType::kUnknown ? DType::kFloat32 : implied;
-  }
-}
-
 // The rule's verdict when the convertible inputs may take any float dtype, if there is one.
 std::optional<TypeInference> Reconsider(const Rewriter& rewriter, const Node& node,
                                         const std::vector<bool>& convertible) {
@@ -57,7 +45,7 @@ TypeInference InferNode(const Rewriter& rewriter, const Node& node,
 }  // namespace
 
 void InferTypes(Graph& graph, const PassContext& context) {
-  CompleteVariables(graph, context.registry);
+  CompleteVariableTypes(graph, context.registry);
 
   // Weights, and what is computed from weights alone.
   std::vector<bool> convertible(graph.values.size());
@@ -81,7 +69,7 @@ void InferTypes(Graph& graph, const PassContext& context) {
     }
     rewriter.Keep(std::move(node));
   });
-  graph.attrs["dtype"] = true;
+  graph.attrs[kTypesInferred] = true;
 }
 
 }  // namespace opreg

@@ -11,7 +11,7 @@ void RegisterPasses(Transaction& tx) {
     tx.define(kPasses, name, std::move(pass));
   };
   const auto rewrite = [](const char* description, auto* body) {
-    return Pass{description, body, true, {"shape", "dtype"}};
+    return Pass{description, body, true, {kShapesInferred, kTypesInferred}};
   };
   const auto optimization = [&](const char* description, auto* body) {
     Pass pass = rewrite(description, body);
@@ -19,13 +19,18 @@ void RegisterPasses(Transaction& tx) {
     return pass;
   };
   define(100, "InferShape",
-         {"Finds the shape of every value.", InferShapes, false, {}, {"shape"}, {"FInferShape"}});
+         {"Finds the shape of every value.",
+          InferShapes,
+          false,
+          {},
+          {kShapesInferred},
+          {"FInferShape"}});
   define(200, "InferType",
          {"Finds the dtype of every value, and converts float weights that do not fit.",
           InferTypes,
           true,
-          {"shape"},
-          {"dtype"}});
+          {kShapesInferred},
+          {kTypesInferred}});
   define(275, "Expand", rewrite("Replaces nodes that are defined by others.", ExpandNodes));
   define(300, "PromoteTypes",
          rewrite("Converts around nodes whose dtypes no kernel accepts.", PromoteTypes));
@@ -57,7 +62,7 @@ std::vector<PlanPass> ListPlanPasses(const PassContext& context) {
   return passes;
 }
 
-void ApplyPlanPasses(Graph& graph, const PassContext& context, std::span<const PlanPass> passes) {
+void Optimize(Graph& graph, const PassContext& context, std::span<const PlanPass> passes) {
   std::vector<std::string_view> names;
   names.reserve(passes.size());
   for (const PlanPass& named : passes) names.push_back(named.name);

@@ -11,6 +11,10 @@
 
 namespace opreg {
 
+// The graph attributes that InferShapes and InferTypes leave.
+inline constexpr const char* kShapesInferred = "shape";
+inline constexpr const char* kTypesInferred = "dtype";
+
 // The graph attribute, a std::vector<ValueId>, that lists the variables whose floats InferTypes
 // may convert.
 inline constexpr const char* kConvertibleVariables = "convertible_variables";
@@ -37,9 +41,9 @@ struct PlanPass {
 };
 std::vector<PlanPass> ListPlanPasses(const PassContext& context);
 
-void ApplyPlanPasses(Graph& graph, const PassContext& context, std::span<const PlanPass> passes);
-inline void ApplyPlanPasses(Graph& graph, const PassContext& context) {
-  ApplyPlanPasses(graph, context, ListPlanPasses(context));
+void Optimize(Graph& graph, const PassContext& context, std::span<const PlanPass> passes);
+inline void Optimize(Graph& graph, const PassContext& context) {
+  Optimize(graph, context, ListPlanPasses(context));
 }
 
 }  // namespace opreg

@@ -1,8 +1,7 @@
 // Inputs come from the host and outputs go to it. In between, a value is on the side of the node
 // that computes it, and is carried across, once, if a node on the other side reads it. Constants
-// need no step for that: a program keeps each wherever it is read.
-#include <map>
-
+// need no step for that: a segment keeps each wherever it is read.
+#include "base/hash_map.h"
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
 #include "graph/origin.h"
@@ -42,7 +41,7 @@ class Placer {
   // `reader` is null for an output of the graph.
   ValueId Fetch(ValueId id, Home to, const NodeAttrs* reader) {
     if (homes_[id] == to || homes_[id] == kBoth) return id;
-    const auto [twin, is_new] = twins_.try_emplace(id);
+    const auto [twin, is_new] = twins_.emplace(id, id);
     if (!is_new) return twin->second;
     twin->second = graph_.Add({graph_.values[id].shape, graph_.values[id].dtype});
     const char* op = to == kGpu ? kToGpuOp : kToHostOp;
@@ -56,7 +55,7 @@ class Placer {
   Graph& graph_;
   const PassContext& context_;
   std::vector<Home> homes_;
-  std::map<ValueId, ValueId> twins_;  // The same elements on the other side.
+  HashMap<ValueId, ValueId> twins_;  // The same elements on the other side.
 };
 
 }  // namespace

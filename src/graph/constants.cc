@@ -1,6 +1,6 @@
 #include "graph/constants.h"
 
-#include "base/shared_cache.h"
+#include "graph/compile_cache.h"
 #include "opreg/device.h"
 
 namespace opreg {
@@ -12,8 +12,7 @@ ConstantPtr ComputeConstant(const PassContext& context, Digest id, int64_t bytes
     fill(constant->bytes.data());
     return constant;
   };
-  return context.constants == nullptr ? build()
-                                      : context.constants->GetOrBuild<Constant>(id, build);
+  return context.constants == nullptr ? build() : context.constants->packed.GetOrBuild(id, build);
 }
 
 GpuConstantPtr UploadConstant(const PassContext& context, Digest id,
@@ -31,7 +30,7 @@ GpuConstantPtr UploadConstant(const PassContext& context, Digest id,
   };
   if (context.constants == nullptr) return build();
   // The copy keeps its device alive, so no other can get the same address meanwhile.
-  return context.constants->GetOrBuild<std::byte>(
+  return context.constants->on_gpus.GetOrBuild(
       id.Then(Str("on device ", reinterpret_cast<uintptr_t>(&gpu))), build);
 }
 

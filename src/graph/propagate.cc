@@ -1,5 +1,8 @@
 #include "graph/propagate.h"
 
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
 #include <bit>
 #include <deque>
 #include <map>
@@ -14,9 +17,9 @@ namespace {
 // The nodes whose rules must run: first all of them, in order, and then those with new facts around
 // them. Of these a wide node waits for all narrower ones. Facts travel backwards one node at a
 // time, and running it after each step would take quadratic time.
-class Agenda {
+class Worklist {
  public:
-  explicit Agenda(const Graph& graph) : graph_(graph), is_queued_(graph.nodes.size(), true) {
+  explicit Worklist(const Graph& graph) : graph_(graph), is_queued_(graph.nodes.size(), true) {
     queues_[0].resize(graph.nodes.size());
     std::iota(queues_[0].begin(), queues_[0].end(), 0);
   }
@@ -51,24 +54,25 @@ class Agenda {
 
 template <typename T>
 void Propagate(Graph& graph, const Snapshot& registry, OnConflict on_conflict) {
-  std::vector<std::vector<size_t>> neighbours(graph.values.size());
+  std::vector<absl::InlinedVector<size_t, 3>> neighbours(graph.values.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     for (const ValueId id : graph.nodes[index].inputs) neighbours[id].push_back(index);
     for (const ValueId id : graph.nodes[index].outputs) neighbours[id].push_back(index);
   }
-  Agenda agenda(graph);
+  Worklist worklist(graph);
 
-  // Knowledge only grows, which is why this ends.
+  // What is known only grows, which is why this ends.
   const auto learn = [&](ValueId id, const T& more) {
     T& known = graph.values[id].*InferenceTraits<T>::kMember;
     const T before = known;
     Require(InferenceTraits<T>::Merge(known, more), "one value is needed with ",
             InferenceTraits<T>::kNoun, " ", before, " and with ", more);
     if (known == before) return;
-    for (const size_t index : neighbours[id]) agenda.Add(index);
+    for (const size_t index : neighbours[id]) worklist.Add(index);
   };
-  while (const Node* next = agenda.Take()) {
+  while (const Node* next = worklist.Take()) {
     const Node& node = *next;
+    if (node.attrs->op == nullptr) continue;
     try {
       Inference<T> inference(registry, graph, node);
       InferenceTraits<T>::RunRule(inference);
@@ -84,5 +88,16 @@ void Propagate(Graph& graph, const Snapshot& registry, OnConflict on_conflict) {
 
 template void Propagate<Shape>(Graph&, const Snapshot&, OnConflict);
 template void Propagate<DType>(Graph&, const Snapshot&, OnConflict);
+
+void CompleteVariableTypes(Graph& graph, const Snapshot& registry) {
+  const auto is_open = [&](ValueId id) { return graph.values[id].dtype == DType::kUnknown; };
+  if (std::none_of(graph.variables.begin(), graph.variables.end(), is_open)) return;
+  Graph trial = graph;
+  Propagate<DType>(trial, registry, OnConflict::kSkipNode);
+  for (const ValueId id : graph.variables) {
+    const DType implied = trial.values[id].dtype;
+    graph.values[id].dtype = implied == DType::kUnknown ? DType::kFloat32 : implied;
+  }
+}
 
 }  // namespace opreg

@@ -8,8 +8,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/cache.h"
 #include "base/immortal.h"
-#include "base/shared_cache.h"
 #include "base/text.h"
 #include "opreg/builtins.h"
 #include "opreg/plugin.h"
@@ -19,7 +19,7 @@ namespace {
 
 constexpr const char* kModule = "libopreg_cuda.so";
 
-constinit Immortal<SharedCache> open_devices;
+constinit Immortal<Cache<Device>> open_devices;
 
 // The one that the environment names, or the one beside this library, or else whichever the dynamic
 // loader finds.
@@ -63,8 +63,8 @@ std::shared_ptr<Device> OpenGpu(int index) {
                        const GpuDriver& driver = LoadGpuBackEnd();
                        const Digest key =
                            Digest::Of(Str(reinterpret_cast<uintptr_t>(&driver), " ", index));
-                       return std::const_pointer_cast<Device>(open_devices->GetOrBuild<Device>(
-                           key, [&] { return driver.open(index); }));
+                       return std::const_pointer_cast<Device>(
+                           open_devices->GetOrBuild(key, [&] { return driver.open(index); }));
                      });
 }
 

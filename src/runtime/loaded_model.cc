@@ -1,7 +1,5 @@
 #include "runtime/loaded_model.h"
 
-#include <algorithm>
-
 #include "base/float_mode.h"
 #include "base/immortal.h"
 #include "format/symbol.h"
@@ -11,11 +9,10 @@
 namespace opreg {
 namespace {
 
-struct LoadedModels {
-  SharedCache all;
-  RecentlyUsed idle{LoadedModel::kIdleModels, LoadedModel::kIdleModelBytes};
+struct ModelCache : Cache<LoadedModel> {
+  ModelCache() : Cache(LoadedModel::kIdleModels, &LoadedModel::footprint) {}
 };
-constinit Immortal<LoadedModels> loaded;
+constinit Immortal<ModelCache> models;
 
 }  // namespace
 
@@ -23,56 +20,86 @@ std::shared_ptr<const LoadedModel> LoadedModel::Load(std::string_view symbol_jso
                                                      std::string_view parameter_file) {
   const ScopedFloatMode mode;
   const Snapshot registry = RegisterBuiltins().snapshot();
-  return loaded->all.GetOrBuild<LoadedModel>(Digest::Of(symbol_json).Then(parameter_file), [&] {
-    return std::make_shared<LoadedModel>(symbol_json, parameter_file, registry);
+  return models->GetOrBuild(Digest::Of(symbol_json).Then(parameter_file), [&] {
+    Graph graph = ReadSymbolLeniently(symbol_json, registry);
+    return std::make_shared<LoadedModel>(std::move(graph), ReadParameters(parameter_file), registry,
+                                         std::string(symbol_json));
   });
 }
 
-LoadedModel::LoadedModel(std::string_view symbol_json, std::string_view parameter_file,
-                         const Snapshot& registry)
-    : graph_version_(registry.version()),
-      graph_(ReadSymbolLeniently(symbol_json, registry)),
-      symbol_json_(symbol_json),
-      parameters_(parameter_file),
-      idle_(parameters_) {}
-
-Graph LoadedModel::ReadGraph(const Snapshot& registry) const {
-  // Another version of the registry may parse the same attributes in another way.
-  return registry.version() == graph_version_ ? graph_
-                                              : ReadSymbolLeniently(symbol_json_, registry);
+LoadedModel::LoadedModel(Graph graph, Parameters parameters, const Snapshot& registry,
+                         std::string symbol_json)
+    : graph_(std::move(graph)),
+      graph_version_(registry.version()),
+      symbol_json_(std::move(symbol_json)),
+      parameters_(std::move(parameters)),
+      later_graphs_({1, 0}, [](const Graph& /*graph*/) { return Footprint(); }) {
+  for (const auto& [name, array] : parameters_) {
+    if (array.constant && arrays_.insert(array.constant.get()).second) {
+      parameter_bytes_ += array.bytes();
+    }
+  }
+  cpu_ = std::make_shared<DeviceCache>(*this, nullptr);
 }
 
-std::shared_ptr<const LoadedModel::GpuLease> LoadedModel::LeaseGpu(int index) const {
-  std::shared_ptr<Device> device = OpenGpu(index);
-  return leases_.GetOrBuild<GpuLease>(
-      Digest::Of(Str(reinterpret_cast<uintptr_t>(device.get()))),
-      [&] { return std::make_shared<GpuLease>(device, parameters_); });
+LoadedModel::DeviceCache::DeviceCache(const LoadedModel& model, std::shared_ptr<Device> device)
+    : gpu(std::move(device)),
+      plans({kIdlePlans.objects, kIdlePlans.bytes + 4 * model.parameter_bytes_},
+            [&model](const Plan& plan) { return model.FootprintOf(*plan.first()); }),
+      segments({kIdleSegments.objects, kIdleSegments.bytes + 4 * model.parameter_bytes_},
+               [&model](const Segment& segment) { return model.FootprintOf(segment); }) {}
+
+Signature LoadedModel::GetSignature(const Names& outputs, const Snapshot& registry) const {
+  if (registry.version() == graph_version_ || symbol_json_.empty()) {
+    return {graph_, parameters_, outputs, registry};
+  }
+  // A plug-in may have added operators, or may parse the same attributes in another way.
+  const auto graph = later_graphs_.GetOrBuild({registry.version()}, [&] {
+    return std::make_shared<Graph>(ReadSymbolLeniently(symbol_json_, registry));
+  });
+  return {*graph, parameters_, outputs, registry};
+}
+
+std::shared_ptr<const void> LoadedModel::Lease(DeviceId device) const { return CacheOf(device); }
+
+std::shared_ptr<const LoadedModel::DeviceCache> LoadedModel::CacheOf(DeviceId device) const {
+  if (!device.is_gpu()) return cpu_;
+  const std::shared_ptr<Device> gpu = OpenGpu(device.index());
+  return gpus_.GetOrBuild({reinterpret_cast<uintptr_t>(gpu.get())},
+                          [&] { return std::make_shared<DeviceCache>(*this, gpu); });
 }
 
 std::shared_ptr<const Plan> LoadedModel::GetPlan(const PlanRequest& request,
                                                  const Snapshot& registry) const {
-  const auto lease = request.device == DeviceType::kGpu ? LeaseGpu(request.gpu_index) : nullptr;
-  const std::shared_ptr<Device> gpu = lease ? lease->device : nullptr;
-  IdlePrograms& idle = lease ? lease->idle : idle_;
-  const Digest key = request.digest().Then(Str(registry.version()));
-  auto plan = plans_.GetOrBuild<Plan>(lease ? key.Then(lease->id) : key, [&] {
+  const std::shared_ptr<const DeviceCache> cache = CacheOf(request.device);
+  Cache<Plan>& plans = request.weights.empty() ? cache->plans : cache->private_plans;
+  auto plan = plans.GetOrBuild(request.digest().Then(Str(registry.version())), [&] {
     const ScopedFloatMode mode;
-    const PassContext context{registry, request.device, request.optimize, &constants_, gpu.get()};
-    return std::make_shared<Plan>(ReadGraph(registry), parameters_, request, context, gpu, &idle);
+    const PassContext context{registry, cache->gpu ? DeviceType::kGpu : DeviceType::kCpu,
+                              request.optimize, &compiled_, cache->gpu.get()};
+    return std::make_shared<Plan>(GetSignature(request.outputs, registry), request, context,
+                                  cache->gpu, &cache->segments);
   });
-  if (plan->sequel() != nullptr) has_stages_.store(true, std::memory_order_relaxed);
-  if (!request.weights.empty()) return plan;  // Nobody else can ask for this one.
-
-  idle.KeepPlan(plan, plan->program());
-  loaded->idle.Keep(shared_from_this(), {{this, CountBytes()}});
+  if (plan->first()->rest()) has_later_segments_.store(true, std::memory_order_relaxed);
+  if (!symbol_json_.empty()) models->Remeasure(shared_from_this());
   return plan;
 }
 
-int64_t LoadedModel::CountBytes() const {
-  // Stages come with the data, after the model has been counted.
-  if (has_stages_.load(std::memory_order_relaxed)) return INT64_MAX;
+Footprint LoadedModel::footprint() const {
+  // Later segments come with the data, after the model has been measured.
+  if (has_later_segments_.load(std::memory_order_relaxed)) return {{this, INT64_MAX}};
   constexpr int64_t kBytesPerSymbolByte = 4;  // Roughly, with the graph.
-  return parameters_.bytes() + kBytesPerSymbolByte * std::ssize(symbol_json_) + idle_.plan_bytes();
+  return {{this, parameter_bytes_ + kBytesPerSymbolByte * std::ssize(symbol_json_) +
+                     cpu_->plans.bytes()}};
+}
+
+Footprint LoadedModel::FootprintOf(const Segment& segment) const {
+  constexpr int64_t kBytesPerStep = 4096;  // A rough figure for all but the constants.
+  Footprint footprint = {{&segment, kBytesPerStep * std::ssize(segment.steps())}};
+  for (const Constant* constant : segment.ListConstants()) {
+    if (!arrays_.contains(constant)) footprint.emplace(constant, constant->bytes.size());
+  }
+  return footprint;
 }
 
 }  // namespace opreg

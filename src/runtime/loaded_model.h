@@ -6,60 +6,67 @@
 #include <string>
 #include <string_view>
 
-#include "base/shared_cache.h"
-#include "runtime/idle_programs.h"
-#include "runtime/parameters.h"
+#include "base/cache.h"
+#include "graph/compile_cache.h"
 #include "runtime/plan.h"
 
 namespace opreg {
 
-// A symbol and its weights, and the plans that were compiled from them. Thread-safe.
+// A graph and its weights, and the plans that were compiled from them. Thread-safe.
 class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
  public:
-  // Models that nobody uses are kept within these bounds, for clients that create per frame.
-  static constexpr size_t kIdleModels = 8;
-  static constexpr int64_t kIdleModelBytes = int64_t{256} << 20;
+  // What is kept although nobody uses it. Models are, for clients that create one per frame.
+  static constexpr CacheLimits kIdleModels = {8, int64_t{256} << 20};
+  // Plans and their later segments may also hold four times the weights, which grow when packed.
+  static constexpr CacheLimits kIdlePlans = {16, int64_t{256} << 20};
+  static constexpr CacheLimits kIdleSegments = {128, int64_t{256} << 20};
 
   // Models are found again by content, so all callers of one model share it, and threads that load
   // it at once load it once. The arguments are copied. Throws Error.
   static std::shared_ptr<const LoadedModel> Load(std::string_view symbol_json,
                                                  std::string_view parameter_file);
 
-  LoadedModel(std::string_view symbol_json, std::string_view parameter_file,
-              const Snapshot& registry);
+  // If `registry` read the graph from `symbol_json`, a later version of it reads that again.
+  LoadedModel(Graph graph, Parameters parameters, const Snapshot& registry,
+              std::string symbol_json = {});
 
   const Parameters& parameters() const { return parameters_; }
-  // As the file has it, with no weights filled in, and with any unsupported nodes.
-  Graph ReadGraph(const Snapshot& registry) const;
+  Signature GetSignature(const Names& outputs, const Snapshot& registry) const;
 
-  // A model's stay on one GPU. Idle plans for that GPU, and so its copy of the weights, are kept
-  // only for as long as someone holds this.
-  struct GpuLease {
-    GpuLease(std::shared_ptr<Device> gpu, const Parameters& parameters)
-        : device(std::move(gpu)), idle(parameters) {}
-    std::shared_ptr<Device> device;
-    const Digest id = Digest::Unique();  // A plan belongs to the lease that keeps its stages.
-    mutable IdlePrograms idle;
-  };
-  // May load the back end, so call it before taking the snapshot for such a plan. Throws Error.
-  std::shared_ptr<const GpuLease> LeaseGpu(int index) const;
+  // Plans for a GPU, and so its copy of the weights, are kept only while someone holds this. It may
+  // load the back end, so call it before taking the snapshot for such a plan. Throws Error.
+  std::shared_ptr<const void> Lease(DeviceId device) const;
 
   // Equal requests from one snapshot of the global registry share a plan. Throws Error.
   std::shared_ptr<const Plan> GetPlan(const PlanRequest& request, const Snapshot& registry) const;
 
+  Footprint footprint() const;
+
  private:
-  int64_t CountBytes() const;  // That the model and its idle plans keep alive.
+  struct DeviceCache {
+    DeviceCache(const LoadedModel& model, std::shared_ptr<Device> device);
 
-  const uint64_t graph_version_;  // Of the registry whose parsers read `graph_`.
+    const std::shared_ptr<Device> gpu;
+    mutable Cache<Plan> plans;
+    mutable Cache<Plan> private_plans;  // With one caller's own weights, so none is kept.
+    mutable Cache<Segment> segments;
+  };
+
+  std::shared_ptr<const DeviceCache> CacheOf(DeviceId device) const;
+  Footprint FootprintOf(const Segment& segment) const;
+
   const Graph graph_;
-  const std::string symbol_json_;  // After the graph, so that a text that is refused is not copied.
+  const uint64_t graph_version_;
+  const std::string symbol_json_;
   const Parameters parameters_;
+  HashSet<const Constant*> arrays_;  // Of the parameters.
+  int64_t parameter_bytes_ = 0;
 
-  mutable SharedCache plans_;
-  mutable SharedCache leases_;
-  mutable SharedCache constants_;  // Folded and packed weights.
-  mutable IdlePrograms idle_;      // For the CPU.
-  mutable std::atomic<bool> has_stages_ = false;
+  mutable Cache<Graph> later_graphs_;
+  mutable CompileCache compiled_;
+  mutable Cache<DeviceCache> gpus_;
+  std::shared_ptr<const DeviceCache> cpu_;
+  mutable std::atomic<bool> has_later_segments_ = false;
 };
 
 }  // namespace opreg

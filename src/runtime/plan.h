@@ -2,101 +2,82 @@
 #define OPREG_RUNTIME_PLAN_H_
 
 #include <algorithm>
-#include <map>
-#include <optional>
-#include <set>
-#include <string>
+#include <memory>
 #include <vector>
 
-#include "opreg/pass.h"
-#include "runtime/parameters.h"
-#include "runtime/program.h"
-#include "runtime/sequel.h"
+#include "base/cache.h"
+#include "runtime/segment.h"
+#include "runtime/signature.h"
 
 namespace opreg {
 
-template <typename T>
-using ByName = std::map<std::string, T, std::less<>>;
-
 // What a plan is compiled for. Names that the graph lacks are ignored. Thread-compatible.
 struct PlanRequest {
-  Digest digest() const;
-  Digest DigestButExtents() const;
+  Digest digest(bool with_extents = true) const;
 
-  DeviceType device = DeviceType::kCpu;
+  DeviceId device = {};
   ByName<Shape> shapes = {};
   // Of variables that the parameter file lacks; float32 if absent. DType::kUnknown asks for the
   // one that the graph declares or implies.
   ByName<DType> dtypes = {};
   Names outputs = {};  // Nodes or their outputs. If empty, the file's heads.
   bool optimize = true;
-
-  ByName<Value> weights = {};                        // Constants that take the place of the file's.
-  std::set<std::string, std::less<>> streamed = {};  // Weights that are fed like inputs instead.
-  std::set<std::string, std::less<>> absent = {};    // Variables that will not be fed.
-  bool observe = false;                              // Keeps every inner value, for a monitor.
-
-  int gpu_index = 0;
   bool allow_tf32 = false;
+
+  ByName<Value> weights = {};  // Constants that take the place of the file's.
+  NameSet streamed = {};       // Weights that are fed like inputs instead.
+  NameSet absent = {};         // Variables that will not be fed.
+  bool monitor = false;        // Makes a result of every inner value.
 };
 
-// A model compiled for one request, from one snapshot of the registry. Immutable and thread-safe.
+// A model compiled for one request: a list of segments. Nearly always there is one. A shape that
+// depends on the data ends a segment, and the next is compiled for each shape that occurs.
+// Immutable and thread-safe.
 class Plan {
  public:
-  struct Variable {
-    Value value;  // With a constant if the plan has its elements built in.
-    bool is_auxiliary = false;
-    bool is_read = false;  // A label is not.
-    bool is_in_file = false;
-  };
-  // One call of a monitor.
-  struct Observation {
-    std::string name;
-    size_t result;
-    bool is_input;
-  };
+  static constexpr size_t kMostSegments = 65;
 
-  // `graph` may have unsupported nodes. `idle` keeps the plan's stages, and must outlive its runs.
-  Plan(Graph graph, const Parameters& parameters, const PlanRequest& request,
-       const PassContext& context, std::shared_ptr<Device> gpu = nullptr,
-       IdlePrograms* idle = nullptr);
+  // The later segments go into `segments`, which must outlive the plan's runs, as must the cache of
+  // `context`. Throws Error.
+  Plan(Signature signature, const PlanRequest& request, const PassContext& context,
+       std::shared_ptr<Device> gpu = nullptr, Cache<Segment>* segments = nullptr);
 
-  const std::shared_ptr<Device>& gpu() const { return gpu_; }  // That of the context.
-  const Program& program() const { return *program_; }
-  // Null unless shapes depend on the data. The program then runs only as far as they do not.
-  const Sequel* sequel() const { return sequel_.get(); }
+  Digest id() const { return id_; }
+  const std::shared_ptr<Device>& gpu() const { return gpu_; }
   const ByName<Variable>& variables() const { return variables_; }
-  const Names& input_names() const { return input_names_; }  // Of the program's inputs.
+  const Names& inputs() const { return inputs_; }  // Those of the first segment.
 
-  // What a run yields, without elements: first the outputs, then what is observed. Whatever depends
-  // on the data is unknown.
-  const std::vector<Value>& results() const { return results_; }
-  size_t num_outputs() const { return obstacles_.size(); }
-  // An output that cannot be computed is withheld, and runs give an empty tensor in its place. It
-  // then "depends on" this, which is otherwise empty. See withhold.h.
-  const std::string& obstacle(size_t output) const { return obstacles_.at(output); }
-  bool withholds_all() const {
-    return std::find(obstacles_.begin(), obstacles_.end(), "") == obstacles_.end();
-  }
-  const std::vector<Observation>& observations() const { return observations_; }
+  const std::shared_ptr<const Segment>& first() const { return first_; }
+  // The one after `done`, whose probes gave `probed`. `key` stands for id() and all probes so far.
+  std::shared_ptr<const Segment> Next(const Segment& done, std::span<const int64_t> probed,
+                                      Digest key) const;
+
+  // The outputs, and then what is monitored. Whatever depends on the data is unknown.
+  std::span<const TensorInfo> results() const { return results_; }
+  std::span<const TensorInfo> outputs() const { return results().first(obstacles_.size()); }
+  bool is_monitored_input(size_t result) const { return is_input_[result]; }
+
+  // An output that cannot be computed is withheld, and runs give an empty tensor in its place.
+  bool withholds(size_t i) const { return i < obstacles_.size() && !obstacles_[i].empty(); }
+  bool withholds_all() const { return std::ranges::count(obstacles_, "") == 0; }
+  void RequireComputed(size_t result) const;  // Throws Error, saying what it depends on.
 
  private:
-  void BindVariables(Graph& graph, const Parameters& parameters, const PlanRequest& request,
-                     const Snapshot& registry);
-  void Withhold(Graph& graph, const PlanRequest& request, const Snapshot& registry);
-  std::optional<Remainder> ApplyPasses(Graph& graph, const PlanRequest& request,
-                                       const PassContext& context);
-  void ObserveEverything(Graph& graph, const Snapshot& registry);
+  void Monitor(Graph& graph);
+  void Compile(Graph& graph, const PlanRequest& request);
 
-  std::shared_ptr<Device> gpu_;
+  const Digest id_ = Digest::Unique();
+  const PassContext context_;
+  const std::shared_ptr<Device> gpu_;
+  Cache<Segment>* const segments_;
+  const NameSet absent_;
   ByName<Variable> variables_;
-  Names input_names_;
-  std::vector<Value> results_;
+  Names inputs_;
+  std::vector<TensorInfo> results_;
+  std::vector<bool> is_input_;
   Names obstacles_;
-  std::vector<Observation> observations_;
-  std::shared_ptr<const Graph> draft_;  // Kept for plans of other sizes.
-  std::optional<Program> program_;
-  std::unique_ptr<const Sequel> sequel_;
+  std::shared_ptr<const Graph> optimized_;  // Kept for plans of other sizes.
+  std::shared_ptr<const Segment> first_;
 };
 
 }  // namespace opreg

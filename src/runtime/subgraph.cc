@@ -1,82 +1,65 @@
-#include "graph/subgraph.h"
+#include "runtime/subgraph.h"
 
-#include "compiler/bind_kernel.h"
 #include "compiler/passes.h"
-#include "graph/inference_traits.h"
-#include "graph/propagate.h"
-#include "runtime/program.h"
+#include "runtime/run_observer.h"
+#include "runtime/segment.h"
 
 namespace opreg {
 namespace {
 
-template <typename T>
-void Learn(T& known, const T& more) {
-  Require(InferenceTraits<T>::Merge(known, more), "one value of its subgraph is needed with ",
-          InferenceTraits<T>::kNoun, " ", known, " and with ", more);
-}
+class NestedSegment final : public CompiledSubgraph {
+ public:
+  NestedSegment(Segment segment, KernelSetup& setup)
+      : segment_(std::move(segment)), arena_(setup.ReserveScratch(segment_.arena_bytes())) {
+    setup.ReserveLaneScratch(segment_.thread_scratch_bytes());
+  }
+
+  const Segment& segment() const { return segment_; }
+  const std::vector<Value>& outputs() const override { return segment_.outputs(); }
+
+  void Run(const KernelCall& call, std::span<const void* const> inputs) const override {
+    call.observer->Check();
+    const Segment::Frame frame = {inputs, call.get<std::byte>(arena_), call.lanes, call.random,
+                                  call.observer};
+    for (const Segment::Step& step : segment_.steps()) segment_.Run(step, frame);
+  }
+
+  const void* Output(const KernelCall& call, size_t index) const override {
+    return segment_.Output(index, {{}, call.get<std::byte>(arena_)});  // It is never an input.
+  }
+
+ private:
+  const Segment segment_;
+  const Scratch arena_;
+};
 
 }  // namespace
 
-template <typename T>
-void InferSubgraph(const Snapshot& registry, const Graph& subgraph, const Ints& sources,
-                   std::vector<T>& inputs, std::vector<T>& outputs) {
-  Graph graph = subgraph;
-  const auto inner = [&](ValueId id) -> T& {
-    return graph.values[id].*InferenceTraits<T>::kMember;
-  };
-  for (size_t i = 0; i < sources.size(); ++i) inner(graph.variables[i]) = inputs[sources[i]];
-  for (size_t i = 0; i < outputs.size(); ++i) Learn(inner(graph.outputs[i]), outputs[i]);
-  Propagate<T>(graph, registry);
-  for (size_t i = 0; i < sources.size(); ++i) Learn(inputs[sources[i]], inner(graph.variables[i]));
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = inner(graph.outputs[i]);
-}
-
-template void InferSubgraph(const Snapshot&, const Graph&, const Ints&, std::vector<Shape>&,
-                            std::vector<Shape>&);
-template void InferSubgraph(const Snapshot&, const Graph&, const Ints&, std::vector<DType>&,
-                            std::vector<DType>&);
-
-Subprogram::Subprogram(KernelSetup& setup, const Graph& subgraph, const Ints& sources,
-                       const std::vector<Value>& inputs, const std::vector<Shape>& output_shapes) {
-  Graph graph = subgraph;
+std::shared_ptr<const CompiledSubgraph> CompileSubgraph(const Subgraph& subgraph,
+                                                        const PassContext& context,
+                                                        KernelSetup& setup,
+                                                        std::vector<ConstantPtr>& constants) {
+  Graph graph = subgraph.graph;
   Ints source_of(graph.values.size());
-  for (size_t i = 0; i < sources.size(); ++i) {
-    Value& variable = graph.values[graph.variables[i]];
-    const Value& input = inputs[sources[i]];
-    variable = {input.shape, input.dtype, input.constant, variable.name};
-    source_of[graph.variables[i]] = sources[i];
+  for (size_t i = 0; i < subgraph.sources.size(); ++i) {
+    const ValueId id = graph.variables.at(i);
+    const Value& input = subgraph.inputs.at(source_of[id] = subgraph.sources[i]);
+    graph.values[id] = {input.shape, input.dtype, input.constant, graph.values[id].name};
   }
-  for (size_t i = 0; i < output_shapes.size(); ++i) {
-    Learn(graph.values[graph.outputs[i]].shape, output_shapes[i]);
+  for (size_t i = 0; i < subgraph.output_shapes.size(); ++i) {
+    Shape& shape = graph.values[graph.outputs.at(i)].shape;
+    Require(shape.Merge(subgraph.output_shapes[i]),
+            "one value of its subgraph is needed with shape ", shape, " and with ",
+            subgraph.output_shapes[i]);
   }
-  ApplyPlanPasses(graph, ContextOf(setup));
-  program_ = std::make_shared<Program>(graph, ContextOf(setup));
-
-  for (const ValueId id : program_->inputs()) sources_.push_back(source_of[id]);
-  for (const ValueId id : graph.outputs) {
-    outputs_.push_back({graph.values[id].shape, graph.values[id].dtype});
+  Optimize(graph, context);
+  DetachOutputs(graph, context);  // Whatever a plug-in has done to that pass.
+  const auto nested = std::make_shared<NestedSegment>(
+      Segment(graph, context, [&](ValueId id) { return source_of[id]; }), setup);
+  for (const Constant* constant : nested->segment().ListConstants()) {
+    constants.emplace_back(nested, constant);
   }
-  pointers_ = setup.ReserveScratch(std::ssize(sources_) * int64_t{sizeof(void*)});
-  arena_ = setup.ReserveScratch(program_->arena_bytes());
-  setup.ReserveLaneScratch(program_->lane_scratch_bytes());
-  for (const Constant* constant : program_->ListConstants()) {
-    ChargeTo(setup, ConstantPtr(program_, constant));
-  }
-}
-
-void Subprogram::Run(const KernelCall& call, std::span<const void* const> inputs) const {
-  if (Supervisor* supervisor = Supervisor::Current()) supervisor->BeforeSubgraph();
-  const std::span pointers(call.get<const void*>(pointers_), sources_.size());
-  for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = inputs[sources_[i]];
-  program_->Run({.inputs = pointers,
-                 .arena = call.get<std::byte>(arena_),
-                 .lanes = call.lanes,
-                 .random = call.random});
-}
-
-const void* Subprogram::Output(const KernelCall& call, size_t index) const {
-  const std::span pointers(call.get<const void*>(pointers_), sources_.size());
-  return program_->Output(index, {pointers, call.get<std::byte>(arena_), call.lanes});
+  return nested;
 }
 
 }  // namespace opreg

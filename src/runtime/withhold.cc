@@ -124,7 +124,7 @@ std::vector<ValueId> FindShapeless(const Graph& graph, const Snapshot& registry,
 
 }  // namespace
 
-Names WithholdUnsupported(Graph& graph, const Snapshot& registry, bool needs_all) {
+Names CutUnsupported(Graph& graph, const Snapshot& registry, bool needs_all) {
   Withholder withholder(graph, registry);
   for (const Node& node : graph.nodes) {
     const auto* refusal = std::any_cast<UnsupportedNode>(&node.attrs->parsed);
@@ -140,7 +140,7 @@ Names WithholdUnsupported(Graph& graph, const Snapshot& registry, bool needs_all
   return causes;
 }
 
-Names WithholdUnfed(Graph& graph, const Snapshot& registry, const NameSet& absent) {
+Names CutUnfed(Graph& graph, const Snapshot& registry, const NameSet& absent) {
   Withholder withholder(graph, registry);
   const auto mark = [&](ValueId id, Withholder::Lack lack) {
     const std::string& name = graph.values[id].name;

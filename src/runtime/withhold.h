@@ -3,26 +3,20 @@
 #ifndef OPREG_RUNTIME_WITHHOLD_H_
 #define OPREG_RUNTIME_WITHHOLD_H_
 
-#include <set>
-#include <string>
-
-#include "opreg/graph.h"
-#include "opreg/op_attrs.h"
+#include "runtime/signature.h"
 
 namespace opreg {
-
-using NameSet = std::set<std::string, std::less<>>;
 
 // Both functions put an empty constant in the place of each output that cannot be computed, and
 // drop what nothing needs any more. A loss head whose label cannot be computed gets a new variable
 // instead. They return an element for each output: empty, or what it "depends on".
 
 // For nodes without an operator. Throws Error if `needs_all` and an output is lost, or if all are.
-Names WithholdUnsupported(Graph& graph, const Snapshot& registry, bool needs_all);
+Names CutUnsupported(Graph& graph, const Snapshot& registry, bool needs_all);
 
 // For the `absent` variables, which have no elements, and for those whose shapes cannot be
 // inferred. If the latter alone would leave no output, they are left for inference to report.
-Names WithholdUnfed(Graph& graph, const Snapshot& registry, const NameSet& absent);
+Names CutUnfed(Graph& graph, const Snapshot& registry, const NameSet& absent);
 
 }  // namespace opreg
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "opreg/buffer.h"
+#include "opreg/device.h"
 
 namespace opreg {
 
@@ -17,42 +18,44 @@ class MemoryAccount {
   ~MemoryAccount() = default;
 };
 
-// Bytes that count against an account for as long as this lives. Thread-compatible.
-class MemoryCharge {
+// Memory that runs reuse, and that only grows. Thread-compatible.
+class WorkingMemory {
  public:
-  MemoryCharge() = default;
-  // `account` may be null, and otherwise must outlive the charge.
-  MemoryCharge(MemoryAccount* account, int64_t bytes) {
-    if (account != nullptr) account->Charge(bytes);
-    account_ = {account, Refund{bytes}};
+  // On the host, or on `gpu`. If it has to grow, the contents are lost, and a failure leaves it
+  // empty. `account` may be null, and otherwise must outlive the memory.
+  std::byte* Reserve(int64_t bytes, MemoryAccount* account, Device* gpu = nullptr) {
+    if (bytes > size_) {
+      Release();
+      if (account != nullptr) account->Charge(bytes);
+      Charge charge(account, Refund{bytes});
+      if (gpu != nullptr) on_gpu_ = gpu->Allocate(bytes);
+      if (gpu == nullptr) on_host_ = Buffer(bytes);
+      charge_ = std::move(charge);
+      size_ = bytes;
+    }
+    return gpu != nullptr ? on_gpu_.get() : on_host_.data();
   }
+
+  void Release() {
+    size_ = 0;
+    on_host_ = {};
+    on_gpu_ = nullptr;
+    charge_ = nullptr;
+  }
+
+  int64_t size() const { return size_; }
 
  private:
   struct Refund {
     void operator()(MemoryAccount* account) const { account->Refund(bytes); }
     int64_t bytes;
   };
-  std::unique_ptr<MemoryAccount, Refund> account_;
-};
+  using Charge = std::unique_ptr<MemoryAccount, Refund>;
 
-// Host memory that runs reuse, and that only grows. Thread-compatible.
-class WorkingMemory {
- public:
-  // If it has to grow, the contents are lost, and a failure leaves it empty.
-  void Reserve(int64_t bytes, MemoryAccount* account) {
-    if (buffer_.size() >= bytes) return;
-    buffer_ = {};
-    charge_ = {};
-    MemoryCharge charge(account, bytes);
-    buffer_ = Buffer(bytes);
-    charge_ = std::move(charge);
-  }
-
-  std::byte* data() { return buffer_.data(); }
-
- private:
-  MemoryCharge charge_;
-  Buffer buffer_;
+  Charge charge_;  // First, so that it is refunded last.
+  Buffer on_host_;
+  std::shared_ptr<std::byte> on_gpu_;
+  int64_t size_ = 0;
 };
 
 }  // namespace opreg

@@ -10,9 +10,9 @@
 #include <cstdlib>
 
 #include "allocation/allocator.h"
+#include "capi/predictor.h"
 #include "opreg/c_api.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 #include "support/operator_case.h"
 
@@ -355,11 +355,11 @@ TEST(SteadyState, NoOperatorAllocatesUnlessShapesDependOnTheData) {
   for (const std::string& path : ListOperatorCaseFiles()) {
     for (const OperatorCase& c : ReadOperatorCases(path)) {
       for (const Mode mode : {Mode::kOptimized, Mode::kPortable}) {
-        Executor executor = MakeExecutor(c.json, c.params, c.inputs, mode);
-        if (executor.plan().sequel() != nullptr) continue;
-        executor.Forward();
+        Predictor predictor = MakePredictor(c.json, c.params, c.inputs, mode);
+        if (predictor.plan().first()->rest()) continue;
+        predictor.Forward();
         const int64_t before = AllocationsMade();
-        executor.Forward();
+        predictor.Forward();
         EXPECT_EQ(AllocationsMade(), before) << c.name;
       }
     }

@@ -1,7 +1,7 @@
 // What one handle, or one failed run, may not do to another.
 #include "api/models.h"
+#include "capi/predictor.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/executor.h"
 
 namespace opreg::test {
 namespace {
@@ -18,7 +18,7 @@ TEST(Draws, DependOnTheSeedTheOrderOfCreationAndOwnRunsAlone) {
   const Floats zeros(4);
   const auto draw = [&](int seed, int watched, bool others_run) {
     MXRandomSeed(seed);
-    Executor predictor = Noisy().MakeExecutor();
+    Predictor predictor = Noisy().MakePredictor();
     const Model model = Load(Noisy());
     Session session(model);
     const std::function<Floats()> handles[] = {
@@ -53,21 +53,21 @@ TEST(Draws, DependOnTheSeedTheOrderOfCreationAndOwnRunsAlone) {
 }
 
 TEST(Draws, DifferBetweenHandlesThatWereEachSeededBeforeTheyWereMade) {
-  std::vector<Executor> ensemble;
+  std::vector<Predictor> ensemble;
   for (const int seed : {5, 6, 7}) {
     MXRandomSeed(seed);
-    ensemble.push_back(Noisy().MakeExecutor());
+    ensemble.push_back(Noisy().MakePredictor());
   }
   std::set<std::string> draws;
-  for (Executor& member : ensemble) draws.insert(Forward(member)[0].bytes);
+  for (Predictor& member : ensemble) draws.insert(Forward(member)[0].bytes);
   EXPECT_EQ(draws.size(), 3);
 }
 
 TEST(Draws, RepeatWhenEachNewHandleIsSeededAfterItIsMade) {
   const auto draw = [](int seed) {
-    Executor executor = Noisy().MakeExecutor();
+    Predictor predictor = Noisy().MakePredictor();
     MXRandomSeed(seed);
-    return Forward(executor)[0];
+    return Forward(predictor)[0];
   };
   MXRandomSeed(1);
   const Tensor first = draw(7);
@@ -111,7 +111,7 @@ TEST(Model, NeedsOnlyTheInputsOfTheOutputsThatAreWanted) {
   model.RunInto({{"data", data, {2}}}, {{"features_output", result, {2}}});
   EXPECT_THAT(result, ElementsAre(-1, -2));
   EXPECT_ERROR(model.RunInto({{"data", data, {2}}}, {{"loss_output", result, {2}}}),
-               "'loss_output' cannot be computed, because these inputs are missing: 'target'");
+               "'loss_output', depends on 'target'");
   EXPECT_ERROR(model.Run({{"data", data, {2}}}), "missing: 'target'");
   EXPECT_ERROR(model.WarmUp({}), "missing: 'data', 'target'");
 

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "api/models.h"
-#include "api/runner_pool.h"
+#include "runtime/context_pool.h"
 
 namespace opreg::test {
 namespace {
@@ -71,7 +71,7 @@ TEST(SharedModel, GivesEachThreadTheBitsOfALoneRunWhateverTheOthersDo) {
 }
 
 TEST(SharedModel, RunsAllCallersAtOnceAndKeepsABoundedNumberOfWorkspaces) {
-  constexpr int kThreads = RunnerPool::kCapacity + 4;
+  constexpr int kThreads = ContextPool::kCapacity + 4;
   std::latch all_inside(kThreads);
   std::atomic<bool> waits = false;
   const Model model = Load(Hooked([&](const KernelCall&) {
@@ -84,7 +84,7 @@ TEST(SharedModel, RunsAllCallersAtOnceAndKeepsABoundedNumberOfWorkspaces) {
     const Floats x = {static_cast<float>(thread)};
     EXPECT_EQ(FloatsOf(model.Run({{"", x, {1}}})[0].view()), x);
   });
-  EXPECT_EQ(model.Count(Counter::kWorkingBytes), one * RunnerPool::kCapacity);
+  EXPECT_EQ(model.Count(Counter::kWorkingBytes), one * ContextPool::kCapacity);
 }
 
 }  // namespace

@@ -285,8 +285,8 @@ TEST_P(TunedKernels, ADeconvolutionOfALargeImageIsAConvolutionAndAShuffle) {
         {net.Input("data", Random({2, 5, 11, 12})), net.Weight(Random(Shape{5, 9}.Append(kernel)))},
         attrs));
     Check(net, "_opreg_overlap_add/simd");
-    const Executor executor = net.MakeExecutor();
-    EXPECT_GT(executor.plan().program().steps().at(1).summary.inputs.at(1).size(2, 4), 1);
+    const Predictor predictor = net.MakePredictor();
+    EXPECT_GT(predictor.plan().first()->steps().at(1).input_shapes.at(1).size(2, 4), 1);
   }
 }
 

@@ -59,16 +59,16 @@ class Fusions : public TunedKernels {
   }
 
   // The steps other than transpositions, once the results have been checked.
-  std::vector<Program::Step> Steps(const Image& output) {
+  std::vector<Segment::Step> Steps(const Image& output) {
     net.Output(output.entry);
     Check(net, "_opreg");
-    std::vector<Program::Step> steps = net.MakeExecutor().plan().program().steps();
+    std::vector<Segment::Step> steps = net.MakePredictor().plan().first()->steps();
     std::erase_if(steps, [](const auto& step) { return step.attrs->op->name == "transpose"; });
     return steps;
   }
   Names Operators(const Image& output) {
     Names names;
-    for (const Program::Step& step : Steps(output)) names.push_back(step.attrs->op->name);
+    for (const Segment::Step& step : Steps(output)) names.push_back(step.attrs->op->name);
     return names;
   }
 
@@ -119,18 +119,18 @@ TEST_P(Fusions, BranchesWriteIntoTheirConcatenation) {
 TEST_P(Fusions, PixelsThatAStrideSkipsAreNotComputed) {
   const Image x = Convolve(Input({1, 3, 9, 10}), {8});
   const Image block = Relu(Add(x, Convolve(Relu(Convolve(x, {4, 3})), {8})));
-  const std::vector<Program::Step> steps =
+  const std::vector<Segment::Step> steps =
       Steps(Add(Convolve(block, {6, 1, 2}), Convolve(block, {6, 1, 2})));
   for (size_t i = 1; i < steps.size(); ++i) {
-    EXPECT_EQ(steps[i].summary.outputs[0].Slice(1, 3), Shape({5, 5})) << "step " << i;
+    EXPECT_EQ(steps[i].output_shapes[0].Slice(1, 3), Shape({5, 5})) << "step " << i;
   }
 }
 
 TEST_P(Fusions, ReadersWithDifferentStridesGetEveryPixel) {
   const Image x = Convolve(Input({1, 3, 4, 4}), {8, 3});
-  const std::vector<Program::Step> steps =
+  const std::vector<Segment::Step> steps =
       Steps(Add(Convolve(x, {6, 1, 2}), Convolve(x, {6, 1, 3})));
-  EXPECT_EQ(steps[0].summary.outputs[0], Shape({1, 4, 4, 8}));
+  EXPECT_EQ(steps[0].output_shapes[0], Shape({1, 4, 4, 8}));
 }
 
 TEST_P(Fusions, HardSwishInEitherOrderJoinsTheConvolution) {
@@ -153,7 +153,7 @@ TEST_P(Fusions, AGateOfAnotherTensorIsNoHardSwish) {
 }
 
 TEST_P(Fusions, ASmallRectifiedImageSkipsZerosInsteadOfTransforming) {
-  const std::vector<Program::Step> steps =
+  const std::vector<Segment::Step> steps =
       Steps(Convolve(Relu(Convolve(Convolve(Input({1, 2, 7, 7}), {128}), {128, 3})), {130, 3}));
   EXPECT_EQ(steps.at(1).kernel.definition->name, "winograd");
   EXPECT_EQ(steps.at(2).kernel.definition->name, "gemm");

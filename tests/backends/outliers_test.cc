@@ -56,7 +56,7 @@ class Outliers : public TunedKernels {
       Net::Entry y =
           net.Op("Convolution", {x, net.Weight(weight), net.Weight(Random({c.filters}))}, c.attrs);
       if (has_residual) {
-        const Shape shape = Net(net).Output(y).MakeExecutor(Mode::kPortable).Describe(0).shape;
+        const Shape shape = Net(net).Output(y).MakePredictor(Mode::kPortable).Describe(0).shape();
         y = net.Op("elemwise_add", {y, net.Op("negative", {net.Input("skip", Random(shape))})});
       }
       net.Output(net.Op("LeakyReLU", {y}));
@@ -95,13 +95,13 @@ TEST_P(Outliers, AreNotHiddenByALargeBiasALargeFilterOrTapsOfZero) {
          net.Weight(WithElement(Random({32}), 0, cover == kBias ? 1e7 : 0))},
         {{"kernel", "(3,3)"}, {"num_filter", "32"}, {"pad", "(1,1)"}}));
     const std::vector<double> clean = RunTuned(net, "_opreg_conv/winograd").elements();
-    Executor executor = net.MakeExecutor();
+    Predictor predictor = net.MakePredictor();
     for (int64_t place = 0; place < 16; ++place) {
       const int64_t y = 4 + place / 4;
       const int64_t x = 4 + place % 4;
       const Tensor spoilt = WithElement(Tensor::Of(shape, data), (3 * 12 + y) * 12 + x, 1e6);
-      executor.SetInput("data", spoilt.bytes.data(), shape.size());
-      const std::vector<double> got = Forward(executor).at(0).elements();
+      predictor.SetInput("data", spoilt.bytes.data(), shape.size());
+      const std::vector<double> got = Forward(predictor).at(0).elements();
       for (int64_t i = int64_t{12} * 12; i < std::ssize(got); ++i) {
         if (std::abs(i / 12 % 12 - y) <= 1 && std::abs(i % 12 - x) <= 1) continue;
         ASSERT_NEAR(got[i], clean[i], 1e-4) << "cover " << cover << ", place " << place;

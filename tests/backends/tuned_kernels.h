@@ -8,8 +8,8 @@
 #include <random>
 
 #include "base/threads.h"
+#include "capi/predictor.h"
 #include "opreg/params.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -53,16 +53,16 @@ class TunedKernels : public testing::TestWithParam<int64_t> {
 
   // Runs `net` through the kernel whose name starts with `kernel`, on one thread and on all.
   static Tensor RunTuned(const Net& net, const std::string& kernel) {
-    Executor executor = net.MakeExecutor();
+    Predictor predictor = net.MakePredictor();
     std::vector<std::string> used;
-    for (const Program::Step& step : executor.plan().program().steps()) {
+    for (const Segment::Step& step : predictor.plan().first()->steps()) {
       used.push_back(step.attrs->op->name + "/" + step.kernel.definition->name);
     }
     EXPECT_THAT(used, testing::Contains(testing::StartsWith(kernel)));
     SetThreadLimit(1);
-    Tensor serial = Forward(executor).at(0);
+    Tensor serial = Forward(predictor).at(0);
     SetThreadLimit(64);
-    EXPECT_TRUE(Forward(executor).at(0) == serial) << "the threads changed the result";
+    EXPECT_TRUE(Forward(predictor).at(0) == serial) << "the threads changed the result";
     return serial;
   }
 
@@ -101,7 +101,7 @@ class TunedKernels : public testing::TestWithParam<int64_t> {
                     {"no_bias", inputs.size() == 2 ? "1" : "0"}});
     Net::Entry y = net.Op("Convolution", inputs, c.attrs);
     if (Draw(0, 1) == 1) {
-      const Shape shape = Net(net).Output(y).MakeExecutor(Mode::kPortable).Describe(0).shape;
+      const Shape shape = Net(net).Output(y).MakePredictor(Mode::kPortable).Describe(0).shape();
       y = net.Op("elemwise_add", {y, net.Op("negative", {net.Input("skip", Random(shape))})});
     }
     const int64_t activation = Draw(0, 4);

@@ -1,6 +1,5 @@
 // The MXPred* functions, and in particular what they do where MXNet's misbehave.
-#include "capi/predictor.h"
-
+#include "capi/client.h"
 #include "opreg/error.h"
 
 namespace opreg::test {
@@ -40,7 +39,7 @@ Shapes OneRow() { return {{"data", {1, 2}}}; }
 Shapes TwoPixels() { return {{"data", {1, 1, 1, 2}}}; }
 
 TEST(Create, KnowsTheOutputsBeforeAnyForward) {
-  const Predictor p(Linear(), {{"data", {3, 2}}, {"not_in_the_model", {5}}});
+  const Client p(Linear(), {{"data", {3, 2}}, {"not_in_the_model", {5}}});
   uint32_t* extents = nullptr;
   uint32_t rank = 0;
   ASSERT_THAT(MXPredGetOutputShape(p.handle, 0, &extents, &rank), Succeeds());
@@ -51,7 +50,7 @@ TEST(Create, KnowsTheOutputsBeforeAnyForward) {
 
 TEST(Create, NamesTheCauseOfEachFailureAndStoresNull) {
   const auto create = [](const Shapes& shapes, int device = 1) {
-    Predictor p;
+    Client p;
     p.handle = &p;
     const int result = p.Create(Linear(), shapes, {}, device);
     EXPECT_EQ(p.handle, nullptr);
@@ -75,7 +74,7 @@ TEST(Create, NamesTheCauseOfEachFailureAndStoresNull) {
 
 TEST(Create, TakesPinnedAndSharedMemoryForTheCpu) {
   for (const int device : {3, 5}) {
-    Predictor p;
+    Client p;
     ASSERT_THAT(p.Create(Linear(), OneRow(), {}, device), Succeeds());
     EXPECT_THAT(p.Predict({1, 1}), ElementsAre(13, 27));
   }
@@ -84,20 +83,20 @@ TEST(Create, TakesPinnedAndSharedMemoryForTheCpu) {
 TEST(Create, PrefersTheCallersShapeToTheDeclaredOne) {
   Net net;
   net.Output(net.Op("negative", {net.Variable("data", {{"__shape__", "(3,)"}})}));
-  EXPECT_THAT(Predictor(net, {}).Predict({1, 2, 3}), ElementsAre(-1, -2, -3));
-  EXPECT_THAT(Predictor(net, OneRow()).Predict({1, 2}), ElementsAre(-1, -2));
+  EXPECT_THAT(Client(net, {}).Predict({1, 2, 3}), ElementsAre(-1, -2, -3));
+  EXPECT_THAT(Client(net, OneRow()).Predict({1, 2}), ElementsAre(-1, -2));
 }
 
 TEST(Dtypes, WeightsFollowAnUndeclaredInputToFloat32) {
   for (const DType dtype : {DType::kFloat16, DType::kFloat64}) {
-    const Predictor p(Linear(dtype), OneRow());
+    const Client p(Linear(dtype), OneRow());
     EXPECT_THAT(p.Predict({1, 1}), ElementsAre(13, 27));
     EXPECT_EQ(p.Get().dtype, DType::kFloat32);
   }
 }
 
 TEST(Dtypes, DeclaredTensorsMoveAsRawBytes) {
-  Predictor p;
+  Client p;
   ASSERT_THAT(p.CreateTyped(Linear(DType::kFloat64), OneRow(), "data", 1), Succeeds());
   const double data[] = {1 + 0x1p-40, 0};
   ASSERT_THAT(MXPredSetInput(p.handle, "data", reinterpret_cast<const float*>(data), 2),
@@ -109,7 +108,7 @@ TEST(Dtypes, TheModelsOwnCountsOnlyWhenAskedFor) {
   Net net;
   net.Output(net.Op("negative", {net.Variable("data", {{"__dtype__", "4"}})}));
   for (const auto& [name, expected] : {std::pair{"data", 4}, {"other", 0}}) {
-    Predictor p;
+    Client p;
     ASSERT_THAT(p.CreateTyped(net, OneRow(), name, -1), Succeeds());
     int dtype = -1;
     EXPECT_THAT(MXPredGetOutputType(p.handle, 0, &dtype), Succeeds());
@@ -118,27 +117,25 @@ TEST(Dtypes, TheModelsOwnCountsOnlyWhenAskedFor) {
 }
 
 TEST(Dtypes, WeightsAreNeverRoundedToIntegers) {
-  EXPECT_THAT(Predictor().CreateTyped(Linear(), OneRow(), "data", 3),
+  EXPECT_THAT(Client().CreateTyped(Linear(), OneRow(), "data", 3),
               FailsWith("but uint8 is expected"));
-  EXPECT_THAT(Predictor().CreateTyped(Linear(), OneRow(), "data", 8),
-              FailsWith("dtype 8 of 'data'"));
+  EXPECT_THAT(Client().CreateTyped(Linear(), OneRow(), "data", 8), FailsWith("dtype 8 of 'data'"));
 }
 
 TEST(Outputs, AreChosenByNodeOrByFullNameInKeyOrder) {
-  Predictor p;
+  Client p;
   ASSERT_THAT(p.Create(Fused(), TwoPixels(), {"bn", "conv_output", "relu", "bn"}), Succeeds());
   EXPECT_THAT(p.Predict({-1, 2}), ElementsAre(-3.5, 5.5));
   EXPECT_THAT(p.Get(1).elements(), ElementsAre(-2, 4));
   EXPECT_THAT(p.Get(2).elements(), ElementsAre(0, 5.5));
   EXPECT_EQ(p.Get(3), p.Get(0));
-  EXPECT_THAT(Predictor().Create(Fused(), TwoPixels(), {"cnov"}),
+  EXPECT_THAT(Client().Create(Fused(), TwoPixels(), {"cnov"}),
               FailsWith("'cnov' (did you mean 'conv'?)"));
-  EXPECT_THAT(Predictor().Create(Fused(), TwoPixels(), {"bn_mean"}),
-              FailsWith("no node or output"));
+  EXPECT_THAT(Client().Create(Fused(), TwoPixels(), {"bn_mean"}), FailsWith("no node or output"));
 }
 
 TEST(Outputs, ThatAreNotAskedForNeedNoVariables) {
-  Predictor p;
+  Client p;
   ASSERT_THAT(p.Create(Fused(), TwoPixels(), {"conv"}), Succeeds());
   EXPECT_THAT(p.Set("gamma", {1}), FailsWith("no input named 'gamma'"));
 }
@@ -147,7 +144,7 @@ TEST(Outputs, EachHaveAShapePointerAndWriteOneType) {
   Net net;
   const Net::Entry x = net.Variable("data");
   net.Output(x).Output(net.Op("Cast", {net.Op("transpose", {x})}, {{"dtype", "int32"}}));
-  const Predictor p(net, OneRow());
+  const Client p(net, OneRow());
   uint32_t* shapes[2] = {};
   uint32_t rank = 0;
   for (const uint32_t i : {0, 1})
@@ -161,7 +158,7 @@ TEST(Outputs, EachHaveAShapePointerAndWriteOneType) {
 }
 
 TEST(Running, NeedsEveryInputButNoLabel) {
-  const Predictor p(Linear(DType::kFloat32, false), {{"data", {1, 2}}, {"label", {1, 2}}});
+  const Client p(Linear(DType::kFloat32, false), {{"data", {1, 2}}, {"label", {1, 2}}});
   float output[2];
   EXPECT_THAT(MXPredGetOutput(p.handle, 0, output, 2), FailsWith("no forward pass has run"));
   EXPECT_THAT(MXPredForward(p.handle), FailsWith("these inputs were never set: 'data'"));
@@ -173,7 +170,7 @@ TEST(Running, NeedsEveryInputButNoLabel) {
 }
 
 TEST(Running, ChecksSizesAndKeysAndKeepsTheOldValue) {
-  const Predictor p(Fused(), TwoPixels());
+  const Client p(Fused(), TwoPixels());
   EXPECT_THAT(p.Predict({1, 2}), ElementsAre(2.5, 5.5));
   EXPECT_THAT(p.Set("data", {1, 2, 3}), FailsWith("needs 2 elements, but 3 were given"));
   EXPECT_THAT(p.Set("date", {1, 2}), FailsWith("'date' (did you mean 'data'?)"));
@@ -187,14 +184,14 @@ TEST(Running, ChecksSizesAndKeysAndKeepsTheOldValue) {
 TEST(Running, AnOutputStaysUntilTheNextForward) {
   Net net;
   net.Output(net.Op("Flatten", {net.Variable("data")}));
-  const Predictor p(net, OneRow());
+  const Client p(net, OneRow());
   p.Predict({1, 2});
   EXPECT_THAT(p.Set("data", {3, 4}), Succeeds());
   EXPECT_THAT(p.Get().elements(), ElementsAre(1, 2));
 }
 
 TEST(Running, InPartsIsOneStep) {
-  const Predictor p(Linear(), OneRow());
+  const Client p(Linear(), OneRow());
   EXPECT_THAT(p.Set("data", {1, 1}), Succeeds());
   for (const int step : {0, 1, -1}) {
     int left = 7;
@@ -205,8 +202,8 @@ TEST(Running, InPartsIsOneStep) {
 }
 
 TEST(Weights, ThatAreSetAlwaysTakeEffectAndOnlyInThatHandle) {
-  const Predictor p(Fused(), TwoPixels());
-  const Predictor other(Fused(), TwoPixels());
+  const Client p(Fused(), TwoPixels());
+  const Client other(Fused(), TwoPixels());
   p.Predict({1, 2});
   for (const float gamma : {2.0F, 4.0F, 6.0F}) {
     EXPECT_THAT(p.Set("gamma", {gamma}), Succeeds());
@@ -220,15 +217,15 @@ TEST(Weights, ThatAreSetAlwaysTakeEffectAndOnlyInThatHandle) {
 TEST(Weights, MayFillAListedInput) {
   Net net;
   net.Output(net.Op("negative", {net.Weight(Tensor::Of({1, 2}, {5, 6}), "data")}));
-  const Predictor p(net, OneRow());
+  const Client p(net, OneRow());
   EXPECT_THAT(p.Forward(), ElementsAre(-5, -6));
   EXPECT_THAT(p.Predict({1, 2}), ElementsAre(-1, -2));
 }
 
 TEST(Reshape, InfersTheLabelAndSharesNoBuffers) {
-  auto first = std::make_unique<Predictor>(Linear(), Shapes{{"data", {1, 2}}, {"label", {1, 2}}});
+  auto first = std::make_unique<Client>(Linear(), Shapes{{"data", {1, 2}}, {"label", {1, 2}}});
   first->Predict({1, 1});
-  Predictor second;
+  Client second;
   ASSERT_THAT(second.ReshapeOf(*first, {{"data", {2, 1, 2}}}), Succeeds());
   EXPECT_THAT(MXPredForward(second.handle), FailsWith("never set: 'data'"));
   EXPECT_THAT(second.Predict({0, 0, 1, 0}), ElementsAre(10, 20, 11, 23));
@@ -239,13 +236,13 @@ TEST(Reshape, InfersTheLabelAndSharesNoBuffers) {
 
 TEST(Reshape, InheritsSetWeightsAndInputsOfTheSameSize) {
   for (const int times_set : {1, 2}) {
-    const Predictor first(Linear(DType::kFloat32, false), OneRow());
+    const Client first(Linear(DType::kFloat32, false), OneRow());
     for (int i = 0; i < times_set; ++i) {
       EXPECT_THAT(first.Set("w", {1, 0, 0, 1}), Succeeds());
       EXPECT_THAT(first.Set("b", {5, 5}), Succeeds());
     }
     EXPECT_THAT(first.Set("data", {1, 2}), Succeeds());
-    Predictor second;
+    Client second;
     ASSERT_THAT(second.ReshapeOf(first, {{"data", {1, 2, 1}}}), Succeeds());
     EXPECT_THAT(second.Forward(), ElementsAre(6, 7));
     EXPECT_THAT(second.Set("b", {0, 0}), Succeeds());
@@ -255,7 +252,7 @@ TEST(Reshape, InheritsSetWeightsAndInputsOfTheSameSize) {
 }
 
 TEST(Reshape, ThatFailsChangesNothing) {
-  Predictor p(Linear(), OneRow());
+  Client p(Linear(), OneRow());
   p.Predict({1, 1});
   const void* before = p.handle;
   EXPECT_THAT(p.ReshapeOf(p, {{"data", {100, 3}}}), FailsWith("(2,3) is expected"));
@@ -276,7 +273,7 @@ TEST(CreateMultiThread, GivesHandlesWithPrivateInputs) {
   };
   EXPECT_THAT(create(0), FailsWith("num_threads must be at least 1"));
   ASSERT_THAT(create(2), Succeeds());
-  Predictor p[2];
+  Client p[2];
   for (const int i : {0, 1}) p[i].handle = handles[i];
   EXPECT_THAT(p[0].Set("data", {1, 0}), Succeeds());
   EXPECT_THAT(p[1].Predict({0, 1}), ElementsAre(12, 24));
@@ -299,7 +296,7 @@ void Record(const char* name, NDArrayHandle array, void* records) {
 }
 
 TEST(Monitor, SeesEveryOutputUntilItIsRemoved) {
-  const Predictor p(Fused(), TwoPixels());
+  const Client p(Fused(), TwoPixels());
   std::vector<std::string> seen;
   ASSERT_THAT(MXPredSetMonitorCallback(p.handle, Record, &seen, false), Succeeds());
   EXPECT_THAT(p.Predict({-1, 2}), ElementsAre(0, 5.5));
@@ -310,7 +307,7 @@ TEST(Monitor, SeesEveryOutputUntilItIsRemoved) {
 }
 
 TEST(Monitor, SeesInputsFirstOnRequest) {
-  const Predictor p(Linear(), OneRow());
+  const Client p(Linear(), OneRow());
   std::vector<std::string> seen;
   ASSERT_THAT(MXPredSetMonitorCallback(p.handle, Record, &seen, true), Succeeds());
   p.Predict({5, 0});
@@ -320,7 +317,7 @@ TEST(Monitor, SeesInputsFirstOnRequest) {
 }
 
 TEST(Monitor, CannotReenterItsHandle) {
-  const Predictor p(Linear(), OneRow());
+  const Client p(Linear(), OneRow());
   const auto reenter = [](const char* /*name*/, NDArrayHandle array, void* handle) {
     EXPECT_THAT(MXPredForward(handle), FailsWith("a callback must not call back"));
     EXPECT_THAT(MXPredFree(handle), FailsWith("a callback must not call back"));
@@ -332,8 +329,8 @@ TEST(Monitor, CannotReenterItsHandle) {
 }
 
 TEST(Handles, ThatAreNullFreedMadeUpOrOfAnotherKindAreErrors) {
-  void* freed = Predictor(Linear(), OneRow()).handle;
-  const Predictor successor(Linear(), OneRow());  // It takes the slot that was freed.
+  void* freed = Client(Linear(), OneRow()).handle;
+  const Client successor(Linear(), OneRow());  // It takes the slot that was freed.
   float number = 0;
   uint32_t* extents = nullptr;
   uint32_t rank = 0;
@@ -356,7 +353,7 @@ TEST(Handles, ThatAreNullFreedMadeUpOrOfAnotherKindAreErrors) {
 }
 
 TEST(Arguments, ThatAreNullAreNamed) {
-  const Predictor p(Linear(), OneRow());
+  const Client p(Linear(), OneRow());
   const float data[2] = {};
   void* out = nullptr;
   EXPECT_THAT(MXPredSetInput(p.handle, nullptr, data, 2), FailsWith("'key' is NULL"));
@@ -410,7 +407,7 @@ TEST(Process, AnswersAsMxnetDoesAndWorksAfterShutdown) {
   EXPECT_THAT(names, testing::IsSupersetOf({"Convolution", "elemwise_add", "_Plus"}));
   EXPECT_THAT((std::array{MXSetNumOMPThreads(-1), MXNDArrayWaitAll(), MXNotifyShutdown()}),
               testing::Each(0));
-  EXPECT_THAT(Predictor(Linear(), OneRow()).Predict({1, 1}), ElementsAre(13, 27));
+  EXPECT_THAT(Client(Linear(), OneRow()).Predict({1, 1}), ElementsAre(13, 27));
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
 // Models with heads that inference cannot compute.
-#include "capi/predictor.h"
+#include "capi/client.h"
 
 namespace opreg::test {
 namespace {
 
 using testing::ElementsAre;
 
-int ReadOutput(const Predictor& predictor, uint32_t index) {
+int ReadOutput(const Client& predictor, uint32_t index) {
   float elements[2];
   return MXPredGetOutput(predictor.handle, index, elements, 2);
 }
@@ -20,7 +20,7 @@ Net TwoHeads(const std::string& op, const AttrDict& attrs = {}) {
 
 TEST(TrainingCheckpoint, OnlyTheOutputThatReadsAnUnsetVariableFails) {
   for (const Shapes& shapes : {Shapes{{"data", {2}}}, Shapes{{"data", {2}}, {"label", {2}}}}) {
-    const Predictor predictor(TwoHeads("elemwise_add"), shapes);
+    const Client predictor(TwoHeads("elemwise_add"), shapes);
     EXPECT_THAT(MXPredForward(predictor.handle), FailsWith("never set: 'data'"));
     ASSERT_THAT(predictor.Set("data", {1, 2}), Succeeds());
     ASSERT_THAT(MXPredForward(predictor.handle), Succeeds());
@@ -37,12 +37,12 @@ TEST(TrainingCheckpoint, OnlyTheOutputThatReadsAnUnsetVariableFails) {
 }
 
 TEST(TrainingCheckpoint, OnlyTheOutputThatNeedsAnUnknownShapeFails) {
-  const Predictor predictor(TwoHeads("broadcast_add"), {{"data", {2}}});
+  const Client predictor(TwoHeads("broadcast_add"), {{"data", {2}}});
   ASSERT_THAT(predictor.Set("data", {1, 2}), Succeeds());
   ASSERT_THAT(MXPredForward(predictor.handle), Succeeds());
   EXPECT_THAT(predictor.Get(1).elements(), ElementsAre(-1, -2));
   EXPECT_THAT(ReadOutput(predictor, 0), FailsWith("'label', whose shape was not given"));
-  EXPECT_THAT(Predictor().Create(TwoHeads("broadcast_add"), {{"data", {2}}, {"lable", {2}}}),
+  EXPECT_THAT(Client().Create(TwoHeads("broadcast_add"), {{"data", {2}}, {"lable", {2}}}),
               FailsWith("'lable'"));
 }
 
@@ -51,14 +51,14 @@ TEST(TrainingCheckpoint, AnUnsupportedNodeMattersOnlyToTheOutputsThatNeedIt) {
                                                {TwoHeads("Custom", {{"op_type", "ohem"}}), "ohem"},
                                                {TwoHeads("dot", {{"margin", "1"}}), "margin"}};
   for (const auto& [net, cause] : cases) {
-    const Predictor predictor(net, {{"data", {2}}, {"label", {2}}});
+    const Client predictor(net, {{"data", {2}}, {"label", {2}}});
     ASSERT_THAT(predictor.Set("data", {1, 2}), Succeeds());
     ASSERT_THAT(predictor.Set("label", {0, 0}), Succeeds());
     ASSERT_THAT(MXPredForward(predictor.handle), Succeeds());
     EXPECT_THAT(predictor.Get(1).elements(), ElementsAre(-1, -2));
     EXPECT_THAT(ReadOutput(predictor, 0), FailsWith(cause));
 
-    Predictor partial;
+    Client partial;
     EXPECT_THAT(partial.Create(net, {{"data", {2}}}, {"features", "loss"}), FailsWith(cause));
     ASSERT_THAT(partial.Create(net, {{"data", {2}}}, {"features"}), Succeeds());
     EXPECT_THAT(partial.Predict({3, 4}), ElementsAre(-3, -4));
@@ -74,7 +74,7 @@ TEST(TrainingCheckpoint, TheBatchSizeOfTrainingBindsOnlyTheLoss) {
                                  : net.Variable("label", {{"__shape__", "(8, 2)"}});
     net.Output(net.Op("LinearRegressionOutput", {features, label}));
     net.Output(net.Op("elemwise_sub", {features, label}));
-    const Predictor predictor(net, {{"data", {1, 2}}});
+    const Client predictor(net, {{"data", {1, 2}}});
     EXPECT_THAT(predictor.Predict({1, 2}), ElementsAre(-1, -2));
     EXPECT_THAT(ReadOutput(predictor, 1), FailsWith("'label'"));
   }
@@ -86,8 +86,8 @@ TEST(TrainingCheckpoint, ALossHeadNeedsNothingOfWhatComputesItsLabel) {
     Net net;
     const Net::Entry data = net.Variable("data");
     const Net::Entry label = net.Op(target, {data, net.Variable("boxes")});
-    const Predictor predictor(net.Output(net.Op("LinearRegressionOutput", {data, label})),
-                              {{"data", {1, 2}}});
+    const Client predictor(net.Output(net.Op("LinearRegressionOutput", {data, label})),
+                           {{"data", {1, 2}}});
     EXPECT_THAT(predictor.Predict({1, 2}), ElementsAre(1, 2));
   }
 }
@@ -95,7 +95,7 @@ TEST(TrainingCheckpoint, ALossHeadNeedsNothingOfWhatComputesItsLabel) {
 TEST(TrainingCheckpoint, AMonitorDoesNotSetWhatIsUnset) {
   Net net = TwoHeads("elemwise_add");
   net.Output(net.Op("zeros_like", {net.Variable("label")}));
-  const Predictor predictor(net, {{"data", {2}}});
+  const Client predictor(net, {{"data", {2}}});
   const PredMonitorCallback drop = [](const char*, NDArrayHandle array, void*) {
     MXNDArrayFree(array);
   };
@@ -115,7 +115,7 @@ TEST(TrainingCheckpoint, AFixedGammaNeedNotBeInTheFile) {
     net.Output(net.Op("BatchNorm",
                       {net.Variable("data"), net.Variable("gamma"), one(), one(), one()},
                       {{"eps", "0"}, {"fix_gamma", is_fixed ? "1" : "0"}}));
-    const Predictor predictor(net, {{"data", {2, 1}}});
+    const Client predictor(net, {{"data", {2, 1}}});
     ASSERT_THAT(predictor.Set("data", {5, 7}), Succeeds());
     if (is_fixed) {
       EXPECT_THAT(predictor.Forward(), ElementsAre(5, 7));

@@ -1,8 +1,8 @@
 // What the passes make of particular graphs.
 #include <gmock/gmock.h>
 
+#include "capi/predictor.h"
 #include "opreg/params.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -33,13 +33,13 @@ class Passes : public testing::Test {
 
   // The operators that run, having checked that they compute what the portable plan does.
   std::vector<std::string> Steps() const {
-    Executor executor = net.MakeExecutor();
-    const std::vector<Tensor> actual = Forward(executor);
+    Predictor predictor = net.MakePredictor();
+    const std::vector<Tensor> actual = Forward(predictor);
     const std::vector<Tensor> expected = net.Run(Mode::kPortable);
     for (size_t i = 0; i < expected.size(); ++i)
       EXPECT_TRUE(IsCloseToScale(actual[i], expected[i], 1e-5));
     std::vector<std::string> steps;
-    for (const Program::Step& step : executor.plan().program().steps())
+    for (const Segment::Step& step : predictor.plan().first()->steps())
       steps.push_back(step.attrs->op->name);
     return steps;
   }
@@ -80,10 +80,10 @@ TEST_F(Passes, ANewSizeIsNotRewrittenAgainUnlessThatCouldDiffer) {
   const Net::Entry means = net.Op("Pooling", {x}, {{"global_pool", "1"}, {"pool_type", "avg"}});
   net.Output(net.Op("broadcast_add", {Relu(Norm(Conv(x))), means}));
   net.Output(net.Op("broadcast_add", {Norm(Conv(x)), means}));
-  const Executor first = net.MakeExecutor();
+  const Predictor first = net.MakePredictor();
   const auto shares_nodes = [&](const Shape& shape) {
-    return first.Reshaped({{"data", shape}}).plan().program().steps().back().attrs ==
-           first.plan().program().steps().back().attrs;
+    return first.Reshaped({{"data", shape}}).plan().first()->steps().back().attrs ==
+           first.plan().first()->steps().back().attrs;
   };
   EXPECT_TRUE(shares_nodes({7, kChannels, 30, 2}));
   EXPECT_FALSE(shares_nodes({2, kChannels, 1, 1}));  // The means could be a residual.
@@ -93,7 +93,7 @@ TEST_F(Passes, AChainNeedsMemoryForTwoValues) {
   Net::Entry x = Image();
   for (int i = 0; i < 30; ++i) x = net.Op("tanh", {Conv(x)});
   const int64_t one = Aligned(net.inputs().at("data").shape.size() * sizeof(float));
-  EXPECT_LT(net.Output(x).MakeExecutor().plan().program().arena_bytes(), 3 * one);
+  EXPECT_LT(net.Output(x).MakePredictor().plan().first()->arena_bytes(), 3 * one);
 }
 
 TEST_F(Passes, AViewKeepsItsInputFromBeingOverwritten) {
@@ -108,17 +108,17 @@ TEST_F(Passes, ShapesFlowBackwards) {
       net.Op("FullyConnected", {net.Op("tanh", {state}), net.Variable("weight")},
              {{"num_hidden", "4"}, {"no_bias", "1"}});
   net.Output(net.Op("elemwise_add", {hidden, net.Input("data", Tensor::Random({7, 4}, 0))}));
-  const Executor executor = net.MakeExecutor();
-  EXPECT_EQ(executor.plan().variables().at("state").value.shape, Shape({7, 3}));
-  EXPECT_EQ(executor.plan().variables().at("weight").value.shape, Shape({4, 3}));
+  const Predictor predictor = net.MakePredictor();
+  EXPECT_EQ(predictor.plan().variables().at("state").value.shape, Shape({7, 3}));
+  EXPECT_EQ(predictor.plan().variables().at("weight").value.shape, Shape({4, 3}));
 }
 
 TEST_F(Passes, DtypesFlowBackwards) {
   net.Output(net.Op("elemwise_add", {net.Op("abs", {net.Variable("open")}), net.Variable("data")}));
-  const Executor executor(
+  const Predictor predictor(
       LoadedModel::Load(net.json(), net.params()),
       {.shapes = {{"data", {2}}}, .dtypes = {{"data", DType::kInt32}, {"open", DType::kUnknown}}});
-  EXPECT_EQ(executor.plan().variables().at("open").value.dtype, DType::kInt32);
+  EXPECT_EQ(predictor.plan().variables().at("open").value.dtype, DType::kInt32);
 }
 
 TEST_F(Passes, InputsOfTwoDtypesDoNotMix) {
@@ -142,8 +142,8 @@ TEST_F(Passes, RareDtypesKeepTheirArithmetic) {
 TEST_F(Passes, APlanBeyondTheLimitIsRefusedBeforeItAllocates) {
   net.Output(net.Op("exp", {net.Variable("data")}));
   const auto create = [&] {
-    Executor(LoadedModel::Load(net.json(), net.params()),
-             {.shapes = {{"data", {1 << 17, 1 << 17}}}});
+    Predictor(LoadedModel::Load(net.json(), net.params()),
+              {.shapes = {{"data", {1 << 17, 1 << 17}}}});
   };
   EXPECT_THAT(ErrorOf(create), HasSubstr("bytes of memory; the limit is"));
 }

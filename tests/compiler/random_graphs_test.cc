@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <random>
 
+#include "capi/predictor.h"
 #include "opreg/params.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -271,7 +271,7 @@ TEST(RandomGraphs, APlanIsTheSameFromADraftAsFromNothing) {
     const RandomGraph graph(seed);
     const Net& net = graph.net();
     SCOPED_TRACE(Str("seed ", seed, ": ", net.json()));
-    const Executor first = net.MakeExecutor();
+    const Predictor first = net.MakePredictor();
     for (const int axis : {0, 1, 2, 3}) {
       Tensors inputs = net.inputs();
       for (auto& [name, tensor] : inputs) {

@@ -14,10 +14,9 @@ Case Case::Saved(const std::string& folder) {
   return {ReadFile(folder + "/model-symbol.json"), ReadFile(folder + "/model-0000.params"), inputs};
 }
 
-Executor Case::OnGpu(int index, PlanRequest request) const {
-  request.device = DeviceType::kGpu;
-  request.gpu_index = index;
-  return MakeExecutor(json, params, inputs, std::move(request));
+Predictor Case::OnGpu(int index, PlanRequest request) const {
+  request.device = DeviceId::Gpu(index);
+  return MakePredictor(json, params, inputs, std::move(request));
 }
 
 Net ResidualNet(DType dtype) {
@@ -46,9 +45,9 @@ Net ResidualNet(DType dtype) {
   return net.Output(net.Op("softmax", {scores}));
 }
 
-Names OpsOn(Placement side, const Executor& executor) {
+Names OpsOn(Placement side, const Predictor& predictor) {
   Names ops;
-  for (const Program::Step& step : executor.plan().program().steps()) {
+  for (const Segment::Step& step : predictor.plan().first()->steps()) {
     if (step.kernel.placement == side) ops.push_back(step.attrs->op->name);
   }
   return ops;

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "capi/predictor.h"
 #include "opreg/c_predict_api.h"
 #include "opreg/device.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -25,7 +25,7 @@ struct Case {
   static Case Saved(const std::string& folder);
 
   // The inputs are set. The shapes and the device of `request` are filled in.
-  Executor OnGpu(int index = 0, PlanRequest request = {}) const;
+  Predictor OnGpu(int index = 0, PlanRequest request = {}) const;
   std::vector<Tensor> RunOnCpu() const { return RunModel(json, params, inputs); }
 
   std::string json;
@@ -37,7 +37,7 @@ struct Case {
 Net ResidualNet(DType dtype = DType::kFloat32);
 
 // The operators of the steps of a plan that run on `side`.
-Names OpsOn(Placement side, const Executor& executor);
+Names OpsOn(Placement side, const Predictor& predictor);
 
 testing::AssertionResult AreClose(const std::vector<Tensor>& actual,
                                   const std::vector<Tensor>& expected, double share = 1e-5);

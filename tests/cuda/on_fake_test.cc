@@ -83,15 +83,15 @@ TEST_F(GpuManners, AHandleComesAndGoesWithoutStallingTheOthers) {
 }
 
 TEST_F(GpuManners, ADeviceGetsOneCopyOfTheWeights) {
-  const Executor first = case_.OnGpu(3);
-  const Executor second = case_.OnGpu(3);
-  const Executor reshaped = first.Reshaped({{"data", {5, 4, 8, 8}}});
+  const Predictor first = case_.OnGpu(3);
+  const Predictor second = case_.OnGpu(3);
+  const Predictor reshaped = first.Reshaped({{"data", {5, 4, 8, 8}}});
   EXPECT_EQ(UsageOf(3).copies_to_device, 2 * 4);  // The weight and the shift of each layer.
 }
 
 TEST_F(GpuManners, PlansAreKeptUntilTheLastHandleGoes) {
   {
-    const Executor first = case_.OnGpu();
+    const Predictor first = case_.OnGpu();
     first.Reshaped({{"data", {5, 4, 8, 8}}});
     fake_cuda::Reset();
     first.Reshaped({{"data", {5, 4, 8, 8}}});
@@ -111,8 +111,8 @@ TEST_F(GpuManners, StagingMemoryIsReusedOnlyOnceItHasBeenRead) {
   Tensor input{{int64_t{9} << 20}, DType::kUint8, std::string(size_t{8} << 20, 'a')};
   input.bytes.resize(input.shape[0], 'b');
   Net net;
-  Executor executor = Case(net.Output(net.Op("_opreg_to_gpu", {net.Input("x", input)}))).OnGpu();
-  EXPECT_TRUE(Forward(executor).at(0) == input);
+  Predictor predictor = Case(net.Output(net.Op("_opreg_to_gpu", {net.Input("x", input)}))).OnGpu();
+  EXPECT_TRUE(Forward(predictor).at(0) == input);
 }
 
 TEST_F(GpuManners, AFailedRunLeavesNoWorkQueued) {

@@ -16,9 +16,9 @@ class GpuOperators : public testing::Test {
  protected:
   // Runs it on the GPU alone, and compares.
   static void Check(const Net& net, double share = 1e-5) {
-    Executor executor = Case(net).OnGpu();
-    EXPECT_THAT(OpsOn(Placement::kHost, executor), IsEmpty());
-    EXPECT_TRUE(AreClose(Forward(executor), net.Run(), share));
+    Predictor predictor = Case(net).OnGpu();
+    EXPECT_THAT(OpsOn(Placement::kHost, predictor), IsEmpty());
+    EXPECT_TRUE(AreClose(Forward(predictor), net.Run(), share));
   }
   static void CheckOp(const std::string& op, const std::vector<Shape>& shapes,
                       const AttrDict& attrs = {}) {
@@ -50,12 +50,12 @@ TEST_F(GpuOperators, AllCasesMatchMxnet) {
   ForEachOperatorCase([&](const OperatorCase& c) {
     Names before;
     for (const bool optimize : {true, false}) {
-      Executor executor = Case(c.json, c.params, c.inputs).OnGpu(0, {.optimize = optimize});
-      const Names ops = OpsOn(Placement::kGpu, executor);
+      Predictor predictor = Case(c.json, c.params, c.inputs).OnGpu(0, {.optimize = optimize});
+      const Names ops = OpsOn(Placement::kGpu, predictor);
       if (!optimize && ops == before) continue;
       before = ops;
       on_gpu.insert(ops.begin(), ops.end());
-      const std::vector<Tensor> outputs = Forward(executor);
+      const std::vector<Tensor> outputs = Forward(predictor);
       ASSERT_EQ(outputs.size(), c.outputs.size());
       for (size_t i = 0; i < outputs.size(); ++i) {
         EXPECT_TRUE(IsClose(outputs[i], c.outputs[i], c.rtol, c.atol)) << "output " << i;
@@ -88,9 +88,9 @@ TEST_F(GpuOperators, TheCasesInFloat16MatchTheCpu) {
     std::vector<Tensor> expected;
     if (half.inputs == c.inputs || ErrorOf([&] { expected = half.RunOnCpu(); }) != "no error")
       return;
-    Executor executor = half.OnGpu();
-    if (!OpsOn(Placement::kHost, executor).empty()) return;
-    EXPECT_TRUE(AreClose(Forward(executor), expected, 4e-3));
+    Predictor predictor = half.OnGpu();
+    if (!OpsOn(Placement::kHost, predictor).empty()) return;
+    EXPECT_TRUE(AreClose(Forward(predictor), expected, 4e-3));
     ++checked;
   });
   EXPECT_GT(checked, 800);
@@ -100,16 +100,16 @@ TEST_F(GpuOperators, TheModelsOfEveryMxnetVersionMatch) {
   for (const auto& folder : std::filesystem::directory_iterator("data/formats")) {
     SCOPED_TRACE(folder.path());
     const Tensor expected = ReadArrays(ReadFile(folder.path() / "outputs.nd")).at(0).second;
-    Executor executor = Case::Saved(folder.path()).OnGpu();
+    Predictor predictor = Case::Saved(folder.path()).OnGpu();
     EXPECT_TRUE(
-        AreClose(Forward(executor), {expected}, expected.dtype == DType::kFloat16 ? 4e-3 : 1e-5));
-    EXPECT_EQ(OpsOn(Placement::kHost, executor).empty(), expected.dtype != DType::kFloat64);
+        AreClose(Forward(predictor), {expected}, expected.dtype == DType::kFloat16 ? 4e-3 : 1e-5));
+    EXPECT_EQ(OpsOn(Placement::kHost, predictor).empty(), expected.dtype != DType::kFloat64);
   }
 }
 
 TEST_F(GpuOperators, ConvolutionsTakeInWhatFollowsThem) {
-  Executor executor = Case(ResidualNet()).OnGpu();
-  EXPECT_THAT(OpsOn(Placement::kGpu, executor),
+  Predictor predictor = Case(ResidualNet()).OnGpu();
+  EXPECT_THAT(OpsOn(Placement::kGpu, predictor),
               ElementsAre("_opreg_conv", "_opreg_conv", "_opreg_conv", "Pooling", "FullyConnected",
                           "softmax"));
   Check(ResidualNet());
@@ -117,13 +117,13 @@ TEST_F(GpuOperators, ConvolutionsTakeInWhatFollowsThem) {
 
 TEST_F(GpuOperators, TensorCoresGetTheirImagesChannelsLast) {
   const std::vector<Tensor> exact = ResidualNet().Run();
-  Executor half = Case(ResidualNet(DType::kFloat16)).OnGpu();
-  Executor tf32 = Case(ResidualNet()).OnGpu(0, {.allow_tf32 = true});
-  for (Executor* executor : {&half, &tf32}) {
-    EXPECT_THAT(OpsOn(Placement::kGpu, *executor),
+  Predictor half = Case(ResidualNet(DType::kFloat16)).OnGpu();
+  Predictor tf32 = Case(ResidualNet()).OnGpu(0, {.allow_tf32 = true});
+  for (Predictor* predictor : {&half, &tf32}) {
+    EXPECT_THAT(OpsOn(Placement::kGpu, *predictor),
                 ElementsAre("transpose", "_opreg_conv", "_opreg_conv", "_opreg_conv", "Pooling",
                             "transpose", "FullyConnected", "softmax"));
-    const Tensor output = Forward(*executor).at(0);
+    const Tensor output = Forward(*predictor).at(0);
     EXPECT_TRUE(AreClose({Tensor::Of(output.shape, output.elements())}, exact, 1e-2));
   }
 }
@@ -231,11 +231,11 @@ TEST_F(GpuOperators, AnOperatorWithoutAKernelRunsOnTheHost) {
   const Net::Entry x = net.Op("exp", {net.Input("x", Tensor::Random({4, 9}, 1))});
   const Net::Entry sorted = net.Op("sort", {x});
   net.Output(net.Op("elemwise_add", {sorted, net.Op("sort", {x}, {{"axis", "0"}})})).Output(sorted);
-  Executor executor = Case(net).OnGpu();
-  EXPECT_THAT(OpsOn(Placement::kHost, executor), ElementsAre("sort", "sort"));
-  EXPECT_EQ(OpsOn(Placement::kToHost, executor).size(), 2);  // x, once for both, and the sum.
-  EXPECT_EQ(OpsOn(Placement::kToGpu, executor).size(), 3);
-  EXPECT_TRUE(AreClose(Forward(executor), net.Run()));
+  Predictor predictor = Case(net).OnGpu();
+  EXPECT_THAT(OpsOn(Placement::kHost, predictor), ElementsAre("sort", "sort"));
+  EXPECT_EQ(OpsOn(Placement::kToHost, predictor).size(), 2);  // x, once for both, and the sum.
+  EXPECT_EQ(OpsOn(Placement::kToGpu, predictor).size(), 3);
+  EXPECT_TRUE(AreClose(Forward(predictor), net.Run()));
 }
 
 }  // namespace

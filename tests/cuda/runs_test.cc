@@ -130,29 +130,29 @@ TEST(GpuRuns, TensorsMayBeLargerThanTheStagingMemory) {
   while (std::ssize(input.bytes) < input.shape[0]) input.bytes += input.bytes;
   input.bytes.resize(input.shape[0]);
   Net net;
-  Executor executor = Case(net.Output(net.Op("_opreg_to_gpu", {net.Input("x", input)}))).OnGpu();
-  EXPECT_TRUE(Forward(executor).at(0) == input);
+  Predictor predictor = Case(net.Output(net.Op("_opreg_to_gpu", {net.Input("x", input)}))).OnGpu();
+  EXPECT_TRUE(Forward(predictor).at(0) == input);
 }
 
 TEST(GpuRuns, EachRunSeesItsOwnInput) {
   Case c = ResidualNet();
-  Executor executor = c.OnGpu();
+  Predictor predictor = c.OnGpu();
   for (uint32_t seed = 0; seed < 5; ++seed) {
     const Tensor& input = c.inputs["data"] = Tensor::Random({2, 4, 8, 8}, seed);
-    executor.SetInput("data", input.bytes.data(), input.shape.size());
-    EXPECT_TRUE(AreClose(Forward(executor), c.RunOnCpu()));
+    predictor.SetInput("data", input.bytes.data(), input.shape.size());
+    EXPECT_TRUE(AreClose(Forward(predictor), c.RunOnCpu()));
   }
 }
 
 // The second time, the weight becomes an input, which each run has to scale and lay out.
 TEST(GpuRuns, WeightsCanBeSet) {
   for (const bool allow_tf32 : {false, true}) {
-    Executor on_cpu = ResidualNet().MakeExecutor();
-    Executor on_gpu = Case(ResidualNet()).OnGpu(0, {.allow_tf32 = allow_tf32});
+    Predictor on_cpu = ResidualNet().MakePredictor();
+    Predictor on_gpu = Case(ResidualNet()).OnGpu(0, {.allow_tf32 = allow_tf32});
     for (uint32_t seed = 0; seed < 3; ++seed) {
       const Tensor weight = Tensor::Random({8, 8, 3, 3}, seed, -0.2F, 0.2F);
-      for (Executor* executor : {&on_cpu, &on_gpu}) {
-        executor->SetInput("outer_weight", weight.bytes.data(), weight.shape.size());
+      for (Predictor* predictor : {&on_cpu, &on_gpu}) {
+        predictor->SetInput("outer_weight", weight.bytes.data(), weight.shape.size());
       }
       EXPECT_TRUE(AreClose(Forward(on_gpu), Forward(on_cpu), allow_tf32 ? 1e-2 : 1e-5));
     }
@@ -160,19 +160,19 @@ TEST(GpuRuns, WeightsCanBeSet) {
 }
 
 TEST(GpuRuns, AMonitorSeesInnerValues) {
-  const auto observe = [](Executor executor) {
-    executor.Observe(true);
-    executor.Forward();
+  const auto observe = [](Predictor predictor) {
+    predictor.Monitor(true);
+    predictor.Forward();
     std::vector<Tensor> values;
-    for (size_t i = 0; i < executor.plan().results().size(); ++i) {
-      const Value& value = executor.Describe(i);
-      const auto* bytes = static_cast<const char*>(executor.Elements(i));
-      values.push_back({value.shape, value.dtype, {bytes, bytes + value.bytes()}});
+    for (size_t i = 0; i < predictor.plan().results().size(); ++i) {
+      const TensorView value = predictor.Read(i);
+      const auto* bytes = static_cast<const char*>(value.data());
+      values.push_back({value.shape(), value.dtype(), {bytes, bytes + value.bytes()}});
     }
     return values;
   };
   EXPECT_TRUE(
-      AreClose(observe(Case(ResidualNet()).OnGpu()), observe(ResidualNet().MakeExecutor())));
+      AreClose(observe(Case(ResidualNet()).OnGpu()), observe(ResidualNet().MakePredictor())));
 }
 
 TEST(GpuRuns, TensorsMayLieInTheCallersGpuMemory) { CheckInCudaMemory(ResidualNet()); }

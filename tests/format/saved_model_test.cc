@@ -35,7 +35,7 @@ struct SavedModel {
   }
 
   // Saves the parameters again, under the names that `rename` gives. An empty one drops the array.
-  void RenameParameters(FunctionRef<std::string(const std::string&)> rename) {
+  void RenameReadParameters(FunctionRef<std::string(const std::string&)> rename) {
     Tensors arrays;
     for (auto& [name, tensor] : ReadArrays(params)) arrays[rename(name)] = tensor;
     arrays.erase("");
@@ -76,7 +76,11 @@ TEST_P(Dialect, EveryTruncationIsCalledSo) {
   const SavedModel model(GetParam());
   for (size_t size = 1; size < model.params.size(); ++size) {
     const std::vector<char> part(model.params.begin(), model.params.begin() + size);
-    ASSERT_THAT(ErrorOf([&] { Parameters({part.data(), size}); }), HasSubstr("truncated")) << size;
+    ASSERT_THAT(ErrorOf([&] {
+                  ReadParameters({part.data(), size});
+                }),
+                HasSubstr("truncated"))
+        << size;
   }
   for (size_t size = 1; size <= model.json.rfind('}'); ++size) {
     ASSERT_THAT(ErrorOf([&] {
@@ -136,7 +140,7 @@ TEST(SavedModels, NamesMayHoldAnyBytesOrEscapes) {
   for (const auto& spelling : spellings) {
     SavedModel model("v1_9");
     model.json = ReplaceAll(model.json, "conv_weight", spelling.first);
-    model.RenameParameters(
+    model.RenameReadParameters(
         [&](const std::string& name) { return ReplaceAll(name, "conv_weight", spelling.second); });
     EXPECT_TRUE(model.Matches()) << spelling.first;
   }
@@ -169,7 +173,7 @@ TEST(SavedModels, NothingBeyondTheClosingBraceIsRead) {
 TEST(SavedModels, PrefixesMayBeMissingOrWrong) {
   for (const char* prefix : {"", "arg:", "aux:"}) {
     SavedModel model("v1_9");
-    model.RenameParameters([&](const std::string& name) { return prefix + name.substr(4); });
+    model.RenameReadParameters([&](const std::string& name) { return prefix + name.substr(4); });
     EXPECT_TRUE(model.Matches()) << prefix;
   }
 }
@@ -184,7 +188,7 @@ TEST(SavedModels, TheRightPrefixWins) {
 
 TEST(SavedModels, AllMissingWeightsAreNamedAtOnce) {
   SavedModel model("v1_9");
-  model.RenameParameters(
+  model.RenameReadParameters(
       [](const std::string& name) { return name.ends_with("bias") ? "" : name; });
   EXPECT_THAT(model.Error(), AllOf(HasSubstr("'conv_bias'"), HasSubstr("'fc_bias'")));
 }

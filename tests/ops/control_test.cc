@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 
 #include "base/text.h"
+#include "capi/predictor.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -194,8 +194,8 @@ TEST(Cond, ABranchThatItsUsersCannotTakeFailsOnlyWhenTaken) {
   EXPECT_THAT(ErrorOf([&] { run(1); }), HasSubstr("the branch that was taken gives float32(4)"));
 }
 
-void Set(Executor& executor, const char* name, const std::vector<float>& elements) {
-  executor.SetInput(name, elements.data(), std::ssize(elements));
+void Set(Predictor& predictor, const char* name, const std::vector<float>& elements) {
+  predictor.SetInput(name, elements.data(), std::ssize(elements));
 }
 
 TEST(BooleanMask, WhatFollowsItIsCompiledForEachShape) {
@@ -210,33 +210,33 @@ TEST(BooleanMask, WhatFollowsItIsCompiledForEachShape) {
   net.Output(net.Op("LinearRegressionOutput", {scores, net.Variable("label")}))
       .Output(net.Op("sum", {x}));
   for (const Mode mode : {Mode::kOptimized, Mode::kPortable}) {
-    Executor executor = net.MakeExecutor(mode);
-    EXPECT_EQ(executor.Describe(0).shape, Shape({kUnknownExtent, 1}));
+    Predictor predictor = net.MakePredictor(mode);
+    EXPECT_EQ(predictor.Describe(0).shape(), Shape({kUnknownExtent, 1}));
     const Tensor total = Tensor::Of({1}, {21});
-    EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({3, 1}, {21, 43, 65}), total));
-    Set(executor, "keep", {0, 0, 0});
-    EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({0, 1}, {}), total));
-    Set(executor, "keep", {0, -0.5, 0});
-    EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({1, 1}, {43}), total));
-    Set(executor, "keep", {0, 0, 2});
-    EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({1, 1}, {65}), total));
+    EXPECT_THAT(Forward(predictor), ElementsAre(Tensor::Of({3, 1}, {21, 43, 65}), total));
+    Set(predictor, "keep", {0, 0, 0});
+    EXPECT_THAT(Forward(predictor), ElementsAre(Tensor::Of({0, 1}, {}), total));
+    Set(predictor, "keep", {0, -0.5, 0});
+    EXPECT_THAT(Forward(predictor), ElementsAre(Tensor::Of({1, 1}, {43}), total));
+    Set(predictor, "keep", {0, 0, 2});
+    EXPECT_THAT(Forward(predictor), ElementsAre(Tensor::Of({1, 1}, {65}), total));
   }
 }
 
 TEST(BooleanMask, MayFollowAnotherMoreOftenThanTheCacheHolds) {
-  constexpr int kSize = IdlePrograms::kStages;
+  constexpr int kSize = LoadedModel::kIdleSegments.objects;
   Net net;
   const auto x = net.Input("x", Tensor::Random({kSize}, 1));
   const auto nonzero = net.Op("_contrib_boolean_mask", {x, x});
   net.Output(net.Op("_contrib_boolean_mask", {nonzero, net.Op("relu", {nonzero})}));
-  Executor executor = net.MakeExecutor();
+  Predictor predictor = net.MakePredictor();
   std::vector<float> elements(kSize);
   std::vector<double> positive;
   for (int i = 0; i < kSize; ++i) {
     elements[i] = static_cast<float>(i % 3 == 0 ? -1 : i);
     if (i % 3 != 0) positive.push_back(i);
-    Set(executor, "x", elements);
-    ASSERT_THAT(Forward(executor), ElementsAre(Tensor::Of({std::ssize(positive)}, positive)));
+    Set(predictor, "x", elements);
+    ASSERT_THAT(Forward(predictor), ElementsAre(Tensor::Of({std::ssize(positive)}, positive)));
   }
 }
 
@@ -245,10 +245,10 @@ TEST(BooleanMask, ChecksACountThatItsUsersImply) {
   const auto x = net.Input("x", Tensor::Of({3}, {1, 0, 2}));
   net.Output(net.Op("elemwise_add", {net.Op("_contrib_boolean_mask", {x, x}),
                                      net.Weight(Tensor::Of({2}, {5, 5}))}));
-  Executor executor = net.MakeExecutor();
-  EXPECT_THAT(Forward(executor), ElementsAre(Tensor::Of({2}, {6, 7})));
-  Set(executor, "x", {1, 1, 1});
-  EXPECT_THAT(ErrorOf([&] { executor.Forward(); }), HasSubstr("3 elements are not zero"));
+  Predictor predictor = net.MakePredictor();
+  EXPECT_THAT(Forward(predictor), ElementsAre(Tensor::Of({2}, {6, 7})));
+  Set(predictor, "x", {1, 1, 1});
+  EXPECT_THAT(ErrorOf([&] { predictor.Forward(); }), HasSubstr("3 elements are not zero"));
 }
 
 TEST(BooleanMask, ThePredictApiKnowsItsShapeAfterForward) {

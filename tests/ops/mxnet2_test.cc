@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "runtime/executor.h"
+#include "capi/predictor.h"
 #include "support/net.h"
 #include "support/samples.h"
 
@@ -95,10 +95,10 @@ TEST(Mxnet2, ReshapesByWhatEachRunSays) {
   Net net;
   const auto shape = net.Input("shape", Tensor::Of({2}, {3, -1}));
   net.Output(net.Op("_contrib_dynamic_reshape", {net.Input("data", Counting({2, 3})), shape}));
-  Executor executor = net.MakeExecutor();
+  Predictor predictor = net.MakePredictor();
   const auto reshaped = [&](std::array<float, 2> codes) {
-    executor.SetInput("shape", codes.data(), codes.size());
-    return Forward(executor)[0];
+    predictor.SetInput("shape", codes.data(), codes.size());
+    return Forward(predictor)[0];
   };
   EXPECT_EQ(reshaped({3, -1}), Counting({3, 2}));
   EXPECT_EQ(reshaped({-3, 1}), Counting({6, 1}));

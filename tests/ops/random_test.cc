@@ -8,8 +8,8 @@
 #include <set>
 
 #include "base/threads.h"
+#include "capi/predictor.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 #include "support/samples.h"
 
@@ -300,10 +300,10 @@ std::array<std::vector<double>, 2> LeadingDraws(const std::string& op,
   std::vector<Net::Entry> entries;
   entries.reserve(inputs.size());
   for (const Tensor& input : inputs) entries.push_back(net.Input(Str("x", entries.size()), input));
-  Executor executor = net.Output(net.Op(op, entries, attrs)).MakeExecutor();
+  Predictor predictor = net.Output(net.Op(op, entries, attrs)).MakePredictor();
   std::array<std::vector<double>, 2> draws;
   for (int run = 0; run < 3000; ++run) {
-    const std::vector<double> elements = Forward(executor)[0].elements();
+    const std::vector<double> elements = Forward(predictor)[0].elements();
     EXPECT_EQ(std::set(elements.begin(), elements.end()).size(), elements.size());
     for (const int i : {0, 1}) draws[i].push_back(elements[i]);
   }

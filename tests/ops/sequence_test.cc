@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "base/threads.h"
+#include "capi/predictor.h"
 #include "opreg/c_predict_api.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 #include "support/samples.h"
 
@@ -203,15 +203,15 @@ TEST(Samplers, RepeatWithTheSeedOnAnyNumberOfThreads) {
   Net net;
   const Net::Entry noise = net.Op("normal", {}, {{"shape", "(0, 5000)"}, {"ctx", "cpu(0)"}});
   net.Output(net.Op("elemwise_add", {net.Input("data", Filled({2, 5000}, 0)), noise}));
-  Executor executor = net.MakeExecutor();
+  Predictor predictor = net.MakePredictor();
   MXRandomSeed(7);
-  const Tensor first = Forward(executor)[0];
-  EXPECT_FALSE(Forward(executor)[0] == first);
+  const Tensor first = Forward(predictor)[0];
+  EXPECT_FALSE(Forward(predictor)[0] == first);
   MXRandomSeed(8);
-  EXPECT_FALSE(Forward(executor)[0] == first);
+  EXPECT_FALSE(Forward(predictor)[0] == first);
   MXRandomSeed(7);
   SetThreadLimit(1);
-  EXPECT_TRUE(Forward(executor)[0] == first);
+  EXPECT_TRUE(Forward(predictor)[0] == first);
   SetThreadLimit(0);
 }
 

@@ -66,8 +66,8 @@ TEST(Dispatch, EachDeviceHasItsOwnKernels) {
 
 TEST(Dispatch, AReplacementReachesOnlyNewPredictors) {
   const Net net = OneNode("trunc");
-  Executor old = net.MakeExecutor();
-  ASSERT_EQ(&net.MakeExecutor().plan(), &old.plan()) << "the plan should be in the cache";
+  Predictor old = net.MakePredictor();
+  ASSERT_EQ(&net.MakePredictor().plan(), &old.plan()) << "the plan should be in the cache";
   AddKernel("trunc", 100, nullptr);
   EXPECT_EQ(FirstOf(net.Run()), 100);
   EXPECT_EQ(FirstOf(Forward(old)), -1);
@@ -94,15 +94,15 @@ Net ConvolutionNet(const std::string& name, const std::string& relu = "relu") {
   return net.Output(net.Op("relu", {net.Op("elemwise_add", {y, ones})}, {}, relu));
 }
 
-bool HasStep(const Executor& executor, std::string_view op) {
-  const auto& steps = executor.plan().program().steps();
+bool HasStep(const Predictor& predictor, std::string_view op) {
+  const auto& steps = predictor.plan().first()->steps();
   return std::any_of(steps.begin(), steps.end(),
                      [&](const auto& step) { return step.attrs->op->name == op; });
 }
 
 TEST(Dispatch, AReplacementKeepsAConvolutionFromBeingFused) {
   const Net net = ConvolutionNet("claimed");
-  Executor old = net.MakeExecutor();
+  Predictor old = net.MakePredictor();
   ASSERT_FALSE(HasStep(old, "relu")) << "it should be fused";
   const Tensor before = Forward(old).at(0);
   AddKernel("Convolution", 100, Named("claimed"));
@@ -115,7 +115,7 @@ TEST(Dispatch, AReplacementKeepsAnEpilogueFromBeingAbsorbedUnlessItConsents) {
   AddKernel("relu", 100, Named("claimed"));
   AddKernel("relu", 101, Named("consenting"), /*may_be_rewritten=*/true);
   EXPECT_THAT(ConvolutionNet("conv", "claimed").Run().at(0).elements(), Each(100));
-  EXPECT_FALSE(HasStep(ConvolutionNet("conv", "consenting").MakeExecutor(), "relu"));
+  EXPECT_FALSE(HasStep(ConvolutionNet("conv", "consenting").MakePredictor(), "relu"));
 }
 
 void AppendStep(Graph& graph, const std::string& step) {

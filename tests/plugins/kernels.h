@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "capi/predictor.h"
 #include "opreg/builtins.h"
 #include "opreg/kernel.h"
 #include "registry/support.h"
-#include "runtime/executor.h"
 #include "support/net.h"
 
 namespace opreg::test {

@@ -19,19 +19,19 @@ TEST(Traffic, APluginArrivesWhole) {
   };
   Race(0, 3, write, [&](Schedule&) {
     runs.fetch_add(1, std::memory_order_relaxed);
-    Executor executor = marked.MakeExecutor();
-    const double first = FirstOf(Forward(executor));
+    Predictor predictor = marked.MakePredictor();
+    const double first = FirstOf(Forward(predictor));
     EXPECT_THAT(first, testing::AnyOf(1, 7));
     if (first == 7) {
       EXPECT_EQ(FirstOf(custom.Run()), 7);
     }
-    EXPECT_EQ(FirstOf(Forward(executor)), first);
+    EXPECT_EQ(FirstOf(Forward(predictor)), first);
   });
 }
 
 TEST(Traffic, PredictorsKeepTheirKernelsAndNewOnesGetTheLatest) {
   const Net net = OneNode("negative");
-  Executor original = net.MakeExecutor();
+  Predictor original = net.MakePredictor();
   std::atomic<int> committed = 1;  // What the portable kernel gives, and then each level.
   int level = kCustomKernelLevel;
   Repeat(0.5, [&](int round) {
@@ -45,11 +45,11 @@ TEST(Traffic, PredictorsKeepTheirKernelsAndNewOnesGetTheLatest) {
     };
     Race(round, 1, write, [&](Schedule& schedule) {
       const int least = committed;
-      Executor executor = net.MakeExecutor();
-      const double first = FirstOf(Forward(executor));
+      Predictor predictor = net.MakePredictor();
+      const double first = FirstOf(Forward(predictor));
       EXPECT_GE(first, least);
       schedule.Dawdle();
-      EXPECT_EQ(FirstOf(Forward(executor)), first);
+      EXPECT_EQ(FirstOf(Forward(predictor)), first);
     });
   });
 }

@@ -7,9 +7,9 @@
 #include <thread>
 #include <utility>
 
+#include "capi/predictor.h"
 #include "opreg/builtins.h"
 #include "opreg/op_def.h"
-#include "runtime/executor.h"
 #include "runtime/loaded_model.h"
 #include "support/net.h"
 
@@ -75,7 +75,7 @@ TEST(LoadedModel, AFailedLoadIsNotRemembered) {
 
 TEST(LoadedModel, OnlyTheLatestIdleModelsAreKept) {
   std::vector<std::weak_ptr<const LoadedModel>> models;
-  for (size_t i = 0; i <= LoadedModel::kIdleModels; ++i) {
+  for (size_t i = 0; i <= LoadedModel::kIdleModels.objects; ++i) {
     const auto model = Load(Through("relu", Str("idle", i)));
     PlanFor(*model, 1);
     models.push_back(model);
@@ -87,7 +87,8 @@ TEST(LoadedModel, OnlyTheLatestIdlePlansAreKeptButPlansInUseAreFound) {
   const auto model = Load(Through("relu", "plans"));
   const auto in_use = PlanFor(*model, 100);
   std::vector<std::weak_ptr<const Plan>> plans;
-  for (size_t i = 0; i <= IdlePrograms::kPlans; ++i) plans.push_back(PlanFor(*model, 1 + i));
+  for (size_t i = 0; i <= LoadedModel::kIdlePlans.objects; ++i)
+    plans.push_back(PlanFor(*model, 1 + i));
   for (size_t i = 0; i < plans.size(); ++i) EXPECT_EQ(plans[i].expired(), i == 0) << i;
   EXPECT_EQ(PlanFor(*model, 100), in_use);
 }
@@ -107,7 +108,7 @@ Net::Entry Hoard(Net& net, Net::Entry x) {
 TEST(LoadedModel, IdlePlansAreBoundedInBytes) {
   Net net;
   const auto model = Load(net.Output(Hoard(net, net.Op("sin", {net.Variable("data")}))));
-  constexpr int64_t kThird = (IdlePrograms::kBytes >> 20) / 3;
+  constexpr int64_t kThird = (LoadedModel::kIdlePlans.bytes >> 20) / 3;
   std::vector<std::weak_ptr<const Plan>> plans;
   for (int64_t i = 0; i < 4; ++i) plans.push_back(PlanFor(*model, kThird + 1 + i));
   for (size_t i = 0; i < plans.size(); ++i) EXPECT_EQ(plans[i].expired(), i < 2) << i;
@@ -115,7 +116,7 @@ TEST(LoadedModel, IdlePlansAreBoundedInBytes) {
   EXPECT_TRUE(too_large.expired());
 }
 
-TEST(LoadedModel, IdleStagesAreBoundedInBytes) {
+TEST(LoadedModel, IdleSegmentsAreBoundedInBytes) {
   static int built = 0;
   RegisterBuiltins().Once("tally", [](Transaction& tx) {
     OpDef(tx, "tally", "").same_shape().kernel([](KernelSetup&) -> Kernel {
@@ -123,17 +124,17 @@ TEST(LoadedModel, IdleStagesAreBoundedInBytes) {
       return [](const KernelCall&) {};
     });
   });
-  constexpr int64_t kThird = (IdlePrograms::kBytes >> 20) / 3;
+  constexpr int64_t kThird = (LoadedModel::kIdleSegments.bytes >> 20) / 3;
   Net net;
   const Net::Entry x = net.Input("data", Tensor::Random({2 * kThird}, 1));
   net.Output(net.Op("tally", {Hoard(net, net.Op("_contrib_boolean_mask", {x, x}))}));
-  Executor executor = net.MakeExecutor();
+  Predictor predictor = net.MakePredictor();
   const auto compiles = [&](int64_t kept) {
     std::vector<float> mask(2 * kThird);
     std::fill_n(mask.begin(), kept, 1);
-    executor.SetInput("data", mask.data(), std::ssize(mask));
+    predictor.SetInput("data", mask.data(), std::ssize(mask));
     const int before = built;
-    executor.Forward();
+    predictor.Forward();
     return built > before;
   };
   for (int64_t i = 1; i <= 3; ++i) EXPECT_TRUE(compiles(kThird + i));
@@ -150,7 +151,7 @@ TEST(LoadedModel, TheReserveCountsTheConstantsOfEveryIdlePlan) {
     PlanFor(*model, size);
     return std::weak_ptr(model);
   };
-  const int64_t size = (LoadedModel::kIdleModelBytes >> 20) / 2;
+  const int64_t size = (LoadedModel::kIdleModels.bytes >> 20) / 2;
   EXPECT_FALSE(plan_and_drop(size - 1).expired());
   EXPECT_TRUE(plan_and_drop(size).expired());
 }
@@ -164,30 +165,12 @@ TEST(LoadedModel, OneWhoseShapesDependOnTheDataGoesWithItsLastUser) {
   EXPECT_TRUE(dropped.expired());
 }
 
-TEST(RecentlyUsed, KeepsWithinItsBytesAndIgnoresWhatIsTooLarge) {
-  RecentlyUsed kept(3, 100);
-  const std::shared_ptr<const void> a = std::make_shared<int>();
-  const std::shared_ptr<const void> b = std::make_shared<int>();
-  const std::shared_ptr<const void> c = std::make_shared<int>();
-  kept.Keep(a, {{a.get(), 40}});
-  kept.Keep(b, {{b.get(), 40}});
-  EXPECT_TRUE(kept.Touch(a.get()));
-  kept.Keep(c, {{c.get(), 101}});
-  EXPECT_FALSE(kept.Touch(c.get()));
-  EXPECT_EQ(kept.bytes(), 80);
-  kept.Keep(c, {{c.get(), 40}});
-  EXPECT_FALSE(kept.Touch(b.get()));
-  EXPECT_TRUE(kept.Touch(a.get()));
-}
-
-TEST(RecentlyUsed, CountsWhatObjectsShareOnce) {
-  RecentlyUsed kept(2, 100);
-  const int shared = 0;
-  for (int i = 0; i < 3; ++i) {
-    const auto object = std::make_shared<int>();
-    kept.Keep(object, {{&shared, 80}, {object.get(), 10}});
-    EXPECT_EQ(kept.bytes(), i == 0 ? 90 : 100);
-  }
+TEST(LoadedModel, ReadsItsSymbolOnlyOnceMoreAfterTheRegistryHasChanged) {
+  static int reads = 0;
+  const auto model = Load(WithLoadHook("reread", [] { ++reads; }));
+  RegisterBuiltins().Once("a later commit", [](Transaction& tx) { tx.op("reread").describe("."); });
+  for (int64_t size = 1; size <= 3; ++size) PlanFor(*model, size);
+  EXPECT_EQ(reads, 2);
 }
 
 TEST(Digest, DiffersBetweenProcesses) {
@@ -199,7 +182,7 @@ TEST(Digest, DiffersBetweenProcesses) {
 
 TEST(Plan, BeyondTheLimitOfBytesIsRefused) {
   const PlanRequest request{.shapes = {{"data", {1 << 20, 1 << 14}}}};
-  EXPECT_THAT(ErrorOf([&] { Executor(Load(Through("relu")), request); }),
+  EXPECT_THAT(ErrorOf([&] { Predictor(Load(Through("relu")), request); }),
               testing::HasSubstr(Str("the limit is ", kMaxPlanBytes)));
 }
 

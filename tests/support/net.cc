@@ -1,7 +1,7 @@
 #include "support/net.h"
 
 #include "base/text.h"
-#include "runtime/executor.h"
+#include "capi/predictor.h"
 
 namespace opreg::test {
 namespace {
@@ -53,47 +53,47 @@ std::string Net::json() const {
              numpy_shapes ? 1 : 0, "]}}");
 }
 
-Executor Net::MakeExecutor(Mode mode) const {
-  return test::MakeExecutor(json(), params(), inputs_, mode);
+Predictor Net::MakePredictor(Mode mode) const {
+  return test::MakePredictor(json(), params(), inputs_, mode);
 }
 
 std::vector<Tensor> Net::Run(Mode mode) const { return RunModel(json(), params(), inputs_, mode); }
 
-Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
-                      Mode mode) {
-  return MakeExecutor(json, params, inputs, PlanRequest{.optimize = mode == Mode::kOptimized});
+Predictor MakePredictor(const std::string& json, const std::string& params, const Tensors& inputs,
+                        Mode mode) {
+  return MakePredictor(json, params, inputs, PlanRequest{.optimize = mode == Mode::kOptimized});
 }
 
-Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
-                      PlanRequest request) {
+Predictor MakePredictor(const std::string& json, const std::string& params, const Tensors& inputs,
+                        PlanRequest request) {
   for (const auto& [name, tensor] : inputs) {
     request.shapes[name] = tensor.shape;
     request.dtypes[name] = tensor.dtype;
   }
-  Executor executor(LoadedModel::Load(json, params), request);
+  Predictor predictor(LoadedModel::Load(json, params), request);
   for (const auto& [name, tensor] : inputs) {
-    if (executor.plan().variables().contains(name)) {
-      executor.SetInput(name, tensor.bytes.data(), tensor.shape.size());
+    if (predictor.plan().variables().contains(name)) {
+      predictor.SetInput(name, tensor.bytes.data(), tensor.shape.size());
     }
   }
-  return executor;
+  return predictor;
 }
 
-std::vector<Tensor> Forward(Executor& executor) {
-  executor.Forward();
+std::vector<Tensor> Forward(Predictor& predictor) {
+  predictor.Forward();
   std::vector<Tensor> outputs;
-  for (size_t i = 0; i < executor.plan().num_outputs(); ++i) {
-    const Value& output = executor.Describe(i);
-    const auto* bytes = static_cast<const char*>(executor.Elements(i));
-    outputs.push_back({output.shape, output.dtype, {bytes, bytes + output.bytes()}});
+  for (size_t i = 0; i < predictor.plan().outputs().size(); ++i) {
+    const TensorView output = predictor.Read(i);
+    const auto* bytes = static_cast<const char*>(output.data());
+    outputs.push_back({output.shape(), output.dtype(), {bytes, bytes + output.bytes()}});
   }
   return outputs;
 }
 
 std::vector<Tensor> RunModel(const std::string& json, const std::string& params,
                              const Tensors& inputs, Mode mode) {
-  Executor executor = MakeExecutor(json, params, inputs, mode);
-  return Forward(executor);
+  Predictor predictor = MakePredictor(json, params, inputs, mode);
+  return Forward(predictor);
 }
 
 Tensor RunOp(const std::string& op, const std::vector<Tensor>& inputs, const AttrDict& attrs,

@@ -15,7 +15,7 @@
 #include "support/tensor.h"
 
 namespace opreg {
-class Executor;
+class Predictor;
 struct PlanRequest;
 }  // namespace opreg
 
@@ -43,8 +43,8 @@ class Net {
   std::string params() const { return WriteArrays(weights_); }
   const Tensors& inputs() const { return inputs_; }
 
-  // Include runtime/executor.h to use this. The inputs are set.
-  Executor MakeExecutor(Mode mode = Mode::kOptimized) const;
+  // Include capi/predictor.h to use this. The inputs are set.
+  Predictor MakePredictor(Mode mode = Mode::kOptimized) const;
   std::vector<Tensor> Run(Mode mode = Mode::kOptimized) const;
 
   bool numpy_shapes = false;
@@ -58,11 +58,11 @@ class Net {
 };
 
 // The shapes and dtypes of `request` are filled in, and the inputs are set.
-Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
-                      PlanRequest request);
-Executor MakeExecutor(const std::string& json, const std::string& params, const Tensors& inputs,
-                      Mode mode = Mode::kOptimized);
-std::vector<Tensor> Forward(Executor& executor);
+Predictor MakePredictor(const std::string& json, const std::string& params, const Tensors& inputs,
+                        PlanRequest request);
+Predictor MakePredictor(const std::string& json, const std::string& params, const Tensors& inputs,
+                        Mode mode = Mode::kOptimized);
+std::vector<Tensor> Forward(Predictor& predictor);
 std::vector<Tensor> RunModel(const std::string& json, const std::string& params,
                              const Tensors& inputs, Mode mode = Mode::kOptimized);
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/subgraph.h"
 #include "opreg/op_traits.h"
+#include "opreg/subgraph.h"
 
 namespace opreg::ops {
 namespace {

@@ -76,10 +76,10 @@ void InferCond(Inference<T>& node) {
 }
 
 Kernel BuildBranch(KernelSetup& setup, Part part) {
-  const Subprogram branch(setup, *setup.attrs().subgraphs[part],
-                          setup.params<CondParams>().sources[part], InputsOf(setup));
+  const auto branch = setup.Compile(
+      {*setup.attrs().subgraphs[part], setup.params<CondParams>().sources[part], InputsOf(setup)});
   for (int i = 0; i < setup.num_outputs(); ++i) {
-    const Value& yielded = branch.outputs()[i];
+    const Value& yielded = branch->outputs()[i];
     const Value& needed = setup.out(i);
     if (yielded.shape == needed.shape && yielded.dtype == needed.dtype) continue;
     return [message = Str("the branch that was taken gives ", yielded.dtype, yielded.shape,
@@ -87,9 +87,9 @@ Kernel BuildBranch(KernelSetup& setup, Part part) {
                           needed.shape)](const KernelCall& /*call*/) { Fail(message); };
   }
   return [branch](const KernelCall& call) {
-    branch.Run(call, call.inputs);
+    branch->Run(call, call.inputs);
     for (size_t i = 0; i < call.outputs.size(); ++i) {
-      CopyBytes(branch.Output(call, i), branch.outputs()[i].bytes(), call.out(i));
+      CopyBytes(branch->Output(call, i), branch->outputs()[i].bytes(), call.out(i));
     }
   };
 }

@@ -184,12 +184,12 @@ class LoopKernel {
       : loop_(setup.params<Loop>()),
         steps_(CountSteps(loop_, setup)),
         inputs_(InputsOfStep(setup)),
-        body_(setup, *setup.attrs().subgraphs.back(), loop_.body_sources, inputs_,
-              OutputsOfStep(setup)),
+        body_(setup.Compile(
+            {*setup.attrs().subgraphs.back(), loop_.body_sources, inputs_, OutputsOfStep(setup)})),
         pointers_(setup.ReserveScratch(loop_.num_inputs * int64_t{sizeof(void*)})) {
     if (loop_.condition_sources) condition_.emplace(setup, *loop_.condition_sources, inputs_);
     for (int i = 0; i < loop_.num_outputs; ++i) {
-      const Value& yielded = body_.outputs()[i];
+      const Value& yielded = body_->outputs()[i];
       const Value& needed = i < loop_.num_stacked ? setup.out(i) : inputs_[CarriedInput(i)];
       const Shape shape = i < loop_.num_stacked ? StackOf(steps_, yielded.shape) : yielded.shape;
       Require(shape == needed.shape && yielded.dtype == needed.dtype &&
@@ -247,7 +247,7 @@ class LoopKernel {
       CopyBytes(call.in<std::byte>(i) + step * bytes, bytes, call.get<std::byte>(rows_[i]));
       current[i] = call.get<std::byte>(rows_[i]);
     }
-    body_.Run(call, current);
+    body_->Run(call, current);
     for (int i = 0; i < loop_.num_outputs; ++i) {
       std::byte* target = call.out<std::byte>(i);
       if (i < loop_.num_stacked) {
@@ -257,14 +257,14 @@ class LoopKernel {
         if (step % 2 == 1) target = call.get<std::byte>(spares_[i]);
         current[CarriedInput(i)] = target;
       }
-      CopyBytes(body_.Output(call, i), output_bytes_[i], target);
+      CopyBytes(body_->Output(call, i), output_bytes_[i], target);
     }
   }
 
   Loop loop_;
   int64_t steps_;
   std::vector<Value> inputs_;  // As one step sees them.
-  Subprogram body_;
+  std::shared_ptr<const CompiledSubgraph> body_;
   std::optional<Condition> condition_;
   Ints output_bytes_;  // Of the body.
   Scratch pointers_;

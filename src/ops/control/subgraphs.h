@@ -8,7 +8,7 @@
 
 #include "base/elements.h"
 #include "graph/inference_traits.h"
-#include "graph/subgraph.h"
+#include "opreg/subgraph.h"
 
 namespace opreg::ops {
 
@@ -73,18 +73,18 @@ inline void CopyBytes(const void* from, int64_t bytes, void* to) {
 class Condition {
  public:
   Condition(KernelSetup& setup, const Ints& sources, const std::vector<Value>& inputs)
-      : program_(setup, *setup.attrs().subgraphs[0], sources, inputs) {
-    const Shape& shape = program_.outputs()[0].shape;
+      : test_(setup.Compile({*setup.attrs().subgraphs[0], sources, inputs})) {
+    const Shape& shape = test_->outputs()[0].shape;
     Require(shape.size() == 1, "its condition must be one number, but has shape ", shape);
   }
 
   bool Holds(const KernelCall& call, std::span<const void* const> inputs) const {
-    program_.Run(call, inputs);
-    return LoadElement<double>(program_.Output(call, 0), program_.outputs()[0].dtype, 0) != 0;
+    test_->Run(call, inputs);
+    return LoadElement<double>(test_->Output(call, 0), test_->outputs()[0].dtype, 0) != 0;
   }
 
  private:
-  Subprogram program_;
+  std::shared_ptr<const CompiledSubgraph> test_;
 };
 
 template <typename T>

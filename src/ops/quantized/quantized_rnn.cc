@@ -1,7 +1,7 @@
 // The int8 LSTM, and the encoding of its input. That one has a zero point: it travels with a scale
 // and a shift, and a real number x becomes the uint8 nearest to x * scale + shift.
-#include "graph/subgraph.h"
 #include "opreg/op_traits.h"
+#include "opreg/subgraph.h"
 #include "ops/common/rules.h"
 #include "ops/quantized/encoding.h"
 #include "ops/sequence/rnn_params.h"

@@ -1,0 +1,139 @@
+#include "cli/inputs.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "graph/attr_text.h"
+#include "graph/propagate.h"
+
+namespace opreg::cli {
+namespace {
+
+// The sides that well-known models were trained at. Most take the first.
+constexpr int64_t kUsualSides[] = {224, 299, 227, 112, 128, 96, 64, 48, 32, 28, 256, 512};
+constexpr int64_t kLargestSide = 512;
+
+Shape ParseShape(const char* option, const std::string& text) {
+  std::string tuple = text.starts_with('(') ? text : Str("(", text, ")");
+  std::replace(tuple.begin(), tuple.end(), 'x', ',');
+  const std::optional<std::vector<int64_t>> extents = ParseIntegers(tuple);
+  if (!extents || std::any_of(extents->begin(), extents->end(), [](int64_t n) { return n < 1; })) {
+    Fail(option, " needs positive integers with commas between them, but has ", Quoted(text));
+  }
+  const Shape shape(*extents);
+  shape.CheckLimits();
+  return shape;
+}
+
+}  // namespace
+
+InputResolver::InputResolver(Signature& signature, const ModelOptions& options,
+                             const Snapshot& registry)
+    : signature_(signature), registry_(registry) {
+  for (const auto& [name, text] : Assign(options.shapes)) {
+    SetShape(name, ParseShape("--shape", text));
+  }
+  for (const auto& [name, text] : Assign(options.dtypes)) {
+    const std::optional<DType> dtype = DTypeFromName(text);
+    if (!dtype) Fail("--dtype needs a name such as float16 or uint8, but has ", Quoted(text));
+    const Value* saved = signature.variables().at(name).saved;
+    Require(saved == nullptr || !saved->constant, "--dtype is for inputs, but ", Quoted(name),
+            " is a weight, whose dtype comes from the parameter file");
+    signature.Declare({name, variable(name).shape, *dtype});
+  }
+  if (!options.size.empty()) {
+    const Shape sides = ParseShape("--size", options.size);
+    Require(sides.rank() == 1 || sides.rank() == 2, "--size needs SIDE or HEIGHTxWIDTH, but has ",
+            Quoted(options.size));
+    size_ = {sides[0], sides.back()};
+  }
+}
+
+Names InputResolver::ListReadInputs() const {
+  Names names = signature_.List(Variable::kInput);
+  std::erase_if(names, [&](const auto& name) { return !signature_.variables().at(name).is_read; });
+  return names;
+}
+
+ByName<std::string> InputResolver::Assign(const Names& arguments,
+                                          bool (*is_bare)(const std::string&)) const {
+  const Names inputs = signature_.List(Variable::kInput);
+  const std::string hint = inputs.empty() ? "it has no inputs" : "its inputs are: " + Join(inputs);
+  ByName<std::string> assigned;
+  Names bare;
+  for (const std::string& argument : arguments) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string::npos || (is_bare != nullptr && is_bare(argument))) {
+      bare.push_back(argument);
+      continue;
+    }
+    const std::string name = argument.substr(0, equals);
+    Require(signature_.variables().contains(name), "the model has no input ", Quoted(name), "; ",
+            hint);
+    const bool is_new = assigned.emplace(name, argument.substr(equals + 1)).second;
+    Require(is_new, "input ", Quoted(name), " is given twice");
+  }
+  auto next = inputs.begin();
+  for (const std::string& argument : bare) {
+    while (next != inputs.end() && assigned.contains(*next)) ++next;
+    Require(next != inputs.end(), "the model has no input left for ", Quoted(argument), "; ", hint);
+    assigned[*next] = argument;
+  }
+  return assigned;
+}
+
+void InputResolver::SetShape(const std::string& name, const Shape& shape) {
+  signature_.Declare({name, shape});
+  shaped_.insert(name);
+}
+
+bool InputResolver::GuessPictureShape(const std::string& name, std::optional<ImageSize> own) {
+  std::vector<Shape> shapes;
+  const auto add = [&](ImageSize size) {
+    for (const int64_t channels : {3, 1}) shapes.push_back({1, channels, size.height, size.width});
+    for (const int64_t channels : {3, 1}) shapes.push_back({1, size.height, size.width, channels});
+  };
+  if (size_) {
+    add(*size_);
+  } else {
+    if (const Shape declared = variable(name).shape; declared.rank() == 3 || declared.rank() == 4) {
+      // The batch is often that of training.
+      if (declared.rank() == 4) shapes.push_back(declared.With(0, 1));
+      shapes.push_back(declared);
+    }
+    for (const int64_t side : kUsualSides) {
+      add({side, side});
+      if (own && side == kUsualSides[0]) add(*own);
+    }
+    for (int64_t side = 4; side < kLargestSide; side += 4) add({side, side});
+  }
+  const auto found = std::find_if(shapes.begin(), shapes.end(),
+                                  [&](const Shape& shape) { return Accepts(name, shape); });
+  if (found == shapes.end() && !size_) return false;
+  // Inference will tell the user what is wrong with a size that was asked for.
+  SetShape(name, found != shapes.end() ? *found : shapes[0]);
+  return true;
+}
+
+bool InputResolver::GuessOnlyInput() {
+  const auto is_filter = [](const Value& value) {
+    return value.constant && value.shape.rank() == 4;
+  };
+  const Names inputs = ListReadInputs();
+  return inputs.size() == 1 && !has_given_shape(inputs[0]) &&
+         (size_ || std::ranges::any_of(signature_.graph().values, is_filter)) &&
+         GuessPictureShape(inputs[0], std::nullopt);
+}
+
+bool InputResolver::Accepts(const std::string& name, const Shape& shape) const {
+  Graph trial = signature_.graph();
+  trial.values[signature_.variables().at(name).id].shape = shape;
+  try {
+    Propagate<Shape>(trial, registry_);
+  } catch (const Error&) {
+    return false;
+  }
+  return shape.is_known();
+}
+
+}  // namespace opreg::cli

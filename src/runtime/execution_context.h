@@ -1,0 +1,98 @@
+#ifndef OPREG_RUNTIME_EXECUTION_CONTEXT_H_
+#define OPREG_RUNTIME_EXECUTION_CONTEXT_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/random_source.h"
+#include "opreg/model.h"
+#include "runtime/plan.h"
+#include "runtime/working_memory.h"
+
+namespace opreg {
+
+// One caller's memory and stream, in which plans run, one at a time. Every API is a layer over
+// this. A call that throws leaves it usable. Thread-compatible.
+class ExecutionContext {
+ public:
+  struct Call {
+    std::span<const TensorView> inputs;  // Which must fit.
+    // By name or by position. An output that is not here stays in the context.
+    std::span<const MutableTensorView> outputs;
+    const RunOptions& options;
+    RandomSequence random;
+  };
+
+  // `account` may be null, and otherwise must outlive the context. `threads` lowers the limit of
+  // the process, if it is positive.
+  explicit ExecutionContext(MemoryAccount* account = nullptr, int threads = 0)
+      : account_(account), threads_(threads) {}
+
+  // Runs `plan` from now on, on lists like `inputs`, whose tensors are for `variables`. All plans
+  // of one context are for the same device. Earlier results are lost.
+  void SetPlan(std::shared_ptr<const Plan> plan, std::span<const TensorView> inputs,
+               Names variables);
+  const Plan* plan() const { return plan_.get(); }
+  // Whether the plan was set for tensors of these names, shapes and dtypes, in this order.
+  bool Fits(std::span<const TensorView> inputs) const;
+
+  // Takes now what a run of `plan` would take on its GPU, so that a lack of memory shows early.
+  void ReserveOnGpu(const Plan& plan);
+
+  // Computes on the calling thread. Allocates nothing unless the plan or a shape has changed.
+  void Run(const Call& call);
+
+  // Run, for all outputs, in the memory that `allocate` gives for them. It is called before the run
+  // if their shapes are known by then, and otherwise after it.
+  using Allocator = FunctionRef<std::span<const MutableTensorView>(std::span<const TensorInfo>)>;
+  void RunAll(Call call, Allocator allocate);
+
+  // One of the plan's results, after a run that succeeded. It is on the host, unless the call
+  // placed it elsewhere.
+  TensorView result(size_t index) const;
+
+ private:
+  // A segment of the plan, as this context last ran it.
+  struct Slot {
+    std::shared_ptr<const Segment> segment;
+    Digest key;
+    std::vector<const void*> inputs;
+    WorkingMemory arena;
+    Segment::Frame frame;
+  };
+
+  void CheckMemory(const char* noun, std::string_view name, const TensorView& tensor) const;
+  void CheckOutput(size_t index, const Shape& shape, DType dtype) const;
+  void BindOutputs(const Call& call);
+  void Execute(const Call& call, RunObserver& observer);
+  void BindMemory(const Call& call);
+  void RunSegments(const Call& call, RunObserver& observer);
+  void PrepareNextSegment();
+  void DeliverOutputs() const;
+
+  MemoryAccount* account_;
+  int threads_;
+
+  std::shared_ptr<const Plan> plan_;
+  std::vector<TensorInfo> expected_;  // For each tensor of a call's inputs,
+  Names variables_;                   // as are these.
+  std::vector<size_t> sources_;       // For each input of the plan, that tensor.
+
+  // They are kept from run to run, so that the next allocates nothing.
+  std::vector<Slot> slots_;
+  size_t current_ = 0;
+  std::vector<int64_t> probed_;
+  std::vector<MutableTensorView> targets_;  // For each output. Without a dtype if it stays here.
+  std::vector<void*> placed_;               // Those that the first segment computes in place.
+  std::vector<TensorInfo> found_;           // The outputs, where only a run tells their shapes.
+  bool has_leftovers_ = false;              // Memory from earlier runs.
+  WorkingMemory thread_scratch_;
+  std::vector<WorkingMemory> fetched_;  // For each input on the GPU that the host reads.
+  WorkingMemory gpu_arena_;             // Segments hand over through the host, so they share it.
+  std::shared_ptr<Stream> stream_;      // Last, so that its work has ended before the memory goes.
+};
+
+}  // namespace opreg
+
+#endif  // OPREG_RUNTIME_EXECUTION_CONTEXT_H_

@@ -7,6 +7,13 @@ target_compile_features(opreg_headers INTERFACE cxx_std_20)
 target_compile_options(opreg_headers INTERFACE ${sanitize_flag})
 target_link_options(opreg_headers INTERFACE ${sanitize_flag})
 
+# nnvm's headers lie in a folder of their own, so that only those who ask for them find them.
+add_library(opreg_nnvm INTERFACE)
+target_include_directories(opreg_nnvm INTERFACE
+                           $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include/opreg/compat>)
+target_link_libraries(opreg_nnvm INTERFACE opreg_headers)
+add_library(opreg::nnvm ALIAS opreg_nnvm)
+
 # Compiles the sources of the given folders once, for both the shared and the static libraries.
 function(opreg_objects name)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)

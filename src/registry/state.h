@@ -21,21 +21,11 @@
 #include <string>
 #include <typeinfo>
 
+#include "opreg/op_fields.h"
 #include "opreg/registry.h"
 #include "registry/name_table.h"
 
 namespace opreg::internal {
-
-// The fields of an operator are attributes whose last write wins.
-inline constexpr std::string_view kFieldPrefix = "field:";
-inline constexpr AttrKey<std::string> kDescription{"field:description"};
-inline constexpr AttrKey<std::vector<Argument>> kArguments{"field:arguments"};
-inline constexpr AttrKey<uint32_t> kNumInputs{"field:num_inputs"};
-inline constexpr AttrKey<uint32_t> kNumOutputs{"field:num_outputs"};
-inline constexpr AttrKey<FCount> kCountInputs{"field:get_num_inputs"};
-inline constexpr AttrKey<FCount> kCountOutputs{"field:get_num_outputs"};
-inline constexpr AttrKey<uint32_t> kSupportLevel{"field:support_level"};
-inline constexpr AttrKey<FAttrParser> kAttrParser{"field:attr_parser"};
 
 // One version of one attribute of one operator.
 struct Link {

@@ -36,6 +36,11 @@ add_dependencies(registry_stress_test good_plugin)
 add_dependencies(stress_tests registry_stress_test)
 set_tests_properties(registry_stress PROPERTIES LABELS stress)
 
+opreg_registry_test(nnvm nnvm_test.cc)
+target_link_libraries(nnvm_test PRIVATE opreg::nnvm)
+add_dependencies(stress_tests nnvm_test)
+set_tests_properties(nnvm PROPERTIES LABELS stress)
+
 add_executable(racy_table racy_table.cc)
 set_target_properties(racy_table PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 if(OPREG_SANITIZE MATCHES thread)
@@ -60,6 +65,6 @@ if(NOT OPREG_SANITIZE)
   add_test(NAME registry_configures_alone
            COMMAND ${CMAKE_COMMAND} --fresh -G ${CMAKE_GENERATOR} -S ${PROJECT_SOURCE_DIR} -B alone
                    -DOPREG_REGISTRY_ONLY=ON -DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON
-                   -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON
+                   -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON -DCMAKE_DISABLE_FIND_PACKAGE_absl=ON
                    -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
 endif()

@@ -37,8 +37,9 @@ function(opreg_library name type output_name)
                           SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
     # nodelete: worker threads, fork handlers and the registry all point into the library.
     # -Bsymbolic-functions: our calls stay ours when the real MXNet is loaded too.
+    # --as-needed: Abseil's targets bring some thirty libraries, of which we call a few.
     target_link_options(${name} PRIVATE
-                        LINKER:--version-script=${exports},-z,nodelete,-Bsymbolic-functions)
+                        LINKER:--version-script=${exports},-z,nodelete,-Bsymbolic-functions,--as-needed)
   endif()
 endfunction()
 
@@ -68,6 +69,9 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(OPREG_HIGHWAYHASH_INCLUDE_DIR highwayhash/highwayhash_target.h REQUIRED)
 find_library(OPREG_HIGHWAYHASH_LIBRARY libhighwayhash.a REQUIRED)
+# The archive, so that a host's own minizip, whose structures differ in some forks, is never called.
+find_path(OPREG_MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
+find_library(OPREG_MINIZIP_LIBRARY libminizip.a REQUIRED)
 find_path(OPREG_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 set(abseil absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::strings)
@@ -78,7 +82,8 @@ list(TRANSFORM registry_base PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM sources ${registry_base})
 set_target_properties(opreg_runtime_objects PROPERTIES SOURCES "${sources}")
 target_include_directories(opreg_runtime_objects SYSTEM PRIVATE
-                           ${OPREG_HIGHWAYHASH_INCLUDE_DIR} ${OPREG_DLPACK_INCLUDE_DIR})
+                           ${OPREG_HIGHWAYHASH_INCLUDE_DIR} ${OPREG_DLPACK_INCLUDE_DIR}
+                           ${OPREG_MINIZIP_INCLUDE_DIR})
 target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opreg_runtime_objects
                       PRIVATE ${abseil} TBB::tbb hwy::hwy nlohmann_json::nlohmann_json Eigen3::Eigen ZLIB::ZLIB)
@@ -118,7 +123,8 @@ file(CONFIGURE OUTPUT operator_files.h CONTENT "#define OPREG_OPERATOR_FILES(X)$
 opreg_library(opreg SHARED opreg opreg_registry_objects opreg_runtime_objects)
 opreg_library(opreg_static STATIC opreg opreg_registry_objects opreg_runtime_objects)
 foreach(library opreg opreg_static)
-  target_link_libraries(${library} PRIVATE ${abseil} TBB::tbb hwy::hwy ZLIB::ZLIB ${OPREG_HIGHWAYHASH_LIBRARY})
+  target_link_libraries(${library} PRIVATE ${abseil} TBB::tbb hwy::hwy
+                        ${OPREG_HIGHWAYHASH_LIBRARY} ${OPREG_MINIZIP_LIBRARY} ZLIB::ZLIB)
 endforeach()
 add_library(opreg::opreg ALIAS opreg)
 add_library(opreg::static ALIAS opreg_static)

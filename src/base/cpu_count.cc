@@ -1,14 +1,19 @@
 #include "base/cpu_count.h"
 
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <cstdio>
-#include <memory>
-#include <string_view>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
 
 #include "base/integers.h"
 
@@ -16,29 +21,30 @@ namespace opreg {
 namespace {
 
 std::string ReadSmallFile(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
-  if (!file) return {};
+  std::FILE* file = std::fopen(path.c_str(), "re");
+  if (file == nullptr) return {};
+  const absl::Cleanup close = [file] { std::fclose(file); };
   std::string text(8192, '\0');
-  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  text.resize(std::fread(text.data(), 1, text.size(), file));
   return text;
 }
 
-// 0 unless `text` starts with a number, as "max" does not.
-int64_t LeadingNumber(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t+"), text.size()));
+// 0 unless `text` is a number, as "max" is not.
+int64_t NumberIn(absl::string_view text) {
   int64_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
+  return absl::SimpleAtoi(text, &number) ? number : 0;
 }
 
 std::optional<int> QuotaIn(const std::string& folder) {
-  const std::string both = ReadSmallFile(folder + "/cpu.max");
-  const bool unified = both.find(' ') != std::string::npos;
-  const int64_t quota = LeadingNumber(unified ? both : ReadSmallFile(folder + "/cpu.cfs_quota_us"));
-  if (quota <= 0) return std::nullopt;
-  const int64_t period = LeadingNumber(unified ? both.substr(both.find(' '))
-                                               : ReadSmallFile(folder + "/cpu.cfs_period_us"));
-  if (period <= 0) return std::nullopt;
+  std::string text = ReadSmallFile(folder + "/cpu.max");
+  if (text.empty()) {
+    text = absl::StrCat(ReadSmallFile(folder + "/cpu.cfs_quota_us"), " ",
+                        ReadSmallFile(folder + "/cpu.cfs_period_us"));
+  }
+  const std::pair<absl::string_view, absl::string_view> fields = absl::StrSplit(text, ' ');
+  const int64_t quota = NumberIn(fields.first);
+  const int64_t period = NumberIn(fields.second);
+  if (quota <= 0 || period <= 0) return std::nullopt;
   return static_cast<int>(std::min<int64_t>(CeilDiv(quota, period), INT32_MAX));
 }
 
@@ -47,29 +53,36 @@ std::optional<int> QuotaIn(const std::string& folder) {
 std::optional<int> CgroupCpuQuota(const std::string& root) {
   std::optional<int> tightest;
   const std::string memberships = ReadSmallFile(root + "/proc/self/cgroup");
-  for (std::string_view rest = memberships; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));  // ID:CONTROLLERS:PATH
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    const size_t first = line.find(':');
-    const size_t second = line.find(':', first + 1);
-    if (second == std::string_view::npos) continue;
-    const std::string_view controllers = line.substr(first + 1, second - first - 1);
-    if (!controllers.empty() && Str(",", controllers, ",").find(",cpu,") == std::string::npos) {
-      continue;
-    }
+  for (const absl::string_view line : absl::StrSplit(memberships, '\n')) {
+    // ID:CONTROLLERS:PATH
+    const std::vector<absl::string_view> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() < 3) continue;
+    const bool is_unified = fields[1].empty();
+    if (!is_unified && !absl::StrContains(absl::StrCat(",", fields[1], ","), ",cpu,")) continue;
     // In a container the path may not exist, and the mount's root is then the group itself.
     // Version 1 always has "cpu", if only as a link to "cpu,cpuacct" or "cpuacct,cpu".
-    const std::string mount = Str(root, "/sys/fs/cgroup", controllers.empty() ? "" : "/cpu");
-    for (std::string_view path = line.substr(second + 1);; path = path.substr(0, path.rfind('/'))) {
-      const std::optional<int> quota = QuotaIn(Str(mount, path));
+    const std::string mount = absl::StrCat(root, "/sys/fs/cgroup", is_unified ? "" : "/cpu");
+    for (absl::string_view path = fields[2];; path = path.substr(0, path.rfind('/'))) {
+      const std::optional<int> quota = QuotaIn(absl::StrCat(mount, path));
       if (quota && (!tightest || *quota < *tightest)) tightest = quota;
-      if (path.find('/') == std::string_view::npos) break;
+      if (!absl::StrContains(path, '/')) break;
     }
   }
   return tightest;
 }
 
+std::optional<int> ForcedCpus() {
+  static constinit std::atomic<int> known = -1;  // It orders nothing.
+  if (known.load(std::memory_order_relaxed) < 0) {
+    known.store(ParseThreadCount(std::getenv("OPREG_NUM_CPUS")).value_or(0),
+                std::memory_order_relaxed);
+  }
+  const int cpus = known.load(std::memory_order_relaxed);
+  return cpus > 0 ? std::optional(cpus) : std::nullopt;
+}
+
 int UsableCpus() {
+  if (const std::optional<int> forced = ForcedCpus()) return *forced;
   // The main thread's mask stands for the process: the first caller may be pinned to one CPU.
   cpu_set_t mask[8];
   const int cpus = sched_getaffinity(getpid(), sizeof mask, mask) == 0
@@ -90,7 +103,9 @@ int64_t SecondLevelCacheBytes() {
 }
 
 std::optional<int> ParseThreadCount(const char* text) {
-  const int64_t count = text == nullptr ? 0 : LeadingNumber(text);
+  if (text == nullptr) return std::nullopt;
+  text += std::strspn(text, " \t+");
+  const int64_t count = NumberIn({text, std::strspn(text, "0123456789")});
   if (count <= 0) return std::nullopt;
   return static_cast<int>(std::min<int64_t>(count, INT32_MAX));
 }

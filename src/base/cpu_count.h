@@ -7,7 +7,11 @@
 
 namespace opreg {
 
-// The CPUs that this process may use: its affinity mask, capped by its cgroup's quota.
+// What OPREG_NUM_CPUS says, which is read once. With it, tests split work as a larger machine does.
+std::optional<int> ForcedCpus();
+
+// The CPUs that this process may use: ForcedCpus, else its affinity mask, capped by its cgroup's
+// quota.
 int UsableCpus();
 
 // Of one core; a common size if the system does not tell.

@@ -9,6 +9,10 @@
 #include <atomic>
 #include <exception>
 #include <memory>
+#include <optional>
+
+#include "base/cpu_count.h"
+#include "base/immortal.h"
 
 namespace opreg {
 namespace {
@@ -17,14 +21,28 @@ namespace {
 // threads may still be inside while the process exits.
 constinit std::atomic<tbb::task_arena*> arenas[kMaxThreads + 1] = {};
 
+// TBB has one thread for each CPU, unless a control asks for more. A host's lower control wins.
+struct Capacity {
+  Capacity() {
+    const int forced = std::min(ForcedCpus().value_or(0), kMaxThreads);
+    if (forced <= threads) return;
+    threads = forced;
+    control.emplace(tbb::global_control::max_allowed_parallelism, threads);
+  }
+
+  int threads = tbb::info::default_concurrency();
+  std::optional<tbb::global_control> control;
+};
+constinit Immortal<Capacity> capacity;
+
 // Null if TBB allows no worker.
 tbb::task_arena* ArenaFor(int threads) {
   // These loads pair with the exchange below.
   if (tbb::task_arena* existing = arenas[threads].load(std::memory_order_acquire)) return existing;
   // TBB prints a warning when it is asked for more workers than it has, or than the host allows it.
+  threads = std::min(threads, capacity->threads);
   threads = static_cast<int>(std::min<size_t>(
-      std::min(threads, tbb::info::default_concurrency()),
-      tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)));
+      threads, tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)));
   if (threads < 2) return nullptr;
   tbb::task_arena* existing = arenas[threads].load(std::memory_order_acquire);
   if (existing != nullptr) return existing;

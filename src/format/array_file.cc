@@ -9,7 +9,6 @@
 #include "format/npy.h"
 #include "format/npz.h"
 #include "format/sparse.h"
-#include "format/zip.h"
 
 namespace opreg {
 namespace {

@@ -1,12 +1,13 @@
 #include "format/model_files.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <map>
-#include <memory>
 
 #include "base/text.h"
 #include "graph/attr_text.h"
@@ -94,11 +95,6 @@ std::string ParamsOf(const fs::path& prefix, std::optional<int64_t> epoch) {
   return Exists(plain) ? plain : "";
 }
 
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, CloseFile>;
-
 [[noreturn]] void FailOn(const char* action, const std::string& path) {
   const std::string reason = std::generic_category().message(errno);
   Fail("cannot ", action, " ", Quoted(path), ": ", reason);
@@ -144,20 +140,22 @@ std::string ReadFile(const std::string& path) {
   std::string bytes;
   std::error_code is_pipe;
   if (const uintmax_t size = fs::file_size(path, is_pipe); !is_pipe) bytes.reserve(size);
-  const File file(std::fopen(path.c_str(), "rbe"));
-  if (!file) FailOn("read", path);
+  std::FILE* file = std::fopen(path.c_str(), "rbe");
+  if (file == nullptr) FailOn("read", path);
+  const absl::Cleanup close = [file] { std::fclose(file); };
   std::array<char, 1 << 16> chunk;
-  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file)) {
     bytes.append(chunk.data(), count);
   }
-  if (std::ferror(file.get()) != 0) FailOn("read", path);
+  if (std::ferror(file) != 0) FailOn("read", path);
   return bytes;
 }
 
 void WriteFile(const std::string& path, std::string_view bytes) {
-  const File file(std::fopen(path.c_str(), "wbe"));
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fflush(file.get()) != 0) {
+  std::FILE* file = std::fopen(path.c_str(), "wbe");
+  if (file == nullptr) FailOn("write", path);
+  const absl::Cleanup close = [file] { std::fclose(file); };
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file) != bytes.size() || std::fflush(file) != 0) {
     FailOn("write", path);
   }
 }

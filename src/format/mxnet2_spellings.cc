@@ -1,12 +1,11 @@
 #include "format/mxnet2_spellings.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
+#include "base/hash_map.h"
 #include "format/upgrade.h"
 #include "graph/attr_text.h"
 #include "graph/mxnet2.h"
@@ -116,14 +115,16 @@ std::string Foreach(NodeAttrs& attrs) {
   Ints states;
   Ints others;
   Ints order;
+  HashSet<int64_t> distinct;
   for (int64_t i = 0; i < std::ssize(body.variables); ++i) {
     const std::string& name = body.values[body.variables[i]].name;
     const std::optional<int64_t> state = NumberAfter("state_subgraph", name);
     (state ? states : NumberAfter("data_subgraph", name) ? rows : others).push_back(i);
-    if (state) order.push_back(*state);
+    if (!state) continue;
+    order.push_back(*state);
+    distinct.insert(*state);
   }
-  const int64_t stacked =
-      std::ssize(body.outputs) - std::ssize(std::set(order.begin(), order.end()));
+  const int64_t stacked = std::ssize(body.outputs) - std::ssize(distinct);
   attrs.dict.insert({{"num_args", Str(body.variables.size())},
                      {"num_outputs", Str(body.outputs.size())},
                      {"num_out_data", Str(stacked)},
@@ -137,7 +138,7 @@ std::string Foreach(NodeAttrs& attrs) {
 // Its inputs are in the order in which the subgraphs first name them.
 std::string Cond(NodeAttrs& attrs) {
   if (attrs.dict.contains("num_args") || attrs.subgraphs.size() != 3) return {};
-  std::map<std::string_view, int64_t> inputs;
+  HashMap<std::string_view, int64_t> inputs;
   for (size_t i = 0; const char* key : {"cond_input_locs", "then_input_locs", "else_input_locs"}) {
     const Graph& subgraph = *attrs.subgraphs[i++];
     Ints sources;

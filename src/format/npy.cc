@@ -1,7 +1,6 @@
 #include "format/npy.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <utility>
 
@@ -42,18 +41,12 @@ Shape ParseShape(std::string_view text) {
   const size_t close = text.find(')');
   Require(text.starts_with('(') && close != std::string_view::npos, "expected a shape, but found ",
           Quoted(text));
-  Shape shape;
-  for (std::string_view rest = Trim(text.substr(1, close - 1)); !rest.empty();) {
-    const std::string_view field = rest.substr(0, rest.find(','));
-    rest = Trim(rest.substr(std::min(field.size() + 1, rest.size())));
-    std::string_view digits = Trim(field);
-    if (digits.ends_with('L')) digits.remove_suffix(1);  // From Python 2.
-    int64_t extent = -1;
-    const char* last = digits.data() + digits.size();
-    Require(std::from_chars(digits.data(), last, extent).ptr == last && extent >= 0,
-            "expected an extent, but found ", Quoted(field));
-    shape.Append(extent);
-  }
+  text = text.substr(0, close + 1);
+  const std::optional<std::vector<int64_t>> extents = ParseIntegers(text);
+  Require(
+      extents && std::none_of(extents->begin(), extents->end(), [](int64_t n) { return n < 0; }),
+      "expected an extent for each axis, but found ", Quoted(text));
+  Shape shape(*extents);
   shape.CheckLimits();
   return shape;
 }

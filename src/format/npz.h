@@ -9,6 +9,8 @@
 
 namespace opreg {
 
+inline constexpr std::string_view kZipMagic = "PK";
+
 // The arrays in file order, as constants. Sparse ones are made dense. If they are called arr_0,
 // arr_1 and so on, they were saved as a list, and get no names. Throws Error.
 std::vector<Value> ReadNpz(std::string_view bytes);

@@ -1,8 +1,8 @@
 #include "format/symbol.h"
 
 #include <algorithm>
-#include <map>
 
+#include "base/hash_map.h"
 #include "base/text.h"
 #include "format/inlining.h"
 #include "format/json.h"
@@ -335,7 +335,7 @@ class GraphReader {
   const std::vector<Json>& nodes_;  // They are empty.
   int64_t& listed_nodes_;
   std::vector<Result> results_;
-  std::map<std::string, ValueId> variables_;
+  HashMap<std::string, ValueId> variables_;
   Graph graph_;
 };
 

@@ -1,59 +1,55 @@
 #include "graph/attr_text.h"
 
-#include <algorithm>
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
 #include <charconv>
-#include <cmath>
+
+#include "base/string_views.h"
 
 namespace opreg {
 namespace {
 
-bool IsWord(std::string_view text, std::string_view lower_case) {
-  text = Trim(text);
-  return std::equal(text.begin(), text.end(), lower_case.begin(), lower_case.end(),
-                    [](char c, char letter) { return (c | 0x20) == letter; });
+bool IsWord(std::string_view text, absl::string_view word) {
+  return absl::EqualsIgnoreCase(ToAbsl(Trim(text)), word);
 }
 
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-
-// Without blanks, a plus sign, or a letter from `suffixes` after the digits.
-std::string_view BareNumber(std::string_view text, std::string_view suffixes) {
-  text = Trim(text);
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  if (text.size() > 1 && suffixes.find(text.back()) != std::string_view::npos &&
-      (IsDigit(text[text.size() - 2]) || text[text.size() - 2] == '.')) {
-    text.remove_suffix(1);
+// Drops `suffix`, in either case, if it follows a digit or the decimal point.
+std::string_view WithoutSuffix(std::string_view number, absl::string_view suffix) {
+  if (number.size() <= suffix.size() || !absl::EndsWithIgnoreCase(ToAbsl(number), suffix)) {
+    return number;
   }
-  return text;
+  const std::string_view rest = number.substr(0, number.size() - suffix.size());
+  return absl::ascii_isdigit(rest.back()) || rest.back() == '.' ? rest : number;
 }
 
 }  // namespace
 
 std::string_view Trim(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  const size_t first = text.find_first_not_of(kBlanks);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
+  return FromAbsl(absl::StripAsciiWhitespace(ToAbsl(text)));
 }
 
 bool IsNone(std::string_view text) { return IsWord(text, "none"); }
 
 std::optional<bool> ParseBool(std::string_view text) {
-  if (IsWord(text, "true") || Trim(text) == "1") return true;
-  if (IsWord(text, "false") || Trim(text) == "0") return false;
+  if (IsWord(text, "true") || IsWord(text, "1")) return true;
+  if (IsWord(text, "false") || IsWord(text, "0")) return false;
   return std::nullopt;
 }
 
 std::optional<int64_t> ParseInteger(std::string_view text) {
-  text = BareNumber(text, "Ll");
+  text = WithoutSuffix(WithoutSuffix(Trim(text), "L"), ".0");
   int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::string_view rest = text.substr(end - text.data());
-  const bool is_whole = rest.empty() || rest == ".0";
-  return error == std::errc() && is_whole ? std::optional(number) : std::nullopt;
+  return absl::SimpleAtoi(ToAbsl(text), &number) ? std::optional(number) : std::nullopt;
 }
 
+// Not absl::SimpleAtod, which reads hexadecimal, and takes a number out of range for 0 or infinity.
 std::optional<double> ParseReal(std::string_view text) {
-  text = BareNumber(text, "fFLl");
+  text = Trim(text);
+  text = WithoutSuffix(text, absl::EndsWithIgnoreCase(ToAbsl(text), "L") ? "L" : "F");
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   double number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const bool is_whole = end == text.data() + text.size();
@@ -66,11 +62,10 @@ std::optional<std::vector<std::string_view>> SplitTuple(std::string_view text) {
   if (text.front() != '(' && text.front() != '[') return std::vector{text};
   if (text.back() != ')' && text.back() != ']') return std::nullopt;
   std::vector<std::string_view> items;
-  for (text = Trim(text.substr(1, text.size() - 2)); !text.empty();) {
-    const size_t comma = text.find(',');
-    items.push_back(text.substr(0, comma));
-    text = comma == std::string_view::npos ? std::string_view() : Trim(text.substr(comma + 1));
+  for (const auto item : absl::StrSplit(ToAbsl(text.substr(1, text.size() - 2)), ',')) {
+    items.push_back(Trim(FromAbsl(item)));
   }
+  if (items.back().empty()) items.pop_back();
   return items;
 }
 

@@ -187,7 +187,32 @@ TEST(Npz, ReadsStoredDeflatedAndZip64Members) {
           ElementsAre(Pair("arg:a/b", Tensor::Of({1}, {1})), Pair("c", Tensor::Of({1}, {2}))));
     }
   }
-  EXPECT_THAT(ReadArrays(Zip({})), IsEmpty());
+  for (const bool zip64 : {false, true}) EXPECT_THAT(ReadArrays(Zip({}, 0, zip64)), IsEmpty());
+}
+
+TEST(Npz, WhatFollowsTheArchiveIsIgnored) {
+  EXPECT_EQ(Only(Zip({{"a.npy", One(1)}}) + std::string(100'000, '\0')), Tensor::Of({1}, {1}));
+}
+
+TEST(Npz, TheLastMemberOfANameCounts) {
+  EXPECT_THAT(ReadArrays(Zip({{"a.npy", One(1)}, {"a.npy", One(2)}})),
+              ElementsAre(Pair("a", Tensor::Of({1}, {2}))));
+}
+
+TEST(Npz, ChecksSizesBeforeItAllocates) {
+  const std::string file = Zip({{"a.npy", One(1)}}, Z_DEFLATED, true);
+  const auto with = [&](size_t offset, const std::string& bytes) {
+    return Refusal(std::string(file).replace(offset, bytes.size(), bytes));
+  };
+  const size_t sizes = file.find(U16({1, 24})) + 4;  // Unpacked, then packed.
+  EXPECT_THAT(with(sizes, U64({UINT64_MAX})), HasSubstr("more than the limit"));
+  EXPECT_THAT(with(sizes, U64({1 << 30})), HasSubstr("cannot hold"));
+  EXPECT_THAT(with(sizes, U64({1000})), HasSubstr("does not inflate"));
+  EXPECT_THAT(with(sizes + 8, U64({UINT64_MAX})), HasSubstr("larger than itself"));
+  EXPECT_THAT(with(file.find("PK\6\6") + 24, U64({1ULL << 40, 1ULL << 40})),
+              HasSubstr("members; the limit"));
+  EXPECT_THAT(with(file.find("PK\1\2") + 8, U16({9})), HasSubstr("encrypted"));
+  EXPECT_THAT(with(file.find("PK\1\2") + 16, U32({0})), HasSubstr("checksum"));
 }
 
 TEST(Npz, AListHasNoNames) {

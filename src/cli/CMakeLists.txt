@@ -1,3 +1,4 @@
+find_package(absl REQUIRED)
 find_package(CLI11 QUIET)
 find_package(nlohmann_json REQUIRED)
 find_package(JPEG QUIET)
@@ -13,7 +14,8 @@ set_source_files_properties(codecs.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) 
 opreg_compile_by_folder(opreg_cli)
 target_include_directories(opreg_cli SYSTEM PRIVATE ${OPREG_STB_INCLUDE_DIR})
 target_link_libraries(opreg_cli PRIVATE
-                      opreg_internal CLI11::CLI11 JPEG::JPEG nlohmann_json::nlohmann_json)
+                      opreg_internal CLI11::CLI11 JPEG::JPEG nlohmann_json::nlohmann_json
+                      absl::failure_signal_handler absl::stacktrace absl::symbolize)
 target_compile_definitions(opreg_cli PRIVATE OPREG_CLI_VERSION="${PROJECT_VERSION}")
 # At the top of the build folder, the file would take the name of the library's target.
 set_target_properties(opreg_cli PROPERTIES

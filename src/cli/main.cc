@@ -1,8 +1,14 @@
 // The program `opreg`. This file has its syntax; docs/cli.md is the manual.
+#include <absl/debugging/failure_signal_handler.h>
+#include <absl/debugging/stacktrace.h>
+#include <absl/debugging/symbolize.h>
+#include <execinfo.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <new>
 
@@ -241,7 +247,30 @@ ExitCode ParseAndExecute(int argc, char** argv) {
   return kMisuse;
 }
 
+// Abseil's own unwinder needs frame pointers, which optimised code lacks.
+int Unwind(void** frames, int* sizes, int most, int /*skipped*/, const void* /*context*/,
+           int* dropped) {
+  const int depth = backtrace(frames, most);
+  if (sizes != nullptr) std::fill_n(sizes, depth, 0);
+  if (dropped != nullptr) *dropped = 0;
+  return depth;
+}
+
+// Only the program does this. The library leaves signals to its host.
+void PrintStackTraceOnCrash(const char* program) {
+  void* frame = nullptr;
+  backtrace(&frame, 1);  // Its first call allocates, which a signal handler must not.
+  absl::SetStackUnwinder(Unwind);
+  absl::InitializeSymbolizer(program);
+  absl::FailureSignalHandlerOptions options;
+  options.call_previous_handler = true;  // A sanitizer's, for one.
+  const auto on_termination = std::signal(SIGTERM, SIG_DFL);
+  absl::InstallFailureSignalHandler(options);
+  std::signal(SIGTERM, on_termination);  // That is no crash.
+}
+
 ExitCode Main(int argc, char** argv) {
+  PrintStackTraceOnCrash(argv[0]);
   const auto fail = [&](ExitCode code, const std::string& message) {
     std::fprintf(stderr, "opreg: %s\n", Printable(message).c_str());
     // Parsing may have stopped before it came to the flag.

@@ -47,9 +47,29 @@ foreach(library opreg opreg_static opreg_mxnet)
   add_test(NAME host.StaticConstructorAndDestructorWith_${library} COMMAND linked_with_${library})
 endforeach()
 
-# A sanitizer's runtime holds freed memory back, can deadlock in the child of a threaded process,
-# must be loaded before an interpreter or MXNet, adds symbols, cannot see into other thread pools,
-# and reserves more address space than an emulator can.
+# Programs of their own, since their libraries are then there before opreg.
+find_package(absl REQUIRED)
+host_program(host_with_abseil main.cc)
+host_scenarios(host_with_abseil same_abseil.cc)
+target_link_libraries(host_with_abseil PRIVATE absl::failure_signal_handler absl::flat_hash_map
+                      absl::strings)
+host_program(host_with_other_libraries main.cc)
+host_scenarios(host_with_other_libraries other_libraries.cc)
+set_target_properties(host_with_other_libraries PROPERTIES ENABLE_EXPORTS ON)
+
+# Every build compiles this, so that clang-tidy sees it.
+add_library(fork_safe_asan OBJECT fork_safe_asan.cc)
+target_compile_options(fork_safe_asan PRIVATE -fno-sanitize=all)
+if(OPREG_SANITIZE MATCHES address)
+  # Apart, since with that file the sanitizer cannot tell what new made from what malloc did.
+  host_program(host_that_forks main.cc)
+  host_scenarios(host_that_forks fork.cc)
+  target_link_libraries(host_that_forks PRIVATE fork_safe_asan)
+endif()
+
+# A sanitizer's runtime holds freed memory back, must be loaded before an interpreter or MXNet, adds
+# symbols, cannot see into other thread pools, and reserves more address space than an emulator can.
+# ThreadSanitizer also refuses new threads in the child of a threaded process.
 if(OPREG_SANITIZE)
   return()
 endif()

@@ -23,4 +23,7 @@ expect_none() { [[ -z $2 ]] || { printf '%s:\n%s\n' "$1" "$2"; status=1; }; }
 expect_none "Exported, but not part of the API" "$(comm -23 - <(echo "$declared") <<<"$others")"
 expect_none "Declared, but not exported" "$(comm -13 - <(echo "$declared") <<<"$others")"
 expect_none "No longer exported" "$(comm -23 "$here/exports.txt" - <<<"$functions")"
+# A host may bring another Abseil, so each name that we import must be in the namespace of a version.
+expect_none "Imported from any Abseil" "$(nm --dynamic --undefined-only --demangle "$1" | cut -c20- |
+  grep -i '^absl' | grep -vE '^absl::(debian|lts_)[0-9]+::|_(debian|lts_)[0-9]+$')"
 exit $status

@@ -1,5 +1,6 @@
 // Servers that fork their workers.
 #include <atomic>
+#include <latch>
 #include <thread>
 
 #include "host/client.h"
@@ -51,6 +52,7 @@ SCENARIO(ForkDuringAnotherThreadsFirstCall, 20) {
   const Model model(0, 4);
   const Api api = Api::Load();
   std::atomic<bool> done = false;
+  std::latch no_more_forks(2);
   RunTogether(2, [&](int i) {
     if (i == 0) {
       api.PredictOnce(model);
@@ -59,6 +61,7 @@ SCENARIO(ForkDuringAnotherThreadsFirstCall, 20) {
     while (!done) {
       CHECK(SucceedsInChild([&] { CHECK(model.IsRight(model.Input(0), api.PredictOnce(model))); }));
     }
+    no_more_forks.arrive_and_wait();
   });
 }
 

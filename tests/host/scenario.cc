@@ -149,6 +149,7 @@ int RunScenario(int argc, char** argv) {
     for (const auto& [name, scenario] : Scenarios()) std::printf("  %s\n", name.c_str());
     return 2;
   }
+  unsetenv("OPREG_NUM_CPUS");
   unsetenv("OPREG_NUM_THREADS");
   unsetenv("OMP_NUM_THREADS");
   return Repeat(found->second, argc > 2 ? std::atoi(argv[2]) : found->second.runs);

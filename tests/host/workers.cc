@@ -58,6 +58,22 @@ SCENARIO(AnAffinityMaskOfOneCpuStartsNoThread, 1) {
   CHECK(WorkersAfterPredicting(Api::Load()) == 0);
 }
 
+SCENARIO(ForcedCpusBringMoreWorkersThanThereAreCoresAndTheSameBits, 1) {
+  setenv("OPREG_NUM_CPUS", "8", 1);
+  const Model model(0, 64);
+  const Api api = Api::Load();
+  void* handle = api.Create(model);
+  api.Ok(api.MXSetNumOMPThreads(1));
+  const Floats expected = api.Predict(handle, model.Input(0));
+  for (const int threads : {3, 8}) {
+    api.Ok(api.MXSetNumOMPThreads(threads));
+    // Workers start one another, so the last may take a few passes to appear.
+    for (int pass = 0; pass < 3 || CountThreads() < threads; ++pass) {
+      CHECK(api.Predict(handle, model.Input(0)) == expected && pass < 1000);
+    }
+  }
+}
+
 SCENARIO(TheEnvironmentIsReadOnce, 1) {
   RequireSeveralCpus();
   setenv("OPREG_NUM_THREADS", "1", 1);

@@ -24,7 +24,8 @@ set(CPACK_DEBIAN_MAIN_PACKAGE_NAME opreg)
 set(CPACK_DEBIAN_MAIN_DESCRIPTION
     "The libraries, their headers, the command line, and a stand-in for libmxnet.so.")
 set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "libhighwayhash-dev, libhwy-dev, libtbb-dev, zlib1g-dev")  # For libopreg.a.
+set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS  # For libopreg.a.
+    "libabsl-dev, libhighwayhash-dev, libhwy-dev, libminizip-dev, libtbb-dev, zlib1g-dev")
 # For packages that link opreg. CPack's own list would warn of libmxnet.so, which is left out.
 file(CONFIGURE OUTPUT debian/shlibs CONTENT [[
 libopreg @PROJECT_VERSION_MAJOR@ opreg (>= @PROJECT_VERSION@)

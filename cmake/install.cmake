@@ -39,6 +39,8 @@ endif()
 
 install(DIRECTORY include/opreg TYPE INCLUDE COMPONENT development)
 target_include_directories(opreg_headers INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(opreg_nnvm INTERFACE
+                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/opreg/compat>)
 install(FILES tests/tsan.supp DESTINATION ${data_dir} COMPONENT development)
 install(FILES LICENSE TYPE DOC RENAME copyright COMPONENT runtime)
 install(FILES README.md TYPE DOC COMPONENT development)
@@ -50,15 +52,22 @@ write_basic_package_version_file(opreg-config-version.cmake COMPATIBILITY SameMa
 install(FILES ${PROJECT_BINARY_DIR}/opreg-config.cmake ${PROJECT_BINARY_DIR}/opreg-config-version.cmake
         DESTINATION ${package_dir} COMPONENT development)
 
-opreg_install_targets(registry-targets opreg_headers opreg_registry opreg_registry_static)
+opreg_install_targets(registry-targets opreg_headers opreg_nnvm opreg_registry opreg_registry_static)
 opreg_install_pc(opreg_registry opreg-registry "An operator registry that is read without locks" "")
+configure_file(cmake/opreg-nnvm.pc.in opreg-nnvm.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/opreg-nnvm.pc DESTINATION ${pc_dir} COMPONENT development)
 if(OPREG_REGISTRY_ONLY)
   return()
 endif()
 
 opreg_install_targets(shared-targets opreg)
 opreg_install_targets(static-targets opreg_static)
-opreg_install_pc(opreg opreg "${PROJECT_DESCRIPTION}" "-ltbb -lhwy -lhighwayhash -lz")
+# Not as Requires.private, which would make users of the shared library install Abseil's headers.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(opreg_abseil REQUIRED absl_flat_hash_map absl_inlined_vector absl_strings)
+list(JOIN opreg_abseil_LDFLAGS " " abseil_flags)
+opreg_install_pc(opreg opreg "${PROJECT_DESCRIPTION}"
+                 "${abseil_flags} -ltbb -lhwy -lhighwayhash -lminizip -lz")
 
 # The stand-in for MXNet is a prefix of its own, which no compiler or loader searches unless told.
 set(mxnet_dir ${CMAKE_INSTALL_LIBDIR}/opreg/mxnet)

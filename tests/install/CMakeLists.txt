@@ -8,6 +8,11 @@ add_custom_target(installed_targets)
 add_dependencies(installed_targets opreg opreg_static opreg_registry opreg_registry_static
                  opreg_mxnet opreg_mxnet_predict)
 
+# The tests build these themselves. This target is for clang-tidy.
+add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL consumer/uses_nnvm.cc
+            consumer/uses_predict_api.c consumer/uses_registry.cc)
+target_link_libraries(consumer_sources PRIVATE opreg::nnvm)
+
 # install_test(NAME [PROPERTY VALUE...]) adds the test install.NAME, from NAME_test.py.
 function(install_test name)
   add_test(NAME install.${name} COMMAND ${OPREG_PYTHON} -B -m unittest -v ${name}_test

@@ -28,6 +28,7 @@ class Debian(support.InFolder):
             {line.split(":")[0] for line in owners.splitlines()},
         )
         self.assertIn("libtbb12", depends)
+        self.assertIn("libabsl", depends)
         run("apt-get", "--simulate", "install", self.package)
 
     def test_tells_the_system_of_opreg_but_not_of_mxnet(self):

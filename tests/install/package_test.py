@@ -36,18 +36,36 @@ class Package(support.Installed):
             self.assertNotIn(str(BUILD), text)
 
     def test_headers_but_for_dlpack_need_only_the_standard_library(self):
-        headers = sorted((self.prefix / "include/opreg").iterdir())
-        self.assertEqual(len(headers), len(list((ROOT / "include/opreg").iterdir())))
+        include = self.prefix / "include"
+        headers = sorted(include.rglob("*.h"))
+        self.assertEqual(len(headers), len(list((ROOT / "include").rglob("*.h"))))
         headers = [header for header in headers if header.name != "dlpack.h"]
         source = self.work / "all.cc"
-        source.write_text("".join(f"#include <opreg/{header.name}>\n" for header in headers))
-        run(CXX, "-std=c++20", "-fsyntax-only", *self.pkg_config("--cflags", "opreg"), source)
+        source.write_text("".join(f"#include <{h.relative_to(include)}>\n" for h in headers))
+        flags = self.pkg_config("--cflags", "opreg", "opreg-nnvm")
+        run(CXX, "-std=c++20", "-fsyntax-only", *flags, source)
         for header in headers:
             # Another package's header would be found here, but not on a user's machine.
-            self.assertNotRegex(header.read_text(), r"(?m)^#include <\w+/")
+            self.assertNotRegex(header.read_text(), r'(?m)^#include (<\w+/|"absl/)')
+
+    def test_the_library_needs_only_what_it_calls(self):
+        needed = dynamic_entries(self.lib / "libopreg.so", "NEEDED")
+        self.assertRegex(" ".join(needed), "libabsl_strings")
+        system = r"ld-linux.*|lib(c|m|gcc_s|stdc\+\+|z)"
+        abseil = "libabsl_(city|hash|low_level_hash|raw_.*|strings.*|throw_delegate)"
+        for name in needed:
+            self.assertRegex(name, rf"^({system}|{abseil}|libtbb|libhwy)\.so")
+
+    def test_nnvm_headers_are_found_only_on_request(self):
+        source = CONSUMER / "uses_nnvm.cc"
+        flags = self.pkg_config("--cflags", "opreg")
+        self.assertIn("nnvm/op.h", run(CXX, "-std=c++20", "-E", *flags, source, fails=True))
+        flags = self.pkg_config("--cflags", "--libs", "opreg-nnvm", "opreg")
+        self.assertEqual(run(self.compile(source, *flags)), "7\n")
+        self.check_consumer("nnvm", CMAKE_PREFIX_PATH=self.prefix)
 
     def test_c_project_needs_none_of_our_dependencies(self):
-        absent = {f"CMAKE_DISABLE_FIND_PACKAGE_{name}": "ON" for name in ("TBB", "hwy", "ZLIB")}
+        absent = {f"CMAKE_DISABLE_FIND_PACKAGE_{name}": "ON" for name in support.DEPENDENCIES}
         self.check_consumer(
             "opreg", LANGUAGES="C", VERSION=VERSION, CMAKE_PREFIX_PATH=self.prefix, **absent
         )
@@ -63,7 +81,7 @@ class Package(support.Installed):
         for program, expected in (("static", 0), ("registry_static", 0), ("registry", 1)):
             needed = dynamic_entries(self.work / f"with_{program}", "NEEDED")
             self.assertEqual(sum("opreg" in name for name in needed), expected)
-        self.assertNotIn("tbb", run("ldd", self.work / "with_registry"))
+        self.assertNotRegex(run("ldd", self.work / "with_registry"), "tbb|absl")
 
     def test_a_later_version_or_an_unknown_component_is_refused(self):
         options = {"fails": True, "LANGUAGES": "C", "CMAKE_PREFIX_PATH": self.prefix}

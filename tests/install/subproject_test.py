@@ -80,7 +80,7 @@ class Subproject(support.InFolder):
 
     @exhaustive
     def test_fetched_registry_builds_and_installs_alone(self):
-        absent = {f"CMAKE_DISABLE_FIND_PACKAGE_{name}": "ON" for name in ("TBB", "hwy", "ZLIB")}
+        absent = {f"CMAKE_DISABLE_FIND_PACKAGE_{name}": "ON" for name in support.DEPENDENCIES}
         alone = {"OPREG_REGISTRY_ONLY": "ON", "OPREG_INSTALL": "ON", **absent}
         self.check_consumer("registry", GIT_URL=self.url, **alone)
         prefix = self.folder / "registry"

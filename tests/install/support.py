@@ -13,6 +13,7 @@ BUILD = Path(os.environ["OPREG_BUILD"])
 VERSION = os.environ["OPREG_VERSION"]
 CC, CXX = os.environ["CC"], os.environ["CXX"]
 EXHAUSTIVE = bool(os.environ.get("OPREG_TEST_EXHAUSTIVE"))
+DEPENDENCIES = ("absl", "TBB", "hwy", "ZLIB")  # The CMake packages under libopreg.
 
 CONSUMER = ROOT / "tests/install/consumer"  # Each of its programs prints 7.
 THREADS_C = ROOT / "examples/threads/threads.c"

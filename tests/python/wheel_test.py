@@ -20,7 +20,7 @@ class Wheel(unittest.TestCase):
             Path(line.split(None, 5)[-1])
             for line in Path("/proc/self/maps").read_text().splitlines()
         }
-        for name in "libopreg.so", "libtbb.so", "libhwy.so":
+        for name in "libopreg.so", "libabsl_", "libtbb.so", "libhwy.so":
             self.assertEqual({p.parent for p in mapped if name in p.name}, {PACKAGE / "lib"}, name)
 
     @unittest.skipUnless((PACKAGE / "lib/libopreg_cuda.so").exists(), "built without CUDA")

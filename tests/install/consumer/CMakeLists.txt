@@ -16,7 +16,10 @@ enable_testing()
 
 # Each program is named after the library that it links.
 foreach(library IN LISTS LIBRARIES)
-  if(library MATCHES registry)
+  if(library STREQUAL nnvm)
+    add_executable(with_nnvm uses_nnvm.cc)
+    target_link_libraries(with_nnvm PRIVATE opreg::registry)
+  elseif(library MATCHES registry)
     add_executable(with_${library} uses_registry.cc)
   else()
     add_executable(with_${library} uses_predict_api.c)

@@ -1,5 +1,7 @@
 #include "format/npz.h"
 
+#define ZLIB_CONST
+#include <absl/cleanup/cleanup.h>
 #include <minizip/unzip.h>
 
 #include <algorithm>
@@ -8,6 +10,7 @@
 
 #include "base/hash_map.h"
 #include "base/text.h"
+#include "format/byte_reader.h"
 #include "format/npy.h"
 #include "format/sparse.h"
 #include "opreg/limits.h"
@@ -27,6 +30,7 @@ class Unzipper {
     std::string name;
     unz_file_info64 info;
     unz64_file_pos entry;
+    uint64_t wide_offset;  // Of its header, if ZIP64 gives one.
   };
 
   explicit Unzipper(std::string_view bytes) {
@@ -89,21 +93,18 @@ class Unzipper {
     Require(is_deflated ? size / kMostDeflateRatio <= info.compressed_size
                         : size == info.compressed_size,
             "it is damaged: ", info.compressed_size, " bytes cannot hold ", size);
-    Check(unzGoToFilePos64(zip_.get(), &member.entry), "it is damaged: its entry is unreadable");
-    Check(unzOpenCurrentFile(zip_.get()), "it is damaged: its header differs from the directory");
-    if (is_deflated) return Inflate(size, room);
-
-    const uint64_t start = unzGetCurrentFileZStreamPos64(zip_.get());
-    const std::string_view stored = bytes_.substr(std::min<uint64_t>(start, bytes_.size()), size);
-    Require(stored.size() == size &&
-                crc32_z(0, reinterpret_cast<const Bytef*>(stored.data()), size) == info.crc,
-            kWrongChecksum);
-    return stored;
+    std::string_view contents = FindPacked(member);
+    if (is_deflated) {
+      room = Buffer(static_cast<int64_t>(size));
+      Inflate(contents, room.data(), size);
+      contents = {reinterpret_cast<const char*>(room.data()), size};
+    }
+    Require(crc32_z(0, reinterpret_cast<const Bytef*>(contents.data()), size) == info.crc,
+            "it is damaged: its checksum does not match");
+    return contents;
   }
 
  private:
-  static constexpr const char* kWrongChecksum = "it is damaged: its checksum does not match";
-
   static uLong Read(void* self, void* /*stream*/, void* into, uLong count) {
     Unzipper& zip = *static_cast<Unzipper*>(self);
     if (zip.at_ >= zip.bytes_.size()) return 0;
@@ -114,6 +115,10 @@ class Unzipper {
 
   static long Seek(void* self, void* /*stream*/, ZPOS64_T offset, int origin) {
     Unzipper& zip = *static_cast<Unzipper*>(self);
+    if (offset == UINT32_MAX) {
+      zip.correction_ = zip.wide_offset_ - offset;
+      offset = zip.wide_offset_;
+    }
     if (origin == ZLIB_FILEFUNC_SEEK_CUR) offset += zip.at_;
     if (origin == ZLIB_FILEFUNC_SEEK_END) offset += zip.bytes_.size();
     zip.at_ = offset;
@@ -121,40 +126,74 @@ class Unzipper {
   }
 
   static void Check(int status, const char* complaint) {
-    if (status == UNZ_INTERNALERROR || status == Z_MEM_ERROR) throw std::bad_alloc();
-    Require(status >= UNZ_OK, complaint);
+    if (status == UNZ_INTERNALERROR) throw std::bad_alloc();
+    Require(status == UNZ_OK, complaint);
   }
 
+  // Debian 12's minizip misses ZIP64's sizes and offsets on 64-bit machines, and leaves UINT32_MAX
+  // in their place. This mends the sizes, and Seek the offset.
+  static void Widen(Member& member, std::string_view extra) {
+    for (ByteReader fields(extra); fields.remaining() >= 4;) {
+      const bool is_zip64 = fields.Read<uint16_t>("an extra field") == 1;
+      ByteReader field(fields.Take(fields.Read<uint16_t>("an extra field"), "an extra field"));
+      if (!is_zip64) continue;
+      for (auto* size : {&member.info.uncompressed_size, &member.info.compressed_size}) {
+        if (*size == UINT32_MAX) *size = field.Read<uint64_t>("a size");
+      }
+      if (field.remaining() >= 8) member.wide_offset = field.Read<uint64_t>("an offset");
+    }
+  }
+
+  // The entry that minizip is at.
   Member Describe() {
-    constexpr const char* kCutShort = "the ZIP archive is damaged: its directory is cut short";
-    Member member{};
-    const auto read = [&] {
-      return unzGetCurrentFileInfo64(zip_.get(), &member.info, member.name.data(),
-                                     member.name.size(), nullptr, 0, nullptr, 0);
-    };
-    Check(read(), kCutShort);
-    member.name.resize(member.info.size_filename);
-    Check(read(), kCutShort);
+    Member member{.name = {}, .info = {}, .entry = {}, .wide_offset = UINT32_MAX};
+    std::string extra;
+    for (int pass = 0; pass < 2; ++pass) {  // The first learns the lengths.
+      member.name.resize(member.info.size_filename);
+      extra.resize(member.info.size_file_extra);
+      Check(unzGetCurrentFileInfo64(zip_.get(), &member.info, member.name.data(),
+                                    member.name.size(), extra.data(), extra.size(), nullptr, 0),
+            "the ZIP archive is damaged: its directory is cut short");
+    }
     unzGetFilePos64(zip_.get(), &member.entry);
+    Widen(member, extra);
     return member;
   }
 
-  std::string_view Inflate(uint64_t size, Buffer& room) {
-    constexpr const char* kBadStream = "it is damaged: it does not inflate to its recorded size";
-    room = Buffer(static_cast<int64_t>(size));
-    for (uint64_t done = 0; done < size;) {
-      const int count = unzReadCurrentFile(zip_.get(), room.data() + done,
-                                           std::min<uint64_t>(size - done, INT32_MAX));
-      Check(count, kBadStream);
-      Require(count > 0, kBadStream);
-      done += count;
+  // In place, where minizip would copy, and would stop after 4 GiB.
+  std::string_view FindPacked(const Member& member) {
+    Check(unzGoToFilePos64(zip_.get(), &member.entry), "it is damaged: its entry is unreadable");
+    wide_offset_ = member.wide_offset;
+    correction_ = 0;
+    const int status = unzOpenCurrentFile2(zip_.get(), nullptr, nullptr, /*raw=*/1);
+    wide_offset_ = UINT32_MAX;
+    Check(status, "it is damaged: its header differs from the directory");
+    ByteReader reader(bytes_);
+    reader.Take(unzGetCurrentFileZStreamPos64(zip_.get()) + correction_, "what comes before it");
+    return reader.Take(member.info.compressed_size, "its data");
+  }
+
+  static void Inflate(std::string_view packed, std::byte* target, uint64_t size) {
+    z_stream stream{};
+    if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
+    const absl::Cleanup release = [&] { inflateEnd(&stream); };
+    stream.next_in = reinterpret_cast<const Bytef*>(packed.data());
+    stream.next_out = reinterpret_cast<Bytef*>(target);
+    int status = Z_OK;
+    while (status == Z_OK) {  // zlib takes at most 4 GiB at a time.
+      stream.avail_in = std::min<uint64_t>(packed.size() - stream.total_in, UINT32_MAX);
+      stream.avail_out = std::min<uint64_t>(size - stream.total_out, UINT32_MAX);
+      status = inflate(&stream, Z_NO_FLUSH);
     }
-    Check(unzCloseCurrentFile(zip_.get()), kWrongChecksum);
-    return {reinterpret_cast<const char*>(room.data()), size};
+    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    Require(status == Z_STREAM_END && stream.total_out == size,
+            "it is damaged: it does not inflate to ", size, " bytes");
   }
 
   std::string_view bytes_;
   ZPOS64_T at_ = 0;
+  uint64_t wide_offset_ = UINT32_MAX;  // Of the member that is being opened.
+  uint64_t correction_ = 0;            // What Seek has added to that member's offset.
   std::unique_ptr<void, int (*)(unzFile)> zip_{nullptr, unzClose};  // Null if it is empty.
 };
 

@@ -77,6 +77,10 @@ inline constexpr std::string_view kGpuDriverName = "gpu";
 inline constexpr const char* kAllowTf32 = "allow_tf32";
 inline bool AllowsTf32(const Graph& graph) { return graph.attrs.contains(kAllowTf32); }
 
+// Adds the kernels for GPUs to the global registry, unless they are there. That needs neither a
+// device nor a driver. Throws Error. Thread-safe.
+OPREG_API const GpuDriver& LoadGpuBackEnd();
+
 // How many GPUs can be opened; 0 also if there is no back end for them. Thread-safe.
 OPREG_API int CountGpus();
 

@@ -8,7 +8,8 @@
 namespace opreg {
 
 DeviceId DeviceId::Gpu(int index) {
-  Require(index >= 0, "the number of a GPU cannot be negative, but is ", index);
+  Require(index >= 0, "GPU ", index,
+          " cannot be used: there is no such device, since a number cannot be negative");
   DeviceId device;
   device.is_gpu_ = 1;
   device.index_ = index;

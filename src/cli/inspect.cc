@@ -8,6 +8,7 @@
 #include "format/symbol.h"
 #include "graph/outputs.h"
 #include "opreg/builtins.h"
+#include "opreg/device.h"
 #include "opreg/model.h"
 #include "opreg/op_traits.h"
 
@@ -191,6 +192,7 @@ std::string VerdictText(const Inspection& report) {
 Inspection Inspect(const ModelOptions& options, DeviceId device) {
   const Progress progress;
   progress.Show("Loading");
+  if (device.is_gpu()) LoadGpuBackEnd();
   const Snapshot registry = RegisterBuiltins().snapshot();
   Inspection report;
   report.files = FindModel(options.name);

@@ -1,6 +1,4 @@
 // Finds the back end for GPUs, and shares the devices that it opens.
-#include "runtime/gpus.h"
-
 #include <dlfcn.h>
 #include <link.h>
 #include <unistd.h>
@@ -12,6 +10,7 @@
 #include "base/immortal.h"
 #include "base/text.h"
 #include "opreg/builtins.h"
+#include "opreg/device.h"
 #include "opreg/plugin.h"
 
 namespace opreg {

@@ -12,7 +12,6 @@
 #include "graph/validate.h"
 #include "opreg/builtins.h"
 #include "opreg/rewriter.h"
-#include "runtime/gpus.h"
 #include "runtime/model_state.h"
 #include "runtime/run_observer.h"
 

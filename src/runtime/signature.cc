@@ -111,6 +111,7 @@ Names Signature::List(Variable::Role role) const {
     const std::string& name = graph_.values[id].name;
     if (variables_.at(name).role == role) names.push_back(name);
   }
+  if (role != Variable::kInput) return names;
   // An input that is never read may be a label under another name, and must not take the position
   // of the data. A number from Gluon fixes its position all the same.
   const auto comes_last = [&](const std::string& name) {

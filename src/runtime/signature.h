@@ -49,7 +49,7 @@ class Signature {
   Graph& graph() { return graph_; }
   const Names& outputs() const { return outputs_; }
   const ByName<Variable>& variables() const { return variables_; }
-  // In the order of their positions: data2 before data10, and what is never read last.
+  // Inputs come in the order of their positions: data2 before data10, and what is never read last.
   Names List(Variable::Role role) const;
 
   // Makes a variable an input of that shape, and of that dtype if one is given. Throws Error.

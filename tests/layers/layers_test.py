@@ -21,7 +21,7 @@ def includes(folder):
 
 class LayersTest(unittest.TestCase):
     def test_every_folder_has_its_place(self):
-        folders = [path.name for path in (ROOT / "src").iterdir() if path.is_dir()]
+        folders = [path.name for path in (ROOT / "src").iterdir() if any(path.glob("*"))]
         self.assertCountEqual(folders, LAYERS + EDGES)
 
     def test_the_manual_lists_them_in_that_order(self):

@@ -84,7 +84,6 @@ set_target_properties(opreg_runtime_objects PROPERTIES SOURCES "${sources}")
 target_include_directories(opreg_runtime_objects SYSTEM PRIVATE
                            ${OPREG_HIGHWAYHASH_INCLUDE_DIR} ${OPREG_DLPACK_INCLUDE_DIR}
                            ${OPREG_MINIZIP_INCLUDE_DIR})
-target_include_directories(opreg_runtime_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opreg_runtime_objects
                       PRIVATE ${abseil} TBB::tbb hwy::hwy nlohmann_json::nlohmann_json Eigen3::Eigen ZLIB::ZLIB)
 set_source_files_properties(capi/model.cc PROPERTIES
@@ -101,24 +100,6 @@ opreg_compile_by_folder(opreg_runtime_objects)
 if(OPREG_SANITIZE MATCHES thread)
   set_source_files_properties(base/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 endif()
-
-# Lists the operator files for ops/operators.cc: ops/nn/batch_norm.cc becomes X(BatchNorm).
-file(GLOB files CONFIGURE_DEPENDS ops/*/*.cc)
-list(FILTER files EXCLUDE REGEX /ops/common/[^/]*$)
-set(operator_files "")
-foreach(file IN LISTS files)
-  cmake_path(GET file STEM stem)
-  string(REPLACE _ ";" words ${stem})
-  string(APPEND operator_files " X(")
-  foreach(word IN LISTS words)
-    string(SUBSTRING ${word} 0 1 initial)
-    string(SUBSTRING ${word} 1 -1 rest)
-    string(TOUPPER ${initial} initial)
-    string(APPEND operator_files ${initial}${rest})
-  endforeach()
-  string(APPEND operator_files ")")
-endforeach()
-file(CONFIGURE OUTPUT operator_files.h CONTENT "#define OPREG_OPERATOR_FILES(X)${operator_files}\n")
 
 opreg_library(opreg SHARED opreg opreg_registry_objects opreg_runtime_objects)
 opreg_library(opreg_static STATIC opreg opreg_registry_objects opreg_runtime_objects)

@@ -35,7 +35,7 @@ OPREG_PLUGIN(tx) {
   opreg::OpDef(tx, "example_softshrink", "Moves each element towards zero.")
       .inputs({"data"})
       .params<Params>()
-      .same_shape()
+      .elementwise()
       .kernel(Build, IsFloat32);
   tx.define(opreg::kCustomOpTypes, "softshrink", "example_softshrink");
 }

@@ -2,7 +2,7 @@
 //
 //   OpDef(tx, "twice", "Doubles each element.")
 //       .inputs({"data"})
-//       .same_shape()
+//       .elementwise()
 //       .kernel(BuildTwice, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
 //
 // Unless told otherwise an operator has one input and one output, all of one dtype.
@@ -22,6 +22,8 @@
 #include "opreg/transaction.h"
 
 namespace opreg {
+
+class PrimitiveRule;  // See opreg/primitive.h.
 
 // A layer over OpBuilder. It must not outlive its transaction. Thread-compatible.
 class OPREG_API OpDef {
@@ -58,6 +60,16 @@ class OPREG_API OpDef {
   OpDef& output_shape(std::function<Shape(const ShapeInference&)> rule);
 
   OpDef& types(FInferType rule);
+
+  // Each element of the outputs depends only on the inputs' elements at the same place, and not on
+  // where that is. The operator then works in any layout, and a plan's optimisations hold at any
+  // size (see opreg/op_traits.h). Unless it is given another shape rule, it has same_shape().
+  OpDef& elementwise();
+
+  // Says what a node computes. The operator then gets every kernel that a back end has bound to
+  // that kind of descriptor, or binds later. It needs a portable kernel for the nodes that those
+  // decline.
+  OpDef& primitive(const PrimitiveRule& rule);
 
   // See opreg/op_attrs.h.
   OpDef& ignored_inputs(std::vector<int> indices);

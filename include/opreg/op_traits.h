@@ -90,7 +90,9 @@ struct ChannelsLast {
   // If false, it is done only when that saves a transposition.
   bool preferred = false;
   // If given: the node's new parameter struct, in place of `changes`.
-  std::optional<AttrDict> changes_for_planar_input = std::nullopt;
+  std::any params = {};
+  // If given: the parameters with which it reads input 0 as NCHW, and still writes NHWC.
+  std::any params_for_planar_input = {};
 };
 using FChannelsLast = std::function<std::optional<ChannelsLast>(const NodeView&)>;
 inline constexpr AttrKey<FChannelsLast> kChannelsLast{"FChannelsLast"};

@@ -1,8 +1,16 @@
-// Tools for passes that replace nodes.
+// Tools for passes that replace nodes, and for the rules of opreg/op_traits.h.
+//
+//   std::vector<ValueId> ExpandSwish(Rewriter& rewriter, const Node& node) {
+//     const ValueId gate = rewriter.Emit("sigmoid", {}, node.inputs);
+//     return {rewriter.Emit("elemwise_mul", {}, {node.inputs[0], gate})};
+//   }
 #ifndef OPREG_REWRITER_H_
 #define OPREG_REWRITER_H_
 
+#include <any>
+#include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,7 +32,16 @@ OPREG_API std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, s
 // The same for a node that does work of `origin`, and that errors name as they would name that.
 OPREG_API std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, std::string_view op,
                                                      const NodeAttrs& origin, AttrDict dict);
-// A copy of `attrs` in which `changes` are made.
+// The same, straight from the struct that the operator's parser would make. Such a typed node has
+// no attributes as text, so only operators whose rules and kernels read the struct can have one.
+OPREG_API std::shared_ptr<const NodeAttrs> MakeTypedAttrs(const Op* op, const NodeAttrs& origin,
+                                                          std::any params);
+// A typed copy of `attrs` with other parameters.
+inline std::shared_ptr<const NodeAttrs> WithParams(const NodeAttrs& attrs, std::any params) {
+  return MakeTypedAttrs(attrs.op, attrs, std::move(params));
+}
+// A copy of `attrs` in which `changes` are made. Of a typed node, only "__hidden__" keys can
+// change.
 OPREG_API std::shared_ptr<const NodeAttrs> ChangeAttrs(const Snapshot& registry,
                                                        const NodeAttrs& attrs,
                                                        const AttrDict& changes);
@@ -54,6 +71,7 @@ class OPREG_API Rewriter {
   std::vector<ValueId> Emit(std::shared_ptr<const NodeAttrs> attrs, std::vector<ValueId> inputs);
   // The same, named after the node being visited, for an operator with one output that matters.
   ValueId Emit(std::string_view op, AttrDict dict, std::vector<ValueId> inputs);
+  ValueId EmitTyped(std::string_view op, std::any params, std::vector<ValueId> inputs);
 
   // These emit nothing if there is nothing to change.
   ValueId Reshape(ValueId id, const Shape& shape);

@@ -109,6 +109,7 @@ Tree OpTree(const OpReference& op) {
   const auto kernel = [](const OpReference::Implementation& kernel) -> Tree {
     return {{"device", kernel.device},
             {"name", kernel.name},
+            {"lowered_to", If(!kernel.lowered_to.empty(), kernel.lowered_to)},
             {"provenance", ProvenanceTree(kernel.provenance)}};
   };
   Tree attributes = Tree::object();

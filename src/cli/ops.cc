@@ -3,17 +3,33 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "cli/display.h"
 #include "opreg/builtins.h"
 #include "opreg/kernel.h"
+#include "opreg/op_traits.h"
 
 namespace opreg::cli {
 namespace {
 
 constexpr std::pair<DeviceType, const char*> kDevices[] = {{DeviceType::kCpu, "cpu"},
                                                            {DeviceType::kGpu, "gpu"}};
+
+// The operators that `op` may be lowered to, directly or not, and then `op` itself.
+std::vector<const Op*> LoweringsOf(const Snapshot& registry, const Op* op) {
+  std::vector<const Op*> ops = {op};
+  for (size_t i = 0; i < ops.size(); ++i) {
+    const Names* targets = registry.Find(ops[i], kLoweredTo);
+    for (const std::string& name : targets != nullptr ? *targets : Names()) {
+      const Op* target = registry.GetOp(name);
+      if (std::ranges::count(ops, target) == 0) ops.push_back(target);
+    }
+  }
+  std::ranges::reverse(ops);
+  return ops;
+}
 
 OpReference LookUp(const Snapshot& registry, const Op* op, const Names& aliases) {
   OpReference reference;
@@ -29,8 +45,13 @@ OpReference LookUp(const Snapshot& registry, const Op* op, const Names& aliases)
   }
   std::vector<std::string_view> keys = registry.ListKeys(op);
   for (const auto& [device, name] : kDevices) {
-    for (const auto& [kernel, provenance] : registry.Candidates(op, KernelKey(device))) {
-      reference.kernels.push_back({name, kernel->name, *provenance});
+    std::set<const KernelDef*> listed;  // Operators with one descriptor share kernels.
+    for (const Op* owner : LoweringsOf(registry, op)) {
+      for (const auto& [kernel, provenance] : registry.Candidates(owner, KernelKey(device))) {
+        if (!listed.insert(kernel).second) continue;
+        reference.kernels.push_back(
+            {name, kernel->name, *provenance, owner == op ? "" : owner->name});
+      }
     }
     std::erase(keys, KernelKey(device).name);
   }
@@ -98,11 +119,11 @@ std::string SignatureMarkdown(const OpReference& op) {
 std::string PurposeMarkdown(const OpReference& op) {
   std::string text = Prose(op.description);
   if (!op.aliases.empty()) text += Str(" Also ", Code(op.aliases), ".");
-  if (op.kernels.size() > 1) {
-    Names kernels;
-    for (const OpReference::Implementation& kernel : op.kernels) kernels.push_back(kernel.name);
-    text += Str(" Kernels: ", Prose(Join(kernels)), ".");
+  Names kernels;
+  for (const OpReference::Implementation& kernel : op.kernels) {
+    if (std::ranges::count(kernels, kernel.name) == 0) kernels.push_back(kernel.name);
   }
+  if (kernels.size() > 1) text += Str(" Kernels: ", Prose(Join(kernels)), ".");
   return text;
 }
 
@@ -146,8 +167,9 @@ std::string ToText(const OpReference& op) {
                   Wrapped(parameter.description, "      ");
   }
   Rows kernels;
-  for (const auto& [device, name, provenance] : op.kernels) {
-    kernels.push_back({device, name, Str("level ", provenance.level), Str(provenance)});
+  for (const auto& [device, name, provenance, lowered_to] : op.kernels) {
+    kernels.push_back({device, lowered_to.empty() ? name : Str(name, " (as ", lowered_to, ")"),
+                       Str("level ", provenance.level), Str(provenance)});
   }
   Rows attributes;
   for (const auto& [key, settings] : op.attributes) {
@@ -192,7 +214,7 @@ std::string ToMarkdown(const std::vector<OpReference>& ops) {
           ops.size(), " operators and ", aliases,
           " aliases. Those with the same inputs and parameters share an entry.\n"
           "Kernels are listed, in the order in which they are tried, where there is more than the "
-          "portable one.\n"
+          "portable one.\nThey include those of the operators that a node is lowered to.\n"
           "`opreg ops NAME` also shows where in the source each part of an operator is defined.\n");
   for (const auto& family : families) text += FamilyMarkdown(family);
   return text;

@@ -14,6 +14,7 @@ struct OpReference {
     std::string device;
     std::string name;
     Provenance provenance;
+    std::string lowered_to;  // The operator that has the kernel, if that is another one.
   };
   struct Attribute {
     std::string key;
@@ -25,7 +26,8 @@ struct OpReference {
   std::string description;
   Names inputs;  // A name that ends in "..." stands for any number.
   std::vector<Argument> parameters;
-  std::vector<Implementation> kernels;  // In the order in which they are asked.
+  std::vector<Implementation>
+      kernels;  // Those after lowering, then its own, each in the order in which they are asked.
   std::vector<Attribute> attributes;
 };
 

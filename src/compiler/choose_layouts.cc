@@ -7,7 +7,7 @@
 
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
-#include "opreg/device.h"
+#include "opreg/backend.h"
 #include "opreg/op_traits.h"
 #include "opreg/rewriter.h"
 
@@ -16,6 +16,8 @@ namespace {
 
 class LayoutChooser {
  public:
+  explicit LayoutChooser(const BackendPreferences& backend) : backend_(backend) {}
+
   void Visit(Rewriter& rewriter, const Node& node) {
     std::optional<ChannelsLast> way = FindWay(rewriter, node);
     const auto is_at_hand = [&](int input) { return IsBornChannelsLast(node.inputs[input]); };
@@ -23,13 +25,17 @@ class LayoutChooser {
         !(way->preferred || std::any_of(way->inputs.begin(), way->inputs.end(), is_at_hand))) {
       return rewriter.Keep(node);
     }
-    if (way->changes_for_planar_input && rewriter.context().device == DeviceType::kCpu &&
+    if (way->params_for_planar_input.has_value() && backend_.reads_planar_input &&
         !twins_.contains(node.inputs[0])) {
-      way->changes = *way->changes_for_planar_input;
+      way->params = std::move(way->params_for_planar_input);
       std::erase(way->inputs, 0);
     }
     Node converted = node;
-    converted.attrs = ChangeAttrs(rewriter.context().registry, *node.attrs, way->changes);
+    if (way->params.has_value()) {
+      converted.attrs = WithParams(*node.attrs, std::move(way->params));
+    } else if (!way->changes.empty()) {
+      converted.attrs = ChangeAttrs(rewriter.context().registry, *node.attrs, way->changes);
+    }
     for (const int input : way->inputs)
       converted.inputs[input] = Twin(rewriter, node.inputs[input]);
     for (ValueId& id : converted.outputs) {
@@ -50,15 +56,21 @@ class LayoutChooser {
     bool is_original;
   };
 
+  // A kernel that has claimed the node has seen its attributes, so at most the shapes may change.
+  static bool KernelAllows(const PassContext& context, const NodeView& node,
+                           const ChannelsLast& way) {
+    return MayRewrite(context, node) || (SelectKernel(context, node)->any_layout &&
+                                         way.changes.empty() && !way.params.has_value());
+  }
+
   static std::optional<ChannelsLast> FindWay(const Rewriter& rewriter, const Node& node) {
     const FChannelsLast* rule = rewriter.context().registry.Find(node.attrs->op, kChannelsLast);
     const auto is_image = [&](ValueId id) { return rewriter.shape(id).rank() == 4; };
-    if (rule == nullptr || !std::all_of(node.outputs.begin(), node.outputs.end(), is_image) ||
-        !MayRewrite(rewriter.context(), rewriter.View(node))) {
+    if (rule == nullptr || !std::all_of(node.outputs.begin(), node.outputs.end(), is_image)) {
       return std::nullopt;
     }
     std::optional<ChannelsLast> way = (*rule)(rewriter.View(node));
-    if (!way) return way;
+    if (!way || !KernelAllows(rewriter.context(), rewriter.View(node), *way)) return std::nullopt;
     if (way->inputs.empty()) {
       way->inputs.resize(node.inputs.size());
       std::iota(way->inputs.begin(), way->inputs.end(), 0);
@@ -84,22 +96,16 @@ class LayoutChooser {
     return twins_[id].id;
   }
 
+  BackendPreferences backend_;
   std::map<ValueId, TwinOf> twins_;  // From an NCHW value to the same elements as NHWC.
 };
-
-// Those want NHWC. A GPU's other convolutions are written for NCHW.
-bool UsesTensorCores(const Graph& graph) {
-  return AllowsTf32(graph) ||
-         std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
-           return graph.values[node.outputs[0]].dtype == DType::kFloat16;
-         });
-}
 
 }  // namespace
 
 void ChooseLayouts(Graph& graph, const PassContext& context) {
-  if (context.device == DeviceType::kGpu && !UsesTensorCores(graph)) return;
-  LayoutChooser chooser;
+  const BackendPreferences backend = PreferencesOf(context);
+  if (backend.prefers_channels_last == nullptr || !backend.prefers_channels_last(graph)) return;
+  LayoutChooser chooser(backend);
   Rewriter::Run(graph, context,
                 [&](Rewriter& rewriter, const Node& node) { chooser.Visit(rewriter, node); });
 }

@@ -2,6 +2,7 @@
 // inputs may be computed between the two. The producer is left behind unused, and is removed.
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
+#include "opreg/backend.h"
 #include "opreg/op_traits.h"
 #include "opreg/rewriter.h"
 
@@ -10,6 +11,8 @@ namespace {
 
 class Fuser {
  public:
+  explicit Fuser(const BackendPreferences& backend) : backend_(backend) {}
+
   void Visit(Rewriter& rewriter, const Node& node) {
     if (const std::optional<ValueId> fused = Fuse(rewriter, node)) {
       rewriter.Replace(node.outputs[0], *fused);
@@ -28,10 +31,8 @@ class Fuser {
     const PassContext& context = rewriter.context();
     const FEpilogue* describe = context.registry.Find(node.attrs->op, kEpilogue);
     const NodeView view = rewriter.View(node);
-    const bool has_fused_kernels =
-        view.is_all(DType::kFloat32) ||
-        (context.device == DeviceType::kGpu && view.out().dtype == DType::kFloat16);
-    if (describe == nullptr || !has_fused_kernels || !MayRewrite(context, view)) {
+    if (describe == nullptr || !backend_.fuses_epilogue(view) ||
+        !UsesOnlyFirstOutput(node, rewriter.uses()) || !MayRewrite(context, view)) {
       return std::nullopt;
     }
     const std::optional<Epilogue> epilogue = (*describe)(view);
@@ -60,13 +61,16 @@ class Fuser {
     return (*absorb)(rewriter, producer, epilogue, operands);
   }
 
+  BackendPreferences backend_;
   std::vector<size_t> producers_;  // Of first outputs, as places in the new list of nodes.
 };
 
 }  // namespace
 
 void FuseEpilogues(Graph& graph, const PassContext& context) {
-  Fuser fuser;
+  const BackendPreferences backend = PreferencesOf(context);
+  if (backend.fuses_epilogue == nullptr) return;
+  Fuser fuser(backend);
   Rewriter::Run(graph, context,
                 [&](Rewriter& rewriter, const Node& node) { fuser.Visit(rewriter, node); });
 }

@@ -2,6 +2,9 @@
 
 #include <cstring>
 
+#include "opreg/op_traits.h"
+#include "opreg/primitive.h"
+
 namespace opreg {
 namespace {
 
@@ -110,6 +113,21 @@ OpDef& OpDef::output_shape(std::function<Shape(const ShapeInference&)> rule) {
 }
 
 OpDef& OpDef::types(FInferType rule) { return set(kInferType, std::move(rule)); }
+
+// At a low level, so that the operator can say otherwise.
+OpDef& OpDef::elementwise() {
+  return set(kInferShape, &ShapeInference::UnifyAll, kDefaultGroupLevel)
+      .set(kChannelsLast, AnyLayout, kDefaultGroupLevel)
+      .set(kFitsAnySize, true, kDefaultGroupLevel);
+}
+
+OpDef& OpDef::primitive(const PrimitiveRule& rule) {
+  builder_.include(internal::PrimitiveGroup(rule.kind(), {}), where_);
+  if (!rule.algorithm().empty()) {
+    builder_.include(internal::PrimitiveGroup(rule.kind(), rule.algorithm()), where_);
+  }
+  return set(internal::kPrimitive, rule);
+}
 
 OpDef& OpDef::ignored_inputs(std::vector<int> indices) {
   return set(kIgnoreInputs, Always(std::move(indices)));

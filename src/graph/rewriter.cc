@@ -1,6 +1,7 @@
 #include "opreg/rewriter.h"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 
 #include "base/text.h"
@@ -10,6 +11,10 @@
 
 namespace opreg {
 namespace {
+
+// The hidden attribute of a typed node. Folded constants are told apart by their nodes' attributes
+// as text, so it is a number that no other node has.
+constexpr const char* kTypedNode = "__typed__";
 
 template <typename T>
 void InferOutputs(const Snapshot& registry, Graph& graph, const Node& node) {
@@ -67,11 +72,25 @@ std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, std::string
   return MakeAttrs(registry, op, origin.name, std::move(dict));
 }
 
+std::shared_ptr<const NodeAttrs> MakeTypedAttrs(const Op* op, const NodeAttrs& origin,
+                                                std::any params) {
+  static constinit std::atomic<int64_t> count = 0;
+  AttrDict dict = {{kOrigin, OriginOf(origin)},
+                   {kTypedNode, Str(count.fetch_add(1, std::memory_order_relaxed))}};
+  return std::make_shared<NodeAttrs>(
+      NodeAttrs{op, origin.name, std::move(dict), std::move(params), {}});
+}
+
 std::shared_ptr<const NodeAttrs> ChangeAttrs(const Snapshot& registry, const NodeAttrs& attrs,
                                              const AttrDict& changes) {
   auto changed = std::make_shared<NodeAttrs>(attrs);
-  for (const auto& [key, text] : changes) changed->dict[key] = text;
-  registry.ParseAttrs(*changed);
+  const bool is_typed = attrs.dict.contains(kTypedNode);
+  for (const auto& [key, text] : changes) {
+    Require(!is_typed || key.starts_with("__"), "the attribute '", key, "' of a typed ",
+            attrs.op->name, " node cannot be changed as text");
+    changed->dict[key] = text;
+  }
+  if (!is_typed) registry.ParseAttrs(*changed);
   return changed;
 }
 
@@ -110,6 +129,12 @@ std::vector<ValueId> Rewriter::Emit(std::shared_ptr<const NodeAttrs> attrs,
 
 ValueId Rewriter::Emit(std::string_view op, AttrDict dict, std::vector<ValueId> inputs) {
   return Emit(MakeAttrs(context_.registry, op, *visited_, std::move(dict)), std::move(inputs))
+      .at(0);
+}
+
+ValueId Rewriter::EmitTyped(std::string_view op, std::any params, std::vector<ValueId> inputs) {
+  return Emit(MakeTypedAttrs(context_.registry.GetOp(op), *visited_, std::move(params)),
+              std::move(inputs))
       .at(0);
 }
 

@@ -6,8 +6,8 @@
 namespace opreg {
 
 // Every built-in operator, with its portable kernel. Each file in the folders beside this one,
-// common/ excepted, defines a function named after itself (batch_norm.cc: ops::RegisterBatchNorm),
-// and this calls them all. Being called, they survive a static link.
+// common/ excepted, has a function that defines its operators, and this calls them all. Being
+// called, they survive a static link.
 void RegisterOperators(Transaction& tx);
 
 }  // namespace opreg

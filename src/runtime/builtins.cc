@@ -10,7 +10,7 @@ namespace opreg {
 Registry& RegisterBuiltins(Registry& registry) {
   registry.Once("opreg.builtins", [](Transaction& tx) {
     RegisterOperators(tx);
-    cpu::RegisterKernels(tx);
+    cpu::RegisterBackend(tx);
     RegisterPasses(tx);
   });
   internal::FinishStartup(registry);

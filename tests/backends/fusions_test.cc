@@ -100,6 +100,19 @@ TEST_P(Fusions, AnImageWithAnotherReaderIsWrittenOut) {
   EXPECT_THAT(Operators(Add(x, Convolve(x, {0, 3}))), ElementsAre("_opreg_conv", "_opreg_conv"));
 }
 
+TEST_P(Fusions, NestedConcatenationsAreOne) {
+  const Image x = Convolve(Input({2, 3, 5, 7}), {19});
+  EXPECT_THAT(Operators(Join(Join(x, x), x)), ElementsAre("_opreg_conv", "_opreg_concat"));
+}
+
+// Its descriptor is a concatenation's, but its parts have no last axis to join.
+TEST_P(Fusions, AStackIsNotTakenForAConcatenation) {
+  const Net::Entry x = net.Input("data", Random({2, 3, 5}));
+  const Net::Entry pair = net.Op("stack", {x, x}, {{"num_args", "2"}, {"axis", "-1"}});
+  Check(net.Output(net.Op("stack", {pair, pair}, {{"num_args", "2"}, {"axis", "-1"}})),
+        "stack/simd");
+}
+
 TEST_P(Fusions, ADenseBlockJoinsOnlyWhatLeavesIt) {
   Image x = Convolve(Input({2, 3, 5, 7}), {19});
   for (int i = 0; i < 3; ++i) x = Join(x, Convolve(Relu(Normalize(x)), {5 + 16 * i}));

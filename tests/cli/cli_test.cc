@@ -279,6 +279,9 @@ TEST_F(Cli, OpsDescribesAnOperatorByAnyName) {
   const Json op = Report("ops _npx_convolution");
   EXPECT_EQ(op.Get("name").text, "Convolution");
   EXPECT_THAT(Column(op.Get("parameters"), "name"), testing::Contains("num_filter"));
+  EXPECT_THAT(Column(op.Get("kernels"), "name"),
+              testing::ElementsAre("depthwise", "winograd", "gemm", "portable", "portable"));
+  EXPECT_THAT(Opreg("ops BatchNorm").out, HasSubstr("simd (as _opreg_scale_shift)"));
   const Json& portable = op.Get("kernels").items.back();
   EXPECT_EQ(portable.Get("name").text, "portable");
   EXPECT_THAT(portable.Get("provenance").Get("file").text, HasSubstr("src/ops/"));

@@ -68,12 +68,13 @@ TEST_F(GpuOperators, AllCasesMatchMxnet) {
   std::set<std::string> kinds;
   std::set<std::string> kinds_run;
   for (const Op* op : registry.ListOps()) {
-    const PrimitiveRule* desc = registry.Find(op, kPrimitive);
-    if (desc == nullptr) continue;
-    kinds.insert(desc->kind().name());
-    if (on_gpu.contains(op->name)) kinds_run.insert(desc->kind().name());
+    const PrimitiveRule* rule = registry.Find(op, internal::kPrimitive);
+    if (rule == nullptr || registry.Find(op, KernelKey(DeviceType::kGpu)) == nullptr) continue;
+    kinds.emplace(rule->kind());
+    if (on_gpu.contains(op->name)) kinds_run.emplace(rule->kind());
   }
   EXPECT_EQ(kinds_run, kinds);
+  EXPECT_GE(kinds.size(), 33);
 }
 
 // The CPU computes float16 in float32 too, but rounds after every node.

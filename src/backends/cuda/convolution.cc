@@ -141,9 +141,9 @@ class CudnnConvolution {
   void Describe(const NodeView& node, const ConvolutionDesc& desc) {
     const cudnnDataType_t type =
         node.out().dtype == DType::kFloat16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
-    const bool channels_last = desc.layout.channels_last();
-    std::vector<int> input = ExtentsOf(node.in(0).shape, desc.layout);
-    std::vector<int> output = ExtentsOf(node.out().shape, desc.layout);
+    const bool channels_last = desc.output_layout.channels_last();
+    std::vector<int> input = ExtentsOf(node.in(0).shape, desc.output_layout);
+    std::vector<int> output = ExtentsOf(node.out().shape, desc.output_layout);
     if (desc.is_transposed) std::swap(input, output);
     const int rank = static_cast<int>(input.size());
     std::vector<int> shift(rank, 1);
@@ -237,8 +237,11 @@ class CudnnConvolution {
 // A deconvolution may add more outputs at the far end than any convolution would leave unread. And
 // if it is dilated over three axes, cuDNN has no deterministic algorithm for it.
 bool SuitsCudnn(const NodeView& node, const ConvolutionDesc& desc) {
-  const Shape in = desc.layout.Spatial(desc.is_transposed ? node.out().shape : node.in(0).shape);
-  const Shape out = desc.layout.Spatial(desc.is_transposed ? node.in(0).shape : node.out().shape);
+  if (desc.input_layout.channels_last() != desc.output_layout.channels_last()) return false;
+  const Shape in =
+      desc.output_layout.Spatial(desc.is_transposed ? node.out().shape : node.in(0).shape);
+  const Shape out =
+      desc.output_layout.Spatial(desc.is_transposed ? node.in(0).shape : node.out().shape);
   for (int axis = 0; axis < in.rank(); ++axis) {
     const ops::Slide slide = desc.window.Along(axis, in[axis]);
     if (desc.is_transposed && in.rank() == 3 && slide.dilate > 1) return false;
@@ -246,19 +249,20 @@ bool SuitsCudnn(const NodeView& node, const ConvolutionDesc& desc) {
     if (padded > INT32_MAX || (padded - slide.reach()) / slide.stride + 1 != out[axis])
       return false;
   }
-  return RealData(node);
+  return true;
 }
 
 Kernel BuildConvolution(KernelSetup& setup, const ConvolutionDesc& desc) {
   const DType dtype = setup.out().dtype;
   const auto cudnn = std::make_shared<const CudnnConvolution>(setup, desc);
-  const bool moves_channels = desc.layout.channels_last() && !desc.weight_layout.channels_last();
+  const bool moves_channels =
+      desc.output_layout.channels_last() && !desc.weight_layout.channels_last();
   const Adapted weights(setup, 1, {dtype, desc.scale, moves_channels});
   std::optional<Adapted> shifts;
   if (desc.shift) shifts.emplace(setup, *desc.shift, Adapted::Changes{dtype});
   const bool tries_fused =
       shifts && !desc.is_transposed && desc.groups == 1 && cudnn->Fuses(desc.activation);
-  const Affine epilogue({setup.out().shape, desc.layout.ChannelAxis(setup.out().shape)},
+  const Affine epilogue({setup.out().shape, desc.output_layout.ChannelAxis(setup.out().shape)},
                         desc.activation);
 
   return [=, is_transposed = desc.is_transposed, addend = desc.residual](const KernelCall& call) {
@@ -283,6 +287,8 @@ Kernel BuildConvolution(KernelSetup& setup, const ConvolutionDesc& desc) {
 
 }  // namespace
 
-PrimitiveKernels ConvolutionKernels() { return {KernelFor<BuildConvolution, SuitsCudnn>("cudnn")}; }
+void AddConvolutionKernels(Transaction& tx) {
+  AddKernel(tx, BuildConvolution, kRealData, SuitsCudnn, "cudnn");
+}
 
 }  // namespace opreg::cuda

@@ -56,7 +56,7 @@ Kernel BuildBinary(KernelSetup& setup, const ops::BinaryDesc& desc) {
 }
 
 // Each launch adds as many inputs as it can hold to the sum so far.
-Kernel BuildAddAll(KernelSetup& setup, const ops::AddAllDesc& /*desc*/) {
+Kernel BuildAddAll(KernelSetup& setup, const AddAllDesc& /*desc*/) {
   const auto add = [] OPREG_DEVICE(uint32_t i, const Operands& t) {
     float sum = t.in[0][i];
     for (int k = 1; k < Operands::kInputs && t.in[k]; ++k) sum += t.in[k][i];
@@ -91,7 +91,7 @@ struct RoundToBfloat16 {
   }
 };
 
-Kernel BuildCast(KernelSetup& setup, const ops::CastDesc& desc) {
+Kernel BuildCast(KernelSetup& setup, const CastDesc& desc) {
   struct Conversion {
     DType from;
     DType to;
@@ -129,7 +129,7 @@ struct ApplyAffine {
   FusedActivation activation;
 };
 
-Kernel BuildScaleShift(KernelSetup& setup, const ops::ScaleShiftDesc& desc) {
+Kernel BuildScaleShift(KernelSetup& setup, const ScaleShiftDesc& desc) {
   return [affine = Affine(desc.channels, desc.activation),
           all = Operands(setup)](const KernelCall& call) {
     const Operands t = all.At(call);
@@ -151,7 +151,7 @@ struct Normalize {
 // For the batch norms that were not lowered. The statistics are float32.
 Kernel BuildBatchNorm(KernelSetup& setup, const ops::BatchNormDesc& desc) {
   const ops::BatchNormParams params = desc.params;
-  const ops::AroundAxis around(setup.in(0).shape, params.axis);
+  const AroundAxis around(setup.in(0).shape, params.axis);
   const auto find_terms = [params] OPREG_DEVICE(uint32_t c, const Operands& t) {
     const auto floats = [&](int input) { return static_cast<const float*>(t.in[input].data); };
     const ops::BatchNormTerms<float> terms(params, c, floats(1), floats(2), floats(3), floats(4));
@@ -235,19 +235,19 @@ Operand Adapted::Get(const KernelCall& call) const {
   return Operand::Of(is_changed ? call.get<void>(derived_) : call.in(input_), dtype_);
 }
 
-PrimitiveKernels ElementwiseKernels() {
-  return {KernelFor<BuildUnary, AllReals>(),
-          KernelFor<BuildBinary, AllReals>(),
-          KernelFor<BuildMap<ops::ActivationParams>, AllReals>(),
-          KernelFor<BuildMap<ops::LeakyReluParams>, AllReals>(),
-          KernelFor<BuildMap<ops::ClipParams>, AllReals>(),
-          KernelFor<BuildMap<ops::HardSigmoid>, AllReals>(),
-          KernelFor<BuildMap<ops::SmoothL1>, AllReals>(),
-          KernelFor<BuildMap<ops::Quadratic>, AllReals>(),
-          KernelFor<BuildAddAll, AllReals>(),
-          KernelFor<BuildCast, AnyDTypes>(),
-          KernelFor<BuildScaleShift, RealData>(),
-          KernelFor<BuildBatchNorm, RealData>()};
+void AddElementwiseKernels(Transaction& tx) {
+  AddKernel(tx, BuildUnary, kAllReals);
+  AddKernel(tx, BuildBinary, kAllReals);
+  AddKernel(tx, BuildMap<ops::ActivationParams>, kAllReals);
+  AddKernel(tx, BuildMap<ops::LeakyReluParams>, kAllReals);
+  AddKernel(tx, BuildMap<ops::ClipParams>, kAllReals);
+  AddKernel(tx, BuildMap<ops::HardSigmoid>, kAllReals);
+  AddKernel(tx, BuildMap<ops::SmoothL1>, kAllReals);
+  AddKernel(tx, BuildMap<ops::Quadratic>, kAllReals);
+  AddKernel(tx, BuildAddAll, kAllReals);
+  AddKernel(tx, BuildCast, kAnyDTypes);
+  AddKernel(tx, BuildScaleShift, kRealData);
+  AddKernel(tx, BuildBatchNorm, kRealData);
 }
 
 }  // namespace opreg::cuda

@@ -21,7 +21,7 @@ class Affine {
     Operand residual = {};
   };
 
-  explicit Affine(const ops::AroundAxis& channels, FusedActivation activation = {})
+  explicit Affine(const AroundAxis& channels, FusedActivation activation = {})
       : count_(channels.rows() * channels.extent),
         channels_(channels.extent),
         inner_(channels.inner),

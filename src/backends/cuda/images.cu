@@ -22,7 +22,7 @@ Kernel BuildPool(KernelSetup& setup, const ops::PoolDesc& desc) {
     for (int axis = 0; axis < rank; ++axis) {
       reduced[axis] = setup.in(0).shape[axis] != setup.out().shape[axis];
     }
-    return BuildReduce(setup, {reduced, ops::ReduceDesc::kSum, true});
+    return BuildReduce(setup, {reduced, ReduceDesc::kSum, true});
   }
   return ForEachElement(setup, [desc] OPREG_DEVICE(uint32_t i, const Operands& t) {
     t.out[0].Set(i, desc.At<float>(t.in[0], i));
@@ -56,9 +56,10 @@ Kernel BuildResize(KernelSetup& setup, const ops::ResizeDesc& desc) {
 
 }  // namespace
 
-PrimitiveKernels ImageKernels() {
-  return {KernelFor<BuildPool, AllReals>(), KernelFor<BuildLrn, AllReals>(),
-          KernelFor<BuildResize, RealData>()};
+void AddImageKernels(Transaction& tx) {
+  AddKernel(tx, BuildPool, kAllReals);
+  AddKernel(tx, BuildLrn, kAllReals);
+  AddKernel(tx, BuildResize, kRealData);
 }
 
 }  // namespace opreg::cuda

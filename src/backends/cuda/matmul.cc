@@ -5,6 +5,7 @@
 #include "backends/cuda/elementwise.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/stream.h"
+#include "ops/common/contraction.h"
 
 namespace opreg::cuda {
 namespace {
@@ -13,11 +14,11 @@ cudaDataType_t BlasType(Operand operand) {
   return operand.dtype == DType::kFloat16 ? CUDA_R_16F : CUDA_R_32F;
 }
 
-bool IsOneGemm(const NodeView& node, const ops::MatmulDesc& desc) {
-  return AllReals(node) && Gemm::Of(node, desc.product);
+bool IsOneGemm(const NodeView& node, const MatmulDesc& desc) {
+  return Gemm::Of(node, desc.product).has_value();
 }
 
-Kernel BuildMatmul(KernelSetup& setup, const ops::MatmulDesc& desc) {
+Kernel BuildMatmul(KernelSetup& setup, const MatmulDesc& desc) {
   const Gemm gemm = Gemm::Of(setup, desc.product).value();
   const int64_t columns = desc.product.columns;
   const Affine add_bias({{setup.out().shape.size() / columns, columns}, 1});
@@ -29,9 +30,17 @@ Kernel BuildMatmul(KernelSetup& setup, const ops::MatmulDesc& desc) {
       };
 }
 
+bool ContractsByOneGemm(const NodeView& node, const ops::ContractionDesc& desc) {
+  return desc.matmul && IsOneGemm(node, *desc.matmul);
+}
+
+Kernel BuildContraction(KernelSetup& setup, const ops::ContractionDesc& desc) {
+  return BuildMatmul(setup, desc.matmul.value());
+}
+
 }  // namespace
 
-std::optional<Gemm::Matrices> Gemm::Describe(const ops::MatrixLayout& layout, int64_t rows,
+std::optional<Gemm::Matrices> Gemm::Describe(const MatrixLayout& layout, int64_t rows,
                                              int64_t columns, const Shape& batch) {
   OffsetCalculator::Axes axes(batch.rank());
   for (int i = 0; i < batch.rank(); ++i) axes[i] = {batch[i], {layout.batch_strides[i]}};
@@ -50,7 +59,7 @@ std::optional<Gemm::Matrices> Gemm::Describe(const ops::MatrixLayout& layout, in
                : stored_as(CUBLAS_OP_T, columns, layout.column_stride, rows, layout.row_stride);
 }
 
-std::optional<Gemm> Gemm::Of(const NodeView& node, const ops::MatrixProduct& p) {
+std::optional<Gemm> Gemm::Of(const NodeView& node, const MatrixProduct& p) {
   const std::optional<Matrices> a = Describe(p.a, p.rows, p.depth, p.batch);
   const std::optional<Matrices> b = Describe(p.b, p.depth, p.columns, p.batch);
   const std::optional<Matrices> c = Describe(p.c, p.rows, p.columns, p.batch);
@@ -89,6 +98,9 @@ void Gemm::Queue(const KernelCall& call, Operand a, Operand b, Operand c) const 
   }
 }
 
-PrimitiveKernels MatmulKernels() { return {KernelFor<BuildMatmul, IsOneGemm>("cublas")}; }
+void AddMatmulKernels(Transaction& tx) {
+  AddKernel(tx, BuildMatmul, kAllReals, IsOneGemm, "cublas");
+  AddKernel(tx, BuildContraction, kAllReals, ContractsByOneGemm, "cublas");
+}
 
 }  // namespace opreg::cuda

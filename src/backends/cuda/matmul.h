@@ -13,7 +13,7 @@ namespace opreg::cuda {
 class Gemm {
  public:
   // Nothing if cuBLAS cannot read the matrices as they lie.
-  static std::optional<Gemm> Of(const NodeView& node, const ops::MatrixProduct& product);
+  static std::optional<Gemm> Of(const NodeView& node, const MatrixProduct& product);
 
   // `a` and `b` have one dtype, and `c` has that or float32.
   void Queue(const KernelCall& call, Operand a, Operand b, Operand c) const;
@@ -25,8 +25,8 @@ class Gemm {
     int64_t first;
     int64_t batch_stride;
   };
-  static std::optional<Matrices> Describe(const ops::MatrixLayout& layout, int64_t rows,
-                                          int64_t columns, const Shape& batch);
+  static std::optional<Matrices> Describe(const MatrixLayout& layout, int64_t rows, int64_t columns,
+                                          const Shape& batch);
 
   int rows_;
   int depth_;

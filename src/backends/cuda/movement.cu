@@ -97,7 +97,7 @@ struct Move {
   int64_t words;
 };
 
-Kernel BuildStrided(KernelSetup& setup, const ops::StridedCopyDesc& desc) {
+Kernel BuildStrided(KernelSetup& setup, const StridedCopyDesc& desc) {
   const int64_t width = WidthOf(setup.out().dtype);
   const int rank = desc.shape.rank();
   OffsetCalculator::Axes axes(rank + 1, {width, {1, 1}});
@@ -110,7 +110,7 @@ Kernel BuildStrided(KernelSetup& setup, const ops::StridedCopyDesc& desc) {
   };
 }
 
-Kernel BuildConcat(KernelSetup& setup, const ops::ConcatDesc& desc) {
+Kernel BuildConcat(KernelSetup& setup, const ConcatDesc& desc) {
   const int64_t whole = setup.out().bytes() / desc.rows;
   std::vector<Move> moves;
   int64_t start = 0;
@@ -124,7 +124,7 @@ Kernel BuildConcat(KernelSetup& setup, const ops::ConcatDesc& desc) {
   };
 }
 
-Kernel BuildSplit(KernelSetup& setup, const ops::SplitDesc& desc) {
+Kernel BuildSplit(KernelSetup& setup, const SplitDesc& desc) {
   const int64_t whole = setup.in(0).bytes() / desc.rows;
   std::vector<Move> moves;
   int64_t start = desc.skipped;
@@ -138,13 +138,13 @@ Kernel BuildSplit(KernelSetup& setup, const ops::SplitDesc& desc) {
   };
 }
 
-Kernel BuildFill(KernelSetup& setup, const ops::FillDesc& desc) {
+Kernel BuildFill(KernelSetup& setup, const FillDesc& desc) {
   const Filler filler(desc.value, setup.out().dtype);
   return ForEachElement(
       setup, [filler] OPREG_DEVICE(uint32_t i, const Operands& t) { filler.Write(t.out[0], i); });
 }
 
-Kernel BuildSelect(KernelSetup& setup, const ops::SelectDesc& desc) {
+Kernel BuildSelect(KernelSetup& setup, const SelectDesc& desc) {
   const Shape& last = setup.in(setup.num_inputs() - 1).shape;
   const OffsetCalculator offsets(
       OffsetCalculator::Broadcasting(setup.out().shape, {desc.condition, setup.in(1).shape, last}));
@@ -240,12 +240,16 @@ Kernel BuildPad(KernelSetup& setup, const ops::PadParams& pad) {
 
 }  // namespace
 
-PrimitiveKernels MovementKernels() {
-  return {KernelFor<BuildStrided, AnyDTypes>(),   KernelFor<BuildConcat, AnyDTypes>(),
-          KernelFor<BuildSplit, AnyDTypes>(),     KernelFor<BuildFill, AnyDTypes>(),
-          KernelFor<BuildSelect, AnyDTypes>(),    KernelFor<BuildLookup, AnyDTypes>(),
-          KernelFor<BuildPick, AnyDTypes>(),      KernelFor<BuildSequence, AnyDTypes>(),
-          KernelFor<BuildPad, CopiesItsPadding>()};
+void AddMovementKernels(Transaction& tx) {
+  AddKernel(tx, BuildStrided, kAnyDTypes);
+  AddKernel(tx, BuildConcat, kAnyDTypes);
+  AddKernel(tx, BuildSplit, kAnyDTypes);
+  AddKernel(tx, BuildFill, kAnyDTypes);
+  AddKernel(tx, BuildSelect, kAnyDTypes);
+  AddKernel(tx, BuildLookup, kAnyDTypes);
+  AddKernel(tx, BuildPick, kAnyDTypes);
+  AddKernel(tx, BuildSequence, kAnyDTypes);
+  AddKernel(tx, BuildPad, kAnyDTypes, CopiesItsPadding);
 }
 
 }  // namespace opreg::cuda

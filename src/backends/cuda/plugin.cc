@@ -1,66 +1,61 @@
 // The entry point of libopreg_cuda.so. It makes no CUDA call, so it works without a driver.
 #include "opreg/plugin.h"
 
+#include <algorithm>
+
 #include "backends/cuda/device.h"
 #include "backends/cuda/kernels.h"
-#include "opreg/primitive.h"
+#include "opreg/backend.h"
+#include "ops/common/descriptors.h"
 
 namespace opreg::cuda {
 namespace {
 
-// Kernels count in 32 bits, as cuDNN and cuBLAS do. Other nodes are left to the host.
-bool HasUsualSizes(const NodeView& node) {
-  const auto is_usual = [](const Value& value) {
-    return value.shape.size() != 0 && value.shape.size() <= INT32_MAX;
-  };
-  for (int i = 0; i < node.num_inputs(); ++i) {
-    if (!is_usual(node.in(i))) return false;
-  }
-  for (int i = 0; i < node.num_outputs(); ++i) {
-    if (!is_usual(node.out(i))) return false;
-  }
-  return true;
+// Half-precision data has float32 coefficients.
+bool FusesEpilogue(const NodeView& node) {
+  return node.is_all(DType::kFloat32) || node.out().dtype == DType::kFloat16;
 }
 
-// `rule` lives as long as its registry.
-KernelDef Define(const PrimitiveKernel& kernel, const PrimitiveRule* rule) {
-  const auto build = [kernel, rule](KernelSetup& setup) {
-    Require(dynamic_cast<CudaDevice*>(setup.device()) != nullptr, "its kernel needs a CUDA device");
-    return kernel.build(setup, rule->Describe(setup));
-  };
-  const auto accepts = [kernel, rule](const NodeView& node) {
-    if (!HasUsualSizes(node)) return false;
-    const std::any desc = rule->Describe(node);
-    return desc.has_value() && kernel.accepts(node, desc);
-  };
-  return {kernel.name, build, accepts, true};
+// Those want NHWC. cuDNN's other convolutions are written for NCHW.
+bool UsesTensorCores(const Graph& graph) {
+  return AllowsTf32(graph) ||
+         std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+           return graph.values[node.outputs[0]].dtype == DType::kFloat16;
+         });
 }
 
-void RegisterKernels(Transaction& tx, const Snapshot& registry) {
-  PrimitiveKernels kernels;
-  for (const auto list : {ConvolutionKernels, ElementwiseKernels, ImageKernels, ReductionKernels,
-                          MovementKernels, MatmulKernels, RnnKernels}) {
-    for (const PrimitiveKernel& kernel : list()) kernels.push_back(kernel);
-  }
-  for (const Op* op : registry.ListOps()) {
-    const PrimitiveRule* rule = registry.Find(op, kPrimitive);
-    if (rule == nullptr) continue;
-    Require(rule->version() == kDescriptorsVersion, "it belongs to another release of opreg");
-    for (const PrimitiveKernel& kernel : kernels) {
-      if (*kernel.kind != rule->kind()) continue;
-      tx.op(op->name).set_attr(KernelKey(DeviceType::kGpu), Define(kernel, rule),
-                               kPortableKernelLevel);
-    }
-  }
+void RegisterBackend(Transaction& tx) {
+  Require(internal::PrivateDescriptorsVersion() == ops::kPrivateDescriptorsVersion,
+          "it belongs to another release of opreg");
+  tx.define(kGpuDrivers, kGpuDriverName,
+            {CountDevices, [](int index) { return std::make_shared<CudaDevice>(index); }});
+  tx.define(kBackends, BackendName(DeviceType::kGpu),
+            {.fuses_epilogue = FusesEpilogue,
+             .prefers_channels_last = UsesTensorCores,
+             .has_deconvolution = true});
+  AddConvolutionKernels(tx);
+  AddElementwiseKernels(tx);
+  AddImageKernels(tx);
+  AddMatmulKernels(tx);
+  AddMovementKernels(tx);
+  AddReductionKernels(tx);
+  AddRnnKernels(tx);
 }
 
 }  // namespace
+
+bool HasUsualSizes(const NodeView& node) {
+  const auto is_usual = [&](ValueId id) {
+    return node.graph().values[id].shape.size() <= INT32_MAX;
+  };
+  return std::ranges::all_of(node.node().inputs, is_usual) &&
+         std::ranges::all_of(node.node().outputs, is_usual);
+}
+
+void RequireCudaDevice(const KernelSetup& setup) {
+  Require(dynamic_cast<CudaDevice*>(setup.device()) != nullptr, "its kernel needs a CUDA device");
+}
+
 }  // namespace opreg::cuda
 
-OPREG_PLUGIN(tx) {
-  using namespace opreg;
-  tx.define(kGpuDrivers, kGpuDriverName, {cuda::CountDevices, [](int index) {
-                                            return std::make_shared<cuda::CudaDevice>(index);
-                                          }});
-  cuda::RegisterKernels(tx, Registry::Global().snapshot());
-}
+OPREG_PLUGIN(tx) { opreg::cuda::RegisterBackend(tx); }

@@ -13,15 +13,14 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-ThreadLayout ThreadLayoutOf(const ops::AroundAxis& around) {
+ThreadLayout ThreadLayoutOf(const AroundAxis& around) {
   return {around.rows(), around.extent, around.inner == 1};
 }
 
 // One row of input 0 and of output 0.
 class ReductionAxis {
  public:
-  OPREG_DEVICE ReductionAxis(const ops::AroundAxis& around, const ThreadGroup& group,
-                             const Operands& t)
+  OPREG_DEVICE ReductionAxis(const AroundAxis& around, const ThreadGroup& group, const Operands& t)
       : t_(t), start_(around.RowStart(group.row())), step_(around.inner) {}
 
   OPREG_DEVICE float operator[](uint32_t k) const { return t_.in[0][start_ + k * step_]; }
@@ -41,7 +40,7 @@ OPREG_DEVICE float LargestOf(const ThreadGroup& group, const Term& term) {
 
 // The largest element is subtracted before scaling. Otherwise a fused multiply-add would leave it
 // with the rounding error of a product, which may be far too large an exponent.
-Kernel BuildSoftmax(KernelSetup& setup, const ops::SoftmaxDesc& desc) {
+Kernel BuildSoftmax(KernelSetup& setup, const SoftmaxDesc& desc) {
   const float sign = desc.factor < 0 ? -1 : 1;
   const auto scale = static_cast<float>(std::abs(desc.factor));
   const auto normalize = [=] OPREG_DEVICE(const ThreadGroup& group, const Operands& t) {
@@ -63,7 +62,7 @@ Kernel BuildSoftmax(KernelSetup& setup, const ops::SoftmaxDesc& desc) {
   return ForEachRow(setup, ThreadLayoutOf(desc.around), normalize);
 }
 
-Kernel BuildStandardize(KernelSetup& setup, const ops::StandardizeDesc& desc) {
+Kernel BuildStandardize(KernelSetup& setup, const StandardizeDesc& desc) {
   const Divisor period(desc.period);
   const Divisor run(desc.run_length);
   const auto count = static_cast<float>(desc.around.extent);
@@ -87,7 +86,7 @@ Kernel BuildStandardize(KernelSetup& setup, const ops::StandardizeDesc& desc) {
   return ForEachRow(setup, ThreadLayoutOf(desc.around), standardize);
 }
 
-Kernel BuildUnitLength(KernelSetup& setup, const ops::UnitLengthDesc& desc) {
+Kernel BuildUnitLength(KernelSetup& setup, const UnitLengthDesc& desc) {
   const auto normalize = [desc] OPREG_DEVICE(const ThreadGroup& group, const Operands& t) {
     const ReductionAxis x(desc.around, group, t);
     const float length = std::sqrt(group.Sum([&](uint32_t k) { return x[k] * x[k]; }) + desc.eps);
@@ -100,7 +99,7 @@ Kernel BuildUnitLength(KernelSetup& setup, const ops::UnitLengthDesc& desc) {
 }
 
 // The first of equal elements wins, and NaN beats any number.
-Kernel BuildArgmax(KernelSetup& setup, const ops::ArgmaxDesc& desc) {
+Kernel BuildArgmax(KernelSetup& setup, const ArgmaxDesc& desc) {
   const auto search = [desc] OPREG_DEVICE(const ThreadGroup& group, const Operands& t) {
     const ReductionAxis x(desc.around, group, t);
     const float best = desc.sign * LargestOf(group, [&](uint32_t k) { return desc.sign * x[k]; });
@@ -114,15 +113,15 @@ Kernel BuildArgmax(KernelSetup& setup, const ops::ArgmaxDesc& desc) {
 
 // Calls visit(Fold{}) with the type that stands for `fold`.
 template <typename Visitor>
-OPREG_DEVICE double VisitFold(ops::ReduceDesc::Fold fold, const Visitor& visit) {
-  if (fold == ops::ReduceDesc::kSum) return visit(ops::Sum());
-  if (fold == ops::ReduceDesc::kProduct) return visit(ops::Product());
-  return fold == ops::ReduceDesc::kLargest ? visit(ops::Largest()) : visit(ops::Smallest());
+OPREG_DEVICE double VisitFold(ReduceDesc::Fold fold, const Visitor& visit) {
+  if (fold == ReduceDesc::kSum) return visit(ops::Sum());
+  if (fold == ReduceDesc::kProduct) return visit(ops::Product());
+  return fold == ReduceDesc::kLargest ? visit(ops::Largest()) : visit(ops::Smallest());
 }
 
 }  // namespace
 
-Kernel BuildReduce(KernelSetup& setup, const ops::ReduceDesc& desc) {
+Kernel BuildReduce(KernelSetup& setup, const ReduceDesc& desc) {
   const Shape& shape = setup.in(0).shape;
   const OffsetCalculator::Axes all = OffsetCalculator::Broadcasting(shape, {shape});
   OffsetCalculator::Axes kept_axes;
@@ -134,7 +133,7 @@ Kernel BuildReduce(KernelSetup& setup, const ops::ReduceDesc& desc) {
   const int64_t rows = setup.out().shape.size();
   const int64_t length = shape.size() / rows;
 
-  const ops::ReduceDesc::Fold kind = desc.fold;
+  const ReduceDesc::Fold kind = desc.fold;
   const bool skips_nan = desc.skips_nan;
   const double divisor = desc.is_mean ? static_cast<double>(length) : 1;
   const auto reduce = [=] OPREG_DEVICE(const ThreadGroup& group, const Operands& t) {
@@ -155,10 +154,12 @@ Kernel BuildReduce(KernelSetup& setup, const ops::ReduceDesc& desc) {
   return ForEachRow(setup, {rows, length, is_contiguous}, reduce);
 }
 
-PrimitiveKernels ReductionKernels() {
-  return {KernelFor<BuildSoftmax, RealData>(), KernelFor<BuildStandardize, AllReals>(),
-          KernelFor<BuildUnitLength, AllReals>(), KernelFor<BuildArgmax, RealInput>(),
-          KernelFor<BuildReduce, AllReals>()};
+void AddReductionKernels(Transaction& tx) {
+  AddKernel(tx, BuildSoftmax, kRealData);
+  AddKernel(tx, BuildStandardize, kAllReals);
+  AddKernel(tx, BuildUnitLength, kAllReals);
+  AddKernel(tx, BuildArgmax, kRealInput);
+  AddKernel(tx, BuildReduce, kAllReals);
 }
 
 }  // namespace opreg::cuda

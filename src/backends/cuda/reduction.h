@@ -5,7 +5,7 @@
 
 namespace opreg::cuda {
 
-Kernel BuildReduce(KernelSetup& setup, const ops::ReduceDesc& desc);
+Kernel BuildReduce(KernelSetup& setup, const ReduceDesc& desc);
 
 }  // namespace opreg::cuda
 

@@ -247,6 +247,6 @@ Kernel BuildRecurrent(KernelSetup& setup, const RnnParams& p) { return Recurrent
 
 }  // namespace
 
-PrimitiveKernels RnnKernels() { return {KernelFor<BuildRecurrent, RealData>("cublas")}; }
+void AddRnnKernels(Transaction& tx) { AddKernel(tx, BuildRecurrent, kRealData, nullptr, "cublas"); }
 
 }  // namespace opreg::cuda

@@ -311,6 +311,13 @@ Kernel BuildContraction(KernelSetup& setup, const Contraction& contraction,
 template Kernel BuildContraction(KernelSetup&, const Contraction&, const Multiplier<float>&);
 template Kernel BuildContraction(KernelSetup&, const Contraction&, const Multiplier<double>&);
 
+double FlopsOfContraction(const NodeView& node, const Contraction& contraction) {
+  auto flops = static_cast<double>(contraction.operands.size());
+  for (const auto& [label, extent] : ExtentsOf(node, contraction))
+    flops *= static_cast<double>(extent);
+  return flops;
+}
+
 OpDef DefineContraction(Transaction& tx, std::string_view name, std::string description,
                         FContraction describe, SourceLocation where) {
   const auto builder = [=](auto multiplier) {
@@ -318,7 +325,11 @@ OpDef DefineContraction(Transaction& tx, std::string_view name, std::string desc
   };
   return OpDef(tx, name, std::move(description), where)
       .shapes([=](ShapeInference& shapes) { InferContraction(shapes, describe); })
-      .set(kPrimitive, [=](const NodeView& node) { return AsOneProduct(node, describe(node)); })
+      .set(kFlops, [=](const NodeView& node) { return FlopsOfContraction(node, describe(node)); })
+      .primitive([=](const NodeView& node) {
+        const Contraction contraction = describe(node);
+        return ContractionDesc{contraction, AsOneProduct(node, contraction)};
+      })
       .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()))
       .integer_kernel(builder(PortableMultiplier<WrappingInt>()), [=](const NodeView& node) {
         const double alpha = describe(node).alpha;

@@ -7,9 +7,11 @@
 #ifndef OPREG_OPS_COMMON_CONTRACTION_H_
 #define OPREG_OPS_COMMON_CONTRACTION_H_
 
+#include <optional>
 #include <vector>
 
 #include "opreg/op_def.h"
+#include "ops/common/for_each.h"
 #include "ops/common/matmul.h"
 
 namespace opreg::ops {
@@ -30,6 +32,19 @@ struct Contraction {
   double alpha = 1;
 };
 
+struct ContractionDesc {
+  static constexpr const char* kKind = "contraction";
+  Contraction contraction;
+  std::optional<MatmulDesc> matmul;  // The same, if it is one product of matrices as they lie.
+};
+
+// The contraction, plus beta times input 2.
+struct GemmDesc {
+  static constexpr const char* kKind = "gemm";
+  Contraction contraction;
+  double beta;
+};
+
 // Asked once the ranks of all inputs are known. Throws Error if they do not fit.
 using FContraction = Contraction (*)(const NodeView&);
 
@@ -41,7 +56,23 @@ template <typename T>
 Kernel BuildContraction(KernelSetup& setup, const Contraction& contraction,
                         const Multiplier<T>& multiplier);
 
-// Gives an operator the shape rule and the portable kernel of a contraction.
+template <typename T>
+Kernel BuildGemm(KernelSetup& setup, const GemmDesc& desc, const Multiplier<T>& multiplier) {
+  Kernel multiply = BuildContraction(setup, desc.contraction, multiplier);
+  const auto beta = static_cast<T>(desc.beta);
+  if (beta == 0) return multiply;  // As in BLAS, not even a NaN in C counts.
+  const Kernel add = ForEach(setup.out().shape.size(), 1,
+                             [=](int64_t i, const T* c, T* y) { y[i] += beta * c[i]; });
+  return [=](const KernelCall& call) {
+    multiply(call);
+    RunOn(add, call, call.in(2), call.out());
+  };
+}
+
+// As if all operands were multiplied at once. For two, that is what happens.
+double FlopsOfContraction(const NodeView& node, const Contraction& contraction);
+
+// Gives an operator the shape rule, descriptor, cost and portable kernel of a contraction.
 OpDef DefineContraction(Transaction& tx, std::string_view name, std::string description,
                         FContraction describe, SourceLocation where = SourceLocation::Here());
 

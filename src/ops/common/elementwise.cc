@@ -133,10 +133,7 @@ double ScalarParams::ValueFor(const NodeView& node) {
 
 OpDef DefineElementwise(Transaction& tx, std::string_view name, std::string description,
                         SourceLocation where) {
-  return OpDef(tx, name, std::move(description), where)
-      .inplace_inputs({0, 1})
-      .set(kChannelsLast, AnyLayout, kDefaultGroupLevel)
-      .set(kFitsAnySize, true);
+  return OpDef(tx, name, std::move(description), where).inplace_inputs({0, 1}).elementwise();
 }
 
 OpDef DefineUnary(Transaction& tx, std::string_view name, std::string description,

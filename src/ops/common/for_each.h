@@ -12,6 +12,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "opreg/descriptors.h"
 #include "opreg/kernel.h"
 
 namespace opreg::ops {
@@ -69,24 +70,6 @@ Kernel ByWidth(DType dtype, const Build& build) {
       return build(uint64_t{});
   }
 }
-
-// A tensor seen as (outer, extent, inner) around one axis: element (o, k, i) is at
-// (o * extent + k) * inner + i. A row is all k for one (o, i).
-struct AroundAxis {
-  AroundAxis(const Shape& shape, int64_t axis)
-      : outer(shape.size(0, shape.Axis(axis))),
-        extent(shape[shape.Axis(axis)]),
-        inner(shape.size(shape.Axis(axis) + 1, shape.rank())) {}
-
-  OPREG_HD int64_t rows() const { return outer * inner; }
-  OPREG_HD int64_t RowStart(int64_t row) const {
-    return row / inner * extent * inner + row % inner;
-  }
-
-  int64_t outer;
-  int64_t extent;
-  int64_t inner;
-};
 
 }  // namespace opreg::ops
 

@@ -8,6 +8,7 @@
 #include <functional>
 #include <optional>
 
+#include "opreg/descriptors.h"
 #include "opreg/kernel.h"
 #include "ops/common/strided.h"
 
@@ -39,37 +40,6 @@ struct Multiplier {
 template <typename T>
 Multiplier<T> PortableMultiplier();
 
-// Where the elements of a batch of matrices lie in a tensor.
-struct MatrixLayout {
-  int64_t row_stride;
-  int64_t column_stride = 1;
-  Strides batch_strides = {};
-  int64_t first = 0;
-};
-
-// c = alpha * a * b, for each index of `batch`. The column stride of c is 1.
-struct MatrixProduct {
-  int64_t rows;
-  int64_t depth;
-  int64_t columns;
-  MatrixLayout a;
-  MatrixLayout b;
-  MatrixLayout c;
-  Shape batch = {};
-  double alpha = 1;
-  // If given: the node's input that b is part of, to be packed ahead of all runs. That is once per
-  // model if it is constant, and else once per call.
-  std::optional<int> packed_input = std::nullopt;
-};
-
-// Output 0 is one product of two inputs (see opreg/primitive.h).
-struct MatmulDesc {
-  MatrixProduct product;
-  int a = 0;
-  int b = 1;
-  std::optional<int> bias = std::nullopt;  // An input that is added to each row.
-};
-
 // A part of a kernel that computes one MatrixProduct, for T of float, double or WrappingInt.
 // Immutable and thread-safe. It uses the threads' scratch.
 template <typename T>
@@ -92,6 +62,15 @@ class ProductStep {
   Kernel copy_a_;           // Makes the rows of a contiguous, if they are not.
   Scratch a_copy_;
 };
+
+// The kernel of a descriptor without a bias.
+template <typename T>
+Kernel BuildMatmul(KernelSetup& setup, const MatmulDesc& desc, const Multiplier<T>& multiplier) {
+  return [a = desc.a, b = desc.b,
+          step = ProductStep<T>(setup, desc.product, multiplier)](const KernelCall& call) {
+    step.Run(call, call.in<T>(a), call.in<T>(b), call.out<T>());
+  };
+}
 
 // Runs a kernel of one input and one output as a part of another.
 void RunOn(const Kernel& kernel, KernelCall call, const void* input, void* output);

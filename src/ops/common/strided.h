@@ -5,12 +5,10 @@
 
 #include <cstdint>
 
+#include "opreg/descriptors.h"
 #include "opreg/kernel.h"
 
 namespace opreg::ops {
-
-// Strides, in elements, are kept in a Shape of the same rank. They may be zero or negative.
-using Strides = Shape;
 
 Strides DenseStrides(const Shape& shape);
 

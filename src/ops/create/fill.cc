@@ -72,9 +72,8 @@ FillDesc WithValueOf(const NodeView& node) {
 using FFill = FillDesc (*)(const NodeView&);
 
 OpDef& AsFilling(OpDef&& op, FFill desc) {
-  return op.set(kPrimitive, desc).kernel([desc](KernelSetup& setup) {
-    return Fill(setup, desc(setup).value);
-  });
+  return op.primitive(desc).kernel(
+      [desc](KernelSetup& setup) { return Fill(setup, desc(setup).value); });
 }
 
 template <typename Params>

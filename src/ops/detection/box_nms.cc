@@ -112,7 +112,7 @@ void RegisterBoxNms(Transaction& tx) {
   OpDef(tx, "_contrib_box_nms",
         "Non-maximum suppression. The rows that survive come first, best first, and the others "
         "are all -1. With topk = 0 the input is copied.")
-      .aliases({"_contrib_box_non_maximum_suppression"})
+      .aliases({"_contrib_box_non_maximum_suppression", "_npx_box_nms"})
       .inputs({"data"})
       .params<NmsParams>()
       .outputs({"output0", "output1"})

@@ -181,6 +181,7 @@ Kernel BuildMatching(KernelSetup& setup) {
 
 void RegisterBoxes(Transaction& tx) {
   OpDef(tx, "_contrib_box_iou", "The intersection over union of each box of lhs with each of rhs.")
+      .aliases({"_npx_box_iou"})
       .inputs({"lhs", "rhs"})
       .params<IouParams>()
       .output_shape(IouShape)
@@ -189,12 +190,14 @@ void RegisterBoxes(Transaction& tx) {
   OpDef(tx, "_contrib_box_encode",
         "The offsets from each anchor whose sample is positive to the box of refs that it matches, "
         "and a mask of those anchors.")
+      .aliases({"_npx_box_encode"})
       .inputs({"samples", "matches", "anchors", "refs", "means", "stds"})
       .outputs({"output0", "output1"})
       .shapes(InferEncode)
       .real_kernel(BuildEncode<float>, BuildEncode<double>);
 
   OpDef(tx, "_contrib_box_decode", "Turns offsets from anchors into corner boxes.")
+      .aliases({"_npx_box_decode"})
       .inputs({"data", "anchors"})
       .params<DecodeParams>()
       .output_shape(DecodedShape)
@@ -203,6 +206,7 @@ void RegisterBoxes(Transaction& tx) {
   OpDef(tx, "_contrib_bipartite_matching",
         "Pairs the rows of score matrices with their columns, best score first. The outputs give "
         "each row's column and each column's row, or -1.")
+      .aliases({"_npx_bipartite_matching"})
       .inputs({"data"})
       .params<MatchingParams>()
       .outputs({"output0", "output1"})

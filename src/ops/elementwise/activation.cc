@@ -83,27 +83,25 @@ std::optional<ChannelsLast> UnlessPrelu(const NodeView& node) {
   return node.num_inputs() == 1 ? AnyLayout(node) : std::nullopt;
 }
 
-template <std::optional<FusedActivation> (*kActivationOf)(const NodeView&)>
+template <typename Params>
 std::optional<Epilogue> AsEpilogue(const NodeView& node) {
-  const std::optional<FusedActivation> activation = kActivationOf(node);
+  const std::optional<FusedActivation> activation = AsFusedActivation(node.params<Params>());
   return activation ? std::optional(Epilogue{Epilogue::kActivation, *activation}) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<FusedActivation> AsFusedActivation(const NodeView& node) {
-  if (node.params<ActivationParams>().type != ActivationParams::kRelu) return std::nullopt;
+std::optional<FusedActivation> AsFusedActivation(const ActivationParams& p) {
+  if (p.type != ActivationParams::kRelu) return std::nullopt;
   return FusedActivation{.low = 0};
 }
 
-std::optional<FusedActivation> LeakyReluAsFusedActivation(const NodeView& node) {
-  const auto& p = node.params<LeakyReluParams>();
+std::optional<FusedActivation> AsFusedActivation(const LeakyReluParams& p) {
   if (p.type != LeakyReluParams::kLeaky || !std::isfinite(p.slope)) return std::nullopt;
   return FusedActivation{.slope = p.slope};
 }
 
-std::optional<FusedActivation> ClipAsFusedActivation(const NodeView& node) {
-  const auto& p = node.params<ClipParams>();
+std::optional<FusedActivation> AsFusedActivation(const ClipParams& p) {
   return p.low <= p.high ? std::optional(FusedActivation{1, p.low, p.high}) : std::nullopt;
 }
 
@@ -111,7 +109,7 @@ void RegisterActivation(Transaction& tx) {
   DefineFormula<ActivationParams>(tx, "Activation", "An activation function without parameters.",
                                   kTranscendentalCost)
       .aliases({"_npx_activation"})
-      .set(kEpilogue, AsEpilogue<AsFusedActivation>);
+      .set(kEpilogue, AsEpilogue<ActivationParams>);
 
   OpDef(tx, "LeakyReLU", "An activation function that lets some of a negative input through.")
       .aliases({"_npx_leaky_relu"})
@@ -121,19 +119,21 @@ void RegisterActivation(Transaction& tx) {
       .shapes(InferLeakyRelu)
       .inplace_inputs({0})
       .set(kLower, LowerPrelu)
-      .set(kEpilogue, AsEpilogue<LeakyReluAsFusedActivation>)
+      .set(kLoweredTo, {"_opreg_prelu"})
+      .set(kFitsAnySize, true)
+      .set(kEpilogue, AsEpilogue<LeakyReluParams>)
       .set(kChannelsLast, UnlessPrelu)
-      .set(kPrimitive, DescribeLeakyRelu)
+      .primitive(DescribeLeakyRelu)
       .real_kernel(BuildLeakyRelu<float>, BuildLeakyRelu<double>);
 
-  const BinaryFunction prelu = FindBinaryFunction("a if it is positive, else a * b");
-  DefineBroadcast(tx, "_opreg_prelu", "a if it is positive, else a * b, with broadcasting.",
-                  prelu.rows)
-      .set(kPrimitive, FixedDesc(BinaryDesc{prelu.position}));
+  constexpr const char* kPrelu = "a if it is positive, else a * b";
+  const BinaryFunction prelu = FindBinaryFunction(kPrelu);
+  DefineBroadcast(tx, "_opreg_prelu", Str(kPrelu, ", with broadcasting."), prelu.rows)
+      .primitive(FixedDesc(BinaryDesc{prelu.position}, kPrelu));
 
   DefineFormula<ClipParams>(tx, "clip", "Limits each element to a range.", /*cost=*/1)
       .aliases({"_npi_clip", "_sparse_clip"})
-      .set(kEpilogue, AsEpilogue<ClipAsFusedActivation>)
+      .set(kEpilogue, AsEpilogue<ClipParams>)
       .integer_kernel(Applying<ClipParams, WrappingInt>(/*cost=*/1));
 }
 

@@ -12,6 +12,7 @@
 namespace opreg::ops {
 
 struct ActivationParams {
+  static constexpr const char* kKind = "activation";
   enum Type { kRelu, kSigmoid, kTanh, kSoftrelu, kSoftsign };
   void Declare(Fields& fields) {
     fields.Required("act_type", type, {"relu", "sigmoid", "tanh", "softrelu", "softsign"},
@@ -36,6 +37,7 @@ struct ActivationParams {
 };
 
 struct LeakyReluParams {
+  static constexpr const char* kKind = "leaky relu";
   enum Type { kLeaky, kPrelu, kRrelu, kElu, kSelu, kGelu };
   // Klambauer and others, "Self-normalizing neural networks", 2017.
   static constexpr double kSeluScale = 1.0507009873554805;
@@ -71,6 +73,7 @@ struct LeakyReluParams {
 };
 
 struct ClipParams {
+  static constexpr const char* kKind = "clip";
   void Declare(Fields& fields) {
     fields.Required("a_min", low, "The lowest value.");
     fields.Required("a_max", high, "The highest value.");
@@ -85,10 +88,10 @@ struct ClipParams {
   float high = 0;
 };
 
-// The FusedActivation that a node of the operator amounts to, if any.
-std::optional<FusedActivation> AsFusedActivation(const NodeView& node);
-std::optional<FusedActivation> LeakyReluAsFusedActivation(const NodeView& node);
-std::optional<FusedActivation> ClipAsFusedActivation(const NodeView& node);
+// The FusedActivation that each amounts to, if any.
+std::optional<FusedActivation> AsFusedActivation(const ActivationParams& p);
+std::optional<FusedActivation> AsFusedActivation(const LeakyReluParams& p);
+std::optional<FusedActivation> AsFusedActivation(const ClipParams& p);
 
 }  // namespace opreg::ops
 

@@ -95,10 +95,12 @@ Function Predicate(const char* formula, const char* numpy, const char* name, con
 }
 
 std::vector<Function> Predicates() {
+  Function greater = Predicate("a > b", "greater", "greater", "_Greater", "_GreaterScalar");
+  greater.broadcast.emplace_back("_npx_broadcast_greater");
   return {
       Predicate("a == b", "equal", "equal", "_Equal", "_EqualScalar"),
       Predicate("a != b", "not_equal", "not_equal", "_Not_Equal", "_NotEqualScalar"),
-      Predicate("a > b", "greater", "greater", "_Greater", "_GreaterScalar"),
+      greater,
       Predicate("a >= b", "greater_equal", "greater_equal", "_Greater_Equal",
                 "_GreaterEqualScalar"),
       Predicate("a < b", "less", "lesser", "_Lesser", "_LesserScalar"),
@@ -109,10 +111,11 @@ std::vector<Function> Predicates() {
   };
 }
 
-PrimitiveRule WithScalar(int function, ScalarSide side) {
-  return [=](const NodeView& node) {
+PrimitiveRule WithScalar(int function, ScalarSide side, std::string algorithm = {}) {
+  const auto describe = [=](const NodeView& node) {
     return BinaryDesc{function, ScalarParams::ValueFor(node), side == ScalarSide::kLeft};
   };
+  return {describe, std::move(algorithm)};
 }
 
 // Unlike the other operators, it does not convert the scalar to the dtype of an integer tensor.
@@ -129,11 +132,10 @@ OpDef DefineScalarQuotient(Transaction& tx, std::string_view name, std::string d
       .params<ScalarParams>()
       .same_shape()
       .types(OutputIsQuotient)
-      .set(kPrimitive,
-           [=](const NodeView& node) {
-             return BinaryDesc{function.position, node.params<ScalarParams>().scalar,
-                               side == ScalarSide::kLeft};
-           })
+      .primitive([=](const NodeView& node) {
+        return BinaryDesc{function.position, node.params<ScalarParams>().scalar,
+                          side == ScalarSide::kLeft};
+      })
       .real_kernel(builder(rows.for_float), builder(rows.for_double));
 }
 
@@ -145,15 +147,17 @@ std::string NumpyScalarText(const char* formula, ScalarSide side) {
              " is a scalar.");
 }
 
+// They name no algorithm, and so reach the tuned kernels only by being lowered.
 void DefineNumpyTwins(Transaction& tx, const Function& f) {
   const Result result = f.numpy.result;
   const BinaryFunction function = FindBinaryFunction(f.formula);
   DefineBroadcast(tx, Str("_npi_", f.numpy.name), Str(f.formula, ", as in NumPy."), function.rows)
-      .set(kPrimitive, FixedDesc(BinaryDesc{function.position}))
+      .primitive(FixedDesc(BinaryDesc{function.position}))
       .types(result == kBool       ? OutputIsBool
              : result == kQuotient ? OutputIsQuotient
                                    : OutputIsPromoted)
-      .set(kLower, LowerTo(f.broadcast[0]));
+      .set(kLower, LowerTo(f.broadcast[0]))
+      .set(kLoweredTo, {f.broadcast[0]});
   for (const ScalarSide side : {ScalarSide::kRight, ScalarSide::kLeft}) {
     const Names& original = side == ScalarSide::kLeft ? f.left_scalar : f.right_scalar;
     if (original.empty()) continue;
@@ -161,8 +165,8 @@ void DefineNumpyTwins(Transaction& tx, const Function& f) {
     const std::string text = NumpyScalarText(f.formula, side);
     OpDef op = result == kQuotient ? DefineScalarQuotient(tx, name, text, function, side)
                                    : DefineWithScalar(tx, name, text, function.rows, side)
-                                         .set(kPrimitive, WithScalar(function.position, side));
-    op.set(kLower, LowerTo(original[0]));
+                                         .primitive(WithScalar(function.position, side));
+    op.set(kLower, LowerTo(original[0])).set(kLoweredTo, {original[0]});
     if (result == kBool) op.types(OutputIsBool);
   }
 }
@@ -172,7 +176,7 @@ void DefineNumpyBroadcast(Transaction& tx, const char* name, const char* formula
                           FInferType types) {
   const auto [position, rows] = FindBinaryFunction(formula);
   DefineBroadcast(tx, Str("_npi_", name), Str(formula, ", as in NumPy."), rows)
-      .set(kPrimitive, FixedDesc(BinaryDesc{position}))
+      .primitive(FixedDesc(BinaryDesc{position}))
       .types(std::move(types));
 }
 
@@ -181,34 +185,41 @@ void DefineNumpyForms(Transaction& tx, const char* name, const char* formula, FI
   const auto [position, rows] = FindBinaryFunction(formula);
   for (const ScalarSide side : {ScalarSide::kRight, ScalarSide::kLeft}) {
     DefineWithScalar(tx, NumpyScalarName(name, side), NumpyScalarText(formula, side), rows, side)
-        .set(kPrimitive, WithScalar(position, side));
+        .primitive(WithScalar(position, side));
   }
+}
+
+std::optional<Epilogue> AsAddition(const NodeView& node) {
+  if (node.num_inputs() != 2 || node.in(0).shape != node.in(1).shape) return std::nullopt;
+  return Epilogue{Epilogue::kAdd};
 }
 
 Names Aliases(const Names& form) { return {form.begin() + 1, form.end()}; }
 
 void Define(Transaction& tx, const Function& f) {
   const auto [position, rows] = FindBinaryFunction(f.formula);
-  DefineSameShape(tx, f.same_shape[0], Str(f.formula, ", for tensors of one shape."), rows)
-      .set(kPrimitive, FixedDesc(BinaryDesc{position}))
-      .aliases(Aliases(f.same_shape));
-  DefineBroadcast(tx, f.broadcast[0], Str(f.formula, ", with broadcasting."), rows)
-      .set(kPrimitive, FixedDesc(BinaryDesc{position}))
-      .aliases(Aliases(f.broadcast));
+  const PrimitiveRule of_tensors = FixedDesc(BinaryDesc{position}, f.formula);
+  OpDef same_shape =
+      DefineSameShape(tx, f.same_shape[0], Str(f.formula, ", for tensors of one shape."), rows)
+          .primitive(of_tensors)
+          .aliases(Aliases(f.same_shape));
+  OpDef broadcast =
+      DefineBroadcast(tx, f.broadcast[0], Str(f.formula, ", with broadcasting."), rows)
+          .primitive(of_tensors)
+          .aliases(Aliases(f.broadcast));
+  if (std::string_view(f.formula) == "a + b") {
+    same_shape.set(kEpilogue, AsAddition);
+    broadcast.set(kEpilogue, AsAddition);
+  }
   DefineWithScalar(tx, f.right_scalar[0], Str(f.formula, ", where b is a scalar."), rows)
-      .set(kPrimitive, WithScalar(position, ScalarSide::kRight))
+      .primitive(WithScalar(position, ScalarSide::kRight, f.formula))
       .aliases(Aliases(f.right_scalar));
   if (f.numpy.name != nullptr) DefineNumpyTwins(tx, f);
   if (f.left_scalar.empty()) return;
   DefineWithScalar(tx, f.left_scalar[0], Str(f.formula, ", where a is a scalar."), rows,
                    ScalarSide::kLeft)
-      .set(kPrimitive, WithScalar(position, ScalarSide::kLeft))
+      .primitive(WithScalar(position, ScalarSide::kLeft, f.formula))
       .aliases(Aliases(f.left_scalar));
-}
-
-std::optional<Epilogue> AsAddition(const NodeView& node) {
-  if (node.num_inputs() != 2 || node.in(0).shape != node.in(1).shape) return std::nullopt;
-  return Epilogue{Epilogue::kAdd};
 }
 
 struct AddNParams {
@@ -257,19 +268,16 @@ void RegisterBinary(Transaction& tx) {
   DefineNumpyForms(tx, "logaddexp", "log(exp(a) + exp(b))", OutputIsQuotient);
 
   OpDef(tx, "add_n", "The sum of any number of tensors of one shape.")
-      .aliases({"ElementWiseSum", "_sparse_add_n", "_sparse_ElementWiseSum"})
+      .aliases({"ElementWiseSum", "_sparse_add_n", "_sparse_ElementWiseSum", "_npx_add_n"})
       .variadic_inputs(CountOf(&AddNParams::num_args))
       .params<AddNParams>()
       .same_shape()
       .inplace_inputs({0})
       .set(kChannelsLast, AnyLayout)
-      .set(kPrimitive, FixedDesc(AddAllDesc{}))
+      .set(kEpilogue, AsAddition)
+      .primitive(FixedDesc(AddAllDesc{}))
       .real_kernel(BuildAddN<float>, BuildAddN<double>)
       .integer_kernel(BuildAddN<WrappingInt>);
-
-  for (const char* addition : {"elemwise_add", "broadcast_add", "add_n"}) {
-    tx.op(addition).set_attr(kEpilogue, AsAddition);
-  }
 }
 
 }  // namespace opreg::ops

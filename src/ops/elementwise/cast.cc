@@ -58,7 +58,7 @@ OpDef DefineCast(Transaction& tx, std::string_view name, std::string description
       .same_shape()
       .set(kIsView, [](const NodeView& node) { return node.is_all(node.out().dtype); })
       .set(kChannelsLast, AnyLayout)
-      .set(kPrimitive, FixedDesc(desc))
+      .primitive(FixedDesc(desc))
       .kernel([desc](KernelSetup& setup) { return BuildCast(setup, desc); });
 }
 
@@ -97,11 +97,13 @@ void RegisterCast(Transaction& tx) {
       "Cast, as automatic mixed precision inserts it. It rounds to nearest. Integers, bool and "
       "float64 stay as they are.",
       kMixedPrecisionCast)
+      .aliases({"_npi_amp_cast"})
       .types(InferAmpCast);
 
   OpDef(tx, "amp_multicast",
         "Converts several tensors to the widest of their dtypes. Integers, bool and float64 "
         "stay as they are.")
+      .aliases({"_npi_amp_multicast"})
       .variadic_inputs(CountOf(&MulticastParams::num_outputs))
       .params<MulticastParams>()
       .numbered_outputs(CountOf(&MulticastParams::num_outputs))
@@ -109,7 +111,7 @@ void RegisterCast(Transaction& tx) {
         for (int i = 0; i < shapes.num_inputs(); ++i) shapes.Unify(i, i);
       })
       .types(InferMulticast)
-      .set(kPrimitive, FixedDesc(kMixedPrecisionCast))
+      .primitive(FixedDesc(kMixedPrecisionCast))
       .kernel([](KernelSetup& setup) { return BuildCast(setup, kMixedPrecisionCast); });
 }
 

@@ -33,7 +33,7 @@ template <typename Formula>
 OpDef DefineFormula(Transaction& tx, std::string_view name, std::string description, int64_t cost,
                     SourceLocation where = SourceLocation::Here()) {
   OpDef op = DefineElementwise(tx, name, std::move(description), where);
-  op.inputs({"data"}).params<Formula>().set(kPrimitive, ParamsOf<Formula>);
+  op.inputs({"data"}).params<Formula>().primitive(ParamsOf<Formula>);
   return op.same_shape().real_kernel(Applying<Formula, float>(cost),
                                      Applying<Formula, double>(cost));
 }

@@ -36,10 +36,9 @@ void RegisterFormulas(Transaction& tx) {
         RequireRank(shapes, 0, 1);
       })
       .inplace_inputs({0})
-      .set(kPrimitive,
-           [quotient = FindBinaryFunction("a / b").position](const NodeView& node) {
-             return BinaryDesc{quotient, std::sqrt(static_cast<double>(node.out().shape.back()))};
-           })
+      .primitive([quotient = FindBinaryFunction("a / b").position](const NodeView& node) {
+        return BinaryDesc{quotient, std::sqrt(static_cast<double>(node.out().shape.back()))};
+      })
       .real_kernel(BuildDivSqrtDim<float>, BuildDivSqrtDim<double>)
       .integer_kernel(BuildDivSqrtDim<WrappingInt>);
 }

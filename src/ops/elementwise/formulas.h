@@ -9,6 +9,7 @@ namespace opreg::ops {
 
 // Each is its own parameter struct, and its own descriptor.
 struct HardSigmoid {
+  static constexpr const char* kKind = "hard sigmoid";
   void Declare(Fields& fields) {
     fields.Optional("alpha", alpha, "The slope.");
     fields.Optional("beta", beta, "The value at 0.");
@@ -22,6 +23,7 @@ struct HardSigmoid {
 };
 
 struct SmoothL1 {
+  static constexpr const char* kKind = "smooth l1";
   void Declare(Fields& fields) {
     fields.Optional("scalar", sigma, "The square ends where abs(x) is 1 / scalar^2.");
     fields.Ignored({"is_int"});
@@ -35,6 +37,7 @@ struct SmoothL1 {
 };
 
 struct Quadratic {
+  static constexpr const char* kKind = "quadratic";
   void Declare(Fields& fields) {
     fields.Optional("a", a, "The coefficient of x * x.");
     fields.Optional("b", b, "The coefficient of x.");

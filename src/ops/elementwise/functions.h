@@ -188,7 +188,7 @@ OPREG_HD void VisitUnaryFunctions(const Visitor& row) {
       OPREG_ROUNDING_OF_X(x - std::floor(x) <= std::ceil(x) - x ? std::floor(x) : std::ceil(x)));
   row("relu", "max(x, 0).", kSparse, OPREG_EXACT_OF_X(Relu(x)));
   row("sigmoid", "1 / (1 + exp(-x)).", kSparse, OPREG_OF_X(Sigmoid(x)));
-  row("softsign", "x / (1 + abs(x)).", kPlain, OPREG_OF_X(Softsign(x)));
+  row("softsign", "x / (1 + abs(x)).", kNpx, OPREG_OF_X(Softsign(x)));
   row("erf", "The error function.", kNpx, OPREG_OF_X(std::erf(x)));
   row("erfinv", "The inverse of the error function.", kNpx, OPREG_OF_X(InverseErf(x)));
   row("gamma", "The gamma function.", kSparse | kNpx, OPREG_OF_X(std::tgamma(x)));

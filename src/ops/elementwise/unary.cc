@@ -1,4 +1,6 @@
 // The operators of the functions of one number in functions.h.
+#include <array>
+
 #include "graph/mxnet2.h"
 #include "opreg/op_traits.h"
 #include "ops/common/descriptors.h"
@@ -22,14 +24,14 @@ struct UnaryOperator {
 struct Twin {
   const char* name;
   std::string_view original;
-  const char* alias = nullptr;
+  std::array<const char*, 2> aliases = {};
 };
 constexpr Twin kTwins[] = {
-    {"_npi_absolute", "abs", "_npi_abs"},
+    {"_npi_absolute", "abs", {"_npi_abs"}},
     {"_npx_relu", "relu"},
     {"_npx_sigmoid", "sigmoid"},
-    {"_contrib_round_ste", "round", "_sparse__contrib_round_ste"},
-    {"_contrib_sign_ste", "sign", "_sparse__contrib_sign_ste"},
+    {"_contrib_round_ste", "round", {"_sparse__contrib_round_ste", "_npx_round_ste"}},
+    {"_contrib_sign_ste", "sign", {"_sparse__contrib_sign_ste", "_npx_sign_ste"}},
 };
 
 // In MXNet 1.x, a function such as the square root of an integer is an integer again.
@@ -41,13 +43,15 @@ void InferRealResult(TypeInference& types) {
 }
 
 void Define(Transaction& tx, const UnaryOperator& f) {
-  const auto define = [&](std::string_view name) {
-    return DefineUnary(tx, name, f.description, f.rows).set(kPrimitive, FixedDesc(f.desc));
-  };
+  // A twin names no algorithm, and so reaches the tuned kernels only by being lowered.
   const auto define_twin = [&](std::string_view name) {
-    return define(name).set(kLower, LowerTo(f.name));
+    return DefineUnary(tx, name, f.description, f.rows)
+        .primitive(FixedDesc(f.desc))
+        .set(kLower, LowerTo(f.name))
+        .set(kLoweredTo, {f.name});
   };
-  OpDef op = define(f.name);
+  OpDef op = DefineUnary(tx, f.name, f.description, f.rows).primitive(FixedDesc(f.desc, f.name));
+  if (std::string_view(f.name) == "relu") op.set(kEpilogue, AsActivation({.low = 0}));
   if ((f.spellings & kGivesBool) != 0) op.types(OutputIsBool);
   if ((f.spellings & kSparse) != 0) op.aliases({Str("_sparse_", f.name)});
   if ((f.spellings & kNpx) != 0) op.aliases({Str("_npx_", f.name)});
@@ -57,7 +61,10 @@ void Define(Transaction& tx, const UnaryOperator& f) {
   }
   for (const Twin& twin : kTwins) {
     if (twin.original != f.name) continue;
-    define_twin(twin.name).aliases(twin.alias != nullptr ? Names{twin.alias} : Names{});
+    OpDef other = define_twin(twin.name);
+    for (const char* alias : twin.aliases) {
+      if (alias != nullptr) other.aliases({alias});
+    }
   }
 }
 
@@ -67,9 +74,6 @@ void RegisterUnary(Transaction& tx) {
   int position = 0;
   VisitUnaryFunctions([&](const char* name, const char* description, unsigned spellings, auto f) {
     Define(tx, {name, description, spellings, RowsOf(f), {position++}});
-  });
-  tx.op("relu").set_attr(kEpilogue, [](const NodeView&) {
-    return Epilogue{Epilogue::kActivation, {.low = 0}};
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "opreg/rewriter.h"
+#include "ops/common/flops.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
@@ -84,6 +85,8 @@ void RegisterAdaptivePooling(Transaction& tx) {
       .output_shape(PooledShape)
       .types(AllFloats)
       .set(kLower, LowerEvenBins)
+      .set(kLoweredTo, {"Pooling"})
+      .set(kFlops, FlopsOfReading)
       .set(kChannelsLast, SwitchLayout<AdaptivePoolingParams>)
       .real_kernel(BuildAdaptivePooling<float>, BuildAdaptivePooling<double>);
 }

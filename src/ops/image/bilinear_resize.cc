@@ -122,7 +122,7 @@ void RegisterBilinearResize(Transaction& tx) {
       .ignored_inputs({1})
       .set(kIsView, KeepsSize)
       .set(kChannelsLast, SwitchLayout<BilinearResizeParams>)
-      .set(kPrimitive, DescribeBilinearResize)
+      .primitive(DescribeBilinearResize)
       .real_kernel(BuildBilinearResize<float>, BuildBilinearResize<double>);
 }
 

@@ -25,6 +25,7 @@ class AxisMap {
 };
 
 struct ResizeDesc {
+  static constexpr const char* kKind = "resize";
   Planes in;
   Planes out;
   AxisMap<float> rows;

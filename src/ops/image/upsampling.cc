@@ -205,7 +205,7 @@ void RegisterUpsampling(Transaction& tx) {
       .params<UpSamplingParams>()
       .shapes(InferUpSampling)
       .set(kListInputNames, InputNames)
-      .set(kPrimitive, DescribeUpSampling)
+      .primitive(DescribeUpSampling)
       .set(kChannelsLast, UpSamplingChannelsLast)
       .real_kernel(BuildUpSampling<float>, BuildUpSampling<double>);
 }

@@ -135,7 +135,7 @@ void RegisterEncode(Transaction& tx) {
       .kernel(BuildRavel);
 
   OpDef(tx, "_unravel_index", "Turns flat indices into coordinates, along a new first axis.")
-      .aliases({"unravel_index"})
+      .aliases({"unravel_index", "_npi_unravel_index"})
       .inputs({"data"})
       .params<RavelParams>()
       .output_shape(Unraveled)

@@ -177,7 +177,7 @@ Kernel BuildScatterAdd(KernelSetup& setup) {
 void RegisterGatherScatter(Transaction& tx) {
   OpDef(tx, "gather_nd",
         "Takes the cells whose coordinates lie along the first axis of the indices.")
-      .aliases({"_npi_gather_nd", "_npx_gather_nd"})
+      .aliases({"_npi_gather_nd", "_npx_gather_nd", "_npi_advanced_indexing_multiple"})
       .inputs({"data", "indices"})
       .output_shape(
           [](const ShapeInference& shapes) { return Cells::Gathered(shapes.in(0), shapes.in(1)); })

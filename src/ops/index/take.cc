@@ -119,7 +119,7 @@ OpDef DefineEmbedding(Transaction& tx, std::string_view name) {
       .params<EmbeddingParams>()
       .shapes(InferEmbedding)
       .types(InferEmbeddingType)
-      .set(kPrimitive, DescribeEmbedding)
+      .primitive(DescribeEmbedding)
       .kernel([](KernelSetup& setup) { return BuildLookup(setup, DescribeEmbedding(setup)); });
 }
 
@@ -174,7 +174,7 @@ void RegisterTake(Transaction& tx) {
       .params<TakeParams>()
       .output_shape(Taken)
       .types(OutputTypeOfFirstInput)
-      .set(kPrimitive, DescribeTake)
+      .primitive(DescribeTake)
       .kernel(BuildTake);
 
   DefineEmbedding(tx, "Embedding").aliases({"_npx_embedding", "_sparse_Embedding"});
@@ -186,15 +186,14 @@ void RegisterTake(Transaction& tx) {
       .params<PickParams>()
       .shapes([](ShapeInference& shapes) { InferPicked(shapes, shapes.params<PickParams>()); })
       .types(OutputTypeOfFirstInput)
-      .set(kPrimitive,
-           [](const NodeView& node) { return DescribePick(node, node.params<PickParams>()); })
+      .primitive([](const NodeView& node) { return DescribePick(node, node.params<PickParams>()); })
       .kernel([](KernelSetup& setup) { return BuildPicked(setup, setup.params<PickParams>()); });
 
   OpDef(tx, "batch_take", "Takes one element from each row. Indices are clipped.")
       .inputs({"a", "indices"})
       .shapes([](ShapeInference& shapes) { InferPicked(shapes, {}); })
       .types(OutputTypeOfFirstInput)
-      .set(kPrimitive, [](const NodeView& node) { return DescribePick(node, {}); })
+      .primitive([](const NodeView& node) { return DescribePick(node, {}); })
       .kernel([](KernelSetup& setup) { return BuildPicked(setup, {}); });
 }
 

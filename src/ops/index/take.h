@@ -23,6 +23,7 @@ struct Positions {
 
 // Of the two inputs, number `table` holds the elements and the other the indices.
 struct LookupDesc {
+  static constexpr const char* kKind = "lookup";
   int table;
   AroundAxis around;
   Positions positions;
@@ -30,6 +31,7 @@ struct LookupDesc {
 
 // Takes one element from each row of input 0.
 struct PickDesc {
+  static constexpr const char* kKind = "pick";
   OPREG_HD int64_t Source(const void* indices, int64_t row) const {
     return around.RowStart(row) + positions(indices, row) * around.inner;
   }

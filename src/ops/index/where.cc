@@ -87,7 +87,7 @@ OpDef DefineNumpyWhere(Transaction& tx, std::string_view name, const char* choic
       .output_shape(BroadcastOfInputs)
       .types(UnifyChoices<DType>)
       .set(kChannelsLast, AnyLayout)
-      .set(kPrimitive, desc)
+      .primitive(desc)
       .kernel([desc](KernelSetup& setup) { return BuildSelect(setup, desc(setup)); });
 }
 
@@ -122,7 +122,7 @@ void RegisterWhere(Transaction& tx) {
       .shapes(InferWhere)
       .types(UnifyChoices<DType>)
       .set(kChannelsLast, UnlessSelectingRows)
-      .set(kPrimitive, DescribeWhere)
+      .primitive(DescribeWhere)
       .kernel([](KernelSetup& setup) { return BuildSelect(setup, DescribeWhere(setup)); });
 
   DefineNumpyWhere(tx, "_npi_where", "x where the condition is not 0, else y",

@@ -3,8 +3,8 @@
 #include <string_view>
 
 #include "base/text.h"
+#include "ops/common/contraction.h"
 #include "ops/common/rules.h"
-#include "ops/linalg/products.h"
 
 namespace opreg::ops {
 namespace {
@@ -77,8 +77,6 @@ struct EinsumParams {
   Subscripts output{kEllipsis};
 };
 
-}  // namespace
-
 Contraction ContractionOfEinsum(const NodeView& node) {
   const auto& p = node.params<EinsumParams>();
   Contraction contraction;
@@ -97,6 +95,8 @@ Contraction ContractionOfEinsum(const NodeView& node) {
   contraction.output = p.output.ToLabels(most_unnamed);
   return contraction;
 }
+
+}  // namespace
 
 void RegisterEinsum(Transaction& tx) {
   DefineContraction(tx, "_npi_einsum", "A sum of products in Einstein's notation.",

@@ -258,7 +258,7 @@ ValueId BroadcastCutoff(Rewriter& rewriter, const Node& node) {
                        {a, EmitBroadcast(rewriter, node.inputs[1], BatchOf(rewriter.shape(a)))});
 }
 
-void RegisterNumpyFactorizations(Transaction& tx) {
+void DefineNumpyFactorizations(Transaction& tx) {
   const auto define = [&](const char* name, const char* description, const Names& inputs = {"A"}) {
     return OpDef(tx, name, description).inputs(inputs).types(OutputsAreFloats);
   };
@@ -377,7 +377,7 @@ void RegisterFactorizations(Transaction& tx) {
       .forward_shapes(InferEigen<1>)
       .kernel(Computing([](const Matrices& m) { DecomposeSymmetric(m[0], m[2], m[1]); }));
 
-  RegisterNumpyFactorizations(tx);
+  DefineNumpyFactorizations(tx);
 }
 
 }  // namespace opreg::ops

@@ -1,8 +1,7 @@
 // Products of two tensors.
-#include "ops/linalg/products.h"
-
 #include <algorithm>
 
+#include "ops/common/contraction.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/common/wrapping_int.h"
@@ -174,8 +173,6 @@ Kernel BuildKhatriRao(KernelSetup& setup) {
   };
 }
 
-}  // namespace
-
 Contraction ContractionOfDot(const NodeView& node) {
   RequireRanks(node, 1);
   const Transposes transposes = node.params<DotParams>().transposes;
@@ -231,20 +228,16 @@ Contraction ContractionOfTensordotIntAxes(const NodeView& node) {
   return OverAxes(node, LabelRange(-count, count), LabelRange(0, count));
 }
 
-template <typename T>
-Kernel BuildGemm(KernelSetup& setup, const Multiplier<T>& multiplier) {
-  Kernel multiply = BuildContraction(setup, ContractionOfGemm(setup), multiplier);
-  const auto beta = static_cast<T>(setup.params<GemmParams>().beta);
-  if (beta == 0) return multiply;  // As in BLAS, not even a NaN in C counts.
-  const Kernel add = ForEach(setup.out().shape.size(), 1,
-                             [=] OPREG_HD(int64_t i, const T* c, T* y) { y[i] += beta * c[i]; });
-  return [=](const KernelCall& call) {
-    multiply(call);
-    RunOn(add, call, call.in(2), call.out());
-  };
+GemmDesc DescribeGemm(const NodeView& node) {
+  return {ContractionOfGemm(node), node.params<GemmParams>().beta};
 }
 
-template Kernel BuildGemm(KernelSetup&, const Multiplier<float>&);
+template <typename T>
+Kernel BuildPortableGemm(KernelSetup& setup) {
+  return BuildGemm(setup, DescribeGemm(setup), PortableMultiplier<T>());
+}
+
+}  // namespace
 
 void RegisterProducts(Transaction& tx) {
   DefineContraction(tx, "dot",
@@ -272,9 +265,10 @@ void RegisterProducts(Transaction& tx) {
       .inputs({"A", "B", "C"})
       .params<GemmParams>()
       .shapes(InferGemm)
-      .real_kernel(
-          [](KernelSetup& setup) { return BuildGemm(setup, PortableMultiplier<float>()); },
-          [](KernelSetup& setup) { return BuildGemm(setup, PortableMultiplier<double>()); });
+      .set(kFlops,
+           [](const NodeView& node) { return FlopsOfContraction(node, ContractionOfGemm(node)); })
+      .primitive(DescribeGemm)
+      .real_kernel(BuildPortableGemm<float>, BuildPortableGemm<double>);
 
   DefineContraction(tx, "_linalg_syrk", "alpha times each matrix times its transpose.",
                     ContractionOfSyrk)
@@ -286,6 +280,7 @@ void RegisterProducts(Transaction& tx) {
                     "Sums products over the last axis of a and the last but one of b, as "
                     "numpy.dot does.",
                     ContractionOfNumpyDot)
+      .aliases({"_npi_dot"})
       .inputs({"a", "b"});
 
   DefineContraction(tx, "_npi_matmul",

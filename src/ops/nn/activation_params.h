@@ -14,15 +14,6 @@ inline void DeclareActivation(Fields& fields, FusedActivation& activation) {
   fields.Optional("hard_swish", activation.is_hard_swish, "Instead, x * clamp(x + 3, 0, 6) / 6.");
 }
 
-// `dict` must have no activation yet.
-inline AttrDict WithActivation(AttrDict dict, const FusedActivation& activation) {
-  if (activation.slope != FusedActivation().slope) dict["slope"] = Str(activation.slope);
-  if (activation.low != FusedActivation().low) dict["low"] = Str(activation.low);
-  if (activation.high != FusedActivation().high) dict["high"] = Str(activation.high);
-  if (activation.is_hard_swish) dict["hard_swish"] = "True";
-  return dict;
-}
-
 }  // namespace opreg::ops
 
 #endif  // OPREG_OPS_NN_ACTIVATION_PARAMS_H_

@@ -6,8 +6,8 @@
 #include "opreg/rewriter.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
-#include "ops/nn/activation_params.h"
 #include "ops/nn/convolution.h"
+#include "ops/nn/scale_shift.h"
 
 namespace opreg::ops {
 namespace {
@@ -69,7 +69,7 @@ Kernel BuildTerms(KernelSetup& setup) {
 const Value* BiasBefore(const Graph& graph, ValueId data) {
   if (graph.nodes.empty()) return nullptr;
   const Node& last = graph.nodes.back();
-  if (last.outputs[0] != data || last.attrs->op->name != "_opreg_conv") return nullptr;
+  if (last.outputs[0] != data || AsFusedConv(*last.attrs) == nullptr) return nullptr;
   return &graph.values[last.inputs[FusedConvParams::kShift]];
 }
 
@@ -111,8 +111,7 @@ std::optional<ValueId> LowerBatchNorm(Rewriter& rewriter, const Node& node,
       rewriter.Emit(MakeAttrs(rewriter.context().registry, "_opreg_batch_norm_terms", *node.attrs,
                               node.attrs->dict),
                     {node.inputs[kGamma], node.inputs[kBeta], mean, node.inputs[kVariance]});
-  return rewriter.Emit("_opreg_scale_shift", WithActivation({{"axis", Str(axis)}}, activation),
-                       {data, terms[0], terms[1]});
+  return EmitScaleShift(rewriter, {axis, activation}, data, terms[0], terms[1]);
 }
 
 OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string description,
@@ -132,10 +131,11 @@ OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string descri
       .types(InferBatchNormTypes)
       .set(kLower, [=](Rewriter& rewriter,
                        const Node& node) { return LowerBatchNorm(rewriter, node, activation); })
-      .set(kPrimitive,
-           [=](const NodeView& node) {
-             return BatchNormDesc{node.params<BatchNormParams>(), activation};
-           })
+      .set(kLoweredTo, {"_opreg_scale_shift"})
+      .set(kFitsAnySize, true)
+      .primitive([=](const NodeView& node) {
+        return BatchNormDesc{node.params<BatchNormParams>(), activation};
+      })
       .real_kernel([=](KernelSetup& setup) { return BuildBatchNorm<float>(setup, activation); },
                    [=](KernelSetup& setup) { return BuildBatchNorm<double>(setup, activation); });
 }
@@ -146,8 +146,10 @@ void RegisterBatchNorm(Transaction& tx) {
   DefineBatchNorm(tx, "BatchNorm", "Normalises each channel by its moving mean and variance.")
       .aliases({"_npx_batch_norm", "CuDNNBatchNorm"});
   DefineBatchNorm(tx, "BatchNorm_v1", "The older name of BatchNorm.");
-  DefineBatchNorm(tx, "_contrib_SyncBatchNorm", "BatchNorm as it is trained across devices.");
-  DefineBatchNorm(tx, "_contrib_BatchNormWithReLU", "BatchNorm, then relu.", {.low = 0});
+  DefineBatchNorm(tx, "_contrib_SyncBatchNorm", "BatchNorm as it is trained across devices.")
+      .aliases({"_npx_sync_batch_norm"});
+  DefineBatchNorm(tx, "_contrib_BatchNormWithReLU", "BatchNorm, then relu.", {.low = 0})
+      .aliases({"_npx_batch_norm_with_relu"});
 
   OpDef(tx, "_opreg_batch_norm_terms", "The scale and shift that a batch norm amounts to.")
       .inputs({"gamma", "beta", "moving_mean", "moving_var"})

@@ -41,6 +41,7 @@ struct BatchNormTerms {
 };
 
 struct BatchNormDesc {
+  static constexpr const char* kKind = "batch norm";
   BatchNormParams params;
   FusedActivation activation;
 };

@@ -2,6 +2,7 @@
 
 #include "opreg/primitive.h"
 #include "opreg/rewriter.h"
+#include "ops/common/flops.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 
@@ -47,7 +48,8 @@ Kernel BuildConvolution(KernelSetup& setup) {
 
 ConvolutionDesc DescribeConvolution(const NodeView& node) {
   const auto& p = node.params<ConvolutionParams>();
-  return {p.window, p.num_group, p.layout, p.layout, p.no_bias ? std::nullopt : std::optional(2)};
+  return {p.window, p.num_group, p.layout,
+          p.layout, p.layout,    p.no_bias ? std::nullopt : std::optional(2)};
 }
 
 std::optional<ValueId> LowerConvolution(Rewriter& rewriter, const Node& node) {
@@ -72,7 +74,10 @@ OpDef DefineConvolution(Transaction& tx, std::string_view name, std::string desc
       .shapes(InferConvolution)
       .types(AllFloats)
       .set(kLower, LowerConvolution)
-      .set(kPrimitive, DescribeConvolution)
+      .set(kLoweredTo, {"_opreg_conv"})
+      .set(kFitsAnySize, true)
+      .set(kFlops, FlopsOfLayer<>)
+      .primitive(DescribeConvolution)
       .real_kernel(BuildConvolution<float>, BuildConvolution<double>);
 }
 

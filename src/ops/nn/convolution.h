@@ -44,6 +44,11 @@ struct FusedConvParams {
   Layout output_layout;
 };
 
+// Null for a node of another operator.
+inline const FusedConvParams* AsFusedConv(const NodeAttrs& attrs) {
+  return std::any_cast<FusedConvParams>(&attrs.parsed);
+}
+
 // Emits "_opreg_conv" for channels-first data. `bias` may be absent.
 ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t groups, ValueId data,
                       ValueId weight, std::optional<ValueId> bias);
@@ -51,9 +56,11 @@ ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t gr
 // output = activation(convolve(data, weight) * scale + shift + residual), where data and weight are
 // inputs 0 and 1. The other terms name their inputs, if they are there.
 struct ConvolutionDesc {
+  static constexpr const char* kKind = "convolution";
   WindowParams window;
   int64_t groups;
-  Layout layout;  // Of data, residual and output.
+  Layout input_layout;
+  Layout output_layout;  // Of the residual too.
   Layout weight_layout;
   std::optional<int> shift;
   std::optional<int> scale = std::nullopt;
@@ -61,6 +68,7 @@ struct ConvolutionDesc {
   FusedActivation activation = {};
   // A deconvolution: `window` and the weight are those of the convolution that it reverses.
   bool is_transposed = false;
+  bool is_rectified = false;  // A hint that the data comes from a relu.
 };
 
 // One convolution's sizes, and its sum for one output element.

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "opreg/backend.h"
 #include "opreg/primitive.h"
 #include "opreg/rewriter.h"
+#include "ops/common/flops.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/nn/convolution.h"
+#include "ops/nn/scale_shift.h"
 
 namespace opreg::ops {
 namespace {
@@ -131,21 +134,23 @@ ConvolutionDesc DescribeDeconvolution(const NodeView& node) {
   const auto& p = node.params<DeconvolutionParams>();
   return {.window = SpreadOver(p, p.layout.Spatial(node.in(0).shape)).window,
           .groups = p.num_group,
-          .layout = p.layout,
+          .input_layout = p.layout,
+          .output_layout = p.layout,
           .weight_layout = p.layout,
           .shift = p.no_bias ? std::nullopt : std::optional(2),
           .is_transposed = true};
 }
 
-// A GPU deconvolves by itself. As a node of its own, the bias can take in the activation after it.
+// For a back end that deconvolves by itself. As a node of its own, the bias can take in the
+// activation after it.
 std::optional<ValueId> SplitOffBias(Rewriter& rewriter, const Node& node) {
   const auto& p = node.attrs->params<DeconvolutionParams>();
   if (p.no_bias || rewriter.dtype(node.outputs[0]) == DType::kFloat64) return std::nullopt;
   const auto attrs = ChangeAttrs(rewriter.context().registry, *node.attrs, {{"no_bias", "True"}});
-  return rewriter.Emit(
-      "_opreg_scale_shift", {{"axis", p.layout.channels_last() ? "-1" : "1"}},
-      {rewriter.Emit(attrs, {node.inputs[0], node.inputs[1]}).at(0),
-       rewriter.Filled(p.num_filter, 1), rewriter.Cast(node.inputs[2], DType::kFloat32)});
+  const ValueId unbiased = rewriter.Emit(attrs, {node.inputs[0], node.inputs[1]}).at(0);
+  const ValueId ones = rewriter.Filled(p.num_filter, 1);
+  return EmitScaleShift(rewriter, {p.layout.channels_last() ? -1 : 1, {}}, unbiased, ones,
+                        rewriter.Cast(node.inputs[2], DType::kFloat32));
 }
 
 // The extents of the patches that a convolution is to compute. Those of the kernel come from one
@@ -186,7 +191,7 @@ ValueId WeightOfPatches(Rewriter& rewriter, ValueId weight, const Ints& patch, c
 // All patches are one convolution, which is where the work is.
 std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) {
   const auto& p = node.attrs->params<DeconvolutionParams>();
-  if (rewriter.context().device == DeviceType::kGpu) return SplitOffBias(rewriter, node);
+  if (PreferencesOf(rewriter.context()).has_deconvolution) return SplitOffBias(rewriter, node);
   if (p.num_group > 1 || p.layout.channels_last() || !rewriter.View(node).is_all(DType::kFloat32)) {
     return std::nullopt;
   }
@@ -207,13 +212,18 @@ std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) 
   const ValueId weight = WeightOfPatches(rewriter, node.inputs[1], patch, window.kernel);
   const ValueId patches = EmitFusedConv(rewriter, window, 1, node.inputs[0], weight, std::nullopt);
   const Spread spread = SpreadOver(p, p.layout.Spatial(data));
-  return rewriter.Emit("_opreg_overlap_add",
-                       {{"kernel", Str(patch)},
-                        {"stride", Str(p.window.stride)},
-                        {"dilate", Str(p.window.dilate)},
-                        {"pad", Str(spread.window.pad)},
-                        {"size", Str(spread.out)}},
-                       {patches, p.no_bias ? rewriter.Filled(p.num_filter, 0) : node.inputs[2]});
+  OverlapAddParams overlap{spread.window, {spread.out.begin(), spread.out.end()}, {}};
+  overlap.window.kernel = patch;
+  return rewriter.EmitTyped(
+      "_opreg_overlap_add", std::move(overlap),
+      {patches, p.no_bias ? rewriter.Filled(p.num_filter, 0) : node.inputs[2]});
+}
+
+std::optional<ChannelsLast> OverlapAddChannelsLast(const NodeView& node) {
+  OverlapAddParams p = node.params<OverlapAddParams>();
+  if (p.layout.channels_last()) return std::nullopt;
+  p.layout = {Layout::kNhwc};
+  return ChannelsLast{.inputs = {0}, .params = std::move(p)};
 }
 
 }  // namespace
@@ -226,18 +236,17 @@ void RegisterDeconvolution(Transaction& tx) {
       .shapes(InferDeconvolution)
       .types(AllFloats)
       .set(kLower, LowerDeconvolution)
-      .set(kPrimitive, DescribeDeconvolution)
+      .set(kLoweredTo, {"_opreg_conv", "_opreg_overlap_add"})
+      .set(kFlops, [](const NodeView& node) { return FlopsByWeightRows(node.in(0), node.in(1)); })
+      .primitive(DescribeDeconvolution)
       .real_kernel(BuildDeconvolution<float>, BuildDeconvolution<double>);
 
   OpDef(tx, "_opreg_overlap_add", "The second half of a deconvolution: sums overlapping patches.")
       .inputs({"patches", "bias"})
       .params<OverlapAddParams>()
       .output_shape(InferOverlapAdd)
-      .set(kChannelsLast,
-           [](const NodeView& node) -> std::optional<ChannelsLast> {
-             if (node.params<OverlapAddParams>().layout.channels_last()) return std::nullopt;
-             return ChannelsLast{{{"layout", "NHWC"}}, {0}};
-           })
+      .set(kChannelsLast, OverlapAddChannelsLast)
+      .primitive(ParamsOf<OverlapAddParams>)
       .kernel(BuildOverlapAdd, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
 }
 

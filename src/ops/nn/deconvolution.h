@@ -33,6 +33,7 @@ OPREG_HD void ForEachCover(const Window& w, int64_t pixel, const Visitor& visit)
 
 // "_opreg_overlap_add" sums patches, whose channels are (tap, channel), into an image.
 struct OverlapAddParams {
+  static constexpr const char* kKind = "overlap add";
   void Declare(Fields& fields) {
     fields.Required("kernel", window.kernel, "The extents of a patch.").AtLeast(1);
     window.DeclareStrideAndPad(fields);

@@ -2,6 +2,7 @@
 // taps into channels and an ordinary 1 by 1 convolution, which has the tuned kernels.
 #include "base/integers.h"
 #include "opreg/rewriter.h"
+#include "ops/common/flops.h"
 #include "ops/common/rules.h"
 #include "ops/common/sum_of.h"
 #include "ops/image/interpolation.h"
@@ -215,12 +216,14 @@ std::optional<ChannelsLast> GatherChannelsLast(const NodeView& node) {
 }
 
 template <typename Params>
-void DefineDeformable(OpDef op, const Names& inputs) {
-  op.inputs(inputs, CountOf(&Params::num_inputs))
+OpDef DefineDeformable(OpDef op, const Names& inputs) {
+  return op.inputs(inputs, CountOf(&Params::num_inputs))
       .template params<Params>()
       .shapes(InferDeformable<Params>)
       .types(AllFloats)
       .set(kLower, LowerDeformable<Params>)
+      .set(kLoweredTo, {"_opreg_deformable_taps", "_opreg_conv"})
+      .set(kFlops, FlopsOfLayer<Params::kWeight>)
       .real_kernel(BuildDeformable<Params, float>, BuildDeformable<Params, double>);
 }
 
@@ -231,12 +234,14 @@ void RegisterDeformableConvolution(Transaction& tx) {
       OpDef(tx, "_contrib_DeformableConvolution",
             "A 2-D convolution whose taps are moved. The offsets' channels are (group, kernel row, "
             "kernel column, dy or dx)."),
-      {"data", "offset", "weight", "bias"});
+      {"data", "offset", "weight", "bias"})
+      .aliases({"_npx_deformable_convolution"});
 
   DefineDeformable<DeformableParams<true>>(
       OpDef(tx, "_contrib_ModulatedDeformableConvolution",
             "A deformable convolution whose taps are also weighted by a mask."),
-      {"data", "offset", "mask", "weight", "bias"});
+      {"data", "offset", "mask", "weight", "bias"})
+      .aliases({"_npx_modulated_deformable_convolution"});
 
   OpDef(tx, "_opreg_deformable_taps", "The taps of a deformable convolution, as channels.")
       .inputs({"data", "offset", "mask"}, CountOf(&GatherParams::num_inputs))

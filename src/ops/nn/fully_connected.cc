@@ -1,4 +1,5 @@
 #include "opreg/primitive.h"
+#include "ops/common/flops.h"
 #include "ops/common/for_each.h"
 #include "ops/common/matmul.h"
 #include "ops/common/rules.h"
@@ -66,7 +67,8 @@ void RegisterFullyConnected(Transaction& tx) {
       .params<FullyConnectedParams>()
       .shapes(InferFullyConnected)
       .types(AllFloats)
-      .set(kPrimitive, DescribeFullyConnected)
+      .set(kFlops, FlopsOfLayer<>)
+      .primitive(DescribeFullyConnected)
       .real_kernel(BuildFullyConnected<float>, BuildFullyConnected<double>);
 }
 

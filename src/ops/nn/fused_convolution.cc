@@ -1,6 +1,8 @@
 // "_opreg_conv": a convolution together with the elementwise work that follows it.
+#include "opreg/backend.h"
 #include "opreg/primitive.h"
 #include "opreg/rewriter.h"
+#include "ops/common/flops.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/nn/activation_params.h"
@@ -40,17 +42,18 @@ void InferFusedConvTypes(TypeInference& types) {
   }
 }
 
-std::optional<ConvolutionDesc> DescribeFusedConv(const NodeView& node) {
+ConvolutionDesc DescribeFusedConv(const NodeView& node) {
   const auto& p = node.params<P>();
-  if (p.input_layout.channels_last() != p.output_layout.channels_last()) return std::nullopt;
-  return ConvolutionDesc{.window = p.window,
-                         .groups = p.num_group,
-                         .layout = p.input_layout,
-                         .weight_layout = {},
-                         .shift = P::kShift,
-                         .scale = P::kScale,
-                         .residual = p.residual ? std::optional<int>(P::kResidual) : std::nullopt,
-                         .activation = p.activation};
+  return {.window = p.window,
+          .groups = p.num_group,
+          .input_layout = p.input_layout,
+          .output_layout = p.output_layout,
+          .weight_layout = {},
+          .shift = P::kShift,
+          .scale = P::kScale,
+          .residual = p.residual ? std::optional<int>(P::kResidual) : std::nullopt,
+          .activation = p.activation,
+          .is_rectified = p.rectified};
 }
 
 Kernel BuildFusedConv(KernelSetup& setup) {
@@ -70,11 +73,11 @@ Kernel BuildFusedConv(KernelSetup& setup) {
 // The steps of the formula are in a fixed order, so one can be added only after the last one there.
 std::optional<ValueId> Absorb(Rewriter& rewriter, const Node& conv, const Epilogue& epilogue,
                               const std::vector<ValueId>& operands) {
-  const auto& p = conv.attrs->params<P>();
+  P p = conv.attrs->params<P>();
   if (p.activation != FusedActivation() || (p.residual && epilogue.kind != Epilogue::kActivation))
     return std::nullopt;
   std::vector<ValueId> inputs = conv.inputs;
-  AttrDict changes = WithActivation({}, epilogue.activation);
+  p.activation = epilogue.activation;
   if (epilogue.kind == Epilogue::kScaleShift) {
     if (p.output_layout.channels_last()) return std::nullopt;
     inputs[P::kScale] = rewriter.Emit("elemwise_mul", {}, {inputs[P::kScale], operands[0]});
@@ -82,22 +85,24 @@ std::optional<ValueId> Absorb(Rewriter& rewriter, const Node& conv, const Epilog
     inputs[P::kShift] = rewriter.Emit("elemwise_add", {}, {scaled, operands[1]});
   } else if (epilogue.kind == Epilogue::kAdd) {
     inputs.push_back(operands[0]);
-    changes["residual"] = "True";
+    p.residual = true;
   }
-  return rewriter.Emit(ChangeAttrs(rewriter.context().registry, *conv.attrs, changes), inputs)
-      .at(0);
+  return rewriter.Emit(WithParams(*conv.attrs, std::move(p)), inputs).at(0);
 }
 
 std::optional<ChannelsLast> ToChannelsLast(const NodeView& node) {
-  const auto& p = node.params<P>();
+  P p = node.params<P>();
   if (p.input_layout.channels_last() || p.output_layout.channels_last()) return std::nullopt;
-  ChannelsLast way{{{"input_layout", "NHWC"}, {"output_layout", "NHWC"}}, {P::kData}, true};
+  ChannelsLast way{.inputs = {P::kData}, .preferred = true};
+  p.output_layout = {Layout::kNhwc};
   if (p.residual) way.inputs.push_back(P::kResidual);
   // A first layer copies its input to pad it anyway, and can transpose it on the way.
   constexpr int64_t kMostPlanarChannels = 4;
   if (p.num_group == 1 && node.in(P::kData).shape[1] <= kMostPlanarChannels) {
-    way.changes_for_planar_input = AttrDict{{"output_layout", "NHWC"}};
+    way.params_for_planar_input = p;
   }
+  p.input_layout = p.output_layout;
+  way.params = std::move(p);
   return way;
 }
 
@@ -117,26 +122,20 @@ void FusedConvParams::Declare(Fields& fields) {
 
 ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t groups, ValueId data,
                       ValueId weight, std::optional<ValueId> bias) {
-  // Defaults are left out, since each pass that changes the node parses all of this again.
-  AttrDict dict = {{"kernel", Str(window.kernel)}};
-  const auto add = [&](const char* key, const Ints& values, int64_t usual) {
-    if (std::count(values.begin(), values.end(), usual) < window.axes()) dict[key] = Str(values);
-  };
-  add("stride", window.stride, 1);
-  add("dilate", window.dilate, 1);
-  add("pad", window.pad, 0);
-  if (groups != 1) dict["num_group"] = Str(groups);
+  P p;
+  p.window = window;
+  p.num_group = groups;
   const int64_t filters = rewriter.shape(weight)[0];
   const ValueId scale = rewriter.Filled(filters, 1);
   const ValueId shift = bias ? rewriter.Cast(*bias, DType::kFloat32) : rewriter.Filled(filters, 0);
-  if (window.axes() == 2 || rewriter.context().device == DeviceType::kGpu) {
-    return rewriter.Emit("_opreg_conv", dict, {data, weight, scale, shift});
+  if (window.axes() == 2 || !PreferencesOf(rewriter.context()).convolves_channels_last_only) {
+    return rewriter.EmitTyped("_opreg_conv", p, {data, weight, scale, shift});
   }
 
   // The layout pass knows only images, so other ranks go channels-last here and now.
-  dict["input_layout"] = dict["output_layout"] = window.axes() == 1 ? "NWC" : "NDHWC";
+  p.input_layout = p.output_layout = {window.axes() == 1 ? Layout::kNwc : Layout::kNdhwc};
   const ValueId moved = rewriter.MoveAxis(data, 1, -1);
-  return rewriter.MoveAxis(rewriter.Emit("_opreg_conv", dict, {moved, weight, scale, shift}), -1,
+  return rewriter.MoveAxis(rewriter.EmitTyped("_opreg_conv", p, {moved, weight, scale, shift}), -1,
                            1);
 }
 
@@ -147,7 +146,7 @@ void RegisterFusedConvolution(Transaction& tx) {
       .params<P>()
       .forward_shapes(InferFusedConv)
       .types(InferFusedConvTypes)
-      .set(kPrimitive, DescribeFusedConv)
+      .primitive(DescribeFusedConv)
       .set(kInplaceInputs,
            [](const NodeAttrs& attrs) {  // A kernel for groups may go over its output twice.
              return attrs.params<P>().num_group == 1 ? std::vector<int>{P::kResidual}
@@ -155,6 +154,8 @@ void RegisterFusedConvolution(Transaction& tx) {
            })
       .set(kAbsorb, Absorb)
       .set(kChannelsLast, ToChannelsLast)
+      .set(kFitsAnySize, true)
+      .set(kFlops, FlopsOfLayer<>)
       .kernel(BuildFusedConv, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
 }
 

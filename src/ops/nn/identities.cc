@@ -39,10 +39,10 @@ OpDef DefineIdentity(Transaction& tx, std::string_view name, std::string descrip
 void RegisterIdentities(Transaction& tx) {
   DefineIdentity(tx, "_copy", "The input.").aliases({"identity"});
   DefineIdentity(tx, "_copyto", "The input.").aliases({"_npi_copyto"});
-  OpDef(tx, "_np_copy", "The input.").inputs({"a"}).same_shape().view();
+  OpDef(tx, "_np_copy", "The input.").aliases({"_npi_copy"}).inputs({"a"}).same_shape().view();
   DefineIdentity(tx, "_CrossDeviceCopy", "The input. A model runs on one device.");
   DefineIdentity(tx, "BlockGrad", "The input. Training stops the gradient here.")
-      .aliases({"stop_gradient", "_sparse_stop_gradient"});
+      .aliases({"stop_gradient", "_sparse_stop_gradient", "_npx_stop_gradient"});
   DefineIdentity(tx, "make_loss", "The input, which training takes as a loss.")
       .aliases({"_sparse_make_loss"});
   DefineIdentity(tx, "MakeLoss", "The older form of make_loss.").params<MakeLossParams>();

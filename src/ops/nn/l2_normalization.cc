@@ -78,7 +78,7 @@ OpDef& AsL2(OpDef&& op) {
       .shapes(InferL2)
       .types(AllFloats)
       .inplace_inputs({0})
-      .set(kPrimitive, DescribeL2)
+      .primitive(DescribeL2)
       .real_kernel(BuildL2<float>, BuildL2<double>);
 }
 

@@ -62,6 +62,7 @@ void RegisterLossHeads(Transaction& tx) {
                    "The sigmoid of the data. Training adds a cross-entropy loss.")
       .inplace_inputs({0})
       .set(kLower, LowerLogistic)
+      .set(kLoweredTo, {"sigmoid"})
       .real_kernel([=](KernelSetup& setup) { return BuildUnary(setup, sigmoid.for_float); },
                    [=](KernelSetup& setup) { return BuildUnary(setup, sigmoid.for_double); });
 

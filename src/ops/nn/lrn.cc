@@ -31,6 +31,11 @@ void InferLrn(ShapeInference& shapes) {
   RequireRank(shapes, 0, 4, 4);
 }
 
+LrnDesc DescribeLrn(const NodeView& node) {
+  const auto& p = node.params<LrnParams>();
+  return {{node.in(0).shape, p.channel_axis()}, p.alpha, p.beta, p.knorm, p.size};
+}
+
 template <typename T>
 Kernel BuildLrn(KernelSetup& setup) {
   const LrnDesc desc = DescribeLrn(setup);
@@ -48,11 +53,6 @@ Kernel BuildLrn(KernelSetup& setup) {
 
 }  // namespace
 
-LrnDesc DescribeLrn(const NodeView& node) {
-  const auto& p = node.params<LrnParams>();
-  return {{node.in(0).shape, p.channel_axis()}, p.alpha, p.beta, p.knorm, p.size};
-}
-
 void RegisterLrn(Transaction& tx) {
   OpDef(tx, "LRN",
         "Local response normalisation: x / (knorm + alpha / nsize * s) ^ beta, where s is the sum "
@@ -64,7 +64,8 @@ void RegisterLrn(Transaction& tx) {
       .shapes(InferLrn)
       .types(AllFloats)
       .set(kChannelsLast, SwitchLayout<LrnParams>)
-      .set(kPrimitive, DescribeLrn)
+      .set(kFitsAnySize, true)
+      .primitive(DescribeLrn)
       .real_kernel(BuildLrn<float>, BuildLrn<double>);
 }
 

@@ -10,6 +10,7 @@ namespace opreg::ops {
 
 // Output 1 is Base, and output 0 is x / Power(Base).
 struct LrnDesc {
+  static constexpr const char* kKind = "lrn";
   static constexpr float kUsualBeta = 0.75F;
 
   template <typename T, typename Elements>
@@ -37,7 +38,6 @@ struct LrnDesc {
   float knorm;
   int64_t size;
 };
-LrnDesc DescribeLrn(const NodeView& node);
 
 }  // namespace opreg::ops
 

@@ -4,6 +4,7 @@
 #include "opreg/op_traits.h"
 #include "opreg/primitive.h"
 #include "opreg/rewriter.h"
+#include "ops/common/flops.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 
@@ -39,7 +40,8 @@ enum Version { kV1, kCurrent };
 template <Version kVersion>
 PoolDesc DescribePooling(const NodeView& node) {
   const auto& p = node.params<PoolingParams>();
-  return {PoolGeometry::Of(node), p.type, static_cast<int>(p.power.value_or(1)), kVersion == kV1};
+  return {PoolGeometry::Of(node), p.type, static_cast<int>(p.power.value_or(1)), kVersion == kV1,
+          p.layout.channels_last()};
 }
 
 template <typename T, Version kVersion>
@@ -104,6 +106,12 @@ PoolGeometry PoolGeometry::Of(const NodeView& node) {
           p.count_padding.value_or(true)};
 }
 
+ValueId EmitSubsampling(Rewriter& rewriter, ValueId image, int64_t stride) {
+  return rewriter.Emit(
+      "Pooling", {{"kernel", "(1,1)"}, {"stride", Str(Ints(2, stride))}, {"pool_type", "sum"}},
+      {image});
+}
+
 void RegisterPooling(Transaction& tx) {
   OpDef(tx, "Pooling", "Reduces each window of each channel to one number.")
       .aliases({"_npx_pooling"})
@@ -111,7 +119,9 @@ void RegisterPooling(Transaction& tx) {
       .params<PoolingParams>()
       .shapes(InferPooling)
       .set(kChannelsLast, PoolChannelsLast)
-      .set(kPrimitive, DescribePooling<kCurrent>)
+      .set(kFitsAnySize, true)
+      .set(kFlops, FlopsOfReading)
+      .primitive(DescribePooling<kCurrent>)
       .real_kernel(BuildPooling<float, kCurrent>, BuildPooling<double, kCurrent>);
 
   OpDef(tx, "Pooling_v1", "The older Pooling, whose padding is real zeros and always counts.")
@@ -119,7 +129,8 @@ void RegisterPooling(Transaction& tx) {
       .params<PoolingParams>()
       .shapes(InferPooling)
       .set(kLower, LowerV1)
-      .set(kPrimitive, DescribePooling<kV1>)
+      .set(kFlops, FlopsOfReading)
+      .primitive(DescribePooling<kV1>)
       .real_kernel(BuildPooling<float, kV1>, BuildPooling<double, kV1>);
 }
 

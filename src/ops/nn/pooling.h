@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "opreg/graph.h"
+#include "opreg/op_traits.h"
 #include "ops/nn/window.h"
 
 namespace opreg::ops {
@@ -51,6 +52,7 @@ struct PoolGeometry {
 };
 
 struct PoolDesc {
+  static constexpr const char* kKind = "pool";
   OPREG_HD double area() const {
     return 1.0 * pool.window.depth.kernel * pool.window.height.kernel * pool.window.width.kernel;
   }
@@ -88,7 +90,11 @@ struct PoolDesc {
   PoolingParams::Type type;
   int power;
   bool is_v1;  // That pads with real zeros, even for a maximum, and divides by the whole kernel.
+  bool is_channels_last;
 };
+
+// Emits a node that keeps every n-th pixel of every n-th row of an NCHW image.
+ValueId EmitSubsampling(Rewriter& rewriter, ValueId image, int64_t stride);
 
 }  // namespace opreg::ops
 

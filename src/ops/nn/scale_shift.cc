@@ -53,15 +53,25 @@ std::optional<Epilogue> AsEpilogue(const NodeView& node) {
 std::optional<ValueId> AbsorbActivation(Rewriter& rewriter, const Node& node,
                                         const Epilogue& epilogue,
                                         const std::vector<ValueId>& /*operands*/) {
-  if (epilogue.kind != Epilogue::kActivation ||
-      node.attrs->params<ScaleShiftParams>().activation != FusedActivation()) {
+  ScaleShiftParams p = node.attrs->params<ScaleShiftParams>();
+  if (epilogue.kind != Epilogue::kActivation || p.activation != FusedActivation())
     return std::nullopt;
-  }
-  return rewriter.Emit("_opreg_scale_shift", WithActivation(node.attrs->dict, epilogue.activation),
-                       node.inputs);
+  p.activation = epilogue.activation;
+  return EmitScaleShift(rewriter, p, node.inputs[0], node.inputs[1], node.inputs[2]);
+}
+
+ChannelsLast ScaleShiftChannelsLast(const NodeView& node) {
+  ScaleShiftParams p = node.params<ScaleShiftParams>();
+  p.axis = ChannelsLastAxis(AxisOf(node));
+  return {.inputs = {0}, .params = p};
 }
 
 }  // namespace
+
+ValueId EmitScaleShift(Rewriter& rewriter, const ScaleShiftParams& params, ValueId data,
+                       ValueId scale, ValueId shift) {
+  return rewriter.EmitTyped("_opreg_scale_shift", params, {data, scale, shift});
+}
 
 void RegisterScaleShift(Transaction& tx) {
   OpDef(tx, "_opreg_scale_shift",
@@ -71,13 +81,11 @@ void RegisterScaleShift(Transaction& tx) {
       .forward_shapes(InferScaleShift)
       .types(InferScaleShiftTypes)
       .inplace_inputs({0})
-      .set(kPrimitive, DescribeScaleShift)
+      .primitive(DescribeScaleShift)
       .set(kEpilogue, AsEpilogue)
       .set(kAbsorb, AbsorbActivation)
-      .set(kChannelsLast,
-           [](const NodeView& node) {
-             return ChannelsLast{{{"axis", Str(ChannelsLastAxis(AxisOf(node)))}}, {0}};
-           })
+      .set(kChannelsLast, ScaleShiftChannelsLast)
+      .set(kFitsAnySize, true)
       .real_kernel(BuildScaleShift<float>, BuildScaleShift<double>);
 }
 

@@ -13,8 +13,11 @@ struct ScaleShiftParams {
     DeclareActivation(fields, activation);
   }
   int64_t axis = 1;
-  FusedActivation activation;
+  FusedActivation activation = {};
 };
+
+ValueId EmitScaleShift(Rewriter& rewriter, const ScaleShiftParams& params, ValueId data,
+                       ValueId scale, ValueId shift);
 
 }  // namespace opreg::ops
 

@@ -1,6 +1,4 @@
 // softmax and its relatives.
-#include "ops/nn/softmax.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -17,6 +15,23 @@
 
 namespace opreg::ops {
 namespace {
+
+// Of softmax, log_softmax and softmin. SoftmaxActivation and SoftmaxOutput are lowered to softmax.
+struct SoftmaxParams {
+  void Declare(Fields& fields) {
+    fields.Optional("axis", axis, "The axis to normalise.");
+    fields.Optional("temperature", temperature, "The input is divided by this first.");
+    fields.Optional("dtype", dtype, "Of the output. By default that of the input.");
+    fields.Optional("use_length", use_length,
+                    "Only the first 'length' elements of each line count. The others become 0.");
+  }
+  int64_t num_inputs() const { return use_length.value_or(false) ? 2 : 1; }
+
+  int64_t axis = -1;
+  std::optional<double> temperature;
+  std::optional<DType> dtype;
+  std::optional<bool> use_length = false;
+};
 
 template <typename T>
 OPREG_HD void Normalize(const SoftmaxDesc& desc, const RowBundle& bundle, const T* x,
@@ -112,7 +127,8 @@ OpDef DefineSoftmax(Transaction& tx, std::string_view name, std::string descript
       .types(InferSoftmaxTypes)
       .inplace_inputs({0})
       .set(kChannelsLast, SoftmaxChannelsLast)
-      .set(kPrimitive, desc)
+      .set(kFitsAnySize, true)
+      .primitive(desc)
       .kernel([desc](KernelSetup& setup) { return BuildForDType(setup, desc(setup)); },
               HasRealData);
 }
@@ -138,7 +154,7 @@ OpDef DefineSoftmaxOfView(Transaction& tx, std::string_view name, std::string de
   return OpDef(tx, name, std::move(description))
       .inplace_inputs({0})
       .set(kLower, lower)
-      .set(kPrimitive, desc)
+      .primitive(desc)
       .kernel([desc](KernelSetup& setup) { return BuildForDType(setup, desc(setup)); },
               HasRealData);
 }
@@ -230,6 +246,7 @@ void RegisterSoftmax(Transaction& tx) {
       .inputs({"data"})
       .params<SoftmaxActivationParams>()
       .shapes(InferSoftmaxActivation)
+      .set(kFitsAnySize, true)
       .types(AllFloats);
 
   DefineSoftmaxOfView(tx, "SoftmaxOutput", "A softmax with a loss, which inference leaves out.",
@@ -239,6 +256,7 @@ void RegisterSoftmax(Transaction& tx) {
       .params<SoftmaxOutputParams>()
       .ignored_inputs({1})
       .shapes(InferSoftmaxOutput)
+      .set(kFitsAnySize, true)
       .types(FloatData);
 
   DefineSoftmaxOfView(tx, "WarpCTC",

@@ -1,7 +1,5 @@
 // InstanceNorm, LayerNorm and GroupNorm: (x - mean) / sqrt(variance + eps) * gamma + beta, with
 // statistics that come from the data itself.
-#include "ops/nn/standardize.h"
-
 #include <cmath>
 
 #include "opreg/rewriter.h"
@@ -156,6 +154,15 @@ void InferLayerNorm(ShapeInference& shapes) {
   SetAffineAndStatistics(shapes, data[axis], data.With(axis, 1));
 }
 
+StandardizeDesc DescribeLayerNorm(const NodeView& node) {
+  const auto& p = node.params<LayerNormParams>();
+  return {.around = {node.in(0).shape, p.axis},
+          .eps = p.eps,
+          .period = 1,
+          .row_step = 0,
+          .run_length = 1};
+}
+
 // MXNet 1.x keeps one gamma and beta per group, and MXNet 2.0 one per channel.
 void InferGroupNorm(ShapeInference& shapes) {
   shapes.Unify(0, 0);
@@ -187,24 +194,16 @@ OpDef DefineNorm(Transaction& tx, std::string_view name, std::string description
       .inputs({"data", "gamma", "beta"})
       .types(AllFloats)
       .inplace_inputs({0})
-      .set(kPrimitive, desc)
+      .primitive(desc)
       .real_kernel([desc](KernelSetup& setup) { return BuildStandardize<float>(desc(setup)); },
                    [desc](KernelSetup& setup) { return BuildStandardize<double>(desc(setup)); });
 }
 
 }  // namespace
 
-StandardizeDesc DescribeLayerNorm(const NodeView& node) {
-  const auto& p = node.params<LayerNormParams>();
-  return {.around = {node.in(0).shape, p.axis},
-          .eps = p.eps,
-          .period = 1,
-          .row_step = 0,
-          .run_length = 1};
-}
-
 void RegisterStandardize(Transaction& tx) {
   DefineNorm(tx, "InstanceNorm", "Standardises each channel of each sample.", DescribeInstanceNorm)
+      .aliases({"_npx_instance_norm"})
       .params<InstanceNormParams>()
       .outputs({"output", "mean", "var"})
       .visible_outputs(1)
@@ -228,6 +227,7 @@ void RegisterStandardize(Transaction& tx) {
              "Standardises each group of channels of each sample. gamma and beta have one value "
              "per group, or one per channel.",
              DescribeGroupNorm)
+      .aliases({"_npx_group_norm"})
       .params<GroupNormParams>()
       .outputs({"output", "mean", "std"})
       .visible_outputs(NumVisible<GroupNormParams>)

@@ -95,6 +95,7 @@ Kernel BuildEntropy(KernelSetup& setup) {
 void RegisterCalibrate(Transaction& tx) {
   OpDef(tx, "_contrib_calibrate_entropy",
         "From a histogram around 0: the bound at which quantising loses least, and that loss.")
+      .aliases({"_npx_contrib_calibrate_entropy"})
       .inputs({"hist", "hist_edges"})
       .params<EntropyParams>()
       .outputs({"threshold", "divergence"})

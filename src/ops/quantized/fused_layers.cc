@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/attr_text.h"
+#include "ops/common/flops.h"
 #include "ops/common/quantized_layer.h"
 
 namespace opreg::ops {
@@ -112,10 +113,16 @@ Layer ReadDense(const NodeAttrs& attrs) {
 void RegisterFusedLayers(Transaction& tx) {
   DefineLayer(tx, "_sg_mkldnn_conv",
               "A convolution fused with batch norm, addition and activations, in float or int8.",
-              {"data", "weight"}, DocumentParams<ConvParams>(), ReadConv);
+              {"data", "weight"}, DocumentParams<ConvParams>(), ReadConv)
+      .set(kLoweredTo, {"Convolution"})
+      .set(kFlops, FlopsOfLayer<>)
+      .aliases({"_sg_onednn_conv"});
   DefineLayer(tx, "_sg_mkldnn_fully_connected",
               "A fully connected layer fused with an activation and an addition, in float or int8.",
-              {"data", "weight"}, DocumentParams<DenseParams>(), ReadDense);
+              {"data", "weight"}, DocumentParams<DenseParams>(), ReadDense)
+      .set(kLoweredTo, {"FullyConnected"})
+      .set(kFlops, FlopsOfLayer<>)
+      .aliases({"_sg_onednn_fully_connected"});
 }
 
 }  // namespace opreg::ops

@@ -88,6 +88,7 @@ void RegisterQuantize(Transaction& tx) {
 
   Define<QuantizeParams>(tx, "_contrib_quantize", ranged,
                          "Quantises to a given range. Yields the integers and their two bounds.")
+      .aliases({"_npx_contrib_quantize"})
       .types([](TypeInference& types) {
         InferBounds(types, 1);
         types.set_out(0, types.params<QuantizeParams>().dtype());
@@ -97,6 +98,7 @@ void RegisterQuantize(Transaction& tx) {
   Define<CalibratedParams>(tx, "_contrib_quantize_v2", {"data"},
                            "Quantises to the calibrated range, or else to that of the data. Yields "
                            "the integers and their two bounds. int8 and uint8 data pass through.")
+      .aliases({"_npx_contrib_quantize_v2"})
       .types([](TypeInference& types) {
         InferBounds(types, 1);
         if (!types.inputs_known()) return;
@@ -107,6 +109,7 @@ void RegisterQuantize(Transaction& tx) {
 
   Define<CalibratedParams>(tx, "_contrib_requantize", ranged,
                            "Narrows int32 to the calibrated range, or else to that of the data.")
+      .aliases({"_npx_requantize"})
       .types([](TypeInference& types) {
         RequireQuantized(types, 0);
         InferBounds(types, 1);

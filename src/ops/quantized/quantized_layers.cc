@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "ops/common/flops.h"
 #include "ops/common/quantized_layer.h"
 
 namespace opreg::ops {
@@ -96,7 +97,8 @@ OpDef Define(Transaction& tx, std::string_view name, Layer form, void (*read)(La
                        layer.attrs = attrs.dict;
                        if (read != nullptr) read(layer);
                        return layer;
-                     });
+                     })
+      .set(kLoweredTo, {form.op});
 }
 
 }  // namespace
@@ -113,33 +115,43 @@ void RegisterQuantizedLayers(Transaction& tx) {
                  .output = Layer::kSameIntegers};
   };
 
-  Define(tx, "_contrib_quantized_flatten", same_integers("Flatten", data, 0));
+  Define(tx, "_contrib_quantized_flatten", same_integers("Flatten", data, 0))
+      .aliases({"_npx_quantized_flatten"});
   Define(tx, "_contrib_quantized_reshape", same_integers("Reshape", data, 0))
       .aliases({"quantized_reshape"});
   Define(tx, "_contrib_quantized_transpose", same_integers("transpose", data, 0))
       .aliases({"quantized_transpose"});
   Define(tx, "_npx_quantized_reshape", same_integers("_npx_reshape", data, 0));
   Define(tx, "_npx_quantized_transpose", same_integers("_np_transpose", data, 0));
-  Define(tx, "_contrib_quantized_act", same_integers("Activation", data, 0), ReadActivation);
-  Define(tx, "_contrib_quantized_embedding", same_integers("Embedding", {"data", "weight"}, 1));
+  Define(tx, "_contrib_quantized_act", same_integers("Activation", data, 0), ReadActivation)
+      .aliases({"_npx_quantized_act"});
+  Define(tx, "_contrib_quantized_embedding", same_integers("Embedding", {"data", "weight"}, 1))
+      .aliases({"_npx_quantized_embedding"});
   Define(tx, "_contrib_quantized_pooling",
-         {.op = "Pooling", .tensors = data, .output = Layer::kSameRange}, ReadPooling);
+         {.op = "Pooling", .tensors = data, .output = Layer::kSameRange}, ReadPooling)
+      .aliases({"_npx_quantized_pooling"});
   Define(tx, "_contrib_quantized_concat",
          {.op = "Concat", .tensors = data, .output = Layer::kUnion}, ReadConcat);
   Define(tx, "_contrib_quantized_conv",
-         {.op = "Convolution", .tensors = weighted, .output = Layer::kProduct}, ReadBias);
+         {.op = "Convolution", .tensors = weighted, .output = Layer::kProduct}, ReadBias)
+      .aliases({"_npx_quantized_conv"})
+      .set(kFlops, FlopsOfLayer<>);
   Define(tx, "_contrib_quantized_fully_connected",
-         {.op = "FullyConnected", .tensors = weighted, .output = Layer::kProduct}, ReadBias);
+         {.op = "FullyConnected", .tensors = weighted, .output = Layer::kProduct}, ReadBias)
+      .aliases({"_npx_quantized_fully_connected"})
+      .set(kFlops, FlopsOfLayer<>);
   Define(tx, "_contrib_quantized_elemwise_add",
          {.op = "elemwise_add", .tensors = pair, .output = Layer::kSum}, ReadOutputParams,
-         output_params);
+         output_params)
+      .aliases({"_npx_quantized_elemwise_add"});
   Define(tx, "_contrib_quantized_elemwise_mul",
          {.op = "elemwise_mul",
           .tensors = pair,
           .output = Layer::kProduct,
           .dtype = DType::kInt8,
           .truncates = true},
-         ReadOutputParams, output_params);
+         ReadOutputParams, output_params)
+      .aliases({"_npx_quantized_elemwise_mul"});
   Define(tx, "_contrib_quantized_batch_norm",
          {.op = "BatchNorm",
           .tensors = {"data", "gamma", "beta", "moving_mean", "moving_var"},

@@ -295,11 +295,12 @@ void RegisterChoices(Transaction& tx) {
       });
 
   // MXNet 2.0 has the second name, and means _npx__random_multinomial by the first.
-  for (const char* name : {"sample_multinomial", "sample_categorical"}) {
-    DefineSampler(tx, Str("_", name),
+  for (const Names& names :
+       {Names{"sample_multinomial"}, Names{"sample_categorical", "_npx__random_categorical"}}) {
+    DefineSampler(tx, Str("_", names[0]),
                   "Picks indices along the last axis, with the chances that the data has there.",
                   BuildCategorical)
-        .aliases({name})
+        .aliases(names)
         .inputs({"data"})
         .params<CategoricalParams>()
         .outputs({"output0", "output1"}, CountOf(&CategoricalParams::num_outputs))
@@ -309,7 +310,6 @@ void RegisterChoices(Transaction& tx) {
           if (types.num_outputs() > 1) types.Unify(0, 1);
         });
   }
-  tx.op("_sample_categorical").add_alias("_npx__random_categorical");
 
   DefineSampler(tx, "_npi_choice", "Picks indices, evenly or with given chances.", BuildChoice)
       .inputs({"input1", "input2"}, CountOf(&ChoiceParams::num_inputs))

@@ -253,12 +253,17 @@ void DefineAllForms(Transaction& tx, const Distribution& distribution) {
     return DefineForm(tx, distribution, form, full_name, how);
   };
   if ((distribution.traits & Distribution::kClassic) != 0) {
-    define(Form::kPlain, "_random_" + name, "").aliases({"random_" + name});
+    OpDef plain = define(Form::kPlain, "_random_" + name, "").aliases({"random_" + name});
     define(Form::kLike, "_random_" + name + "_like", " The shape is that of the data.")
         .ignored_inputs({0});
-    define(Form::kPerElement, "_sample_" + name,
-           " Each element of the inputs gets draws of the given shape.")
-        .aliases({"sample_" + name});
+    OpDef per_element = define(Form::kPerElement, "_sample_" + name,
+                               " Each element of the inputs gets draws of the given shape.")
+                            .aliases({"sample_" + name});
+    if (name == "uniform" || name == "normal") plain.aliases({name});
+    if (name == "poisson") {
+      plain.aliases({"_npx_scalar_poisson"});
+      per_element.aliases({"_npx_tensor_poisson"});
+    }
   }
   if ((distribution.traits & Distribution::kNumpy) != 0) {
     define(Form::kNumpy, "_npi_" + name, " The parameters broadcast to the size.");
@@ -273,8 +278,6 @@ void DefineAllForms(Transaction& tx, const Distribution& distribution) {
 
 void RegisterSamplers(Transaction& tx) {
   for (const Distribution& distribution : distributions::kAll) DefineAllForms(tx, distribution);
-  tx.op("_random_uniform").add_alias("uniform");
-  tx.op("_random_normal").add_alias("normal");
 
   DefineSampler(tx, "_npi_bernoulli", "Draws 1 with a given chance, and else 0.", BuildSampler)
       .inputs({"input1"}, CountOf(&Sampling::num_tensors))

@@ -105,10 +105,9 @@ OpDef DefineSearch(Transaction& tx, std::string_view name, Extreme extreme, cons
       .output_shape(
           [](const ShapeInference& shapes) { return Searched(shapes, shapes.params<ArgParams>()); })
       .set(kChannelsLast, SearchChannelsLast)
-      .set(kPrimitive,
-           [sign = static_cast<float>(extreme)](const NodeView& node) {
-             return ArgmaxDesc{node.params<ArgParams>().Around(node.in(0).shape), sign};
-           })
+      .primitive([sign = static_cast<float>(extreme)](const NodeView& node) {
+        return ArgmaxDesc{node.params<ArgParams>().Around(node.in(0).shape), sign};
+      })
       .kernel(
           [=](KernelSetup& setup) {
             return BuildSearch(setup, setup.params<ArgParams>(), extreme);
@@ -129,10 +128,9 @@ void RegisterArgmax(Transaction& tx) {
   OpDef(tx, "argmax_channel", "argmax along axis 1.")
       .inputs({"data"})
       .output_shape([](const ShapeInference& shapes) { return Searched(shapes, kOverChannels); })
-      .set(kPrimitive,
-           [](const NodeView& node) {
-             return ArgmaxDesc{{node.in(0).shape, 1}, 1};
-           })
+      .primitive([](const NodeView& node) {
+        return ArgmaxDesc{{node.in(0).shape, 1}, 1};
+      })
       .kernel([](KernelSetup& setup) { return BuildSearch(setup, kOverChannels, kLargest); },
               IsSearchable);
 }

@@ -132,8 +132,12 @@ void RegisterChecks(Transaction& tx) {
                                           : BuildAllCloseOf<int64_t>(setup);
       });
 
-  DefineAllFinite(tx, "all_finite", "the input").inputs({"data"}).params<AllFiniteParams>();
+  DefineAllFinite(tx, "all_finite", "the input")
+      .aliases({"_npi_all_finite"})
+      .inputs({"data"})
+      .params<AllFiniteParams>();
   DefineAllFinite(tx, "multi_all_finite", "any input")
+      .aliases({"_npi_multi_all_finite"})
       .variadic_inputs(CountOf(&MultiAllFiniteParams::count))
       .params<MultiAllFiniteParams>();
 

@@ -55,7 +55,7 @@ Kernel BuildCumsum(KernelSetup& setup) {
 
 void RegisterCumsum(Transaction& tx) {
   OpDef(tx, "_np_cumsum", "The running sum along an axis.")
-      .aliases({"cumsum"})
+      .aliases({"cumsum", "_npi_cumsum"})
       .inputs({"a"})
       .params<CumsumParams>()
       .output_shape(ShapeOfCumsum)

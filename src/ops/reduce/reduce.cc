@@ -1,9 +1,8 @@
 // sum, mean, prod, max, min and their kin.
-#include "ops/reduce/reduce.h"
-
 #include <cmath>
 
 #include "ops/common/descriptors.h"
+#include "ops/common/flops.h"
 #include "ops/common/numpy.h"
 #include "ops/common/reduction.h"
 #include "ops/common/rules.h"
@@ -82,7 +81,8 @@ OpDef Define(Transaction& tx, std::string_view name, std::string description,
     };
   };
   return DefineReduction<Params>(tx, name, std::move(description), input)
-      .set(kPrimitive, DescribeFold<Fold, kVariant, Params>)
+      .set(kFlops, FlopsOfReading)
+      .primitive(DescribeFold<Fold, kVariant, Params>)
       .real_kernel(builder(float{}), builder(double{}))
       .integer_kernel(builder(WrappingInt{}));
 }
@@ -103,10 +103,6 @@ DType BoolType(DType /*dtype*/) { return DType::kBool; }
 
 }  // namespace
 
-std::vector<bool> AxesOfReduce(const NodeView& node) {
-  return node.params<ReduceParams>().Mark(node.in(0).shape);
-}
-
 void RegisterReduce(Transaction& tx) {
   Define<Sum>(tx, "sum", "The sum over some axes.").aliases({"sum_axis", "_sparse_sum"});
   Define<Sum, kMean>(tx, "mean", "The mean over some axes.").aliases({"_sparse_mean"});
@@ -117,14 +113,18 @@ void RegisterReduce(Transaction& tx) {
   Define<Product, kSkippingNan>(tx, "nanprod", "The product over some axes, without the NaNs.");
   Define<Sum, kOfSquares>(tx, "_square_sum", "The sum of the squares over some axes.");
 
-  DefineNumpy<Sum>(tx, "_np_sum", "The sum", TypeOfSum);
+  DefineNumpy<Sum>(tx, "_np_sum", "The sum", TypeOfSum).aliases({"_npi_sum"});
   DefineNumpy<Sum, kMean>(tx, "_npi_mean", "The mean", TypeOfQuotient);
-  DefineNumpy<Product>(tx, "_np_prod", "The product", TypeOfSum).aliases({"_np_product"});
-  DefineNumpy<Largest>(tx, "_np_max", "The largest element", SameType).aliases({"_np_amax"});
-  DefineNumpy<Smallest>(tx, "_np_min", "The smallest element", SameType).aliases({"_np_amin"});
-  DefineNumpy<Product, kOfTruths>(tx, "_np_all", "Whether no element is 0", BoolType);
+  DefineNumpy<Product>(tx, "_np_prod", "The product", TypeOfSum)
+      .aliases({"_np_product", "_npi_prod"});
+  DefineNumpy<Largest>(tx, "_np_max", "The largest element", SameType)
+      .aliases({"_np_amax", "_npi_max", "_npi_amax"});
+  DefineNumpy<Smallest>(tx, "_np_min", "The smallest element", SameType)
+      .aliases({"_np_amin", "_npi_min", "_npi_amin"});
+  DefineNumpy<Product, kOfTruths>(tx, "_np_all", "Whether no element is 0", BoolType)
+      .aliases({"_npi_all"});
   DefineNumpy<Sum, kOfTruths>(tx, "_np_any", "Whether an element is not 0", BoolType)
-      .aliases({"_np_sometrue"});
+      .aliases({"_np_sometrue", "_npi_any"});
 }
 
 }  // namespace opreg::ops

@@ -134,7 +134,7 @@ void DefineVariance(Transaction& tx, const char* name, const char* result) {
 
 void RegisterStatistics(Transaction& tx) {
   DefineReduction<NormParams>(tx, "norm", "The norm of the elements over some axes.")
-      .aliases({"_sparse_norm"})
+      .aliases({"_sparse_norm", "_npx_norm"})
       .types(InferChosenType<NormParams>)
       .real_kernel(BuildNorm<float>, BuildNorm<double>)
       .integer_kernel(BuildSumOfMagnitudes<WrappingInt>, AddsMagnitudes);

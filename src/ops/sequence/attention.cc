@@ -1,12 +1,15 @@
-#include "ops/sequence/attention.h"
-
+// The products of multi-head attention, on projections that are interleaved as
+// (steps, batch, heads, parts, width). The parts are q, k and v for self-attention, else k and v.
 #include <cmath>
 
 #include "opreg/primitive.h"
+#include "ops/common/matmul.h"
 #include "ops/common/rules.h"
 
 namespace opreg::ops {
 namespace {
+
+enum class Attention { kSelf, kEncoderDecoder };
 
 struct AttentionParams {
   void Declare(Fields& fields) {
@@ -76,79 +79,68 @@ MatrixProduct ValuesProduct(const NodeView& node, Attention kind) {
           .batch = {values.matrices}};
 }
 
-template <typename T>
-Kernel BuildProduct(KernelSetup& setup, const MatrixProduct& product,
-                    const Multiplier<T>& multiplier, int a, int b) {
-  return [=, step = ProductStep<T>(setup, product, multiplier)](const KernelCall& call) {
-    step.Run(call, call.in<T>(a), call.in<T>(b), call.out<T>());
-  };
-}
-
-void DefineScores(Transaction& tx, std::string_view name, Attention kind, const Names& inputs) {
-  const auto shape = [=](const ShapeInference& shapes) -> Shape {
-    const MatrixProduct product = ScoresProduct(shapes.node(), kind);
-    return {product.batch[0], product.rows, product.columns};
-  };
+template <typename Describe>
+OpDef DefineAttentionProduct(Transaction& tx, std::string_view name, std::string description,
+                             const Names& inputs, Describe describe) {
   const auto builder = [=](auto multiplier) {
-    return [=](KernelSetup& setup) { return BuildAttentionScores(setup, multiplier, kind); };
+    return [=](KernelSetup& setup) { return BuildMatmul(setup, describe(setup), multiplier); };
   };
-  OpDef(tx, name,
-        "Each head's queries times its keys, over the root of their width, as (batch * heads, "
-        "queries, keys).")
+  const auto flops = [=](const NodeView& node) {
+    return 2 * static_cast<double>(node.out().shape.size()) *
+           static_cast<double>(describe(node).product.depth);
+  };
+  return OpDef(tx, name, std::move(description))
       .inputs(inputs)
       .params<AttentionParams>()
-      .output_shape(shape)
-      .set(kPrimitive,
-           [=](const NodeView& node) {
-             return MatmulDesc{ScoresProduct(node, kind), 0, node.num_inputs() - 1};
-           })
+      .set(kFlops, flops)
+      .primitive(describe)
       .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
 }
 
-void DefineValues(Transaction& tx, std::string_view name, Attention kind, const Names& inputs) {
-  const auto shape = [=](const ShapeInference& shapes) -> Shape {
-    return {ValuesProduct(shapes.node(), kind).rows, shapes.in(0)[1],
-            shapes.in(0)[2] / PartsOf(kind)};
+OpDef DefineScores(Transaction& tx, std::string_view name, Attention kind, const Names& inputs) {
+  const auto describe = [=](const NodeView& node) {
+    return MatmulDesc{ScoresProduct(node, kind), 0, node.num_inputs() - 1};
   };
-  const auto builder = [=](auto multiplier) {
-    return [=](KernelSetup& setup) { return BuildAttendedValues(setup, multiplier, kind); };
+  return DefineAttentionProduct(
+             tx, name,
+             "Each head's queries times its keys, over the root of their width, as (batch * heads, "
+             "queries, keys).",
+             inputs, describe)
+      .output_shape([=](const ShapeInference& shapes) -> Shape {
+        const MatrixProduct product = ScoresProduct(shapes.node(), kind);
+        return {product.batch[0], product.rows, product.columns};
+      });
+}
+
+OpDef DefineValues(Transaction& tx, std::string_view name, Attention kind, const Names& inputs) {
+  const auto describe = [=](const NodeView& node) {
+    return MatmulDesc{ValuesProduct(node, kind), 1, 0};
   };
-  OpDef(tx, name,
-        "Each head's values, weighted by the attention, as (queries, batch, heads * width).")
-      .inputs(inputs)
-      .params<AttentionParams>()
-      .output_shape(shape)
-      .set(kPrimitive,
-           [=](const NodeView& node) {
-             return MatmulDesc{ValuesProduct(node, kind), 1, 0};
-           })
-      .real_kernel(builder(PortableMultiplier<float>()), builder(PortableMultiplier<double>()));
+  return DefineAttentionProduct(
+             tx, name,
+             "Each head's values, weighted by the attention, as (queries, batch, heads * width).",
+             inputs, describe)
+      .output_shape([=](const ShapeInference& shapes) -> Shape {
+        return {ValuesProduct(shapes.node(), kind).rows, shapes.in(0)[1],
+                shapes.in(0)[2] / PartsOf(kind)};
+      });
 }
 
 }  // namespace
 
-template <typename T>
-Kernel BuildAttentionScores(KernelSetup& setup, const Multiplier<T>& multiplier, Attention kind) {
-  return BuildProduct(setup, ScoresProduct(setup, kind), multiplier, 0, setup.num_inputs() - 1);
-}
-
-template <typename T>
-Kernel BuildAttendedValues(KernelSetup& setup, const Multiplier<T>& multiplier, Attention kind) {
-  return BuildProduct(setup, ValuesProduct(setup, kind), multiplier, 1, 0);
-}
-
-template Kernel BuildAttentionScores(KernelSetup&, const Multiplier<float>&, Attention);
-template Kernel BuildAttendedValues(KernelSetup&, const Multiplier<float>&, Attention);
-
 void RegisterAttention(Transaction& tx) {
   DefineScores(tx, "_contrib_interleaved_matmul_selfatt_qk", Attention::kSelf,
-               {"queries_keys_values"});
+               {"queries_keys_values"})
+      .aliases({"_npx_interleaved_matmul_selfatt_qk"});
   DefineScores(tx, "_contrib_interleaved_matmul_encdec_qk", Attention::kEncoderDecoder,
-               {"queries", "keys_values"});
+               {"queries", "keys_values"})
+      .aliases({"_npx_interleaved_matmul_encdec_qk"});
   DefineValues(tx, "_contrib_interleaved_matmul_selfatt_valatt", Attention::kSelf,
-               {"queries_keys_values", "attention"});
+               {"queries_keys_values", "attention"})
+      .aliases({"_npx_interleaved_matmul_selfatt_valatt"});
   DefineValues(tx, "_contrib_interleaved_matmul_encdec_valatt", Attention::kEncoderDecoder,
-               {"keys_values", "attention"});
+               {"keys_values", "attention"})
+      .aliases({"_npx_interleaved_matmul_encdec_valatt"});
 }
 
 }  // namespace opreg::ops

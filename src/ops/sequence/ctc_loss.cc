@@ -194,7 +194,7 @@ void RegisterCtcLoss(Transaction& tx) {
         "Minus the logarithm of the chance of each sample's labels, given scores of shape (steps, "
         "batch, classes) before a softmax. It is 0 if they do not fit into the steps. A hidden "
         "output has the gradient.")
-      .aliases({"ctc_loss", "_contrib_CTCLoss", "_contrib_ctc_loss"})
+      .aliases({"ctc_loss", "_contrib_CTCLoss", "_contrib_ctc_loss", "_npx_ctc_loss"})
       .inputs({"data", "label", "data_lengths", "label_lengths"}, FNames(CtcInputs))
       .params<CtcParams>()
       .outputs({"output0", "output1"})

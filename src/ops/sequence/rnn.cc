@@ -7,6 +7,7 @@
 #include "base/elements.h"
 #include "base/integers.h"
 #include "opreg/primitive.h"
+#include "ops/common/flops.h"
 #include "ops/common/matmul.h"
 #include "ops/common/reals.h"
 #include "ops/common/rules.h"
@@ -266,6 +267,11 @@ Kernel BuildPortably(KernelSetup& setup) {
               ZipRows<std::plus<>, T>, ZipRows<std::multiplies<>, T>});
 }
 
+// Each parameter is used once for each step and item.
+double FlopsOfRnn(const NodeView& node) {
+  return 2 * static_cast<double>(node.in(0).shape.size(0, 2)) * CountElements(node.in(1));
+}
+
 }  // namespace
 
 template <typename T>
@@ -287,7 +293,8 @@ void RegisterRnn(Transaction& tx) {
       .types([](TypeInference& types) {
         LeadingFloats(types, kState + types.params<RnnParams>().num_states());
       })
-      .set(kPrimitive, ParamsOf<RnnParams>)
+      .set(kFlops, FlopsOfRnn)
+      .primitive(ParamsOf<RnnParams>)
       .kernel(
           [](KernelSetup& setup) {
             return setup.out().dtype == DType::kFloat32 ? BuildPortably<float>(setup)

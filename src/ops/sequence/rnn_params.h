@@ -11,6 +11,7 @@
 namespace opreg::ops {
 
 struct RnnParams {
+  static constexpr const char* kKind = "rnn";
   enum Mode { kRelu, kTanh, kLstm, kGru };
   static constexpr int kMostLayers = 1024;
 

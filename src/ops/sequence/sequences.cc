@@ -120,16 +120,18 @@ OpDef DefineSequenceOp(Transaction& tx, std::string_view name, std::string descr
 void RegisterSequences(Transaction& tx) {
   DefineSequenceOp(tx, "SequenceLast",
                    "The last step of each sequence. Lengths are limited to [1, steps].")
+      .aliases({"_npx_sequence_last"})
       .params<SequenceParams>()
       .shapes(InferLast)
-      .set(kPrimitive, DescribeSequence<SequenceDesc::kLast>)
+      .primitive(DescribeSequence<SequenceDesc::kLast>)
       .kernel(BuildLast);
 
   DefineSequenceOp(tx, "SequenceReverse",
                    "Reverses each sequence, and leaves its padding in place.")
+      .aliases({"_npx_sequence_reverse"})
       .params<SequenceParams>()
       .shapes(InferSameSteps)
-      .set(kPrimitive, DescribeSequence<SequenceDesc::kReverse>)
+      .primitive(DescribeSequence<SequenceDesc::kReverse>)
       .kernel(BuildReverse);
 
   DefineSequenceOp(tx, "SequenceMask", "Overwrites the padding of each sequence.")
@@ -138,7 +140,7 @@ void RegisterSequences(Transaction& tx) {
       .shapes(InferSameSteps)
       .inplace_inputs({0})
       .set(kIsView, [](const NodeView& node) { return node.num_inputs() == 1; })
-      .set(kPrimitive, DescribeSequence<SequenceDesc::kMask>)
+      .primitive(DescribeSequence<SequenceDesc::kMask>)
       .kernel(BuildMask);
 }
 

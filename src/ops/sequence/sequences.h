@@ -44,6 +44,7 @@ struct Sequences {
 };
 
 struct SequenceDesc {
+  static constexpr const char* kKind = "sequence";
   enum Kind { kLast, kReverse, kMask };
   Sequences sequences;
   Kind kind;

@@ -124,7 +124,7 @@ OpDef DefineBroadcastTo(Transaction& tx, std::string_view name, std::string desc
       .output_shape(infer)
       .types(OutputTypeOfFirstInput)
       .set(kIsView, AddsNothing)
-      .set(kPrimitive, DescribeBroadcast)
+      .primitive(DescribeBroadcast)
       .kernel(CopyingAs(DescribeBroadcast));
 }
 
@@ -221,6 +221,7 @@ void RegisterBroadcast(Transaction& tx) {
       .set(kLower, LowerBroadcast);
   DefineBroadcastTo(tx, "broadcast_like", "Stretches axes of extent 1 to those of another tensor.",
                     TargetOfBroadcastLike)
+      .aliases({"_npx_broadcast_like"})
       .inputs({"lhs", "rhs"})
       .params<BroadcastLikeParams>()
       .ignored_inputs({1})
@@ -232,13 +233,13 @@ void RegisterBroadcast(Transaction& tx) {
       .set(kChannelsLast, BroadcastChannelsLast);
 
   OpDef(tx, "repeat", "Repeats each element along an axis.")
-      .aliases({"_np_repeat"})
+      .aliases({"_np_repeat", "_npi_repeat"})
       .inputs({"data"})
       .params<RepeatParams>()
       .output_shape(Repeated)
       .set(kIsView, AddsNothing)
       .set(kChannelsLast, RepeatChannelsLast)
-      .set(kPrimitive, DescribeRepeat)
+      .primitive(DescribeRepeat)
       .kernel(CopyingAs(DescribeRepeat));
 
   OpDef(tx, "tile", "Lays copies of the whole tensor side by side.")
@@ -248,7 +249,7 @@ void RegisterBroadcast(Transaction& tx) {
       .output_shape(Tiled)
       .set(kIsView, AddsNothing)
       .set(kChannelsLast, TileChannelsLast)
-      .set(kPrimitive, DescribeTile)
+      .primitive(DescribeTile)
       .kernel(CopyingAs(DescribeTile));
 }
 

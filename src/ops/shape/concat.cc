@@ -18,6 +18,10 @@ struct ConcatParams {
   int64_t axis = 1;
 };
 
+int AxisOfConcat(const NodeView& node) {
+  return node.out().shape.Axis(node.params<ConcatParams>().axis);
+}
+
 OpDef DefineConcat(Transaction& tx, std::string_view name, std::string description) {
   const auto desc = [](const NodeView& node) {
     return ConcatDesc{node.out().shape.size(0, AxisOfConcat(node))};
@@ -32,15 +36,12 @@ OpDef DefineConcat(Transaction& tx, std::string_view name, std::string descripti
            [](const NodeView& node) {
              return ChannelsLast{{{"dim", Str(ChannelsLastAxis(AxisOfConcat(node)))}}};
            })
-      .set(kPrimitive, desc)
+      .set(kFitsAnySize, true)
+      .primitive(desc)
       .kernel([desc](KernelSetup& setup) { return ConcatRows(setup, desc(setup).rows); });
 }
 
 }  // namespace
-
-int AxisOfConcat(const NodeView& node) {
-  return node.out().shape.Axis(node.params<ConcatParams>().axis);
-}
 
 void InferConcat(ShapeInference& shapes, int64_t axis) {
   // What all have in common: every extent but that of the axis.

@@ -6,13 +6,10 @@
 
 namespace opreg::ops {
 
-int AxisOfConcat(const NodeView& node);  // Of a Concat, counted from the start.
-
 // The shape rule for joining all inputs along `axis`, which may count from the end.
 void InferConcat(ShapeInference& shapes, int64_t axis);
 
-// A kernel for any dtype. The output and each input are seen as `rows` rows, and each row of the
-// output is the same row of all inputs, one after the other.
+// The kernel of a ConcatDesc, for any dtype.
 Kernel ConcatRows(const KernelSetup& setup, int64_t rows);
 
 }  // namespace opreg::ops

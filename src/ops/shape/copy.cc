@@ -13,7 +13,7 @@ void RegisterCopy(Transaction& tx) {
   OpDef(tx, "_opreg_copy", "A copy that, unlike the identities, always gets memory of its own.")
       .inputs({"data"})
       .same_shape()
-      .set(kPrimitive, desc)
+      .primitive(desc)
       .kernel(CopyingAs(desc));
 
   const auto transfer = [](KernelSetup& setup) -> Kernel {

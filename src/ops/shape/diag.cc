@@ -92,10 +92,10 @@ Kernel BuildDiag(const KernelSetup& setup, const Diagonal& p) {
 }
 
 template <typename Params>
-void DefineDiag(Transaction& tx, std::string_view name, std::string description) {
+OpDef DefineDiag(Transaction& tx, std::string_view name, std::string description) {
   OpDef op(tx, name, std::move(description));
   op.inputs({"data"}).params<Params>();
-  op.output_shape(ShapeOfDiag<Params>).kernel([](KernelSetup& setup) {
+  return op.output_shape(ShapeOfDiag<Params>).kernel([](KernelSetup& setup) {
     return BuildDiag(setup, setup.params<Params>());
   });
 }
@@ -122,11 +122,14 @@ void RegisterDiag(Transaction& tx) {
   DefineDiag<DiagParams>(tx, "diag",
                          "Makes a matrix of a diagonal, or takes the diagonals of matrices.");
   DefineDiag<NumpyDiagParams>(tx, "_np_diag",
-                              "Makes a matrix of a diagonal, or takes that of a matrix.");
+                              "Makes a matrix of a diagonal, or takes that of a matrix.")
+      .aliases({"_npi_diag"});
   DefineDiag<NumpyDiagonalParams>(tx, "_np_diagonal",
-                                  "The diagonals of matrices, along a new last axis.");
+                                  "The diagonals of matrices, along a new last axis.")
+      .aliases({"_npi_diagonal"});
 
   OpDef(tx, "_np_diagflat", "Makes a matrix whose diagonal is the flattened input.")
+      .aliases({"_npi_diagflat"})
       .inputs({"data"})
       .params<NumpyDiagParams>()
       .output_shape([](const ShapeInference& shapes) {
@@ -135,6 +138,7 @@ void RegisterDiag(Transaction& tx) {
       .set(kExpand, Expanding(DiagOfFlattened));
 
   OpDef(tx, "_np_trace", "The sums along the diagonals of matrices.")
+      .aliases({"_npi_trace"})
       .inputs({"data"})
       .params<NumpyDiagonalParams>()
       .output_shape(ShapeOfTrace)

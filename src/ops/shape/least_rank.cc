@@ -37,6 +37,7 @@ OpDef DefineLifting(Transaction& tx, std::string_view name, std::string descript
 void DefineAtLeast(Transaction& tx, int rank, FLift lift) {
   DefineLifting(tx, Str("_np_atleast_", rank, "d"),
                 Str("Adds axes of extent 1 to each input whose rank is below ", rank, "."))
+      .aliases({Str("_npi_atleast_", rank, "d")})
       .outputs({}, CountOf(&InputCount::count))
       .forward_shapes([lift](ShapeInference& shapes) {
         for (int i = 0; i < shapes.num_inputs(); ++i) shapes.set_out(i, lift(shapes.in(i)));

@@ -155,13 +155,13 @@ std::optional<ChannelsLast> PadChannelsLast(const NodeView& node) {
 
 void RegisterPad(Transaction& tx) {
   OpDef(tx, "Pad", "Adds cells at both ends of each axis.")
-      .aliases({"pad"})
+      .aliases({"pad", "_npx_pad"})
       .inputs({"data"})
       .params<PadParams>()
       .output_shape(Padded)
       .set(kIsView, [](const NodeView& node) { return node.in(0).shape == node.out().shape; })
       .set(kChannelsLast, PadChannelsLast)
-      .set(kPrimitive, ParamsOf<PadParams>)
+      .primitive(ParamsOf<PadParams>)
       .kernel(BuildPad);
 
   OpDef(tx, "_npi_pad", "Adds cells at both ends of each axis, as numpy.pad does.")
@@ -169,7 +169,7 @@ void RegisterPad(Transaction& tx) {
       .parser(ParseNumpyPad, DocumentParams<NumpyPadParams>())
       .output_shape(Padded)
       .set(kChannelsLast, PadChannelsLast)
-      .set(kPrimitive, ParamsOf<PadParams>)
+      .primitive(ParamsOf<PadParams>)
       .kernel(BuildPad);
 }
 

@@ -6,6 +6,7 @@
 namespace opreg::ops {
 
 struct PadParams {
+  static constexpr const char* kKind = "pad";
   enum Mode { kConstant, kEdge, kReflect, kSymmetric, kMaximum, kMinimum };
   void Declare(Fields& fields) {
     fields.Required("mode", mode, {"constant", "edge", "reflect"},

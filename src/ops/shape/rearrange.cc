@@ -183,7 +183,7 @@ OpDef DefineReverse(Transaction& tx, std::string_view name) {
       .params<ReverseParams>()
       .shapes(InferReverse)
       .set(kChannelsLast, ReverseChannelsLast)
-      .set(kPrimitive, DescribeReverse)
+      .primitive(DescribeReverse)
       .kernel(CopyingAs(DescribeReverse));
 }
 
@@ -198,11 +198,12 @@ void RegisterRearrange(Transaction& tx) {
       .params<RotateParams>()
       .output_shape(
           [](const ShapeInference& shapes) { return DescribeRotate(shapes.node()).shape; })
-      .set(kPrimitive, DescribeRotate)
+      .primitive(DescribeRotate)
       .kernel(CopyingAs(DescribeRotate));
 
   OpDef(tx, "_np_roll",
         "Shifts elements along some axes. What falls off one end enters at the other.")
+      .aliases({"_npi_roll"})
       .inputs({"data"})
       .params<RollParams>()
       .shapes(InferRoll)
@@ -213,14 +214,14 @@ void RegisterRearrange(Transaction& tx) {
       .inputs({"data"})
       .params<BlockParams>()
       .output_shape(ShapeInSpace)
-      .set(kPrimitive, DescribeDepthToSpace)
+      .primitive(DescribeDepthToSpace)
       .kernel(CopyingAs(DescribeDepthToSpace));
 
   OpDef(tx, "space_to_depth", "Gathers blocks of pixels into channels, as (row, column, channel).")
       .inputs({"data"})
       .params<BlockParams>()
       .output_shape(ShapeInDepth)
-      .set(kPrimitive, DescribeSpaceToDepth)
+      .primitive(DescribeSpaceToDepth)
       .kernel(CopyingAs(DescribeSpaceToDepth));
 }
 

@@ -318,8 +318,10 @@ void RegisterReshape(Transaction& tx) {
       .shapes(InferExpandDims)
       .view();
 
-  for (const char* name : {"squeeze", "_np_squeeze"}) {
+  for (const auto& [name, aliases] :
+       {std::pair("squeeze", Names{}), {"_np_squeeze", {"_npi_squeeze"}}}) {
     OpDef(tx, name, "Removes axes of extent 1.")
+        .aliases(aliases)
         .inputs({"data"})
         .params<SqueezeParams>()
         .output_shape(Squeezed)
@@ -330,6 +332,8 @@ void RegisterReshape(Transaction& tx) {
       .inputs({"data"})
       .params<ViewParams>()
       .output_shape(Viewed)
+      .set(kFitsAnySize, false)  // It is made for one shape.
+
       .view();
 }
 

@@ -140,7 +140,7 @@ OpDef DefineWindow(Transaction& tx, std::string_view name, std::string descripti
       .output_shape(infer)
       .types(OutputTypeOfFirstInput)
       .set(kIsView, takes_all)
-      .set(kPrimitive, desc)
+      .primitive(desc)
       .kernel(CopyingAs(desc));
 }
 
@@ -215,6 +215,7 @@ void RegisterSlice(Transaction& tx) {
 
   DefineWindow(tx, "slice_like", "Cuts axes down to the extents of another tensor.",
                WindowOfSliceLike)
+      .aliases({"_npx_slice_like"})
       .inputs({"data", "shape_like"})
       .params<SliceLikeParams>()
       .ignored_inputs({1})

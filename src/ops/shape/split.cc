@@ -137,7 +137,7 @@ std::optional<ChannelsLast> SplitChannelsLast(const NodeView& node) {
 template <typename Params>
 OpDef DefineSplit(Transaction& tx, std::string_view name, std::string description) {
   OpDef op(tx, name, std::move(description));
-  op.inputs({"data"}).params<Params>().set(kPrimitive, DescribeSplit<Params>);
+  op.inputs({"data"}).params<Params>().primitive(DescribeSplit<Params>);
   return op.kernel(BuildSplit<Params>);
 }
 
@@ -152,13 +152,13 @@ OpDef DefineSplitAt(Transaction& tx, std::string_view name, const char* axis) {
 
 void RegisterSplit(Transaction& tx) {
   DefineSplit<SliceChannelParams>(tx, "SliceChannel", "Splits an axis into equal parts.")
-      .aliases({"split"})
+      .aliases({"split", "_npx_slice_channel"})
       .numbered_outputs(CountOf(&SliceChannelParams::num_outputs))
       .shapes(InferSliceChannel)
       .set(kChannelsLast, SplitChannelsLast<SliceChannelParams>);
 
   DefineSplitAt<SplitParams>(tx, "_split_v2", "an axis")
-      .aliases({"_npi_split"})
+      .aliases({"_npi_split", "_npi_array_split"})
       .set(kChannelsLast, SplitChannelsLast<SplitParams>);
   DefineSplitAt<HsplitParams>(tx, "_npi_hsplit", "axis 1, or a vector,");
   DefineSplitAt<DsplitParams>(tx, "_npi_dsplit", "axis 2");

@@ -63,9 +63,8 @@ OpDef DefineJoin(Transaction& tx, std::string_view name, std::string description
     const std::optional<int64_t> axis = node.params<Params>().axis;
     return ConcatDesc{output.size(0, output.Axis(axis.value_or(0)))};
   };
-  return op.set(kPrimitive, desc).kernel([desc](KernelSetup& setup) {
-    return ConcatRows(setup, desc(setup).rows);
-  });
+  return op.primitive(desc).kernel(
+      [desc](KernelSetup& setup) { return ConcatRows(setup, desc(setup).rows); });
 }
 
 }  // namespace

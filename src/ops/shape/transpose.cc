@@ -1,9 +1,9 @@
 // transpose, SwapAxis and moveaxis.
-#include "ops/shape/transpose.h"
-
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
+#include "opreg/op_def.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/numpy.h"
 #include "ops/common/rules.h"
@@ -92,8 +92,6 @@ Shape Permuted(const Shape& shape, const Ints& axes) {
   return result;
 }
 
-}  // namespace
-
 Ints PermutationOfTranspose(const NodeAttrs& attrs, const Shape& input) {
   Ints axes = attrs.params<TransposeParams>().axes;
   if (axes.empty()) {
@@ -106,6 +104,10 @@ Ints PermutationOfTranspose(const NodeAttrs& attrs, const Shape& input) {
   return axes;
 }
 
+// For an input of known rank: which of its axes each axis of the output is.
+using FPermutation = std::function<Ints(const NodeAttrs&, const Shape&)>;
+
+// Gives an operator the input, shape rule and kernel of a transposition.
 OpDef& AsTransposition(OpDef& op, const FPermutation& permutation) {
   const auto infer = [=](ShapeInference& shapes) {
     if (shapes.out().has_rank()) shapes.set_in(0, Shape::OfRank(shapes.out().rank()));
@@ -127,8 +129,10 @@ OpDef& AsTransposition(OpDef& op, const FPermutation& permutation) {
                            Permuted(DenseStrides(input), permutation(node.attrs(), input))};
   };
   op.inputs({"data"}).shapes(infer).set(kIsView, moves_only_unit_axes);
-  return op.set(kPrimitive, desc).kernel(CopyingAs(desc));
+  return op.primitive(desc).kernel(CopyingAs(desc));
 }
+
+}  // namespace
 
 void RegisterTranspose(Transaction& tx) {
   OpDef transpose(tx, "transpose", "Puts the axes in another order.");
@@ -141,11 +145,12 @@ void RegisterTranspose(Transaction& tx) {
 
   OpDef twin(tx, "_np_transpose", "Puts the axes in another order, as in NumPy.");
   AsTransposition(twin, PermutationOfTranspose)
+      .aliases({"_npi_transpose"})
       .params<TransposeParams>()
       .set(kLower, LowerTo("transpose"));
 
   OpDef move(tx, "_np_moveaxis", "Moves some axes, and leaves the others in their order.");
-  AsTransposition(move, PermutationOfMove).params<MoveAxisParams>();
+  AsTransposition(move, PermutationOfMove).aliases({"_npi_moveaxis"}).params<MoveAxisParams>();
 
   OpDef roll(tx, "_npi_rollaxis", "Moves one axis before another.");
   AsTransposition(roll, PermutationOfRoll).params<RollAxisParams>();

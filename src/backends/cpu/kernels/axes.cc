@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/routines.h"
 #include "base/integers.h"
-#include "ops/common/for_each.h"
 #include "ops/nn/lrn.h"
-#include "ops/nn/softmax.h"
-#include "ops/nn/standardize.h"
-#include "ops/reduce/reduce.h"
 
 namespace opreg::cpu {
 namespace {
@@ -18,7 +14,7 @@ namespace {
 constexpr int64_t kStripRows = 512;
 
 // Strips are summed plainly in float32, which would lose the digits of a long row.
-bool SuitsStrips(const ops::AroundAxis& around) {
+bool SuitsStrips(const AroundAxis& around) {
   constexpr int64_t kFewestRows = 8;
   constexpr int64_t kLongest = 256;
   return around.inner >= kFewestRows && around.extent > 0 && around.extent <= kLongest;
@@ -26,7 +22,7 @@ bool SuitsStrips(const ops::AroundAxis& around) {
 
 // Calls body(call, outer index, first row, count) for each strip.
 template <typename Body>
-Kernel ByStrips(const ops::AroundAxis& around, Body body) {
+Kernel ByStrips(const AroundAxis& around, Body body) {
   const int64_t strips = CeilDiv(around.inner, kStripRows);
   const int64_t cost = around.extent * std::min(around.inner, kStripRows);
   return [=](const KernelCall& call) {
@@ -40,7 +36,7 @@ Kernel ByStrips(const ops::AroundAxis& around, Body body) {
 }
 
 // Combines the elements of each row of a strip.
-void FoldStrip(RowRoutines::Binary combine, const ops::AroundAxis& around, const float* x, float* y,
+void FoldStrip(RowRoutines::Binary combine, const AroundAxis& around, const float* x, float* y,
                int64_t count) {
   if (around.extent == 1) std::copy_n(x, count, y);
   for (int64_t k = 1; k < around.extent; ++k) {
@@ -48,18 +44,22 @@ void FoldStrip(RowRoutines::Binary combine, const ops::AroundAxis& around, const
   }
 }
 
-ops::AroundAxis RowsOfSoftmax(const NodeView& node) {
-  return {node.in(0).shape, node.params<ops::SoftmaxParams>().axis};
+bool IsPlain(const SoftmaxDesc& desc) {
+  return desc.factor == 1 && desc.length_dtype == DType::kUnknown;
 }
 
-bool IsPlainSoftmax(const NodeView& node) {
-  return node.num_inputs() == 1 && node.params<ops::SoftmaxParams>().temperature.value_or(1) == 1;
+bool IsSoftmaxOfRows(const NodeView& /*node*/, const SoftmaxDesc& desc) {
+  return IsPlain(desc) && desc.around.inner == 1;
 }
 
-template <RowRoutines::Unary RowRoutines::*kRoutine>
-Kernel BuildSoftmaxOfRows(KernelSetup& setup) {
-  return [rows = RowsOfSoftmax(setup),
-          softmax = ChooseRowRoutines().*kRoutine](const KernelCall& call) {
+bool IsSoftmaxOfStrips(const NodeView& /*node*/, const SoftmaxDesc& desc) {
+  return IsPlain(desc) && !desc.logarithm && SuitsStrips(desc.around);
+}
+
+Kernel BuildSoftmaxOfRows(KernelSetup& /*setup*/, const SoftmaxDesc& desc) {
+  const RowRoutines& simd = ChooseRowRoutines();
+  return [rows = desc.around,
+          softmax = desc.logarithm ? simd.log_softmax : simd.softmax](const KernelCall& call) {
     call.ParallelFor(rows.outer, 3 * rows.extent, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin * rows.extent; at < end * rows.extent; at += rows.extent) {
         softmax(call.in<float>(0) + at, call.out<float>() + at, rows.extent);
@@ -68,8 +68,8 @@ Kernel BuildSoftmaxOfRows(KernelSetup& setup) {
   };
 }
 
-Kernel BuildSoftmaxOfStrips(KernelSetup& setup) {
-  const ops::AroundAxis around = RowsOfSoftmax(setup);
+Kernel BuildSoftmaxOfStrips(KernelSetup& /*setup*/, const SoftmaxDesc& desc) {
+  const AroundAxis around = desc.around;
   const int64_t size = around.extent * around.inner;
   return ByStrips(around, [=, simd = &ChooseRowRoutines()](const KernelCall& call, int64_t outer,
                                                            int64_t first, int64_t count) {
@@ -89,16 +89,21 @@ Kernel BuildSoftmaxOfStrips(KernelSetup& setup) {
 }
 
 // A sum over one axis of extent 2, as in split attention. Longer ones are kept in float64.
-std::optional<ops::AroundAxis> AsPairs(const NodeView& node) {
-  const std::vector<bool> reduced = ops::AxesOfReduce(node);
+std::optional<AroundAxis> AsPairs(const NodeView& node, const ReduceDesc& desc) {
+  if (desc.fold != ReduceDesc::kSum || desc.is_mean || desc.skips_nan) return std::nullopt;
+  const std::vector<bool>& reduced = desc.reduced;
   if (std::count(reduced.begin(), reduced.end(), true) != 1) return std::nullopt;
-  const ops::AroundAxis around(node.in(0).shape,
-                               std::find(reduced.begin(), reduced.end(), true) - reduced.begin());
+  const AroundAxis around(node.in(0).shape,
+                          std::find(reduced.begin(), reduced.end(), true) - reduced.begin());
   return around.extent == 2 && SuitsStrips(around) ? std::optional(around) : std::nullopt;
 }
 
-Kernel BuildSumOfPairs(KernelSetup& setup) {
-  const ops::AroundAxis around = AsPairs(setup).value();
+bool IsSumOfPairs(const NodeView& node, const ReduceDesc& desc) {
+  return AsPairs(node, desc).has_value();
+}
+
+Kernel BuildSumOfPairs(KernelSetup& setup, const ReduceDesc& desc) {
+  const AroundAxis around = AsPairs(setup, desc).value();
   return ByStrips(around, [=, add = ChooseRowRoutines().add](const KernelCall& call, int64_t outer,
                                                              int64_t first, int64_t count) {
     const float* x = call.in<float>(0) + 2 * outer * around.inner + first;
@@ -106,33 +111,35 @@ Kernel BuildSumOfPairs(KernelSetup& setup) {
   });
 }
 
-bool IsNormOfRows(const NodeView& node) {
-  const ops::AroundAxis rows = ops::DescribeLayerNorm(node).around;
-  return rows.inner == 1 && rows.extent > 0;
+// Contiguous rows, all with the same coefficients, one for each element.
+bool IsLayerNorm(const NodeView& node, const StandardizeDesc& desc) {
+  return desc.around.inner == 1 && desc.row_step == 0 && desc.run_length == 1 &&
+         !(desc.gives_variance && node.num_outputs() > 2);
 }
 
-Kernel BuildLayerNorm(KernelSetup& setup) {
-  const ops::StandardizeDesc desc = ops::DescribeLayerNorm(setup);
+Kernel BuildLayerNorm(KernelSetup& /*setup*/, const StandardizeDesc& desc) {
   return [rows = desc.around, eps = desc.eps,
           norm = ChooseRowRoutines().layer_norm](const KernelCall& call) {
     call.ParallelFor(rows.outer, rows.extent, [&](int64_t begin, int64_t end) {
+      float unused = 0;
+      const auto statistic = [&](size_t output, int64_t row) {
+        return output < call.outputs.size() ? call.out<float>(output) + row : &unused;
+      };
       for (int64_t row = begin; row < end; ++row) {
         norm(call.in<float>(0) + row * rows.extent, call.in<float>(1), call.in<float>(2), eps,
-             call.out<float>() + row * rows.extent, call.out<float>(1) + row,
-             call.out<float>(2) + row, rows.extent);
+             call.out<float>() + row * rows.extent, statistic(1, row), statistic(2, row),
+             rows.extent);
       }
     });
   };
 }
 
-bool IsUsualLrn(const NodeView& node) {
-  const ops::LrnDesc desc = ops::DescribeLrn(node);
+bool IsUsualLrn(const NodeView& /*node*/, const ops::LrnDesc& desc) {
   return desc.channels.inner == 1 && desc.beta == ops::LrnDesc::kUsualBeta &&
          desc.size <= desc.channels.extent;
 }
 
-Kernel BuildLrn(KernelSetup& setup) {
-  const ops::LrnDesc desc = ops::DescribeLrn(setup);
+Kernel BuildLrn(KernelSetup& setup, const ops::LrnDesc& desc) {
   const int64_t count = desc.channels.extent;
   const int64_t margin = desc.size / 2;
   setup.ReserveLaneScratch((count + 2 * margin) * int64_t{sizeof(float)});
@@ -161,20 +168,23 @@ Kernel BuildLrn(KernelSetup& setup) {
 
 }  // namespace
 
-void RegisterAxes(Transaction& tx) {
-  const auto is_of_rows = [](const NodeView& node) {
-    return IsPlainSoftmax(node) && RowsOfSoftmax(node).inner == 1;
-  };
-  const auto is_of_strips = [](const NodeView& node) {
-    return IsPlainSoftmax(node) && SuitsStrips(RowsOfSoftmax(node));
-  };
-  const auto is_of_pairs = [](const NodeView& node) { return AsPairs(node).has_value(); };
-  AddKernel(tx, "softmax", {"simd", BuildSoftmaxOfRows<&RowRoutines::softmax>, is_of_rows});
-  AddKernel(tx, "softmax", {"simd strips", BuildSoftmaxOfStrips, is_of_strips, 1});
-  AddKernel(tx, "log_softmax", {"simd", BuildSoftmaxOfRows<&RowRoutines::log_softmax>, is_of_rows});
-  AddKernel(tx, "sum", {"simd", BuildSumOfPairs, is_of_pairs});
-  AddKernel(tx, "LayerNorm", {"simd", BuildLayerNorm, IsNormOfRows});
-  AddKernel(tx, "LRN", {"simd", BuildLrn, IsUsualLrn});
+void AddAxesKernels(Transaction& tx) {
+  AddPrimitiveKernel<SoftmaxDesc>(tx, {.name = "simd",
+                                       .types = kAllFloat32,
+                                       .build = BuildSoftmaxOfRows,
+                                       .accepts = IsSoftmaxOfRows});
+  AddPrimitiveKernel<SoftmaxDesc>(tx, {.name = "simd strips",
+                                       .types = kAllFloat32,
+                                       .build = BuildSoftmaxOfStrips,
+                                       .accepts = IsSoftmaxOfStrips,
+                                       .level = kTunedKernelLevel + 1});
+  AddPrimitiveKernel<ReduceDesc>(
+      tx,
+      {.name = "simd", .types = kAllFloat32, .build = BuildSumOfPairs, .accepts = IsSumOfPairs});
+  AddPrimitiveKernel<StandardizeDesc>(
+      tx, {.name = "simd", .types = kAllFloat32, .build = BuildLayerNorm, .accepts = IsLayerNorm});
+  AddPrimitiveKernel<ops::LrnDesc>(
+      tx, {.name = "simd", .types = kAllFloat32, .build = BuildLrn, .accepts = IsUsualLrn});
 }
 
 }  // namespace opreg::cpu

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/fused_conv.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/row_kernel.h"
 #include "base/integers.h"
 
@@ -54,12 +54,11 @@ FusedConv WithWiderGroups(FusedConv conv) {
 }
 
 // Such groups have a routine of their own. It reads the weights as a Gemm packs one panel.
-bool IsNarrow(const FusedConv& conv, const NodeView& node) {
+bool IsNarrow(const FusedConv& conv) {
   const Slide& along = conv.window.width;
   return conv.groups > 1 && conv.filters_per_group() == ChooseGemmRoutines().lanes &&
          conv.is_flat() && along.kernel == NarrowRow::kKernel && along.stride == 1 &&
-         along.dilate == 1 && along.out >= NarrowRow::kFewestPixels &&
-         !node.params<FusedConv::Params>().residual;
+         along.dilate == 1 && along.out >= NarrowRow::kFewestPixels && !conv.has_residual;
 }
 
 Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, bool is_by_rows) {
@@ -80,11 +79,11 @@ Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, bool is_by_rows) {
 
 class Convolution {
  public:
-  Convolution(KernelSetup& setup, int64_t pitch, bool is_by_rows)
-      : conv_(WithWiderGroups(FusedConv(setup))),
-        joined_(setup.params<FusedConv::Params>().num_group / conv_.groups),
+  Convolution(KernelSetup& setup, const FusedConv& given, int64_t pitch, bool is_by_rows)
+      : conv_(WithWiderGroups(given)),
+        joined_(given.groups / conv_.groups),
         pitch_(pitch),
-        is_narrow_(IsNarrow(conv_, setup)),
+        is_narrow_(IsNarrow(conv_)),
         canvas_(conv_),
         gemm_(MakeGemm(conv_, canvas_, is_by_rows)) {
     if (canvas_.is_copy) {
@@ -286,26 +285,29 @@ class Convolution {
   Derived weights_;
 };
 
+bool SuitsGemm(const NodeView& node, const ops::ConvolutionDesc& desc) {
+  if (!FusedConv::Fits(desc)) return false;
+  const FusedConv conv(node, desc);
+  return conv.output.channel_stride == 1 && HasModestCanvas(conv);
+}
+
 }  // namespace
 
-Kernel BuildDirect(KernelSetup& setup, int64_t pitch) { return Convolution(setup, pitch, false); }
+Kernel BuildDirect(KernelSetup& setup, int64_t pitch) {
+  return Convolution(setup, FusedConv(setup), pitch, false);
+}
 
 RowKernel BuildConvolutionRows(KernelSetup& setup) {
   const FusedConv sizes(setup);
-  const auto conv = std::make_shared<const Convolution>(setup, sizes.output.channels, true);
+  const auto conv = std::make_shared<const Convolution>(setup, sizes, sizes.output.channels, true);
   return {sizes.window.height, conv->cost(), std::bind_front(&Convolution::ComputeRow, conv),
           std::bind_front(&Convolution::Prepare, conv)};
 }
 
-void RegisterConvolution(Transaction& tx) {
-  AddKernel(
-      tx, "_opreg_conv",
-      {"gemm",
-       [](KernelSetup& setup) { return BuildDirect(setup, FusedConv(setup).output.channels); },
-       [](const NodeView& node) {
-         const FusedConv conv(node);
-         return conv.output.channel_stride == 1 && HasModestCanvas(conv);
-       }});
+void AddConvolutionKernels(Transaction& tx) {
+  AddPrimitiveKernel<ops::ConvolutionDesc>(
+      tx,
+      {.name = "gemm", .types = kAllFloat32, .build = Densely<BuildDirect>, .accepts = SuitsGemm});
 }
 
 }  // namespace opreg::cpu

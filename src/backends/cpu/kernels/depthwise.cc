@@ -1,14 +1,15 @@
 // Convolution with one filter for each channel.
-#include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/fused_conv.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/row_kernel.h"
 #include "base/integers.h"
 
 namespace opreg::cpu {
 namespace {
 
-bool IsDepthwise(const NodeView& node) {
-  const FusedConv conv(node);
+bool IsDepthwise(const NodeView& node, const ops::ConvolutionDesc& desc) {
+  if (!FusedConv::Fits(desc)) return false;
+  const FusedConv conv(node, desc);
   return conv.groups == conv.input.channels && conv.groups == conv.output.channels &&
          conv.is_channels_last() && conv.is_flat();
 }
@@ -48,8 +49,13 @@ RowKernel BuildDepthwiseRows(KernelSetup& setup) {
           }};
 }
 
-void RegisterDepthwise(Transaction& tx) {
-  AddKernel(tx, "_opreg_conv", {"depthwise", ByRows<BuildDepthwiseRows>, IsDepthwise, 2});
+void AddDepthwiseKernels(Transaction& tx) {
+  AddPrimitiveKernel<ops::ConvolutionDesc>(
+      tx, {.name = "depthwise",
+           .types = kAllFloat32,
+           .build = ByRows<BuildDepthwiseRows, ops::ConvolutionDesc>,
+           .accepts = IsDepthwise,
+           .level = kTunedKernelLevel + 2});
 }
 
 }  // namespace opreg::cpu

@@ -1,12 +1,11 @@
-// Vectorised rows for the elementwise operators that networks spend time in.
+// Vectorised rows for the elementwise functions that networks spend time in.
 #include "ops/common/elementwise.h"
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/routines.h"
-#include "ops/common/for_each.h"
+#include "ops/common/descriptors.h"
 #include "ops/elementwise/activation.h"
 #include "ops/elementwise/formulas.h"
-#include "ops/nn/scale_shift.h"
 
 namespace opreg::cpu {
 namespace {
@@ -14,8 +13,7 @@ namespace {
 using Unary = RowRoutines::Unary RowRoutines::*;
 using Binary = RowRoutines::Binary RowRoutines::*;
 
-constexpr const char* kName = "simd";
-
+// By algorithm: the functions as ops/elementwise/functions.h spells them.
 constexpr std::pair<const char*, Unary> kUnaries[] = {
     {"abs", &RowRoutines::abs},       {"negative", &RowRoutines::negative},
     {"square", &RowRoutines::square}, {"sqrt", &RowRoutines::sqrt},
@@ -24,48 +22,34 @@ constexpr std::pair<const char*, Unary> kUnaries[] = {
     {"tanh", &RowRoutines::tanh},     {"softsign", &RowRoutines::softsign},
     {"erf", &RowRoutines::erf},       {"log", &RowRoutines::log},
 };
-
-// The forms of one function; null where there is none.
-struct BinaryForms {
-  Binary row;
-  const char* same_shape;
-  const char* broadcast;
-  const char* right_scalar;
-  const char* left_scalar;
-};
-constexpr BinaryForms kBinaries[] = {
-    {&RowRoutines::add, "elemwise_add", "broadcast_add", "_plus_scalar", nullptr},
-    {&RowRoutines::subtract, "elemwise_sub", "broadcast_sub", "_minus_scalar", "_rminus_scalar"},
-    {&RowRoutines::multiply, "elemwise_mul", "broadcast_mul", "_mul_scalar", nullptr},
-    {&RowRoutines::divide, "elemwise_div", "broadcast_div", "_div_scalar", "_rdiv_scalar"},
-    {&RowRoutines::maximum, "_maximum", "broadcast_maximum", "_maximum_scalar", nullptr},
-    {&RowRoutines::minimum, "_minimum", "broadcast_minimum", "_minimum_scalar", nullptr},
-    {&RowRoutines::prelu, nullptr, "_opreg_prelu", nullptr, nullptr},
+constexpr std::pair<const char*, Binary> kBinaries[] = {
+    {"a + b", &RowRoutines::add},
+    {"a - b", &RowRoutines::subtract},
+    {"a * b", &RowRoutines::multiply},
+    {"a / b", &RowRoutines::divide},
+    {"max(a, b)", &RowRoutines::maximum},
+    {"min(a, b)", &RowRoutines::minimum},
+    {"a if it is positive, else a * b", &RowRoutines::prelu},
 };
 
 Kernel BuildUnary(KernelSetup& setup, Unary row) {
   return ops::BuildUnary<float>(setup, ChooseRowRoutines().*row);
 }
 
-void AddBinary(Transaction& tx, const BinaryForms& forms) {
-  const Binary row = forms.row;
-  const auto of_tensors = [=](KernelSetup& setup) {
-    return ops::BuildBinary<float>(setup, ChooseRowRoutines().*row);
-  };
-  const auto with_scalar = [=](ops::ScalarSide side) {
-    return [=](KernelSetup& setup) {
-      return ops::BuildWithScalar<float>(setup, ChooseRowRoutines().*row,
-                                         static_cast<float>(ops::ScalarParams::ValueFor(setup)),
-                                         side);
-    };
-  };
-  const auto add = [&](const char* op, KernelBuilder build) {
-    if (op != nullptr) AddKernel(tx, op, {kName, std::move(build)});
-  };
-  add(forms.same_shape, of_tensors);
-  add(forms.broadcast, of_tensors);
-  add(forms.right_scalar, with_scalar(ops::ScalarSide::kRight));
-  add(forms.left_scalar, with_scalar(ops::ScalarSide::kLeft));
+Kernel BuildBinary(KernelSetup& setup, const ops::BinaryDesc& desc, Binary row) {
+  if (!desc.scalar) return ops::BuildBinary<float>(setup, ChooseRowRoutines().*row);
+  return ops::BuildWithScalar<float>(
+      setup, ChooseRowRoutines().*row, static_cast<float>(*desc.scalar),
+      desc.scalar_is_left ? ops::ScalarSide::kLeft : ops::ScalarSide::kRight);
+}
+
+// As in a layer norm, or the GELU by tanh, that is spelt out.
+bool IsSquareOrCube(const NodeView& /*node*/, const ops::BinaryDesc& desc) {
+  return !desc.scalar_is_left && (desc.scalar == 2 || desc.scalar == 3);
+}
+
+Kernel BuildPower(KernelSetup& setup, const ops::BinaryDesc& desc) {
+  return BuildUnary(setup, desc.scalar == 2 ? &RowRoutines::square : &RowRoutines::cube);
 }
 
 // A kernel that calls row(x, y, count) for parts of its input and output.
@@ -78,36 +62,47 @@ Kernel ByParts(const KernelSetup& setup, Row row) {
   };
 }
 
-// For the nodes of `op` that amount to a FusedActivation.
-void AddActivation(Transaction& tx, const char* op,
-                   std::optional<FusedActivation> (*activation_of)(const NodeView&)) {
-  const auto build = [=](KernelSetup& setup) {
-    return ByParts(
-        setup, [row = ChooseRowRoutines().activation, activation = activation_of(setup).value()](
-                   const float* x, float* y, int64_t count) { row(x, activation, y, count); });
-  };
-  AddKernel(tx, op,
-            {"simd clamp", build,
-             [=](const NodeView& node) { return activation_of(node).has_value(); }, 1});
+Kernel BuildClamp(const KernelSetup& setup, FusedActivation activation) {
+  return ByParts(
+      setup, [=, row = ChooseRowRoutines().activation](const float* x, float* y, int64_t count) {
+        row(x, activation, y, count);
+      });
 }
 
-Kernel BuildHardSigmoid(KernelSetup& setup) {
-  return ByParts(setup,
-                 [row = ChooseRowRoutines().scale_shift, p = setup.params<ops::HardSigmoid>()](
-                     const float* x, float* y, int64_t count) {
-                   row(x, p.alpha, p.beta, {.low = 0, .high = 1}, y, count);
-                 });
+Kernel BuildRelu(KernelSetup& setup, const ops::UnaryDesc& /*desc*/) {
+  return BuildClamp(setup, {.low = 0});
+}
+
+// For the descriptors of this kind that amount to a FusedActivation.
+template <typename Desc>
+void AddClampKernel(Transaction& tx) {
+  const auto build = [](KernelSetup& setup, const Desc& desc) {
+    return BuildClamp(setup, ops::AsFusedActivation(desc).value());
+  };
+  const auto accepts = [](const NodeView& /*node*/, const Desc& desc) {
+    return ops::AsFusedActivation(desc).has_value();
+  };
+  AddPrimitiveKernel<Desc>(tx, {.name = "simd clamp",
+                                .types = kAllFloat32,
+                                .build = build,
+                                .accepts = accepts,
+                                .level = kTunedKernelLevel + 1});
+}
+
+Kernel BuildHardSigmoid(KernelSetup& setup, const ops::HardSigmoid& desc) {
+  return ByParts(setup, [desc, row = ChooseRowRoutines().scale_shift](const float* x, float* y,
+                                                                      int64_t count) {
+    row(x, desc.alpha, desc.beta, {.low = 0, .high = 1}, y, count);
+  });
 }
 
 using Leaky = ops::LeakyReluParams;
 
-bool IsCurved(const NodeView& node) {
-  const Leaky::Type type = node.params<Leaky>().type;
-  return type == Leaky::kGelu || type == Leaky::kElu || type == Leaky::kSelu;
+bool IsCurved(const NodeView& /*node*/, const Leaky& p) {
+  return p.type == Leaky::kGelu || p.type == Leaky::kElu || p.type == Leaky::kSelu;
 }
 
-Kernel BuildCurved(KernelSetup& setup) {
-  const auto& p = setup.params<Leaky>();
+Kernel BuildCurved(KernelSetup& setup, const Leaky& p) {
   if (p.type == Leaky::kGelu) return BuildUnary(setup, &RowRoutines::gelu);
   const float alpha = p.type == Leaky::kElu ? p.slope : static_cast<float>(Leaky::kSeluAlpha);
   const float scale = p.type == Leaky::kElu ? 1 : static_cast<float>(Leaky::kSeluScale);
@@ -117,36 +112,24 @@ Kernel BuildCurved(KernelSetup& setup) {
                  });
 }
 
-// As in a layer norm, or the GELU by tanh, that is spelt out.
-bool IsSquareOrCube(const NodeView& node) {
-  const double power = ops::ScalarParams::ValueFor(node);
-  return power == 2 || power == 3;
-}
-
-Kernel BuildPower(KernelSetup& setup) {
-  return BuildUnary(
-      setup, ops::ScalarParams::ValueFor(setup) == 2 ? &RowRoutines::square : &RowRoutines::cube);
-}
-
-Kernel BuildActivation(KernelSetup& setup) {
-  switch (setup.params<ops::ActivationParams>().type) {
+Kernel BuildActivation(KernelSetup& setup, const ops::ActivationParams& p) {
+  switch (p.type) {
     case ops::ActivationParams::kSigmoid:
       return BuildUnary(setup, &RowRoutines::sigmoid);
     case ops::ActivationParams::kTanh:
       return BuildUnary(setup, &RowRoutines::tanh);
     case ops::ActivationParams::kSoftrelu:
       return BuildUnary(setup, &RowRoutines::softrelu);
-    default:  // Not relu, which is an activation.
+    default:  // Not relu, whose kernel has a higher level.
       return BuildUnary(setup, &RowRoutines::softsign);
   }
 }
 
-Kernel BuildScaleShift(KernelSetup& setup) {
-  const auto& p = setup.params<ops::ScaleShiftParams>();
-  const ops::AroundAxis around(setup.in(0).shape, p.axis);
+Kernel BuildScaleShift(KernelSetup& /*setup*/, const ScaleShiftDesc& desc) {
+  const AroundAxis around = desc.channels;
   if (around.inner == 1) {
     return [=, run = ChooseBlockRoutines().scale_shift,
-            activation = p.activation](const KernelCall& call) {
+            activation = desc.activation](const KernelCall& call) {
       const int64_t size = around.extent;
       call.ParallelFor(around.outer, size / 2 + 1, [&](int64_t begin, int64_t end) {
         run({end - begin, size, call.in<float>(0) + begin * size, size,
@@ -156,7 +139,7 @@ Kernel BuildScaleShift(KernelSetup& setup) {
     };
   }
   return [=, run = ChooseRowRoutines().scale_shift,
-          activation = p.activation](const KernelCall& call) {
+          activation = desc.activation](const KernelCall& call) {
     const int64_t size = around.inner;
     call.ParallelFor(around.outer * around.extent, size / 2, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
@@ -170,21 +153,42 @@ Kernel BuildScaleShift(KernelSetup& setup) {
 
 }  // namespace
 
-void RegisterElementwise(Transaction& tx) {
-  for (const auto& [op, row] : kUnaries) {
-    AddKernel(tx, op, {kName, [row = row](KernelSetup& setup) { return BuildUnary(setup, row); }});
+void AddElementwiseKernels(Transaction& tx) {
+  for (const auto& [function, row] : kUnaries) {
+    const auto build = [row = row](KernelSetup& setup, const ops::UnaryDesc& /*desc*/) {
+      return BuildUnary(setup, row);
+    };
+    AddPrimitiveKernel<ops::UnaryDesc>(
+        tx, {.name = "simd", .types = kAllFloat32, .build = build, .algorithm = function});
   }
-  for (const BinaryForms& forms : kBinaries) AddBinary(tx, forms);
-  AddActivation(tx, "relu",
-                [](const NodeView&) { return std::optional(FusedActivation{.low = 0}); });
-  AddActivation(tx, "clip", ops::ClipAsFusedActivation);
-  AddActivation(tx, "Activation", ops::AsFusedActivation);
-  AddActivation(tx, "LeakyReLU", ops::LeakyReluAsFusedActivation);
-  AddKernel(tx, "Activation", {kName, BuildActivation});
-  AddKernel(tx, "LeakyReLU", {kName, BuildCurved, IsCurved});
-  AddKernel(tx, "hard_sigmoid", {kName, BuildHardSigmoid});
-  AddKernel(tx, "_power_scalar", {kName, BuildPower, IsSquareOrCube});
-  AddKernel(tx, "_opreg_scale_shift", {kName, BuildScaleShift});
+  for (const auto& [function, row] : kBinaries) {
+    const auto build = [row = row](KernelSetup& setup, const ops::BinaryDesc& desc) {
+      return BuildBinary(setup, desc, row);
+    };
+    AddPrimitiveKernel<ops::BinaryDesc>(
+        tx, {.name = "simd", .types = kAllFloat32, .build = build, .algorithm = function});
+  }
+  AddPrimitiveKernel<ops::BinaryDesc>(tx, {.name = "simd",
+                                           .types = kAllFloat32,
+                                           .build = BuildPower,
+                                           .accepts = IsSquareOrCube,
+                                           .algorithm = "a to the power of b"});
+  AddPrimitiveKernel<ops::UnaryDesc>(tx, {.name = "simd clamp",
+                                          .types = kAllFloat32,
+                                          .build = BuildRelu,
+                                          .level = kTunedKernelLevel + 1,
+                                          .algorithm = "relu"});
+  AddClampKernel<ops::ClipParams>(tx);
+  AddClampKernel<ops::ActivationParams>(tx);
+  AddClampKernel<Leaky>(tx);
+  AddPrimitiveKernel<ops::ActivationParams>(
+      tx, {.name = "simd", .types = kAllFloat32, .build = BuildActivation});
+  AddPrimitiveKernel<Leaky>(
+      tx, {.name = "simd", .types = kAllFloat32, .build = BuildCurved, .accepts = IsCurved});
+  AddPrimitiveKernel<ops::HardSigmoid>(
+      tx, {.name = "simd", .types = kAllFloat32, .build = BuildHardSigmoid});
+  AddPrimitiveKernel<ScaleShiftDesc>(
+      tx, {.name = "simd", .types = kAllFloat32, .build = BuildScaleShift});
 }
 
 }  // namespace opreg::cpu

@@ -1,8 +1,8 @@
-// What the kernels of "_opreg_conv" have in common.
+// What the kernels of fused convolutions have in common.
 #ifndef OPREG_BACKENDS_CPU_KERNELS_FUSED_CONV_H_
 #define OPREG_BACKENDS_CPU_KERNELS_FUSED_CONV_H_
 
-#include "opreg/kernel.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "ops/nn/convolution.h"
 
 namespace opreg::cpu {
@@ -10,7 +10,20 @@ namespace opreg::cpu {
 struct FusedConv : ops::ConvGeometry {
   using Params = ops::FusedConvParams;
 
-  explicit FusedConv(const NodeView& node) : FusedConv(node, node.params<Params>()) {}
+  FusedConv(const NodeView& node, const ops::ConvolutionDesc& desc)
+      : ConvGeometry(Of(node, desc.window, desc.groups, desc.input_layout, desc.output_layout)),
+        activation(desc.activation),
+        is_rectified(desc.is_rectified),
+        has_residual(desc.residual.has_value()) {}
+  explicit FusedConv(const NodeView& node)
+      : FusedConv(node, DescriptorOf<ops::ConvolutionDesc>(node).value()) {}
+
+  // Whether the inputs are where Params has them. Lowering brings convolutions into that form.
+  static bool Fits(const ops::ConvolutionDesc& desc) {
+    return desc.scale == Params::kScale && desc.shift == Params::kShift &&
+           desc.residual.value_or(Params::kResidual) == Params::kResidual &&
+           !desc.weight_layout.channels_last() && !desc.is_transposed;
+  }
 
   int64_t filters_per_group() const { return output.channels / groups; }
   bool is_channels_last() const { return input.channel_stride == 1 && output.channel_stride == 1; }
@@ -44,15 +57,17 @@ struct FusedConv : ops::ConvGeometry {
 
   FusedActivation activation;
   bool is_rectified;
+  bool has_residual;
 
  private:
   static bool IsInPlace(const ops::Slide& slide) { return slide.stride == 1 && slide.pad == 0; }
-
-  FusedConv(const NodeView& node, const Params& p)
-      : ConvGeometry(Of(node, p.window, p.num_group, p.input_layout, p.output_layout)),
-        activation(p.activation),
-        is_rectified(p.rectified) {}
 };
+
+// The kernel of a node that writes an image of its own.
+template <Kernel (*kBuild)(KernelSetup&, int64_t pitch)>
+Kernel Densely(KernelSetup& setup, const ops::ConvolutionDesc& desc) {
+  return kBuild(setup, desc.output_layout.Channels(setup.out().shape));
+}
 
 // The kernels "gemm" and "winograd". The pixels of the output are `pitch` floats apart, and so are
 // those of the residual.

@@ -1,17 +1,15 @@
-// The operators that are made of matrix products, around the micro-kernel in simd/gemm.cc.
+// The primitives that are made of matrix products, around the micro-kernel in simd/gemm.cc.
 #include <algorithm>
 
-#include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "base/integers.h"
-#include "ops/linalg/products.h"
-#include "ops/sequence/attention.h"
+#include "ops/common/contraction.h"
 #include "ops/sequence/rnn.h"
+#include "ops/sequence/rnn_params.h"
 
 namespace opreg::cpu {
 namespace {
-
-constexpr const char* kGemm = "gemm";
 
 // A long panel is taken in slabs that stay in the cache for all rows.
 void MultiplyPanel(const GemmRoutines& simd, const ops::PanelProduct<float>& p) {
@@ -46,28 +44,53 @@ ops::Multiplier<float> ChooseMultiplier() {
           [&simd](const ops::PanelProduct<float>& product) { MultiplyPanel(simd, product); }};
 }
 
-constexpr std::pair<const char*, ops::FContraction> kContractions[] = {
-    {"dot", ops::ContractionOfDot},
-    {"batch_dot", ops::ContractionOfBatchDot},
-    {"_linalg_gemm2", ops::ContractionOfGemm2},
-    {"_linalg_syrk", ops::ContractionOfSyrk},
-    {"_np_dot", ops::ContractionOfNumpyDot},
-    {"_npi_matmul", ops::ContractionOfMatmul},
-    {"_npi_tensordot", ops::ContractionOfTensordot},
-    {"_npi_tensordot_int_axes", ops::ContractionOfTensordotIntAxes},
-    {"_npi_einsum", ops::ContractionOfEinsum},
-};
-
-void AddAttention(Transaction& tx, const std::string& prefix, ops::Attention kind) {
-  AddKernel(tx, prefix + "_qk", {kGemm, [=](KernelSetup& setup) {
-                                   return BuildAttentionScores(setup, ChooseMultiplier(), kind);
-                                 }});
-  AddKernel(tx, prefix + "_valatt", {kGemm, [=](KernelSetup& setup) {
-                                       return BuildAttendedValues(setup, ChooseMultiplier(), kind);
-                                     }});
+// Dense rows times a transposed weight, as in a fully connected layer.
+bool IsDenseLayer(const MatmulDesc& desc) {
+  const MatrixProduct& p = desc.product;
+  const auto has = [](const MatrixLayout& layout, int64_t row_stride, int64_t column_stride) {
+    return layout.first == 0 && layout.row_stride == row_stride &&
+           layout.column_stride == column_stride;
+  };
+  return p.batch.rank() == 0 && p.alpha == 1 && has(p.a, p.depth, 1) && has(p.b, 1, p.depth) &&
+         has(p.c, p.columns, 1);
 }
 
-Kernel BuildGemm(KernelSetup& setup) { return ops::BuildGemm(setup, ChooseMultiplier()); }
+Kernel BuildDenseLayer(KernelSetup& setup, const MatmulDesc& desc) {
+  const int64_t hidden = desc.product.columns;
+  const int64_t depth = desc.product.depth;
+  const Gemm gemm(desc.product.rows, hidden, depth);
+  const Derived weights =
+      setup.Derive(gemm.packing(), {desc.b}, gemm.packed_size() * int64_t{sizeof(float)},
+                   [=](std::span<const void* const> inputs, void* packed) {
+                     gemm.Pack({static_cast<const float*>(inputs[0])}, static_cast<float*>(packed));
+                   });
+  return [=, data = desc.a, bias = desc.bias](const KernelCall& call) {
+    gemm.Run(call, {.a = call.in<float>(data),
+                    .a_stride = depth,
+                    .packed = call.get<float>(weights),
+                    .bias = bias ? call.in<float>(*bias) : nullptr,
+                    .c = call.out<float>(),
+                    .c_stride = hidden,
+                    .adds_bias_last = true});
+  };
+}
+
+bool SuitsMatmul(const NodeView& /*node*/, const MatmulDesc& desc) {
+  return !desc.bias || IsDenseLayer(desc);
+}
+
+Kernel BuildMatmul(KernelSetup& setup, const MatmulDesc& desc) {
+  return IsDenseLayer(desc) ? BuildDenseLayer(setup, desc)
+                            : ops::BuildMatmul(setup, desc, ChooseMultiplier());
+}
+
+Kernel BuildContraction(KernelSetup& setup, const ops::ContractionDesc& desc) {
+  return ops::BuildContraction(setup, desc.contraction, ChooseMultiplier());
+}
+
+Kernel BuildGemm(KernelSetup& setup, const ops::GemmDesc& desc) {
+  return ops::BuildGemm(setup, desc, ChooseMultiplier());
+}
 
 // Every other turn goes through the weights backwards, since the cache may hold only the last part.
 ops::RnnRoutines<float>::Product BuildRnnProduct(KernelSetup& setup, const ops::RnnWeights& w) {
@@ -93,7 +116,7 @@ ops::RnnRoutines<float>::Product BuildRnnProduct(KernelSetup& setup, const ops::
   };
 }
 
-Kernel BuildRnn(KernelSetup& setup) {
+Kernel BuildRnn(KernelSetup& setup, const ops::RnnParams& /*desc*/) {
   const RowRoutines& rows = ChooseRowRoutines();
   return ops::BuildRnn<float>(setup,
                               {BuildRnnProduct, rows.sigmoid, rows.tanh, rows.add, rows.multiply});
@@ -101,17 +124,13 @@ Kernel BuildRnn(KernelSetup& setup) {
 
 }  // namespace
 
-void RegisterMatmul(Transaction& tx) {
-  for (const auto& [op, describe] : kContractions) {
-    const auto build = [describe = describe](KernelSetup& setup) {
-      return BuildContraction(setup, describe(setup), ChooseMultiplier());
-    };
-    AddKernel(tx, op, {kGemm, build});
-  }
-  AddKernel(tx, "_linalg_gemm", {kGemm, BuildGemm});
-  AddAttention(tx, "_contrib_interleaved_matmul_selfatt", ops::Attention::kSelf);
-  AddAttention(tx, "_contrib_interleaved_matmul_encdec", ops::Attention::kEncoderDecoder);
-  AddKernel(tx, "RNN", {kGemm, BuildRnn});
+void AddMatmulKernels(Transaction& tx) {
+  AddPrimitiveKernel<MatmulDesc>(
+      tx, {.name = "gemm", .types = kAllFloat32, .build = BuildMatmul, .accepts = SuitsMatmul});
+  AddPrimitiveKernel<ops::ContractionDesc>(
+      tx, {.name = "gemm", .types = kAllFloat32, .build = BuildContraction});
+  AddPrimitiveKernel<ops::GemmDesc>(tx, {.name = "gemm", .types = kAllFloat32, .build = BuildGemm});
+  AddPrimitiveKernel<ops::RnnParams>(tx, {.name = "gemm", .types = kAllFloat32, .build = BuildRnn});
 }
 
 }  // namespace opreg::cpu

@@ -1,7 +1,7 @@
 // Max, average and sum pooling of channels-last images.
 #include "ops/nn/pooling.h"
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/row_kernel.h"
 
 namespace opreg::cpu {
@@ -9,9 +9,9 @@ namespace {
 
 using ops::PoolingParams;
 
-bool Accepts(const NodeView& node) {
-  const auto& p = node.params<PoolingParams>();
-  return p.type != PoolingParams::kLp && p.layout.channels_last() && node.in(0).shape.rank() <= 4;
+bool SuitsPoolingRows(const NodeView& node, const ops::PoolDesc& desc) {
+  return desc.type != PoolingParams::kLp && !desc.is_v1 && desc.is_channels_last &&
+         node.in(0).shape.rank() <= 4;
 }
 
 // What the sums at each position along one axis are multiplied by.
@@ -26,8 +26,9 @@ std::vector<float> Factors(const ops::PoolGeometry& pool, const ops::Slide& slid
 }  // namespace
 
 RowKernel BuildPoolingRows(KernelSetup& setup) {
-  const auto pool = ops::PoolGeometry::Of(setup);
-  const PoolingParams::Type type = setup.params<PoolingParams>().type;
+  const ops::PoolDesc desc = DescriptorOf<ops::PoolDesc>(setup).value();
+  const ops::PoolGeometry pool = desc.pool;
+  const PoolingParams::Type type = desc.type;
   const ops::Window& w = pool.window;
   const int64_t cost = std::min(w.height.kernel, w.height.in) *
                        std::min(w.width.kernel, w.width.in) * pool.input.channels / 8;
@@ -45,8 +46,11 @@ RowKernel BuildPoolingRows(KernelSetup& setup) {
           }};
 }
 
-void RegisterPooling(Transaction& tx) {
-  AddKernel(tx, "Pooling", {"simd", ByRows<BuildPoolingRows>, Accepts});
+void AddPoolingKernels(Transaction& tx) {
+  AddPrimitiveKernel<ops::PoolDesc>(tx, {.name = "simd",
+                                         .types = kAllFloat32,
+                                         .build = ByRows<BuildPoolingRows, ops::PoolDesc>,
+                                         .accepts = SuitsPoolingRows});
 }
 
 }  // namespace opreg::cpu

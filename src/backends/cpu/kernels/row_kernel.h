@@ -31,8 +31,8 @@ RowKernel BuildDepthwiseRows(KernelSetup& setup);
 RowKernel BuildPoolingRows(KernelSetup& setup);
 
 // The kernel of a node that runs alone, and has nothing to prepare.
-template <RowKernel (*kBuild)(KernelSetup&)>
-Kernel ByRows(KernelSetup& setup) {
+template <RowKernel (*kBuild)(KernelSetup&), typename Desc>
+Kernel ByRows(KernelSetup& setup, const Desc& /*desc*/) {
   const RowKernel kernel = kBuild(setup);
   const int64_t batch = setup.out().shape[0];
   const int64_t size = setup.out().shape.size() / (batch * kernel.down.out);

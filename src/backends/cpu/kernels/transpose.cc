@@ -1,13 +1,10 @@
-// Transposition, and the second half of a deconvolution.
-#include "ops/shape/transpose.h"
-
+// The strided copies that are transpositions.
 #include <algorithm>
 #include <optional>
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/routines.h"
 #include "base/integers.h"
-#include "ops/nn/deconvolution.h"
 
 namespace opreg::cpu {
 namespace {
@@ -19,21 +16,36 @@ struct Matrices {
   int64_t columns = 1;
 };
 
-std::optional<Matrices> AsMatrices(const NodeView& node) {
-  const Shape& shape = node.in(0).shape;
-  Ints axes = ops::PermutationOfTranspose(node.attrs(), shape);
-  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
-  const auto rows = std::is_sorted_until(axes.begin(), axes.end());
-  if (rows == axes.end() || !std::is_sorted(rows, axes.end())) return std::nullopt;
-  const auto columns = std::lower_bound(axes.begin(), rows, *rows);
-  if (*columns < axes.back()) return std::nullopt;
-  const int64_t last = shape.rank();
-  return Matrices{shape.size(0, *rows), shape.size(*rows, *columns), shape.size(*columns, last)};
+std::optional<Matrices> AsMatrices(const StridedCopyDesc& desc) {
+  // Without the axes of extent 1, and with those merged that follow each other in the input.
+  Shape extents;
+  Strides strides;
+  for (int axis = 0; axis < desc.shape.rank(); ++axis) {
+    if (desc.shape[axis] == 1) continue;
+    const int last = extents.rank() - 1;
+    if (last >= 0 && strides[last] == desc.strides[axis] * desc.shape[axis]) {
+      extents[last] *= desc.shape[axis];
+      strides[last] = desc.strides[axis];
+    } else {
+      extents.Append(desc.shape[axis]);
+      strides.Append(desc.strides[axis]);
+    }
+  }
+  const int rank = extents.rank();
+  if (desc.first != 0 || rank < 2 || rank > 3) return std::nullopt;
+  const Matrices m{rank == 3 ? extents[0] : 1, extents[rank - 1], extents[rank - 2]};
+  const bool fits = strides[rank - 2] == 1 && strides[rank - 1] == m.columns &&
+                    (rank == 2 || strides[0] == m.rows * m.columns);
+  return fits ? std::optional(m) : std::nullopt;
 }
 
-Kernel BuildTranspose(KernelSetup& setup) {
+bool IsTranspose(const NodeView& /*node*/, const StridedCopyDesc& desc) {
+  return AsMatrices(desc).has_value();
+}
+
+Kernel BuildTranspose(KernelSetup& /*setup*/, const StridedCopyDesc& desc) {
   constexpr int64_t kBand = 128;  // Along the longer side.
-  const Matrices m = AsMatrices(setup).value();
+  const Matrices m = AsMatrices(desc).value();
   const bool is_tall = m.rows > m.columns;
   const int64_t bands = CeilDiv(std::max(m.rows, m.columns), kBand);
   return [=, transpose = ChooseBlockRoutines().transpose](const KernelCall& call) {
@@ -52,41 +64,11 @@ Kernel BuildTranspose(KernelSetup& setup) {
   };
 }
 
-bool HasLongPixels(const NodeView& node) {
-  constexpr int64_t kFewestChannels = 8;
-  return node.params<ops::OverlapAddParams>().layout.channels_last() &&
-         node.out().shape.back() >= kFewestChannels;
-}
-
-Kernel BuildOverlapAdd(KernelSetup& setup) {
-  const auto& p = setup.params<ops::OverlapAddParams>();
-  const ops::Window w = p.window.Over(Shape(p.size), p.layout.Spatial(setup.in(0).shape));
-  const int64_t channels = setup.out().shape.back();
-  return [=, add = ChooseRowRoutines().add,
-          pixels = setup.out().shape.size() / channels](const KernelCall& call) {
-    call.ParallelFor(pixels, channels, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t first = i / w.in_pixels() * w.out_pixels();
-        const float* sum = call.in<float>(1);
-        float* y = call.out<float>() + i * channels;
-        ops::ForEachCover(w, i % w.in_pixels(), [&](int64_t pixel, int64_t tap) {
-          add(sum, 1, call.in<float>(0) + ((first + pixel) * w.taps() + tap) * channels, 1, y,
-              channels);
-          sum = y;
-        });
-        if (sum != y) std::copy_n(sum, channels, y);
-      }
-    });
-  };
-}
-
 }  // namespace
 
-void RegisterTranspose(Transaction& tx) {
-  AddKernel(tx, "transpose", {"simd", BuildTranspose, [](const NodeView& node) {
-                                return AsMatrices(node).has_value();
-                              }});
-  AddKernel(tx, "_opreg_overlap_add", {"simd", BuildOverlapAdd, HasLongPixels});
+void AddTransposeKernels(Transaction& tx) {
+  AddPrimitiveKernel<StridedCopyDesc>(
+      tx, {.name = "simd", .types = kAllFloat32, .build = BuildTranspose, .accepts = IsTranspose});
 }
 
 }  // namespace opreg::cpu

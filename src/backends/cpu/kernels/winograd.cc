@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/direct_tile.h"
 #include "backends/cpu/kernels/fused_conv.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "base/integers.h"
 
 namespace opreg::cpu {
@@ -267,16 +267,20 @@ class Winograd {
   Derived weights_;
 };
 
+bool SuitsWinograd(const NodeView& node, const ops::ConvolutionDesc& desc) {
+  return FusedConv::Fits(desc) && ChooseTile(FusedConv(node, desc)) != kDirect;
+}
+
 }  // namespace
 
 Kernel BuildWinograd(KernelSetup& setup, int64_t pitch) { return Winograd(setup, pitch); }
 
-void RegisterWinograd(Transaction& tx) {
-  AddKernel(
-      tx, "_opreg_conv",
-      {"winograd",
-       [](KernelSetup& setup) { return BuildWinograd(setup, FusedConv(setup).output.channels); },
-       [](const NodeView& node) { return ChooseTile(FusedConv(node)) != kDirect; }, 1});
+void AddWinogradKernels(Transaction& tx) {
+  AddPrimitiveKernel<ops::ConvolutionDesc>(tx, {.name = "winograd",
+                                                .types = kAllFloat32,
+                                                .build = Densely<BuildWinograd>,
+                                                .accepts = SuitsWinograd,
+                                                .level = kTunedKernelLevel + 1});
 }
 
 }  // namespace opreg::cpu

@@ -1,23 +1,22 @@
-// Concatenation, and two ways to avoid it. Where a batch norm follows, as in every layer of a
+// Two ways to avoid a concatenation. Where a batch norm follows, as in every layer of a
 // DenseNet, it reads the parts where they are. Where convolutions make the parts, as in an
 // Inception block, they write them where they belong.
 #include <algorithm>
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/concat.h"
 #include "backends/cpu/kernels/fused_conv.h"
+#include "backends/cpu/passes/passes.h"
 #include "backends/cpu/passes/stages.h"
 #include "backends/cpu/simd/routines.h"
-#include "base/integers.h"
-#include "compiler/kernel_selection.h"
 #include "opreg/rewriter.h"
-#include "ops/nn/scale_shift.h"
-#include "ops/shape/concat.h"
 
 namespace opreg::cpu {
 namespace {
 
-// Its inputs are the parts, to be joined along the last axis, and then the scale and the shift.
-constexpr const char* kJoinedOp = "_opreg_joined_scale_shift";
+// Their inputs are the parts of a concatenation along the last axis. The second has the scale and
+// the shift after those.
+constexpr const char* kConcatOp = "_opreg_concat";
+constexpr const char* kConcatScaleShiftOp = "_opreg_joined_scale_shift";
 
 // Its inputs are those of the convolutions, and then the parts that are only copied.
 constexpr const char* kBranchesOp = "_opreg_branches";
@@ -27,47 +26,6 @@ struct BranchesParams {
   std::vector<Builder> builders;
   std::vector<int64_t> columns;  // Where each part starts, in the order of the inputs.
 };
-
-// Calls move(call, block, first column) for blocks that fill the output from the first `parts`
-// inputs.
-template <typename Mover>
-Kernel JoinParts(const KernelSetup& setup, int parts, int axis, Mover move) {
-  constexpr int64_t kBlockFloats = 4096;  // Of the output, which the parts go through in turn.
-  const int64_t rows = setup.out().shape.size(0, axis);
-  const int64_t total = setup.out().shape.size() / rows;
-  const int64_t block_rows = CeilDiv(kBlockFloats, total);
-  std::vector<int64_t> widths(parts);
-  for (int i = 0; i < parts; ++i) widths[i] = setup.in(i).shape.size() / rows;
-  return [=](const KernelCall& call) {
-    call.ParallelFor(rows, total / 2 + 1, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; row += block_rows) {
-        for (int64_t i = 0, column = 0; i < parts; column += widths[i++]) {
-          move(call,
-               {std::min(block_rows, end - row), widths[i], call.in<float>(i) + row * widths[i],
-                widths[i], call.out<float>() + row * total + column, total},
-               column);
-        }
-      }
-    });
-  };
-}
-
-Kernel BuildConcat(KernelSetup& setup) {
-  return JoinParts(
-      setup, setup.num_inputs(), ops::AxisOfConcat(setup),
-      [copy = ChooseBlockRoutines().copy](const KernelCall& /*call*/, const Block& block,
-                                          int64_t /*column*/) { copy(block); });
-}
-
-Kernel BuildJoinedScaleShift(KernelSetup& setup) {
-  const int parts = setup.num_inputs() - 2;
-  return JoinParts(
-      setup, parts, setup.out().shape.rank() - 1,
-      [=, activation = setup.params<FusedActivation>(), run = ChooseBlockRoutines().scale_shift](
-          const KernelCall& call, const Block& block, int64_t column) {
-        run(block, call.in<float>(parts) + column, call.in<float>(parts + 1) + column, activation);
-      });
-}
 
 Kernel BuildBranches(KernelSetup& setup) {
   const auto& p = setup.params<BranchesParams>();
@@ -101,16 +59,25 @@ Kernel BuildBranches(KernelSetup& setup) {
   };
 }
 
-bool JoinsLastAxis(const PassContext& context, const NodeView& node) {
-  return IsPlain(context, node, "Concat") && ops::AxisOfConcat(node) == node.out().shape.rank() - 1;
+ConcatDesc AlongLastAxis(const NodeView& node) {
+  return {node.out().shape.size(0, node.out().shape.rank() - 1)};
+}
+
+// A stack has such a descriptor too, but its parts lack the axis.
+bool ConcatsLastAxis(const PassContext& context, const NodeView& node) {
+  const std::optional<ConcatDesc> desc = Match<ConcatDesc>(context, node);
+  const int rank = node.out().shape.rank();
+  if (!desc || rank == 0 || desc->rows != AlongLastAxis(node).rows) return false;
+  return std::ranges::all_of(node.node().inputs, [&](ValueId id) {
+    const Shape& part = node.graph().values[id].shape;
+    return part.rank() == rank && part.size(0, rank - 1) == desc->rows;
+  });
 }
 
 // Null unless the node is a convolution that can write into a wider image.
 BranchesParams::Builder BuilderOfBranch(const PassContext& context, const NodeView& node) {
-  if (!IsPlain(context, node, "_opreg_conv") || node.params<FusedConv::Params>().residual ||
-      !node.params<FusedConv::Params>().output_layout.channels_last()) {
-    return nullptr;
-  }
+  const ops::FusedConvParams* p = MatchFusedConv(context, node);
+  if (p == nullptr || p->residual || !p->output_layout.channels_last()) return nullptr;
   const std::string& kernel = SelectKernel(context, node)->name;
   return kernel == "gemm" ? BuildDirect : kernel == "winograd" ? BuildWinograd : nullptr;
 }
@@ -120,7 +87,7 @@ void JoinBranches(Graph& graph, const PassContext& context) {
   std::vector<const Node*> producers(graph.values.size());
   for (Node& node : graph.nodes) {
     producers[node.outputs[0]] = &node;
-    if (!JoinsLastAxis(context, {graph, node})) continue;
+    if (!ConcatsLastAxis(context, {graph, node})) continue;
     BranchesParams p;
     std::vector<ValueId> inputs;
     std::vector<std::pair<ValueId, int64_t>> copied;
@@ -142,7 +109,7 @@ void JoinBranches(Graph& graph, const PassContext& context) {
       inputs.push_back(id);
       p.columns.push_back(first);
     }
-    node.attrs = FusedAttrs(context.registry, kBranchesOp, *node.attrs, std::move(p));
+    node.attrs = MakeTypedAttrs(context.registry.GetOp(kBranchesOp), *node.attrs, std::move(p));
     node.inputs = std::move(inputs);
   }
   RemoveUnused(graph);
@@ -152,28 +119,32 @@ void JoinBranches(Graph& graph, const PassContext& context) {
 // those inside it, so that a chain of them is not needed just for its last.
 void FuseJoins(Graph& graph, const PassContext& context) {
   constexpr size_t kMostParts = 64;
-  std::vector<const Node*> joins(graph.values.size());
+  std::vector<const Node*> concats(graph.values.size());
   for (Node& node : graph.nodes) {
     const NodeView view(graph, node);
-    const int last_axis = view.out().shape.rank() - 1;
-    if (JoinsLastAxis(context, view)) {
+
+    if (ConcatsLastAxis(context, view)) {
       std::vector<ValueId> parts;
       for (const ValueId id : node.inputs) {
-        if (joins[id] != nullptr && parts.size() + joins[id]->inputs.size() < kMostParts) {
-          parts.insert(parts.end(), joins[id]->inputs.begin(), joins[id]->inputs.end());
+        if (concats[id] != nullptr && parts.size() + concats[id]->inputs.size() < kMostParts) {
+          parts.insert(parts.end(), concats[id]->inputs.begin(), concats[id]->inputs.end());
         } else {
           parts.push_back(id);
         }
       }
-      node.attrs = ChangeAttrs(context.registry, *node.attrs, {{"num_args", Str(parts.size())}});
-      node.inputs = std::move(parts);
-      if (node.inputs.size() <= kMostParts) joins[node.outputs[0]] = &node;
-    } else if (IsPlain(context, view, "_opreg_scale_shift") && joins[node.inputs[0]] != nullptr) {
-      const auto& p = view.params<ops::ScaleShiftParams>();
-      if (view.out().shape.Axis(p.axis) != last_axis) continue;
-      std::vector<ValueId> inputs = joins[node.inputs[0]]->inputs;
+      if (parts != node.inputs) {
+        node.attrs = MakeTypedAttrs(context.registry.GetOp(kConcatOp), *node.attrs, {});
+        node.inputs = std::move(parts);
+      }
+      if (node.inputs.size() <= kMostParts) concats[node.outputs[0]] = &node;
+    } else if (!node.inputs.empty() && concats[node.inputs[0]] != nullptr) {
+      const std::optional<ScaleShiftDesc> desc = Match<ScaleShiftDesc>(context, view);
+      if (!desc || desc->channels.inner != 1 || desc->channels.extent != view.out().shape.back())
+        continue;
+      std::vector<ValueId> inputs = concats[node.inputs[0]]->inputs;
       inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());
-      node.attrs = FusedAttrs(context.registry, kJoinedOp, *node.attrs, p.activation);
+      node.attrs = MakeTypedAttrs(context.registry.GetOp(kConcatScaleShiftOp), *node.attrs,
+                                  desc->activation);
       node.inputs = std::move(inputs);
     }
   }
@@ -182,17 +153,21 @@ void FuseJoins(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-void RegisterConcatFusion(Transaction& tx) {
-  AddKernel(tx, "Concat", {"simd", BuildConcat});
-  AddFusedOp(tx, kJoinedOp, "A scale and shift of a concatenation, which is never written out.");
-  AddKernel(tx, kJoinedOp, {"simd", BuildJoinedScaleShift});
+void AddConcatFusionPasses(Transaction& tx) {
+  DefineFusedOp(tx, kConcatOp, "Nested concatenations along the last axis, as one.")
+      .primitive(AlongLastAxis);
+  const auto scale_shift = [](KernelSetup& setup) {
+    return BuildConcatScaleShift(setup, setup.params<FusedActivation>());
+  };
+  DefineFusedOp(tx, kConcatScaleShiftOp,
+                "A scale and shift of a concatenation, which is never written out.")
+      .set(KernelKey(DeviceType::kCpu), {"simd", scale_shift, nullptr, true}, kTunedKernelLevel);
   AddPass(tx, 920, "FuseJoins", "Lets a batch norm read the parts of a concatenation.", FuseJoins);
 
-  AddFusedOp(tx, kBranchesOp, "A concatenation whose convolutions write their parts in place.");
-  tx.op(kBranchesOp).set_attr(kFlops, [](const NodeView& node) {
-    return node.params<BranchesParams>().stages.flops;
-  });
-  AddKernel(tx, kBranchesOp, {"in place", BuildBranches});
+  DefineFusedOp(tx, kBranchesOp, "A concatenation whose convolutions write their parts in place.")
+      .set(kFlops, [](const NodeView& node) { return node.params<BranchesParams>().stages.flops; })
+      .set(KernelKey(DeviceType::kCpu), {"in place", BuildBranches, nullptr, true},
+           kTunedKernelLevel);
   AddPass(tx, 940, "JoinBranches", "Lets convolutions write into a concatenation.", JoinBranches);
 }
 

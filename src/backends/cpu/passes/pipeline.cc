@@ -4,12 +4,11 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/fused_conv.h"
 #include "backends/cpu/kernels/row_kernel.h"
+#include "backends/cpu/passes/passes.h"
 #include "backends/cpu/passes/stages.h"
 #include "base/cpu_count.h"
-#include "compiler/kernel_selection.h"
 #include "opreg/rewriter.h"
 #include "ops/nn/pooling.h"
 
@@ -112,14 +111,14 @@ struct Candidate {
 Candidate Assess(const PassContext& context, const NodeView& node) {
   // Narrower rows would be too few rows for a product.
   constexpr int64_t kNarrowest = 24;
-  const bool is_conv = IsPlain(context, node, "_opreg_conv");
-  if (!is_conv && !IsPlain(context, node, "Pooling")) return {};
+  const bool is_conv = MatchFusedConv(context, node) != nullptr;
+  const std::optional<ops::PoolDesc> pooling = Match<ops::PoolDesc>(context, node);
+  if (!is_conv && !pooling) return {};
   const Shape& in = node.in(0).shape;
   const Shape& out = node.out().shape;
   if (out.rank() != 4 || out[2] < kNarrowest || in.size() == 0 || out.size() == 0) return {};
   const std::string& kernel = SelectKernel(context, node)->name;
-  const ops::Slide down =
-      (is_conv ? FusedConv(node).window : ops::PoolGeometry::Of(node).window).height;
+  const ops::Slide down = (is_conv ? FusedConv(node).window : pooling->pool.window).height;
   return {.build = kernel == "gemm"        ? BuildConvolutionRows
                    : kernel == "depthwise" ? BuildDepthwiseRows
                    : kernel == "simd"      ? BuildPoolingRows
@@ -182,8 +181,8 @@ class ChainFinder {
   std::vector<Candidate> candidates_;
 };
 
-Node Join(const Graph& graph, const PassContext& context, const ChainFinder& finder,
-          const std::vector<size_t>& chain) {
+Node MakePipeline(const Graph& graph, const PassContext& context, const ChainFinder& finder,
+                  const std::vector<size_t>& chain) {
   PipelineParams p;
   std::vector<ValueId> inputs;
   for (const size_t index : chain) {
@@ -194,7 +193,7 @@ Node Join(const Graph& graph, const PassContext& context, const ChainFinder& fin
     p.builders.push_back(finder.candidate(index).build);
   }
   const Node& last = graph.nodes[chain.back()];
-  return {FusedAttrs(context.registry, kPipelineOp, *last.attrs, std::move(p)), inputs,
+  return {MakeTypedAttrs(context.registry.GetOp(kPipelineOp), *last.attrs, std::move(p)), inputs,
           last.outputs};
 }
 
@@ -207,20 +206,19 @@ void BuildPipelines(Graph& graph, const PassContext& context) {
     const std::vector<size_t> chain = finder.From(first);
     if (chain.size() == 1) continue;
     for (const size_t index : chain) is_taken[index] = true;
-    graph.nodes[chain.back()] = Join(graph, context, finder, chain);
+    graph.nodes[chain.back()] = MakePipeline(graph, context, finder, chain);
   }
   RemoveUnused(graph);
 }
 
 }  // namespace
 
-void RegisterPipeline(Transaction& tx) {
-  AddFusedOp(tx, kPipelineOp,
-             "Convolutions and pooling, run together one row of pixels at a time.");
-  tx.op(kPipelineOp).set_attr(kFlops, [](const NodeView& node) {
-    return node.params<PipelineParams>().stages.flops;
-  });
-  AddKernel(tx, kPipelineOp, {"rows", [](KernelSetup& setup) { return Pipeline(setup); }});
+void AddPipelinesPass(Transaction& tx) {
+  const auto build = [](KernelSetup& setup) { return Pipeline(setup); };
+  DefineFusedOp(tx, kPipelineOp,
+                "Convolutions and pooling, run together one row of pixels at a time.")
+      .set(kFlops, [](const NodeView& node) { return node.params<PipelineParams>().stages.flops; })
+      .set(KernelKey(DeviceType::kCpu), {"rows", build, nullptr, true}, kTunedKernelLevel);
   AddPass(tx, 930, "BuildPipelines", "Joins layers whose images would not stay in the cache.",
           BuildPipelines);
 }

@@ -1,0 +1,26 @@
+// The tuned kernels. Each is bound to a primitive descriptor (opreg/primitive.h), whatever the
+// operator.
+#ifndef OPREG_BACKENDS_CPU_KERNELS_KERNELS_H_
+#define OPREG_BACKENDS_CPU_KERNELS_KERNELS_H_
+
+#include "opreg/descriptors.h"
+
+namespace opreg::cpu {
+
+inline constexpr TypeConstraint kAllFloat32 = TypeConstraint::All({DType::kFloat32});
+
+// The files of this folder.
+void AddAxesKernels(Transaction& tx);
+void AddConcatKernels(Transaction& tx);
+void AddConvolutionKernels(Transaction& tx);
+void AddDepthwiseKernels(Transaction& tx);
+void AddElementwiseKernels(Transaction& tx);
+void AddMatmulKernels(Transaction& tx);
+void AddOverlapAddKernels(Transaction& tx);
+void AddPoolingKernels(Transaction& tx);
+void AddTransposeKernels(Transaction& tx);
+void AddWinogradKernels(Transaction& tx);
+
+}  // namespace opreg::cpu
+
+#endif  // OPREG_BACKENDS_CPU_KERNELS_KERNELS_H_

@@ -1,0 +1,36 @@
+#include "backends/cpu/passes/passes.h"
+
+namespace opreg::cpu {
+
+void AddPass(Transaction& tx, int plan_order, std::string_view name, std::string description,
+             void (*body)(Graph&, const PassContext&), SourceLocation where) {
+  const auto on_cpu = [body](Graph& graph, const PassContext& context) {
+    if (context.device == DeviceType::kCpu) body(graph, context);
+  };
+  Pass pass{std::move(description), on_cpu, true, {"shape", "dtype"}};
+  pass.plan_order = plan_order;
+  pass.is_optimization = true;
+  pass.fits_any_size = plan_order < kOrderSized;
+  tx.define(kPasses, name, std::move(pass), kDefaultLevel, where);
+}
+
+OpDef DefineFusedOp(Transaction& tx, std::string_view name, std::string description,
+                    SourceLocation where) {
+  return OpDef(tx, name, std::move(description), where)
+      .parser([](NodeAttrs* /*attrs*/) { Fail("it is made by a pass, and cannot be in a model"); },
+              {});
+}
+
+const ops::FusedConvParams* MatchFusedConv(const PassContext& context, const NodeView& node) {
+  const ops::FusedConvParams* p = ops::AsFusedConv(node.attrs());
+  return p != nullptr && kAllFloat32.Admits(node) && MayRewrite(context, node) ? p : nullptr;
+}
+
+const ops::FusedConvParams* MatchPlanarConv(const PassContext& context, const NodeView& node) {
+  const ops::FusedConvParams* p = MatchFusedConv(context, node);
+  const bool is_planar = p != nullptr && p->window.axes() == 2 &&
+                         !p->input_layout.channels_last() && !p->output_layout.channels_last();
+  return is_planar ? p : nullptr;
+}
+
+}  // namespace opreg::cpu

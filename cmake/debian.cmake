@@ -22,7 +22,7 @@ endforeach()
 
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME opreg)
 set(CPACK_DEBIAN_MAIN_DESCRIPTION
-    "The libraries, their headers, the command line, and a stand-in for libmxnet.so.")
+    "The libraries, their headers, the command line, and the shim libmxnet.so.")
 set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS  # For libopreg.a.
     "libabsl-dev, libhighwayhash-dev, libhwy-dev, libminizip-dev, libtbb-dev, zlib1g-dev")

@@ -69,7 +69,7 @@ list(JOIN opreg_abseil_LDFLAGS " " abseil_flags)
 opreg_install_pc(opreg opreg "${PROJECT_DESCRIPTION}"
                  "${abseil_flags} -ltbb -lhwy -lhighwayhash -lminizip -lz")
 
-# The stand-in for MXNet is a prefix of its own, which no compiler or loader searches unless told.
+# The shim for MXNet is a prefix of its own, which no compiler or loader searches unless told.
 set(mxnet_dir ${CMAKE_INSTALL_LIBDIR}/opreg/mxnet)
 install(TARGETS opreg_mxnet opreg_mxnet_predict DESTINATION ${mxnet_dir}/lib COMPONENT mxnet)
 configure_file(cmake/install_shim.cmake.in install_shim.cmake @ONLY)

@@ -19,7 +19,7 @@ namespace opreg {
 namespace {
 
 // Scalar operations that take some 10 microseconds. Handing less to a worker gains nothing.
-constexpr double kLeastCostPerLane = 30'000;
+constexpr double kLeastCostPerThread = 30'000;
 
 // Read once.
 struct Defaults {
@@ -51,62 +51,62 @@ bool ClaimPool() {
   return pool_owner.load(std::memory_order_relaxed) == self;
 }
 
-// One parallel loop. Each lane starts on a share of its own, so that from one layer to the next it
-// tends to find its input in its own cache, and then helps with the others. It takes half of what
-// is left of a share at a time: few calls, yet a worker that joins late still gets work.
+// One parallel loop. Each thread starts on a share of its own, so that from one layer to the next
+// it tends to find its input in its own cache, and then helps with the others. It takes half of
+// what is left of a share at a time: few calls, yet a worker that joins late still gets work.
 class Loop {
  public:
   using Body = FunctionRef<void(int64_t, int64_t, int)>;
 
-  Loop(int64_t count, int lanes, Body body)
+  Loop(int64_t count, int threads, Body body)
       : count_(count),
-        shares_(std::min(lanes, kMostShares)),
-        cuts_(std::min<int64_t>(count / shares_, kCutsPerLane * lanes / shares_)),
-        lanes_per_share_((lanes + shares_ - 1) / shares_),
+        shares_(std::min(threads, kMostShares)),
+        cuts_(std::min<int64_t>(count / shares_, kCutsPerThread * threads / shares_)),
+        threads_per_share_((threads + shares_ - 1) / shares_),
         body_(body) {}
 
   // TBB orders all of this already. `handover_` repeats it where ThreadSanitizer can see it.
-  void Run(int threads, int lanes) {
+  void Run(int limit, int threads) {
     handover_.store(0, std::memory_order_release);
-    const bool is_done = RunOnPool(threads, lanes, RunLane, this);
-    handover_.load(std::memory_order_acquire);  // Pairs with the end of RunLane.
+    const bool is_done = RunOnPool(limit, threads, RunThread, this);
+    handover_.load(std::memory_order_acquire);  // Pairs with the end of RunThread.
     if (!is_done) TakeRanges(0);
     if (error_) std::rethrow_exception(error_);
   }
 
  private:
   static constexpr int kMostShares = 16;
-  static constexpr int kCutsPerLane = 8;
+  static constexpr int kCutsPerThread = 8;
 
   struct alignas(64) Share {
     std::atomic<int64_t> taken = 0;  // Of its cuts. It orders nothing.
   };
 
-  static void RunLane(void* context, int lane) noexcept {
+  static void RunThread(void* context, int thread) noexcept {
     Loop& loop = *static_cast<Loop*>(context);
     loop.handover_.load(std::memory_order_acquire);  // Pairs with the start of Run.
-    loop.TakeRanges(lane);
+    loop.TakeRanges(thread);
     loop.handover_.fetch_add(1, std::memory_order_release);
   }
 
-  void TakeRanges(int lane) noexcept {
+  void TakeRanges(int thread) noexcept {
     const ScopedFloatMode mode;  // An arena imposes the mode of the thread that made it.
     try {
-      for (int i = 0; i < shares_; ++i) TakeFrom((lane + i) % shares_, lane);
+      for (int i = 0; i < shares_; ++i) TakeFrom((thread + i) % shares_, thread);
     } catch (...) {
       if (!failed_.exchange(true, std::memory_order_relaxed)) error_ = std::current_exception();
     }
   }
 
-  void TakeFrom(int share, int lane) {
+  void TakeFrom(int share, int thread) {
     const auto start = [&](int64_t cut) {
       return count_ * (share * cuts_ + cut) / (shares_ * cuts_);
     };
     std::atomic<int64_t>& taken = progress_[share].taken;
     for (int64_t begin = taken.load(std::memory_order_relaxed); begin < cuts_;) {
-      const int64_t end = begin + std::max<int64_t>((cuts_ - begin) / (2 * lanes_per_share_), 1);
+      const int64_t end = begin + std::max<int64_t>((cuts_ - begin) / (2 * threads_per_share_), 1);
       if (!taken.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
-      body_(start(begin), start(end), lane);
+      body_(start(begin), start(end), thread);
       begin = end;
     }
   }
@@ -114,12 +114,12 @@ class Loop {
   const int64_t count_;
   const int shares_;
   const int64_t cuts_;  // In each share.
-  const int lanes_per_share_;
+  const int threads_per_share_;
   const Body body_;
   std::array<Share, kMostShares> progress_;
   std::atomic<int> handover_ = 0;
   std::atomic<bool> failed_ = false;
-  std::exception_ptr error_;  // Written by the lane that sets `failed_`.
+  std::exception_ptr error_;  // Written by the thread that sets `failed_`.
 };
 
 }  // namespace
@@ -138,28 +138,29 @@ ScopedCaller::~ScopedCaller() { callers.fetch_sub(1, std::memory_order_relaxed);
 void KernelCall::ParallelFor(int64_t count, int64_t cost,
                              FunctionRef<void(int64_t, int64_t)> body) const {
   opreg::ParallelFor(count, cost, lanes.count,
-                     [&](int64_t begin, int64_t end, int /*lane*/) { body(begin, end); });
+                     [&](int64_t begin, int64_t end, int /*thread*/) { body(begin, end); });
 }
 
 void KernelCall::ParallelFor(int64_t count, int64_t cost,
                              FunctionRef<void(int64_t, int64_t, std::byte*)> body) const {
-  opreg::ParallelFor(count, cost, lanes.count, [&](int64_t begin, int64_t end, int lane) {
-    body(begin, end, lanes.scratch + lane * lanes.scratch_bytes);
+  opreg::ParallelFor(count, cost, lanes.count, [&](int64_t begin, int64_t end, int thread) {
+    body(begin, end, lanes.scratch + thread * lanes.scratch_bytes);
   });
 }
 
-void ParallelFor(int64_t count, int64_t cost, int max_lanes,
+void ParallelFor(int64_t count, int64_t cost, int max_threads,
                  FunctionRef<void(int64_t, int64_t, int)> body) {
   if (count <= 0) return;
   const double worthwhile =
-      static_cast<double>(count) * static_cast<double>(cost) / kLeastCostPerLane;
-  int lanes = static_cast<int>(std::min<double>(worthwhile, std::min<int64_t>(max_lanes, count)));
-  const int threads = lanes > 1 ? ThreadLimit() : 1;
-  if (threads > 1) {
-    lanes = std::min(lanes, threads / std::max(1, callers.load(std::memory_order_relaxed)));
+      static_cast<double>(count) * static_cast<double>(cost) / kLeastCostPerThread;
+  int threads =
+      static_cast<int>(std::min<double>(worthwhile, std::min<int64_t>(max_threads, count)));
+  const int limit = threads > 1 ? ThreadLimit() : 1;
+  if (limit > 1) {
+    threads = std::min(threads, limit / std::max(1, callers.load(std::memory_order_relaxed)));
   }
-  if (threads > 1 && lanes > 1 && ClaimPool()) {
-    Loop(count, lanes, body).Run(threads, lanes);
+  if (limit > 1 && threads > 1 && ClaimPool()) {
+    Loop(count, threads, body).Run(limit, threads);
   } else {
     body(0, count, 0);
   }

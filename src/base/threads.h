@@ -25,9 +25,9 @@ class [[nodiscard]] ScopedCaller {
   ~ScopedCaller();
 };
 
-// Calls body(begin, end, lane) for ranges that cover [0, count). Ranges that run at the same time
-// have different lanes, all below `max_lanes`. See KernelCall::ParallelFor for `cost`.
-void ParallelFor(int64_t count, int64_t cost, int max_lanes,
+// Calls body(begin, end, thread) for ranges that cover [0, count). Ranges that run at the same time
+// have different threads, all below `max_threads`. See KernelCall::ParallelFor for `cost`.
+void ParallelFor(int64_t count, int64_t cost, int max_threads,
                  FunctionRef<void(int64_t, int64_t, int)> body);
 
 }  // namespace opreg

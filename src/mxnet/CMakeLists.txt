@@ -1,4 +1,4 @@
-# The stand-in for MXNet, in mxnet/ of the build folder: shim.c under MXNet's sonames, its header and
+# The shim for MXNet, in mxnet/ of the build folder: shim.c under MXNet's sonames, its header and
 # a pkg-config file.
 find_package(Threads REQUIRED)
 set(home ${PROJECT_BINARY_DIR}/mxnet)

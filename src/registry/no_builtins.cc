@@ -1,6 +1,5 @@
 // Takes the place of runtime/builtins.cc in opreg::registry, which has no operators of its own.
 #include "opreg/builtins.h"
-
 #include "registry/startup.h"
 
 namespace opreg {

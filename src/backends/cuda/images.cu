@@ -16,7 +16,7 @@ Kernel BuildPool(KernelSetup& setup, const ops::PoolDesc& desc) {
   const ops::Window& window = desc.pool.window;
   if (desc.type == ops::PoolingParams::kAvg && CoversAll(window.depth) &&
       CoversAll(window.height) && CoversAll(window.width)) {
-    // A mean over whole images has few outputs, so it is better done by groups.
+    // A mean over whole images has few outputs, so it is better done by thread groups.
     const int rank = setup.in(0).shape.rank();
     std::vector<bool> reduced(rank);
     for (int axis = 0; axis < rank; ++axis) {

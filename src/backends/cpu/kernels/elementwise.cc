@@ -45,7 +45,8 @@ Kernel BuildBinary(KernelSetup& setup, const ops::BinaryDesc& desc, Binary row) 
 
 // As in a layer norm, or the GELU by tanh, that is spelt out.
 bool IsSquareOrCube(const NodeView& /*node*/, const ops::BinaryDesc& desc) {
-  return !desc.scalar_is_left && (desc.scalar == 2 || desc.scalar == 3);
+  const double power = desc.scalar.value_or(0);
+  return !desc.scalar_is_left && (power == 2 || power == 3);
 }
 
 Kernel BuildPower(KernelSetup& setup, const ops::BinaryDesc& desc) {

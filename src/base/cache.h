@@ -59,8 +59,8 @@ class CacheBase {
   KeptList::iterator FindKept(const void* object);
   void Drop(KeptList::iterator kept, KeptList& aside);
 
-  const CacheLimits limits_;
-  const std::function<Footprint(const void*)> measure_;
+  const CacheLimits limits_ = {};
+  const std::function<Footprint(const void*)> measure_ = nullptr;
 
   // Guarded by LockId::kCaches.
   std::map<Digest, Entry> entries_;

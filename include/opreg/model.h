@@ -152,7 +152,8 @@ class OPREG_API Model {
   // The outputs for inputs of these shapes. An extent that depends on the data is -1.
   std::vector<TensorInfo> InferOutputs(ListOf<TensorInfo> inputs) const;
 
-  // The same and more, for any device. A GPU that is not one of the model's need not exist.
+  // The same and more, for any device. It leaves open the outputs that need further inputs. A GPU
+  // that is not one of the model's need not exist.
   PlanInfo DescribePlan(ListOf<TensorInfo> inputs, DeviceId device = {}) const;
 
   // Runs zeros of these shapes on every device, so that the first real run is as quick as the rest.

@@ -9,6 +9,13 @@
 #include "opreg/builtins.h"
 
 namespace opreg {
+namespace {
+
+void RequireComputed(const Plan& plan, size_t result) {
+  if (plan.withholds(result)) Fail("output ", result, " depends on ", plan.obstacle(result));
+}
+
+}  // namespace
 
 Predictor::Predictor(std::shared_ptr<const LoadedModel> model, PlanRequest request)
     : model_(std::move(model)),
@@ -161,34 +168,36 @@ void Predictor::Prepare() {
     most_unset = std::max(most_unset, plan->variables().at(name).value.bytes());
   }
   zeros_ = most_unset > 0 ? ZeroedBuffer(most_unset) : Buffer();
-  views_.clear();
+  std::vector<TensorInfo> infos;
+  std::vector<TensorView> views;
   for (const std::string& name : plan->inputs()) {
     const Value& value = plan->variables().at(name).value;
     const auto input = inputs_.find(name);
-    views_.emplace_back(name, (input != inputs_.end() ? input->second : zeros_).data(), value.shape,
-                        value.dtype);
+    infos.push_back({name, value.shape, value.dtype});
+    views.emplace_back(name, (input != inputs_.end() ? input->second : zeros_).data(), value.shape,
+                       value.dtype);
   }
-  context_.SetPlan(plan, views_, plan->inputs());
-  is_prepared_ = true;
+  context_.SetPlan(plan, std::move(infos));
+  is_prepared_ = context_.Bind(views);
 }
 
 void Predictor::Forward() {
   has_results_ = false;
   if (!is_prepared_) Prepare();
-  context_.Run({views_, {}, {}, random_.NextRun()});
+  context_.Run({{}, {}, random_.NextRun()});
   has_results_ = true;
 }
 
 TensorView Predictor::Describe(size_t result) const {
   if (has_results_ && !plan().withholds(result)) return context_.result(result);
-  plan_->RequireComputed(result);
+  RequireComputed(*plan_, result);
   const auto& [name, shape, dtype] = plan_->results()[result];
   return {name, nullptr, shape, dtype};
 }
 
 TensorView Predictor::Read(size_t result) const {
   Require(has_results_, "there is no output yet: no forward pass has run, or the last one failed");
-  plan().RequireComputed(result);
+  RequireComputed(plan(), result);
   return context_.result(result);
 }
 

@@ -59,8 +59,7 @@ class Predictor {
 
   RandomSource random_;
   ExecutionContext context_;
-  std::vector<TensorView> views_;  // Of those buffers, for the context.
-  bool is_prepared_ = false;       // The plan matches the request, and the context the plan.
+  bool is_prepared_ = false;  // The plan matches the request, and the context the plan.
   bool has_results_ = false;
 };
 

@@ -29,9 +29,14 @@ Shape ParseShape(const char* option, const std::string& text) {
 
 InputResolver::InputResolver(Signature& signature, const ModelOptions& options,
                              const Snapshot& registry)
-    : signature_(signature), registry_(registry) {
+    : signature_(signature), registry_(registry), inputs_(signature.List(Variable::kInput)) {
   for (const auto& [name, text] : Assign(options.shapes)) {
-    SetShape(name, ParseShape("--shape", text));
+    Value given = {.shape = ParseShape("--shape", text), .name = name};
+    if (variable(name).constant) {
+      FillWeight(given, variable(name));  // It stays a weight, whose shape must be that.
+    } else {
+      SetShape(name, given.shape);
+    }
   }
   for (const auto& [name, text] : Assign(options.dtypes)) {
     const std::optional<DType> dtype = DTypeFromName(text);
@@ -57,8 +62,8 @@ Names InputResolver::ListReadInputs() const {
 
 ByName<std::string> InputResolver::Assign(const Names& arguments,
                                           bool (*is_bare)(const std::string&)) const {
-  const Names inputs = signature_.List(Variable::kInput);
-  const std::string hint = inputs.empty() ? "it has no inputs" : "its inputs are: " + Join(inputs);
+  const std::string hint =
+      inputs_.empty() ? "it has no inputs" : "its inputs are: " + Join(inputs_);
   ByName<std::string> assigned;
   Names bare;
   for (const std::string& argument : arguments) {
@@ -73,10 +78,11 @@ ByName<std::string> InputResolver::Assign(const Names& arguments,
     const bool is_new = assigned.emplace(name, argument.substr(equals + 1)).second;
     Require(is_new, "input ", Quoted(name), " is given twice");
   }
-  auto next = inputs.begin();
+  auto next = inputs_.begin();
   for (const std::string& argument : bare) {
-    while (next != inputs.end() && assigned.contains(*next)) ++next;
-    Require(next != inputs.end(), "the model has no input left for ", Quoted(argument), "; ", hint);
+    while (next != inputs_.end() && assigned.contains(*next)) ++next;
+    Require(next != inputs_.end(), "the model has no input left for ", Quoted(argument), "; ",
+            hint);
     assigned[*next] = argument;
   }
   return assigned;
@@ -85,6 +91,7 @@ ByName<std::string> InputResolver::Assign(const Names& arguments,
 void InputResolver::SetShape(const std::string& name, const Shape& shape) {
   signature_.Declare({name, shape});
   shaped_.insert(name);
+  if (std::ranges::count(inputs_, name) == 0) inputs_.push_back(name);
 }
 
 bool InputResolver::GuessPictureShape(const std::string& name, std::optional<ImageSize> own) {

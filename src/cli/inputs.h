@@ -53,6 +53,7 @@ class InputResolver {
 
   Signature& signature_;
   Snapshot registry_;
+  Names inputs_;    // By position. What the user makes an input comes last.
   NameSet shaped_;  // By the user.
   std::optional<ImageSize> size_;
 };

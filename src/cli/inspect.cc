@@ -221,8 +221,11 @@ Inspection Inspect(const ModelOptions& options, DeviceId device) {
   const bool is_consistent = Attempt(report, [&] { report.graph = signature.Infer(); });
   ListValues(signature, parameters, report);
 
-  const auto has_shape = [](const Value& input) { return input.shape.is_known(); };
-  if (is_consistent && census.refused.empty() && std::ranges::all_of(report.inputs, has_shape)) {
+  const auto has_shape = [&](const std::string& name) {
+    return report.graph.values[signature.variables().at(name).id].shape.is_known();
+  };
+  if (is_consistent && census.refused.empty() &&
+      std::ranges::all_of(resolver.ListReadInputs(), has_shape)) {
     progress.Show("Compiling");
     Attempt(report, [&] {
       DescribePlan(signature, device, report);

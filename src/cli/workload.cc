@@ -59,15 +59,20 @@ ByName<Source> ReadSources(const Names& arguments, const Signature& signature,
 
 // Cuts off the outputs that need more than `sources`, and returns what each depends on. Throws
 // Error if that leaves none, or if `needs_all` and it takes any.
-Names Withhold(Signature& signature, const ByName<Source>& sources, bool needs_all) {
+Names Withhold(Signature& signature, const Graph& inferred, const ByName<Source>& sources,
+               bool needs_all) {
   const Names missing_weights = signature.List(Variable::kMissingWeight);
   Names absent = missing_weights;
   for (const std::string& name : signature.List(Variable::kInput)) {
     if (signature.variables().at(name).is_read && !sources.contains(name)) absent.push_back(name);
   }
-  Names causes = signature.WithholdUnsupported(needs_all);
-  const Names unfed = signature.WithholdUnfed({absent.begin(), absent.end()});
-  for (size_t i = 0; i < causes.size(); ++i) causes[i] += unfed[i];
+  for (const std::string& name : absent) {
+    // An output that stays may need its shape, and what implied that may go.
+    const Shape& shape = inferred.values[signature.variables().at(name).id].shape;
+    if (shape.is_known()) signature.Declare({name, shape});
+  }
+  const NameSet unfed(absent.begin(), absent.end());
+  Names causes = signature.Withhold(needs_all, &unfed);
   const int64_t computed = std::ranges::count(causes, "");
   if (computed >= (needs_all ? std::ssize(causes) : 1)) return causes;
   Require(missing_weights.empty(),
@@ -107,14 +112,14 @@ std::string MakeRandomElements(const Value& variable) {
 
 // For the inputs that `model` still has, in the shapes and dtypes that it has settled on.
 std::vector<Input> MakeInputs(const ByName<Source>& sources, const Model& model,
-                              const WorkloadOptions& options) {
+                              int64_t read_inputs, const WorkloadOptions& options) {
   std::vector<Input> inputs;
   for (const TensorInfo& info : model.inputs()) {
     const auto source = sources.find(info.name);
     if (source == sources.end()) continue;
     const Value variable = {info.shape, info.dtype, nullptr, info.name};
     // Kernels skip zeros, so those would flatter the timing. But a recurrent state starts as zeros.
-    const bool may_be_state = sources.size() > 1 && variable.shape.rank() < 4;
+    const bool may_be_state = read_inputs > 1 && variable.shape.rank() < 4;
     if (options.inputs.empty() && IsFloat(variable.dtype) && !may_be_state) {
       inputs.push_back({variable, "", true, MakeRandomElements(variable)});
       continue;
@@ -145,8 +150,9 @@ Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devi
   Signature signature(whole, parameters, options.model.outputs, registry);
   InputResolver resolver(signature, options.model, registry);
   const ByName<Source> sources = ReadSources(options.inputs, signature, resolver);
-  const Names causes = Withhold(signature, sources, !options.model.outputs.empty());
-  const std::vector<Head> heads = FindHeads(signature.Infer(), whole);
+  const Graph inferred = signature.Infer();
+  const std::vector<Head> heads = FindHeads(inferred, whole);
+  const Names causes = Withhold(signature, inferred, sources, !options.model.outputs.empty());
 
   Graph graph = signature.graph();
   std::vector<size_t> computed;
@@ -159,11 +165,13 @@ Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devi
   LoadOptions load{.devices = std::move(devices), .allow_tf32 = options.allow_tf32};
   for (const ValueId id : graph.variables) {
     const Value& value = graph.values[id];
-    if (sources.contains(value.name)) load.inputs.push_back({value.name, value.shape, value.dtype});
+    if (signature.variables().at(value.name).role != Variable::kInput) continue;
+    load.inputs.push_back({value.name, value.shape, value.dtype});
   }
 
   Workload workload{files, Model::FromGraph(graph, {}, load), {}, {}, computed, {}, {}};
-  workload.inputs = MakeInputs(sources, workload.model, options);
+  workload.inputs =
+      MakeInputs(sources, workload.model, std::ssize(resolver.ListReadInputs()), options);
   for (size_t i = 0; i < causes.size(); ++i) {
     if (causes[i].empty()) {
       workload.output_names.push_back(signature.outputs()[i]);

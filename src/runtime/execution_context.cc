@@ -20,17 +20,14 @@ bool Overlap(const TensorView& a, const TensorView& b) {
 
 }  // namespace
 
-void ExecutionContext::SetPlan(std::shared_ptr<const Plan> plan, std::span<const TensorView> inputs,
-                               Names variables) {
+void ExecutionContext::SetPlan(std::shared_ptr<const Plan> plan, std::vector<TensorInfo> inputs) {
   plan_ = nullptr;  // Until nothing can fail.
+  expected_ = std::move(inputs);
+  inputs_.assign(expected_.size(), {});
   sources_.clear();
   for (const std::string& name : plan->inputs()) {
-    sources_.push_back(std::ranges::find(variables, name) - variables.begin());
-    if (sources_.back() == variables.size()) Fail("input ", Quoted(name), " is missing");
-  }
-  expected_.clear();
-  for (const TensorView& input : inputs) {
-    expected_.push_back({std::string(input.name()), input.shape(), input.dtype()});
+    sources_.push_back(std::ranges::find(expected_, name, &TensorInfo::name) - expected_.begin());
+    if (sources_.back() == expected_.size()) Fail("input ", Quoted(name), " is missing");
   }
   slots_.resize(1);
   slots_[0].segment = plan->first();
@@ -40,15 +37,28 @@ void ExecutionContext::SetPlan(std::shared_ptr<const Plan> plan, std::span<const
   placed_.resize(plan->first()->rest() ? 0 : targets_.size());
   if (plan->first()->rest()) found_.assign(plan->outputs().begin(), plan->outputs().end());
   if (plan->gpu()) fetched_.resize(sources_.size());
-  variables_ = std::move(variables);
   plan_ = std::move(plan);
 }
 
-bool ExecutionContext::Fits(std::span<const TensorView> inputs) const {
-  return plan_ && std::ranges::equal(inputs, expected_, [](const auto& input, const auto& info) {
-           return input.name() == info.name && input.shape() == info.shape &&
-                  input.dtype() == info.dtype;
-         });
+bool ExecutionContext::Bind(std::span<const TensorView> inputs,
+                            std::span<const TensorInfo> positions) {
+  if (!plan_ || inputs.size() != expected_.size()) return false;
+  std::ranges::fill(inputs_, TensorView());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorView& input = inputs[i];
+    const std::string_view name =
+        input.name().empty() && i < positions.size() ? positions[i].name : input.name();
+    const size_t at =
+        expected_[i].name == name
+            ? i
+            : std::ranges::find(expected_, name, &TensorInfo::name) - expected_.begin();
+    if (at == expected_.size() || inputs_[at].dtype() != DType::kUnknown ||
+        input.shape() != expected_[at].shape || input.dtype() != expected_[at].dtype) {
+      return false;
+    }
+    inputs_[at] = input;
+  }
+  return true;
 }
 
 void ExecutionContext::ReserveOnGpu(const Plan& plan) {
@@ -58,9 +68,8 @@ void ExecutionContext::ReserveOnGpu(const Plan& plan) {
 
 void ExecutionContext::Run(const Call& call) {
   RunObserver observer(call.options);
-  for (size_t i = 0; i < variables_.size(); ++i)
-    CheckMemory("input", variables_[i], call.inputs[i]);
-  BindOutputs(call);
+  for (size_t i = 0; i < inputs_.size(); ++i) CheckMemory("input", expected_[i].name, inputs_[i]);
+  BindOutputs(call.outputs);
   const bool had_leftovers = std::exchange(has_leftovers_, true);
   try {
     Execute(call, observer);
@@ -124,10 +133,10 @@ void ExecutionContext::CheckOutput(size_t index, const Shape& shape, DType dtype
        ", but the memory for it is ", target.dtype(), target.shape());
 }
 
-void ExecutionContext::BindOutputs(const Call& call) {
+void ExecutionContext::BindOutputs(std::span<const MutableTensorView> outputs) {
   std::ranges::fill(targets_, MutableTensorView());
-  for (size_t i = 0; i < call.outputs.size(); ++i) {
-    const MutableTensorView& output = call.outputs[i];
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const MutableTensorView& output = outputs[i];
     const size_t index = FindTensor(plan_->outputs(), targets_.size(), "output", output.name(), i);
     const auto& [name, shape, dtype] = plan_->outputs()[index];
     if (targets_[index].dtype() != DType::kUnknown)
@@ -139,7 +148,7 @@ void ExecutionContext::BindOutputs(const Call& call) {
     }
     CheckMemory("output", name, output);
     const auto overlaps = [&](const TensorView& other) { return Overlap(output, other); };
-    if (std::ranges::any_of(call.inputs, overlaps) || std::ranges::any_of(targets_, overlaps)) {
+    if (std::ranges::any_of(inputs_, overlaps) || std::ranges::any_of(targets_, overlaps)) {
       Fail("the memory for output ", Quoted(name), " overlaps another tensor of the run");
     }
     targets_[index] = output;
@@ -151,7 +160,7 @@ void ExecutionContext::Execute(const Call& call, RunObserver& observer) {
   const ScopedFloatMode mode;
   const ScopedCaller caller;
   const auto execute = [&] {
-    BindMemory(call);
+    BindMemory();
     RunSegments(call, observer);
     DeliverOutputs();
   };
@@ -172,7 +181,7 @@ void ExecutionContext::Execute(const Call& call, RunObserver& observer) {
 }
 
 // Transfers take the caller's memory on either side, but kernels on the host need it there.
-void ExecutionContext::BindMemory(const Call& call) {
+void ExecutionContext::BindMemory() {
   const auto is_on_gpu = [&](const char* noun, std::string_view name, const TensorView& tensor) {
     if (!tensor.device().is_gpu()) return false;
     if (tensor.bytes() == 0 || plan_->gpu()->Holds(tensor.data())) return true;
@@ -181,7 +190,7 @@ void ExecutionContext::BindMemory(const Call& call) {
   };
   const Segment& first = *plan_->first();
   for (int i = 0; i < std::ssize(sources_); ++i) {
-    const TensorView& input = call.inputs[sources_[i]];
+    const TensorView& input = inputs_[sources_[i]];
     slots_[0].inputs[i] = input.data();
     if (is_on_gpu("input", plan_->inputs()[i], input) && first.HostUsesInput(i)) {
       std::byte* copy = fetched_[i].Reserve(input.bytes(), account_);

@@ -17,7 +17,6 @@ namespace opreg {
 class ExecutionContext {
  public:
   struct Call {
-    std::span<const TensorView> inputs;  // Which must fit.
     // By name or by position. An output that is not here stays in the context.
     std::span<const MutableTensorView> outputs;
     const RunOptions& options;
@@ -29,13 +28,15 @@ class ExecutionContext {
   explicit ExecutionContext(MemoryAccount* account = nullptr, int threads = 0)
       : account_(account), threads_(threads) {}
 
-  // Runs `plan` from now on, on lists like `inputs`, whose tensors are for `variables`. All plans
-  // of one context are for the same device. Earlier results are lost.
-  void SetPlan(std::shared_ptr<const Plan> plan, std::span<const TensorView> inputs,
-               Names variables);
+  // Runs `plan` from now on, on tensors like `inputs`, which are named after their variables. All
+  // plans of one context are for the same device. Earlier inputs and results are lost.
+  void SetPlan(std::shared_ptr<const Plan> plan, std::vector<TensorInfo> inputs);
   const Plan* plan() const { return plan_.get(); }
-  // Whether the plan was set for tensors of these names, shapes and dtypes, in this order.
-  bool Fits(std::span<const TensorView> inputs) const;
+
+  // Takes the tensors for the next runs, in any order, unless the plan was set for others. One
+  // without a name is for the variable at its place in `positions`. Allocates nothing.
+  [[nodiscard]] bool Bind(std::span<const TensorView> inputs,
+                          std::span<const TensorInfo> positions = {});
 
   // Takes now what a run of `plan` would take on its GPU, so that a lack of memory shows early.
   void ReserveOnGpu(const Plan& plan);
@@ -64,9 +65,9 @@ class ExecutionContext {
 
   void CheckMemory(const char* noun, std::string_view name, const TensorView& tensor) const;
   void CheckOutput(size_t index, const Shape& shape, DType dtype) const;
-  void BindOutputs(const Call& call);
+  void BindOutputs(std::span<const MutableTensorView> outputs);
   void Execute(const Call& call, RunObserver& observer);
-  void BindMemory(const Call& call);
+  void BindMemory();
   void RunSegments(const Call& call, RunObserver& observer);
   void PrepareNextSegment();
   void DeliverOutputs() const;
@@ -75,9 +76,9 @@ class ExecutionContext {
   int threads_;
 
   std::shared_ptr<const Plan> plan_;
-  std::vector<TensorInfo> expected_;  // For each tensor of a call's inputs,
-  Names variables_;                   // as are these.
-  std::vector<size_t> sources_;       // For each input of the plan, that tensor.
+  std::vector<TensorInfo> expected_;
+  std::vector<TensorView> inputs_;  // For each of those.
+  std::vector<size_t> sources_;     // For each input of the plan, one of those.
 
   // They are kept from run to run, so that the next allocates nothing.
   std::vector<Slot> slots_;

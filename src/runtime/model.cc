@@ -9,7 +9,7 @@
 #include "base/zeroed_buffer.h"
 #include "format/array_file.h"
 #include "format/model_files.h"
-#include "graph/validate.h"
+#include "format/validate.h"
 #include "opreg/builtins.h"
 #include "opreg/rewriter.h"
 #include "runtime/model_state.h"
@@ -46,18 +46,33 @@ void WithContextFor(Replica& replica, std::span<const TensorView> inputs, const 
 }
 
 // On the GPU that has the tensors, or else on the least busy device.
-void Dispatch(ModelState& model, const ExecutionContext::Call& call,
-              FunctionRef<void(ExecutionContext&)> run) {
+void Dispatch(ModelState& model, std::span<const TensorView> inputs,
+              const ExecutionContext::Call& call, FunctionRef<void(ExecutionContext&)> run) {
   const KeepErrno keep;
   std::optional<DeviceId> gpu;
   const auto note_device = [&](const TensorView& tensor) {
     if (!gpu && tensor.device().is_gpu()) gpu = tensor.device();
   };
-  std::ranges::for_each(call.inputs, note_device);
+  std::ranges::for_each(inputs, note_device);
   std::ranges::for_each(call.outputs, note_device);
   Replica& replica = model.TakeLeast(
       gpu, [](Replica& r) -> std::atomic<int64_t>& { return r.counter(Counter::kRunning); });
-  replica.Count([&] { WithContextFor(replica, call.inputs, call.options, run); });
+  replica.Count([&] { WithContextFor(replica, inputs, call.options, run); });
+}
+
+std::shared_ptr<const Plan> PlanFor(const ModelState& model, std::span<const TensorInfo> inputs,
+                                    DeviceId device) {
+  const KeepErrno keep;
+  std::vector<TensorInfo> whole = model.Complete(inputs);
+  const PlanRequest request = model.RequestFor(whole, device);
+  if (!device.is_gpu() || std::ranges::count(model.devices, device) > 0) {
+    return model.loaded->GetPlan(request, model.registry);
+  }
+  LoadGpuBackEnd();
+  const ScopedFloatMode mode;
+  const PassContext context{Registry::Global().snapshot(), DeviceType::kGpu};
+  return std::make_shared<Plan>(model.loaded->GetSignature(request.outputs, context.registry),
+                                request, context);
 }
 
 }  // namespace
@@ -120,28 +135,18 @@ std::span<const TensorInfo> Model::outputs() const { return state_->outputs(); }
 std::span<const DeviceId> Model::devices() const { return state_->devices; }
 
 std::vector<TensorInfo> Model::InferOutputs(ListOf<TensorInfo> inputs) const {
-  return DescribePlan(inputs, devices()[0]).outputs;
+  const std::shared_ptr<const Plan> plan = PlanFor(*state_, inputs, devices()[0]);
+  for (size_t i = 0; i < outputs().size(); ++i) plan->RequireComputed(i);
+  return {plan->outputs().begin(), plan->outputs().end()};
 }
 
 PlanInfo Model::DescribePlan(ListOf<TensorInfo> inputs, DeviceId device) const {
-  const KeepErrno keep;
-  std::vector<TensorInfo> whole = state_->Complete(inputs);
-  const PlanRequest request = state_->RequestFor(whole, device);
-  std::shared_ptr<const Plan> plan;
-  if (!device.is_gpu() || std::ranges::count(devices(), device) > 0) {
-    plan = state_->loaded->GetPlan(request, state_->registry);
-  } else {
-    LoadGpuBackEnd();
-    const ScopedFloatMode mode;
-    const PassContext context{Registry::Global().snapshot(), DeviceType::kGpu};
-    plan = std::make_shared<Plan>(state_->loaded->GetSignature(request.outputs, context.registry),
-                                  request, context);
-  }
+  const std::shared_ptr<const Plan> plan = PlanFor(*state_, inputs, device);
+  if (plan->withholds_all()) plan->RequireComputed(0);
   const Segment& first = *plan->first();
   PlanInfo info{.outputs = {plan->outputs().begin(), plan->outputs().end()},
                 .working_bytes = first.arena_bytes() + first.gpu_arena_bytes() +
                                  ThreadLimit() * first.thread_scratch_bytes()};
-  for (size_t i = 0; i < info.outputs.size(); ++i) plan->RequireComputed(i);
   for (const Segment::Step& step : first.steps()) info.steps.push_back(DescribeStep(step));
   for (const Constant* constant : first.ListConstants())
     info.shared_bytes += constant->bytes.size();
@@ -155,12 +160,13 @@ void Model::WarmUp(ListOf<TensorInfo> inputs) const {
   std::vector<Buffer> zeros;      // They cost nothing, should the shapes be refused as too large.
   std::vector<TensorView> views;
   for (const auto& [name, shape, dtype] : whole) {
+    if (std::ranges::count(this->inputs(), name, &TensorInfo::name) == 0) continue;  // A label.
     zeros.push_back(ZeroedBuffer(shape.size() * WidthOf(dtype)));
     views.emplace_back(name, zeros.back().data(), shape, dtype);
   }
   for (Replica& replica : state_->replicas) {
     WithContextFor(replica, views, {}, [&](ExecutionContext& context) {
-      context.Run({views, {}, {}, {}});
+      context.Run({{}, {}, {}});
     });
   }
 }
@@ -173,15 +179,16 @@ std::vector<Tensor> Model::Run(ListOf<TensorView> inputs, const RunOptions& opti
     for (const TensorInfo& info : infos) views.push_back(outputs.emplace_back(info).mutable_view());
     return std::span<const MutableTensorView>(views);
   };
-  const ExecutionContext::Call call = {inputs, {}, options, state_->random.NextRun()};
-  Dispatch(*state_, call, [&](ExecutionContext& context) { context.RunAll(call, allocate); });
+  const ExecutionContext::Call call = {{}, options, state_->random.NextRun()};
+  Dispatch(*state_, inputs, call,
+           [&](ExecutionContext& context) { context.RunAll(call, allocate); });
   return outputs;
 }
 
 void Model::RunInto(ListOf<TensorView> inputs, ListOf<MutableTensorView> outputs,
                     const RunOptions& options) const {
-  const ExecutionContext::Call call = {inputs, outputs, options, state_->random.NextRun()};
-  Dispatch(*state_, call, [&](ExecutionContext& context) { context.Run(call); });
+  const ExecutionContext::Call call = {outputs, options, state_->random.NextRun()};
+  Dispatch(*state_, inputs, call, [&](ExecutionContext& context) { context.Run(call); });
 }
 
 int64_t Model::Count(Counter counter) const {

@@ -43,7 +43,7 @@ void Replica::Count(FunctionRef<void()> run) {
 
 void Replica::Prepare(ExecutionContext& context, std::span<const TensorView> inputs,
                       const RunOptions& options) const {
-  if (context.Fits(inputs)) return;
+  if (context.Bind(inputs, model.inputs())) return;
   const RunObserver is_in_time(options);  // Compiling takes long.
   std::vector<TensorInfo> infos;
   for (const TensorView& input : inputs) {
@@ -51,9 +51,8 @@ void Replica::Prepare(ExecutionContext& context, std::span<const TensorView> inp
   }
   auto plan = model.loaded->GetPlan(model.RequestFor(infos, device), model.registry);
   if (plan->withholds_all()) plan->RequireComputed(0);
-  Names variables(infos.size());
-  std::ranges::transform(infos, variables.begin(), &TensorInfo::name);
-  context.SetPlan(std::move(plan), inputs, std::move(variables));
+  context.SetPlan(std::move(plan), std::move(infos));
+  Require(context.Bind(inputs, model.inputs()), "the inputs changed during the call");
 }
 
 void Replica::Charge(int64_t bytes) {
@@ -91,7 +90,7 @@ ModelState::ModelState(std::shared_ptr<const LoadedModel> model, const LoadOptio
       request_{.outputs = options.outputs, .allow_tf32 = options.allow_tf32} {
   const ScopedFloatMode mode;
   Signature signature = loaded->GetSignature(options.outputs, registry);
-  signature.WithholdUnsupported(true);
+  signature.Withhold(true, nullptr);
   for (const TensorInfo& input : options.inputs) {
     Require(request_.shapes.emplace(input.name, input.shape).second, "input ", Quoted(input.name),
             " is declared twice");
@@ -108,7 +107,9 @@ ModelState::ModelState(std::shared_ptr<const LoadedModel> model, const LoadOptio
     // The extents in the file are those of a training batch.
     if (!request_.shapes.contains(name)) signature.Declare({name});
   }
-  std::ranges::copy(signature.List(Variable::kLabel), std::back_inserter(names));
+  for (const Variable::Role role : {Variable::kLabel, Variable::kUnreadWeight}) {
+    std::ranges::copy(signature.List(role), std::back_inserter(names));
+  }
 
   const Graph graph = signature.Infer();
   for (const std::string& name : names) {

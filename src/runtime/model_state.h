@@ -22,7 +22,7 @@ struct Replica final : MemoryAccount {
   // Runs `run` and counts how it ends. The caller has added it to Counter::kRunning.
   void Count(FunctionRef<void()> run);
 
-  // Gives `context` the plan for these tensors, unless it has that. Throws Error.
+  // Binds these tensors, after giving `context` the plan for them if it lacks that. Throws Error.
   void Prepare(ExecutionContext& context, std::span<const TensorView> inputs,
                const RunOptions& options) const;
 

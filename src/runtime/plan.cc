@@ -68,12 +68,10 @@ Plan::Plan(Signature signature, const PlanRequest& request, const PassContext& c
     : context_(context), gpu_(std::move(gpu)), segments_(segments), absent_(request.absent) {
   Graph& graph = signature.graph();
   ApplyRequest(request, signature.variables(), graph);
-  obstacles_ = signature.WithholdUnsupported(!request.outputs.empty());
   // A shape that is missing because its key is misspelt is an error at once.
-  if (!absent_.empty() || DescribeStrayKeys(request, signature.variables()).empty()) {
-    const Names unfed = signature.WithholdUnfed(absent_);
-    for (size_t i = 0; i < unfed.size(); ++i) obstacles_[i] += unfed[i];
-  }
+  const bool is_misspelt =
+      absent_.empty() && !DescribeStrayKeys(request, signature.variables()).empty();
+  obstacles_ = signature.Withhold(!request.outputs.empty(), is_misspelt ? nullptr : &absent_);
   variables_ = signature.variables();
   for (auto& [name, variable] : variables_) variable.value = graph.values[variable.id];
   for (const std::string& name : signature.outputs()) results_.push_back({name});
@@ -154,11 +152,12 @@ std::shared_ptr<const Segment> Plan::Next(const Segment& done, std::span<const i
   });
 }
 
-void Plan::RequireComputed(size_t result) const {
-  if (!withholds(result)) return;
-  const Names absent(absent_.begin(), absent_.end());
-  Fail("output ", result, ", ", Quoted(results_[result].name), ", depends on ", obstacles_[result],
-       absent.empty() ? "" : "; these inputs are missing: " + FirstFew(absent));
+void Plan::RequireComputed(size_t output) const {
+  if (!withholds(output)) return;
+  const std::string name = Quoted(results_[output].name);
+  if (absent_.empty()) Fail("output ", name, " depends on ", obstacles_[output]);
+  Fail("output ", name, " cannot be computed, because these inputs are missing: ",
+       FirstFew(Names(absent_.begin(), absent_.end())));
 }
 
 }  // namespace opreg

@@ -60,7 +60,10 @@ class Plan {
   // An output that cannot be computed is withheld, and runs give an empty tensor in its place.
   bool withholds(size_t i) const { return i < obstacles_.size() && !obstacles_[i].empty(); }
   bool withholds_all() const { return std::ranges::count(obstacles_, "") == 0; }
-  void RequireComputed(size_t result) const;  // Throws Error, saying what it depends on.
+  const std::string& obstacle(size_t output) const {
+    return obstacles_[output];
+  }                                           // See withhold.h.
+  void RequireComputed(size_t output) const;  // Throws Error, naming the inputs that are missing.
 
  private:
   void Monitor(Graph& graph);

@@ -25,7 +25,7 @@ class SessionState {
   std::span<const TensorView> Run(std::span<const TensorView> inputs, const RunOptions& options) {
     Use(inputs, options, [&] {
       Buffer larger;
-      context_.RunAll({inputs, {}, options, random_.NextRun()},
+      context_.RunAll({{}, options, random_.NextRun()},
                       [&](std::span<const TensorInfo> infos) { return Allocate(infos, larger); });
       if (larger.size() > 0) {
         memory_ = std::move(larger);
@@ -39,7 +39,7 @@ class SessionState {
 
   void RunInto(std::span<const TensorView> inputs, std::span<const MutableTensorView> outputs,
                const RunOptions& options) {
-    Use(inputs, options, [&] { context_.Run({inputs, outputs, options, random_.NextRun()}); });
+    Use(inputs, options, [&] { context_.Run({outputs, options, random_.NextRun()}); });
   }
 
  private:

@@ -36,7 +36,8 @@ Variable::Role RoleOf(const Variable& variable) {
   const auto ends_name = [&](std::string_view suffix) { return name.ends_with(suffix); };
   const bool is_weight = variable.is_auxiliary || std::ranges::any_of(kWeightSuffixes, ends_name);
   if (variable.is_read) return is_weight ? Variable::kMissingWeight : Variable::kInput;
-  return is_weight || name.find("label") != std::string::npos ? Variable::kLabel : Variable::kInput;
+  if (is_weight) return Variable::kUnreadWeight;
+  return name.find("label") != std::string::npos ? Variable::kLabel : Variable::kInput;
 }
 
 // Gluon names the arguments of a block data0, data1 and so on.
@@ -146,16 +147,11 @@ void Signature::Declare(const TensorInfo& input) {
   variable.role = Variable::kInput;
 }
 
-Names Signature::WithholdUnsupported(bool needs_all) {
+Names Signature::Withhold(bool needs_all, const NameSet* absent) {
   const size_t values = graph_.values.size();
   Names causes = CutUnsupported(graph_, registry_, needs_all);
-  if (graph_.values.size() != values) Classify();
-  return causes;
-}
-
-Names Signature::WithholdUnfed(const NameSet& absent) {
-  const size_t values = graph_.values.size();
-  Names causes = CutUnfed(graph_, registry_, absent);
+  const Names unfed = absent != nullptr ? CutUnfed(graph_, registry_, *absent) : Names();
+  for (size_t i = 0; i < unfed.size(); ++i) causes[i] += unfed[i];
   if (graph_.values.size() != values) Classify();
   return causes;
 }
@@ -170,7 +166,8 @@ Graph Signature::Infer() const {
       FillWeight(declared, *variable.saved);
     }
     if (variable.role == Variable::kInput && value.shape.has_rank()) shaped.push_back(variable.id);
-    if (variable.role == Variable::kLabel || (value.constant && IsFloat(value.dtype))) {
+    if (variable.role == Variable::kLabel || variable.role == Variable::kUnreadWeight ||
+        (value.constant && IsFloat(value.dtype))) {
       convertible.push_back(variable.id);
     }
   }

@@ -26,6 +26,7 @@ struct Variable {
     kLabel,  // May be given, but is never read.
     kWeight,
     kMissingWeight,
+    kUnreadWeight,  // It is missing too, as a fixed gamma may be.
   };
 
   ValueId id = 0;
@@ -56,9 +57,8 @@ class Signature {
   void Declare(const TensorInfo& input);
 
   // Cuts off the outputs that cannot be computed, and returns for each what it depends on, or an
-  // empty string. See withhold.h.
-  Names WithholdUnsupported(bool needs_all);
-  Names WithholdUnfed(const NameSet& absent);
+  // empty string. If `absent` is null, only unsupported nodes count. See withhold.h.
+  Names Withhold(bool needs_all, const NameSet* absent);
 
   // The graph with all the shapes and dtypes that follow. Throws Error if they conflict.
   Graph Infer() const;

@@ -13,6 +13,7 @@
 #include "capi/predictor.h"
 #include "opreg/c_api.h"
 #include "opreg/c_predict_api.h"
+#include "opreg/model.h"
 #include "support/net.h"
 #include "support/operator_case.h"
 
@@ -348,6 +349,23 @@ TEST(SteadyState, RunsOfAModelOrASessionAllocateNothing) {
   EXPECT_EQ(AllocationsMade(), before);
   OpregSessionFree(session);
   OpregModelFree(model);
+}
+
+TEST(SteadyState, ItMakesNoDifferenceHowTheInputsAreListed) {
+  Net net;
+  net.Output(net.Op("elemwise_sub", {net.Variable("a"), net.Variable("b")}));
+  const Model model = Model::FromMemory(net.json(), net.params());
+  model.WarmUp({{"a", {1}}, {"b", {1}}});
+  const float a[] = {5};
+  const float b[] = {3};
+  float by_position[1];
+  float reversed[1];
+  const int64_t before = AllocationsMade();
+  model.RunInto({{"", a, {1}}, {"", b, {1}}}, {{"", by_position, {1}}});
+  model.RunInto({{"b", b, {1}}, {"a", a, {1}}}, {{"", reversed, {1}}});
+  EXPECT_EQ(AllocationsMade(), before);
+  EXPECT_EQ(by_position[0], 2);
+  EXPECT_EQ(reversed[0], 2);
 }
 
 // Eigen calls malloc, which is not counted here. docs/guarantees.md names its operators.

@@ -122,6 +122,18 @@ TEST(Subgraphs, AnOperatorOfOnesOwnCompilesAndRunsOne) {
   attrs->subgraphs = {std::make_shared<Graph>(body)};
   graph.nodes[0].attrs = attrs;
   EXPECT_THAT(RunDense(Model::FromGraph(graph, {})), ElementsAre(9, 18));
+
+  attrs->op = RegisterBuiltins().GetOp("_CachedOp");
+  EXPECT_THAT(RunDense(Model::FromGraph(graph, {})), ElementsAre(3, 6));
+
+  body.outputs = {AddVariable(body, "")};
+  body.nodes.clear();
+  *attrs = {RegisterBuiltins().GetOp("_sg_mkldnn_conv"),
+            "empty",
+            {{"quantized", "1"}},
+            {},
+            {std::make_shared<Graph>(body)}};
+  EXPECT_ERROR(Model::FromGraph(graph, {}), "its subgraph has no nodes");
 }
 
 TEST(DescribePlan, TellsTheStepsThatARunTakes) {
@@ -140,6 +152,14 @@ TEST(DescribePlan, TellsTheStepsThatARunTakes) {
   EXPECT_EQ(ran[0].kernel, plan.steps[0].kernel);
   EXPECT_EQ(ran[0].inputs.at(0), Shape({5, 2}));
   EXPECT_EQ(ran[0].flops, 2 * 5 * 2 * 2);
+}
+
+TEST(WarmUp, PassesOverLabels) {
+  Net net;
+  const Model model =
+      Load(net.Output(net.Op("SoftmaxOutput", {net.Variable("data"), net.Variable("label")})));
+  model.WarmUp({{"data", {1, 3}}, {"label", {7}}});
+  EXPECT_GT(model.Count(Counter::kWorkingBytes), 0);
 }
 
 TEST(RunOptions, AProgramThatKnowsFewerFieldsStillRuns) {

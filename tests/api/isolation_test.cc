@@ -111,7 +111,7 @@ TEST(Model, NeedsOnlyTheInputsOfTheOutputsThatAreWanted) {
   model.RunInto({{"data", data, {2}}}, {{"features_output", result, {2}}});
   EXPECT_THAT(result, ElementsAre(-1, -2));
   EXPECT_ERROR(model.RunInto({{"data", data, {2}}}, {{"loss_output", result, {2}}}),
-               "'loss_output', depends on 'target'");
+               "'loss_output' cannot be computed, because these inputs are missing: 'target'");
   EXPECT_ERROR(model.Run({{"data", data, {2}}}), "missing: 'target'");
   EXPECT_ERROR(model.WarmUp({}), "missing: 'data', 'target'");
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cli/fixture.h"
+#include "opreg/model.h"
 
 namespace opreg::test {
 namespace {
@@ -300,6 +301,39 @@ TEST_F(Cli, OpsListsThemAll) {
   for (const Json& op : ops.items) EXPECT_NE(op.Get("description").text, "") << op.Get("name").text;
   EXPECT_THAT(Opreg("ops --markdown").out,
               AllOf(HasSubstr("`Convolution`"), HasSubstr("| `sqrt` |"), Not(HasSubstr(".cc:"))));
+}
+
+TEST_F(Cli, AShapeForAWeightLeavesItAWeight) {
+  EXPECT_EQ(Number(RunOnce("m x.npy --shape fc_weight=3,2").Get("outputs").items.at(0).Get("max")),
+            Number(RunOnce("m x.npy").Get("outputs").items.at(0).Get("max")));
+  EXPECT_THAT(Failure("run m x.npy --shape fc_weight=2,3"),
+              HasSubstr("'fc_weight' has shape (3,2)"));
+}
+
+TEST_F(Cli, AnInputWithoutAValueStillLendsItsShape) {
+  Net net;
+  const Net::Entry state = net.Variable("state");
+  net.Output(net.Op("zeros_like", {state}, {}, "zeros"));
+  Save("lender", net.Output(net.Op("elemwise_add", {net.Variable("data"), state}, {}, "sum")));
+  const Json report = RunOnce("lender x.npy");
+  EXPECT_THAT(Column(report.Get("outputs"), "name"), ElementsAre("zeros_output"));
+  EXPECT_THAT(Column(report.Get("left_out"), "name"), ElementsAre("sum_output"));
+}
+
+TEST_F(Cli, InspectPlansAModelWhoseOtherOutputNeedsALabel) {
+  Net net = Classifier();
+  Save("labelled", net.Output(net.Op("zeros_like", {net.Variable("label")})));
+  EXPECT_GT(Report("inspect labelled --shape 1,2").Get("plan").Get("steps").integer, 0);
+}
+
+TEST_F(Cli, InspectListsTheInputsThatAModelHas) {
+  Net net;
+  const Net::Entry scores = net.Op("negative", {net.Variable("data")});
+  Save("unread", net.Output(net.Op("SoftmaxOutput", {scores, net.Variable("answer")})));
+  const Model model = Model::FromMemory(net.json(), net.params());
+  ASSERT_EQ(model.inputs().size(), 2);
+  EXPECT_THAT(Column(Report("inspect unread").Get("inputs"), "name"),
+              ElementsAre(model.inputs()[0].name, model.inputs()[1].name));
 }
 
 TEST_F(Cli, RunsWhatATrainingCheckpointCanComputeWithoutItsLabel) {

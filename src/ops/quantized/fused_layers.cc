@@ -67,6 +67,7 @@ Layer ReadLayer(const NodeAttrs& attrs, const FusedParams& params) {
   Require(subgraph.outputs.size() == 1 && subgraph.variables.size() >= 2,
           "its subgraph must have one output, data and a weight, but has ", subgraph.outputs.size(),
           " outputs and ", subgraph.variables.size(), " inputs");
+  Require(!subgraph.nodes.empty(), "its subgraph has no nodes");
   for (const Node& node : subgraph.nodes) {
     Require(node.attrs->subgraphs.empty(), "its subgraph must not have subgraphs");
   }

@@ -1,9 +1,10 @@
-#include "graph/validate.h"
+#include "format/validate.h"
 
 #include <map>
 
 #include "base/hash_map.h"
 #include "base/text.h"
+#include "format/inlining.h"
 
 namespace opreg {
 namespace {
@@ -29,6 +30,7 @@ class Validator {
       if (is_defined[id]) return;
       Require(graph.values[id].constant != nullptr, "value ", id,
               " is neither a variable, a constant, nor the output of an earlier node");
+      Require(depth == 0, "a subgraph cannot have constants: make value ", id, " a variable");
       CheckValue(graph.values[id], id);
       graph.values[id].name.clear();
       define(id);
@@ -38,7 +40,7 @@ class Validator {
     for (const ValueId id : given.variables) {
       define(id);
       const std::string& name = given.values[id].name;
-      Require(depth > 0 || (!name.empty() && names.insert(name).second), "variable ", id,
+      Require(depth > 0 || names.insert(name).second, "variable ", id,
               " needs a name of its own, but has ", Quoted(name));
       CheckValue(given.values[id], id);
     }
@@ -55,6 +57,7 @@ class Validator {
       graph.nodes.push_back(std::move(node));
     }
     for (const ValueId id : graph.outputs) use(id);
+    InlineCachedOps(graph);
     return graph;
   }
 

@@ -1,5 +1,5 @@
-#ifndef OPREG_GRAPH_VALIDATE_H_
-#define OPREG_GRAPH_VALIDATE_H_
+#ifndef OPREG_FORMAT_VALIDATE_H_
+#define OPREG_FORMAT_VALIDATE_H_
 
 #include "opreg/graph.h"
 #include "opreg/registry.h"
@@ -13,4 +13,4 @@ Graph Validate(const Graph& graph, const Snapshot& registry);
 
 }  // namespace opreg
 
-#endif  // OPREG_GRAPH_VALIDATE_H_
+#endif  // OPREG_FORMAT_VALIDATE_H_

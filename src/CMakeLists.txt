@@ -96,6 +96,9 @@ set_property(SOURCE ops/common/dense_algebra.cc ops/linalg/fourier.cc PROPERTY C
 # Highway compiles each of these several times over.
 file(GLOB simd_sources CONFIGURE_DEPENDS backends/cpu/simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Quantised results must not depend on whether the processor fuses a multiplication and an addition.
+set_source_files_properties(backends/cpu/simd/bytes.cc ops/common/quantized_convolution.cc
+                            PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 opreg_compile_by_folder(opreg_runtime_objects)
 if(OPREG_SANITIZE MATCHES thread)
   set_source_files_properties(base/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)

@@ -21,12 +21,16 @@ void RegisterBackend(Transaction& tx) {
   AddMatmulKernels(tx);
   AddOverlapAddKernels(tx);
   AddPoolingKernels(tx);
+  AddQuantizeKernels(tx);
+  AddQuantizedConvolutionKernels(tx);
+  AddQuantizedWinogradKernels(tx);
   AddTransposeKernels(tx);
   AddWinogradKernels(tx);
 
   AddConcatFusionPasses(tx);
   AddHardSwishPass(tx);
   AddPipelinesPass(tx);
+  AddQuantizedLayersPass(tx);
   AddRectifiedPass(tx);
   AddStridesPass(tx);
 }

@@ -2,6 +2,7 @@
 #define OPREG_OPS_NN_CONVOLUTION_H_
 
 #include "opreg/inference.h"
+#include "opreg/kernel.h"
 #include "opreg/op_traits.h"
 #include "ops/nn/window.h"
 
@@ -29,11 +30,16 @@ Shape ConvolvedExtents(const WindowParams& window, const Shape& in);
 //
 // The weight is (filters, channels / groups, kernel...) whatever the layouts are, scale and shift
 // have one element for each filter, and the residual is shaped like the output.
+//
+// A quantised one has 8-bit data and an int8 weight, and sums their products exactly. It has two
+// more inputs, of one number each. The first multiplies the residual, which may be 8-bit too. The
+// second is the bound to which an 8-bit output is quantised; see ops/quantized/arithmetic.h.
 struct FusedConvParams {
+  static constexpr int64_t kMostQuantizedTerms = INT32_MAX / 255 / 128;  // Of one sum.
+
   enum Input { kData, kWeight, kScale, kShift, kResidual };
   void Declare(Fields& fields);
-  void Check() { window.Complete(); }
-  int64_t num_inputs() const { return residual ? 5 : 4; }
+  void Check();
 
   WindowParams window;
   int64_t num_group = 1;
@@ -42,7 +48,12 @@ struct FusedConvParams {
   FusedActivation activation;
   Layout input_layout;
   Layout output_layout;
+  bool quantized = false;
+  DType dtype = DType::kFloat32;  // Of the output of a quantised one,
+  float levels = 0;               // and what the bound becomes there.
 };
+
+Kernel BuildQuantizedConv(KernelSetup& setup);
 
 // Null for a node of another operator.
 inline const FusedConvParams* AsFusedConv(const NodeAttrs& attrs) {
@@ -69,6 +80,8 @@ struct ConvolutionDesc {
   // A deconvolution: `window` and the weight are those of the convolution that it reverses.
   bool is_transposed = false;
   bool is_rectified = false;  // A hint that the data comes from a relu.
+  // If given, it is quantised: see FusedConvParams.
+  std::optional<float> levels = std::nullopt;
 };
 
 // One convolution's sizes, and its sum for one output element.
@@ -79,13 +92,13 @@ struct ConvGeometry {
   int64_t channels_per_group() const { return input.channels / groups; }
 
   // `weight_index` takes a filter for an item and a tap for a pixel.
-  template <typename T>
-  OPREG_HD T Sum(const T* data, const T* weight, const ImageIndex& weight_index,
-                 const ImageIndex::Place& at) const {
+  template <typename T, typename Weight>
+  OPREG_HD auto Sum(const T* data, const Weight* weight, const ImageIndex& weight_index,
+                    const ImageIndex::Place& at) const {
     const int64_t depth = weight_index.channels;
     data += input(at.item, at.channel / (output.channels / groups) * depth, 0);
     weight += weight_index(at.channel, 0, 0);
-    T sum = 0;
+    decltype(*data * *weight) sum = 0;
     window.ForEachTap(at.pixel, [&](int64_t pixel, int64_t tap) {
       for (int64_t c = 0; c < depth; ++c) {
         sum += data[input(0, c, pixel)] * weight[weight_index(0, c, tap)];

@@ -7,6 +7,7 @@
 #include "ops/common/rules.h"
 #include "ops/nn/activation_params.h"
 #include "ops/nn/convolution.h"
+#include "ops/quantized/arithmetic.h"
 
 namespace opreg::ops {
 namespace {
@@ -30,9 +31,41 @@ void InferFusedConv(ShapeInference& shapes) {
                  p.output_layout.Compose(data[0], filters,
                                          ConvolvedExtents(p.window, p.input_layout.Spatial(data))));
   if (p.residual) shapes.set_in(P::kResidual, shapes.out());
+  if (!p.quantized) return;
+  for (const int from_end : {1, 2}) shapes.set_in(shapes.num_inputs() - from_end, {1});
+  Require(shapes.in(P::kWeight).size(1, rank) <= P::kMostQuantizedTerms,
+          "a quantised filter may have at most ", P::kMostQuantizedTerms, " elements");
+}
+
+void InferQuantizedConvTypes(TypeInference& types) {
+  const auto& p = types.params<P>();
+  const auto require = [&](const char* what, DType dtype, bool may_be_real) {
+    Require(dtype == DType::kUnknown || IsByte(dtype) || (may_be_real && dtype == DType::kFloat32),
+            "its ", what, " must be int8 or uint8", may_be_real ? " or float32" : "", ", but is ",
+            dtype);
+  };
+  require("data", types.in(P::kData), false);
+  require("output", p.dtype, true);
+  types.set_in(P::kWeight, DType::kInt8);
+  for (int input = P::kScale; input < types.num_inputs(); ++input) {
+    if (p.residual && input == P::kResidual) {
+      require("residual", types.in(input), true);
+    } else {
+      types.set_in(input, DType::kFloat32);
+    }
+  }
+  types.set_out(0, p.dtype);
+}
+
+Names InputsOfFusedConv(const NodeAttrs& attrs) {
+  Names names = {"data", "weight", "scale", "shift"};
+  if (attrs.params<P>().residual) names.emplace_back("residual");
+  if (attrs.params<P>().quantized) names.insert(names.end(), {"residual_unit", "bound"});
+  return names;
 }
 
 void InferFusedConvTypes(TypeInference& types) {
+  if (types.params<P>().quantized) return InferQuantizedConvTypes(types);
   for (int input = 0; input < types.num_inputs(); ++input) {
     if (input == P::kScale || input == P::kShift) {
       types.set_in(input, DType::kFloat32);
@@ -53,11 +86,13 @@ ConvolutionDesc DescribeFusedConv(const NodeView& node) {
           .scale = P::kScale,
           .residual = p.residual ? std::optional<int>(P::kResidual) : std::nullopt,
           .activation = p.activation,
-          .is_rectified = p.rectified};
+          .is_rectified = p.rectified,
+          .levels = p.quantized ? std::optional(p.levels) : std::nullopt};
 }
 
 Kernel BuildFusedConv(KernelSetup& setup) {
   const auto& p = setup.params<P>();
+  if (p.quantized) return BuildQuantizedConv(setup);
   const auto conv = ConvGeometry::Of(setup, p.window, p.num_group, p.input_layout, p.output_layout);
   const ImageIndex weights(setup.in(P::kWeight).shape, Layout());
   const FusedActivation activation = p.activation;
@@ -74,7 +109,8 @@ Kernel BuildFusedConv(KernelSetup& setup) {
 std::optional<ValueId> Absorb(Rewriter& rewriter, const Node& conv, const Epilogue& epilogue,
                               const std::vector<ValueId>& operands) {
   P p = conv.attrs->params<P>();
-  if (p.activation != FusedActivation() || (p.residual && epilogue.kind != Epilogue::kActivation))
+  if (p.quantized || p.activation != FusedActivation() ||
+      (p.residual && epilogue.kind != Epilogue::kActivation))
     return std::nullopt;
   std::vector<ValueId> inputs = conv.inputs;
   p.activation = epilogue.activation;
@@ -118,6 +154,14 @@ void FusedConvParams::Declare(Fields& fields) {
   DeclareActivation(fields, activation);
   input_layout.Declare(fields, "input_layout");
   output_layout.Declare(fields, "output_layout");
+  fields.Optional("quantized", quantized, "The data is int8 or uint8, and the weight int8.");
+  fields.Optional("dtype", dtype, "Of the output, if it is quantised: int8, uint8 or float32.");
+  fields.Optional("levels", levels, "What the bound becomes in an 8-bit output.");
+}
+
+void FusedConvParams::Check() {
+  window.Complete();
+  Require(!quantized || !activation.is_hard_swish, "a quantised convolution has no hard swish");
 }
 
 ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t groups, ValueId data,
@@ -141,22 +185,26 @@ ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t gr
 
 void RegisterFusedConvolution(Transaction& tx) {
   OpDef(tx, "_opreg_conv",
-        "activation(convolve(data, weight) * scale + shift + residual), in float32.")
-      .inputs({"data", "weight", "scale", "shift", "residual"}, CountOf(&P::num_inputs))
+        "activation(convolve(data, weight) * scale + shift + residual), in float32 or int8.")
+      .inputs({"data", "weight", "scale", "shift", "residual", "residual_unit", "bound"},
+              FNames(InputsOfFusedConv))
       .params<P>()
       .forward_shapes(InferFusedConv)
       .types(InferFusedConvTypes)
       .primitive(DescribeFusedConv)
       .set(kInplaceInputs,
            [](const NodeAttrs& attrs) {  // A kernel for groups may go over its output twice.
-             return attrs.params<P>().num_group == 1 ? std::vector<int>{P::kResidual}
-                                                     : std::vector<int>();
+             const auto& p = attrs.params<P>();
+             return p.num_group == 1 && p.residual ? std::vector<int>{P::kResidual}
+                                                   : std::vector<int>();
            })
       .set(kAbsorb, Absorb)
       .set(kChannelsLast, ToChannelsLast)
       .set(kFitsAnySize, true)
       .set(kFlops, FlopsOfLayer<>)
-      .kernel(BuildFusedConv, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
+      .kernel(BuildFusedConv, [](const NodeView& node) {
+        return node.params<P>().quantized || node.is_all(DType::kFloat32);
+      });
 }
 
 }  // namespace opreg::ops

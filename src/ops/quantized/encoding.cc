@@ -1,14 +1,15 @@
-// The only kernels of the int8 operators. All others are written in terms of these and of float
-// operators, whose tuned kernels they thereby share.
+// The conversions of int8 models. Every other quantised operator is defined by these and by a float
+// operator, which a back end may fuse into integer kernels.
 #include "ops/quantized/encoding.h"
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "opreg/op_traits.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
+#include "ops/quantized/arithmetic.h"
 
 namespace opreg::ops {
 namespace {
@@ -32,25 +33,12 @@ struct DequantizeParams {
   OutType out_type = kFloat32;
 };
 
-// Saturates, and turns NaN into 0.
-template <typename Integer>
-OPREG_HD Integer ToInteger(float value, bool truncate) {
-  using Real = std::conditional_t<sizeof(Integer) == 1, float, double>;
-  // Adding this leaves no bits for a fraction. Unlike a call of rint, it can be vectorised.
-  constexpr Real kRounder = sizeof(Integer) == 1 ? 0x1.8p23 : 0x1.8p52;
-  constexpr Real kLowest = std::numeric_limits<Integer>::min();
-  constexpr Real kHighest = std::numeric_limits<Integer>::max();
-  const Real clamped = std::min(std::max<Real>(value == value ? value : 0, kLowest), kHighest);
-  return static_cast<Integer>(truncate ? clamped : clamped + kRounder - kRounder);
-}
-
 // Builds a kernel that maps input 0 to the output by convert(element, factor), where the factor is
 // make_factor(the larger bound).
 template <typename From, typename To, typename MakeFactor, typename Convert>
 Kernel MapWithRange(const NodeView& node, MakeFactor make_factor, Convert convert) {
   return [=, count = node.out().shape.size()](const KernelCall& call) {
-    const float factor =
-        make_factor(std::max(std::abs(*call.in<float>(1)), std::abs(*call.in<float>(2))));
+    const float factor = make_factor(BoundOf(call));
     call.ParallelFor(count, 2, [&](int64_t begin, int64_t end) {
       std::transform(call.in<From>(0) + begin, call.in<From>(0) + end, call.out<To>() + begin,
                      [=](From element) { return convert(element, factor); });
@@ -70,7 +58,7 @@ Kernel BuildQuantize(KernelSetup& setup) {
   const auto& params = setup.params<RoundingParams>();
   return ByQuantizedType(params.dtype, [&]<typename Integer>(Integer) {
     return MapWithRange<float, Integer>(
-        setup, [levels = params.levels](float bound) { return bound > 0 ? levels / bound : 0; },
+        setup, [levels = params.levels](float bound) { return FactorOf(levels, bound); },
         [truncate = params.truncate](float x, float scale) {
           return ToInteger<Integer>(x * scale, truncate);
         });
@@ -86,19 +74,39 @@ Kernel BuildDequantize(KernelSetup& setup) {
   });
 }
 
+// Calls write(index, integer, the factor of the row) for each element.
+template <typename Write>
+OPREG_HD void QuantizeRow(const float* row, int64_t length, const Write& write) {
+  float bound = 0;
+  for (int64_t i = 0; i < length; ++i) bound = std::max(bound, std::abs(row[i]));
+  const float scale = static_cast<float>(LevelsOf(DType::kInt8)) / (bound > 0 ? bound : 1);
+  for (int64_t i = 0; i < length; ++i) write(i, ToInteger<int8_t>(row[i] * scale, false), scale);
+}
+
 Kernel BuildRoundRows(KernelSetup& setup) {
   const int64_t rows = setup.out().shape[0];
   const int64_t length = setup.out().shape.size() / rows;
   return ForEach(rows, 4 * length, [=] OPREG_HD(int64_t row, const float* x, float* y) {
-    float bound = 0;
-    for (int64_t i = row * length; i < (row + 1) * length; ++i) {
-      bound = std::max(bound, std::abs(x[i]));
-    }
-    const float scale = static_cast<float>(LevelsOf(DType::kInt8)) / (bound > 0 ? bound : 1);
-    for (int64_t i = row * length; i < (row + 1) * length; ++i) {
-      y[i] = static_cast<float>(ToInteger<int8_t>(x[i] * scale, false)) / scale;
-    }
+    QuantizeRow(x + row * length, length, [&](int64_t i, int8_t q, float scale) {
+      y[row * length + i] = static_cast<float>(q) / scale;
+    });
   });
+}
+
+Kernel BuildQuantizeRows(KernelSetup& setup) {
+  const int64_t rows = setup.out().shape[0];
+  const int64_t length = setup.out().shape.size() / rows;
+  return [=](const KernelCall& call) {
+    for (int64_t row = 0; row < rows; ++row) {
+      int8_t* integers = call.out<int8_t>(0) + row * length;
+      float row_scale = 1;
+      QuantizeRow(call.in<float>(0) + row * length, length, [&](int64_t i, int8_t q, float scale) {
+        integers[i] = q;
+        row_scale = scale;
+      });
+      call.out<float>(1)[row] = 1 / row_scale;
+    }
+  };
 }
 
 OpDef DefineConversion(Transaction& tx, std::string_view name, std::string description) {
@@ -151,6 +159,16 @@ ValueId Dequantize(Rewriter& rewriter, ValueId integers, Range range) {
   return rewriter.Emit("_contrib_dequantize", {}, {integers, range.low, range.high});
 }
 
+ValueId Unit(Rewriter& rewriter, Range range, DType dtype) {
+  return rewriter.Emit("_div_scalar", {{"scalar", Str(LevelsOf(dtype))}},
+                       {Magnitude(rewriter, range)});
+}
+
+std::vector<ValueId> QuantizeRows(Rewriter& rewriter, ValueId weight) {
+  return rewriter.Emit(MakeAttrs(rewriter.context().registry, "_opreg_quantize_rows", "weight", {}),
+                       {weight});
+}
+
 void InferBounds(ShapeInference& shapes, int first) { SetBounds(shapes, first, Shape{1}); }
 void InferBounds(TypeInference& types, int first) { SetBounds(types, first, DType::kFloat32); }
 
@@ -170,6 +188,9 @@ void RegisterEncoding(Transaction& tx) {
         InferBounds(types, 1);
         types.set_out(0, DType::kFloat32);
       })
+      .primitive([](const NodeView& node) {
+        return DequantizeDesc{static_cast<float>(LevelsOf(node.in(0).dtype))};
+      })
       .kernel(BuildDequantize);
 
   DefineConversion(tx, "_opreg_quantize", "Scales real numbers to a range, and rounds them.")
@@ -178,12 +199,31 @@ void RegisterEncoding(Transaction& tx) {
         InferBounds(types, 0);
         types.set_out(0, types.params<RoundingParams>().dtype);
       })
+      .primitive([](const NodeView& node) {
+        const auto& params = node.params<RoundingParams>();
+        return QuantizeDesc{params.levels, params.truncate};
+      })
       .kernel(BuildQuantize);
 
   OpDef(tx, "_opreg_round_rows", "Rounds each row of a weight to what int8 can hold of it.")
       .inputs({"data"})
       .same_shape()
+      .primitive(FixedDesc(RoundRowsDesc{}))
       .kernel(BuildRoundRows, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
+
+  OpDef(tx, "_opreg_quantize_rows", "The same as int8, and the unit of each row.")
+      .inputs({"data"})
+      .outputs({"output", "units"})
+      .forward_shapes([](ShapeInference& shapes) {
+        RequireRank(shapes, 0, 1);
+        shapes.Unify(0, 0);
+        shapes.set_out(1, {shapes.in(0)[0]});
+      })
+      .types([](TypeInference& types) {
+        InferBounds(types, 0);
+        types.set_out(0, DType::kInt8);
+      })
+      .kernel(BuildQuantizeRows);
 }
 
 }  // namespace opreg::ops

@@ -52,6 +52,8 @@ ValueId Magnitude(Rewriter& rewriter, Range range);
 Range AroundZero(Rewriter& rewriter, ValueId magnitude);
 ValueId Quantize(Rewriter& rewriter, ValueId reals, Range range, Encoding encoding);
 ValueId Dequantize(Rewriter& rewriter, ValueId integers, Range range);
+ValueId Unit(Rewriter& rewriter, Range range, DType dtype);  // What the integer 1 stands for.
+std::vector<ValueId> QuantizeRows(Rewriter& rewriter, ValueId weight);  // Integers and units.
 
 // Parts of rules. They make the inputs from `first` on, and all outputs but the first, bounds.
 void InferBounds(ShapeInference& shapes, int first);

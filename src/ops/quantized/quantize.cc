@@ -1,5 +1,6 @@
 // The operators that make int8 or uint8 tensors, as MXNet's oneDNN builds compute them.
 #include "opreg/op_traits.h"
+#include "ops/quantized/arithmetic.h"
 #include "ops/quantized/encoding.h"
 
 namespace opreg::ops {
@@ -34,8 +35,6 @@ struct CalibratedParams {
   OutType out_type = kInt8;
   Calibration calibration;
 };
-
-bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUint8; }
 
 std::vector<ValueId> Encode(Rewriter& rewriter, ValueId reals, Range range, Encoding encoding) {
   if (encoding.dtype == DType::kInt8) range = AroundZero(rewriter, Magnitude(rewriter, range));

@@ -1,10 +1,8 @@
-// Any convolution as a matrix product whose rows are output pixels. The windows are not copied out:
-// channels-last, a window is a few contiguous runs of the input, and the micro-kernel reads those.
+// Any float32 convolution, as a matrix product over a canvas.
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/kernels/fused_conv.h"
-#include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/canvas.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/row_kernel.h"
 #include "base/integers.h"
@@ -13,37 +11,6 @@ namespace opreg::cpu {
 namespace {
 
 using ops::Slide;
-
-int64_t Padded(const Slide& slide) { return slide.in + 2 * slide.pad; }
-
-// The input as the product reads it: channels-last, with its padding written out.
-struct Canvas {
-  explicit Canvas(const FusedConv& conv)
-      : pixel(conv.input.channels),
-        row(pixel * Padded(conv.window.width)),
-        plane(row * Padded(conv.window.height)),
-        item(plane * Padded(conv.window.depth)),
-        is_copy(item != conv.input.channels * conv.input.pixels || conv.input.channel_stride != 1) {
-  }
-
-  int64_t OffsetOfTap(const ops::Window& w, int64_t z, int64_t y, int64_t x) const {
-    return z * w.depth.dilate * plane + y * w.height.dilate * row + x * w.width.dilate * pixel;
-  }
-
-  // Strides.
-  int64_t pixel;
-  int64_t row;
-  int64_t plane;
-  int64_t item;
-  bool is_copy;
-};
-
-// Padding that dwarfs both the input and the output, as a huge dilation has, is not worth writing.
-bool HasModestCanvas(const FusedConv& conv) {
-  const ops::Window& w = conv.window;
-  const double pixels = 1.0 * Padded(w.depth) * Padded(w.height) * Padded(w.width);
-  return pixels <= 16.0 * std::max(w.in_pixels(), w.out_pixels()) + 8192;
-}
 
 // Groups with fewer filters than a vector has lanes are joined, as many as fit.
 FusedConv WithWiderGroups(FusedConv conv) {
@@ -61,22 +28,6 @@ bool IsNarrow(const FusedConv& conv) {
          along.dilate == 1 && along.out >= NarrowRow::kFewestPixels && !conv.has_residual;
 }
 
-Gemm MakeGemm(const FusedConv& conv, const Canvas& canvas, bool is_by_rows) {
-  const ops::Window& w = conv.window;
-  // Without groups or dilation, the taps of one row of the window follow each other.
-  const int64_t taps_per_run = conv.groups == 1 && w.width.dilate == 1 ? w.width.kernel : 1;
-  std::vector<int64_t> runs;
-  for (int64_t z = 0; z < w.depth.kernel; ++z) {
-    for (int64_t y = 0; y < w.height.kernel; ++y) {
-      for (int64_t x = 0; x < w.width.kernel; x += taps_per_run) {
-        runs.push_back(canvas.OffsetOfTap(w, z, y, x));
-      }
-    }
-  }
-  return {is_by_rows ? w.width.out : conv.batch * conv.output.pixels, conv.filters_per_group(),
-          std::move(runs), taps_per_run * conv.channels_per_group(), is_by_rows};
-}
-
 class Convolution {
  public:
   Convolution(KernelSetup& setup, const FusedConv& given, int64_t pitch, bool is_by_rows)
@@ -84,9 +35,11 @@ class Convolution {
         joined_(given.groups / conv_.groups),
         pitch_(pitch),
         is_narrow_(IsNarrow(conv_)),
-        canvas_(conv_),
-        gemm_(MakeGemm(conv_, canvas_, is_by_rows)) {
-    if (canvas_.is_copy) {
+        canvas_(conv_, conv_.channels_per_group()),
+        is_copy_(canvas_.item != conv_.input.channels * conv_.input.pixels ||
+                 conv_.input.channel_stride != 1),
+        gemm_(canvas_.MakeGemm(ChooseGemmRoutines(), is_by_rows)) {
+    if (is_copy_) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
     const auto pack = [conv = conv_, gemm = gemm_, joined = joined_](
@@ -126,9 +79,8 @@ class Convolution {
   }
 
   void Prepare(const KernelCall& call) const {
-    if (!canvas_.is_copy) return;
-    const int64_t rows = conv_.batch * canvas_.item / canvas_.row;
-    call.ParallelFor(rows, canvas_.row / 4, [&](int64_t begin, int64_t end) {
+    if (!is_copy_) return;
+    call.ParallelFor(canvas_.rows(), canvas_.row / 4, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         CopyRow(call.in<float>(0), row, call.get<float>(copy_));
       }
@@ -150,20 +102,19 @@ class Convolution {
   void ComputeNarrowRow(const KernelCall& call, int64_t row, float* output) const {
     const ops::Window& w = conv_.window;
     int64_t first = 0;
-    LocateWindows(row * w.width.out, 1, &first);
-    windows_->narrow(
-        {.pixels = w.width.out,
-         .rows = w.height.kernel,
-         .groups = conv_.groups,
-         .channels = conv_.channels_per_group(),
-         .input = (canvas_.is_copy ? call.get<float>(copy_) : call.in<float>(0)) + first,
-         .row_stride = w.height.dilate * canvas_.row,
-         .weights = gemm_.Panels(call.get<float>(weights_)),
-         .group_stride = gemm_.packed_size(),
-         .bias = call.in<float>(FusedConv::Params::kShift),
-         .activation = conv_.activation,
-         .output = output,
-         .pitch = pitch_});
+    canvas_.LocateWindows(row * w.width.out, 1, &first);
+    windows_->narrow({.pixels = w.width.out,
+                      .rows = w.height.kernel,
+                      .groups = conv_.groups,
+                      .channels = conv_.channels_per_group(),
+                      .input = (is_copy_ ? call.get<float>(copy_) : call.in<float>(0)) + first,
+                      .row_stride = w.height.dilate * canvas_.row,
+                      .weights = gemm_.Panels(call.get<float>(weights_)),
+                      .group_stride = gemm_.packed_size(),
+                      .bias = call.in<float>(FusedConv::Params::kShift),
+                      .activation = conv_.activation,
+                      .output = output,
+                      .pitch = pitch_});
     if (joined_ == 1) return;
     SeparateGroups(call, call.in<float>(0), row * w.width.out, output, 0, w.width.out);
   }
@@ -177,10 +128,10 @@ class Convolution {
     if (blocks_->is_finite({end - begin, filters, output + begin * pitch_, pitch_, nullptr, 0})) {
       return;
     }
-    if (canvas_.is_copy) input = call.get<float>(copy_);
+    if (is_copy_) input = call.get<float>(copy_);
     for (int64_t pixel = begin; pixel < end; ++pixel) {
       int64_t window = pixel * canvas_.pixel;
-      if (!conv_.is_pointwise()) LocateWindows(first + pixel, 1, &window);
+      if (!conv_.is_pointwise()) canvas_.LocateWindows(first + pixel, 1, &window);
       const float* residual = FusedConv::Residual(call, (first + pixel) * pitch_);
       for (int64_t f = 0; f < filters; ++f) {
         float& y = output[pixel * pitch_ + f];
@@ -201,7 +152,7 @@ class Convolution {
       for (int64_t z = 0; z < w.depth.kernel; ++z) {
         for (int64_t y = 0; y < w.height.kernel; ++y) {
           for (int64_t x = 0; x < w.width.kernel; ++x) {
-            sum += window[canvas_.OffsetOfTap(w, z, y, x) + c] * *weight++;
+            sum += window[canvas_.OffsetOfTap(z, y, x) + c] * *weight++;
           }
         }
       }
@@ -212,9 +163,9 @@ class Convolution {
   // `output` starts at the pixel `first`, and so does the input of a pointwise convolution.
   void RunPieces(const KernelCall& call, const float* input, int64_t first, float* output,
                  int64_t begin, int64_t end) const {
-    if (canvas_.is_copy) input = call.get<float>(copy_);
+    if (is_copy_) input = call.get<float>(copy_);
     const auto locate = [&](int64_t row, int64_t count, int64_t* offsets) {
-      LocateWindows(first + row, count, offsets);
+      canvas_.LocateWindows(first + row, count, offsets);
     };
     const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
     const auto run = [&](int64_t g, int64_t first_piece, int64_t end_piece) {
@@ -239,15 +190,13 @@ class Convolution {
   // Writes one row of the canvas, counted through all planes and items.
   void CopyRow(const float* input, int64_t row, float* canvas) const {
     const ops::Window& w = conv_.window;
-    const int64_t y = row % Padded(w.height) - w.height.pad;
-    const int64_t z = row / Padded(w.height) % Padded(w.depth) - w.depth.pad;
+    const std::optional<int64_t> source = canvas_.SourceOfRow(row);
     float* to = canvas + row * canvas_.row;
-    if (y < 0 || y >= w.height.in || z < 0 || z >= w.depth.in) {
+    if (!source) {
       std::fill_n(to, canvas_.row, 0);
       return;
     }
-    const int64_t item = row / Padded(w.height) / Padded(w.depth);
-    const float* from = input + conv_.input(item, 0, (z * w.height.in + y) * w.width.in);
+    const float* from = input + *source;
     const int64_t channels = canvas_.pixel;
     to = std::fill_n(to, w.width.pad * channels, 0);
     if (conv_.input.channel_stride == 1) {
@@ -259,25 +208,12 @@ class Convolution {
     std::fill_n(to + w.width.in * channels, w.width.pad * channels, 0);
   }
 
-  // Where on the canvas the windows of some consecutive output pixels start.
-  void LocateWindows(int64_t first, int64_t count, int64_t* offsets) const {
-    const ops::Window& w = conv_.window;
-    for (int64_t row = first / w.width.out, x = first % w.width.out; count > 0; ++row, x = 0) {
-      const int64_t plane = row / w.height.out;
-      const int64_t start = plane / w.depth.out * canvas_.item +
-                            plane % w.depth.out * w.depth.stride * canvas_.plane +
-                            row % w.height.out * w.height.stride * canvas_.row;
-      for (; x < w.width.out && count > 0; ++x, --count) {
-        *offsets++ = start + x * w.width.stride * canvas_.pixel;
-      }
-    }
-  }
-
   FusedConv conv_;
   int64_t joined_;  // How many of the node's groups make one of those.
   int64_t pitch_;
   bool is_narrow_;
   Canvas canvas_;
+  bool is_copy_;  // The canvas is not the input itself.
   Gemm gemm_;
   const BlockRoutines* blocks_ = &ChooseBlockRoutines();
   const WindowRoutines* windows_ = &ChooseWindowRoutines();
@@ -288,7 +224,7 @@ class Convolution {
 bool SuitsGemm(const NodeView& node, const ops::ConvolutionDesc& desc) {
   if (!FusedConv::Fits(desc)) return false;
   const FusedConv conv(node, desc);
-  return conv.output.channel_stride == 1 && HasModestCanvas(conv);
+  return conv.output.channel_stride == 1 && Canvas::IsModest(conv);
 }
 
 }  // namespace

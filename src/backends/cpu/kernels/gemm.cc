@@ -32,8 +32,8 @@ int64_t Staggered(int64_t panel_floats) {
 }  // namespace
 
 Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length,
-           bool is_for_one_thread)
-    : simd_(&ChooseGemmRoutines()),
+           bool is_for_one_thread, const GemmRoutines& simd)
+    : simd_(&simd),
       rows_(rows),
       columns_(columns),
       run_offsets_(std::move(run_offsets)),
@@ -187,8 +187,23 @@ void Gemm::RunPieces(const Operands& operands, int64_t begin, int64_t end) const
   }
 }
 
-void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
-                    int64_t end_group) const {
+Gemm::Region Gemm::RegionOf(int64_t piece) const {
+  const int64_t row = piece / groups_ * block_rows_;
+  const int64_t column = FirstPanel(piece % groups_) * simd_->panel_width;
+  const int64_t end = std::min(FirstPanel(piece % groups_ + 1) * simd_->panel_width, columns_);
+  return {row, std::min(block_rows_, rows_ - row), column, end - column};
+}
+
+Gemm::Region Gemm::RunPieceAlone(Operands operands, int64_t piece) const {
+  const Region region = RegionOf(piece);
+  operands.c_stride = region.columns;
+  RunBlock(operands, piece / groups_, piece % groups_, piece % groups_ + 1,
+           region.first_row * region.columns + region.first_column);
+  return region;
+}
+
+void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group,
+                    int64_t origin) const {
   const int64_t first_row = block * block_rows_;
   const int64_t rows = std::min(block_rows_, rows_ - first_row);
   int64_t row_offsets[kMostProductRows];
@@ -207,7 +222,7 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group,
     const bool is_last = &slab == &slabs_.back();
     const auto product = [&](int64_t panel, int64_t count) -> PanelProduct {
       const int64_t column = panel * width;
-      const int64_t corner = first_row * o.c_stride + column;
+      const int64_t corner = first_row * o.c_stride + column - origin;
       const float* addend = is_first ? o.addend : o.c;
       const float* next = panel + count < end_panel  ? Weights(o.packed, panel + count, slab)
                           : !is_last                 ? Weights(o.packed, first_panel, (&slab)[1])

@@ -6,6 +6,9 @@
 //
 // Every element is summed in the order of its terms, so neither the blocking nor the number of
 // threads changes a bit.
+//
+// It moves 32-bit words, which it calls floats. With the routines for bytes, a word of either side
+// holds several integers of the depth, and the bias and the result are int32.
 #ifndef OPREG_BACKENDS_CPU_KERNELS_GEMM_H_
 #define OPREG_BACKENDS_CPU_KERNELS_GEMM_H_
 
@@ -53,7 +56,7 @@ class Gemm {
   // A row of `a` is runs of one length at these offsets from its start.
   // One that a single thread will run is cut into fewer pieces.
   Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length,
-       bool is_for_one_thread = false);
+       bool is_for_one_thread = false, const GemmRoutines& simd = ChooseGemmRoutines());
 
   int64_t packed_size() const;  // In floats.
   std::string packing() const;  // For KernelSetup::Derive: what the packed order depends on.
@@ -79,6 +82,16 @@ class Gemm {
   int64_t piece_cost() const;
   void RunPieces(const Operands& operands, int64_t begin, int64_t end) const;
 
+  // Writes one piece to the start of `c`, densely, and returns where in the product that belongs.
+  struct Region {
+    int64_t first_row;
+    int64_t rows;
+    int64_t first_column;
+    int64_t columns;
+  };
+  Region RunPieceAlone(Operands operands, int64_t piece) const;
+  int64_t most_piece_size() const { return block_rows_ * RegionOf(groups_ - 1).columns; }
+
  private:
   // A part of the depth: some whole runs, or a part of one.
   struct Slab {
@@ -90,7 +103,10 @@ class Gemm {
 
   void PackTaps(const Matrix& matrix, int64_t channels, bool is_split, float* packed) const;
   bool MaySkipZeros() const { return whole_panels_ >= simd_->fewest_sparse_panels; }
-  void RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group) const;
+  // `c` starts at the element `origin` of the product.
+  void RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group,
+                int64_t origin = 0) const;
+  Region RegionOf(int64_t piece) const;
   int64_t FirstPanel(int64_t group) const;
   int64_t PaddedWidth(int64_t panel) const;
   const float* Weights(const float* packed, int64_t panel, const Slab& slab) const;

@@ -8,6 +8,7 @@
 namespace opreg::cpu {
 
 inline constexpr TypeConstraint kAllFloat32 = TypeConstraint::All({DType::kFloat32});
+inline constexpr TypeConstraint kFromBytes = {.input = {DType::kInt8, DType::kUint8}};
 
 // The files of this folder.
 void AddAxesKernels(Transaction& tx);
@@ -18,6 +19,9 @@ void AddElementwiseKernels(Transaction& tx);
 void AddMatmulKernels(Transaction& tx);
 void AddOverlapAddKernels(Transaction& tx);
 void AddPoolingKernels(Transaction& tx);
+void AddQuantizeKernels(Transaction& tx);
+void AddQuantizedConvolutionKernels(Transaction& tx);
+void AddQuantizedWinogradKernels(Transaction& tx);
 void AddTransposeKernels(Transaction& tx);
 void AddWinogradKernels(Transaction& tx);
 

@@ -1,4 +1,6 @@
 // The primitives that are made of matrix products, around the micro-kernel in simd/gemm.cc.
+#include "backends/cpu/kernels/matmul.h"
+
 #include <algorithm>
 
 #include "backends/cpu/kernels/gemm.h"
@@ -42,17 +44,6 @@ ops::Multiplier<float> ChooseMultiplier() {
   const GemmRoutines& simd = ChooseGemmRoutines();
   return {simd.panel_width, simd.lanes,
           [&simd](const ops::PanelProduct<float>& product) { MultiplyPanel(simd, product); }};
-}
-
-// Dense rows times a transposed weight, as in a fully connected layer.
-bool IsDenseLayer(const MatmulDesc& desc) {
-  const MatrixProduct& p = desc.product;
-  const auto has = [](const MatrixLayout& layout, int64_t row_stride, int64_t column_stride) {
-    return layout.first == 0 && layout.row_stride == row_stride &&
-           layout.column_stride == column_stride;
-  };
-  return p.batch.rank() == 0 && p.alpha == 1 && has(p.a, p.depth, 1) && has(p.b, 1, p.depth) &&
-         has(p.c, p.columns, 1);
 }
 
 Kernel BuildDenseLayer(KernelSetup& setup, const MatmulDesc& desc) {
@@ -123,6 +114,16 @@ Kernel BuildRnn(KernelSetup& setup, const ops::RnnParams& /*desc*/) {
 }
 
 }  // namespace
+
+bool IsDenseLayer(const MatmulDesc& desc) {
+  const MatrixProduct& p = desc.product;
+  const auto has = [](const MatrixLayout& layout, int64_t row_stride, int64_t column_stride) {
+    return layout.first == 0 && layout.row_stride == row_stride &&
+           layout.column_stride == column_stride;
+  };
+  return p.batch.rank() == 0 && p.alpha == 1 && has(p.a, p.depth, 1) && has(p.b, 1, p.depth) &&
+         has(p.c, p.columns, 1);
+}
 
 void AddMatmulKernels(Transaction& tx) {
   AddPrimitiveKernel<MatmulDesc>(

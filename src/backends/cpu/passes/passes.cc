@@ -21,13 +21,15 @@ OpDef DefineFusedOp(Transaction& tx, std::string_view name, std::string descript
               {});
 }
 
-const ops::FusedConvParams* MatchFusedConv(const PassContext& context, const NodeView& node) {
+const ops::FusedConvParams* MatchFusedConv(const PassContext& context, const NodeView& node,
+                                           const TypeConstraint& types) {
   const ops::FusedConvParams* p = ops::AsFusedConv(node.attrs());
-  return p != nullptr && kAllFloat32.Admits(node) && MayRewrite(context, node) ? p : nullptr;
+  return p != nullptr && types.Admits(node) && MayRewrite(context, node) ? p : nullptr;
 }
 
-const ops::FusedConvParams* MatchPlanarConv(const PassContext& context, const NodeView& node) {
-  const ops::FusedConvParams* p = MatchFusedConv(context, node);
+const ops::FusedConvParams* MatchPlanarConv(const PassContext& context, const NodeView& node,
+                                            const TypeConstraint& types) {
+  const ops::FusedConvParams* p = MatchFusedConv(context, node, types);
   const bool is_planar = p != nullptr && p->window.axes() == 2 &&
                          !p->input_layout.channels_last() && !p->output_layout.channels_last();
   return is_planar ? p : nullptr;

@@ -18,6 +18,7 @@ namespace opreg::cpu {
 void AddConcatFusionPasses(Transaction& tx);
 void AddHardSwishPass(Transaction& tx);
 void AddPipelinesPass(Transaction& tx);
+void AddQuantizedLayersPass(Transaction& tx);
 void AddRectifiedPass(Transaction& tx);
 void AddStridesPass(Transaction& tx);
 
@@ -32,19 +33,22 @@ void AddPass(Transaction& tx, int plan_order, std::string_view name, std::string
 OpDef DefineFusedOp(Transaction& tx, std::string_view name, std::string description,
                     SourceLocation where = SourceLocation::Here());
 
-// The node's descriptor, if it is float32 and no plug-in has claimed it.
+// The node's descriptor, if it has those dtypes and no plug-in has claimed it.
 template <typename Desc>
-std::optional<Desc> Match(const PassContext& context, const NodeView& node) {
-  if (!kAllFloat32.Admits(node)) return std::nullopt;
+std::optional<Desc> Match(const PassContext& context, const NodeView& node,
+                          const TypeConstraint& types = kAllFloat32) {
+  if (!types.Admits(node)) return std::nullopt;
   std::optional<Desc> desc = DescriptorOf<Desc>(node);
   if (desc && !MayRewrite(context, node)) desc.reset();
   return desc;
 }
 
 // The same for the parameters of a fused convolution, which passes change. Null if it is none.
-const ops::FusedConvParams* MatchFusedConv(const PassContext& context, const NodeView& node);
+const ops::FusedConvParams* MatchFusedConv(const PassContext& context, const NodeView& node,
+                                           const TypeConstraint& types = kAllFloat32);
 // The same, if its data and its output are NCHW.
-const ops::FusedConvParams* MatchPlanarConv(const PassContext& context, const NodeView& node);
+const ops::FusedConvParams* MatchPlanarConv(const PassContext& context, const NodeView& node,
+                                            const TypeConstraint& types = kAllFloat32);
 
 }  // namespace opreg::cpu
 

@@ -22,14 +22,14 @@ std::vector<int64_t> FindSpacings(const Graph& graph, const PassContext& context
   for (const ValueId id : graph.outputs) want(id, 1);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     std::vector<int64_t> wants(node->inputs.size(), 1);
-    if (const Conv* conv = MatchPlanarConv(context, {graph, *node})) {
+    if (const Conv* conv = MatchPlanarConv(context, {graph, *node}, {})) {
       const ops::WindowParams& w = conv->window;
       int64_t& spacing = spacings[node->outputs[0]];
       if (w.stride == Ints{1, 1}) spacing = std::max<int64_t>(wanted[node->outputs[0]], 1);
       if (w.kernel == Ints{1, 1} && w.pad == Ints{0, 0} && w.stride[0] == w.stride[1]) {
         wants[Conv::kData] = w.stride[0] * spacing;
       }
-      if (wants.size() > Conv::kResidual) wants[Conv::kResidual] = spacing;
+      if (conv->residual) wants[Conv::kResidual] = spacing;
     }
     for (size_t i = 0; i < wants.size(); ++i) want(node->inputs[i], wants[i]);
   }
@@ -49,8 +49,8 @@ void MoveStridesUpstream(Graph& graph, const PassContext& context) {
     if (spacing == 1 && before == 1) return rewriter.Keep(std::move(node));
     Conv p = node.attrs->params<Conv>();
     if (p.residual && spacing > spacing_of(node.inputs[Conv::kResidual])) {
-      node.inputs[Conv::kResidual] =
-          ops::EmitSubsampling(rewriter, node.inputs[Conv::kResidual], spacing);
+      const ValueId reals = rewriter.Cast(node.inputs[Conv::kResidual], DType::kFloat32);
+      node.inputs[Conv::kResidual] = ops::EmitSubsampling(rewriter, reals, spacing);
     }
     p.window.stride = Ints(2, p.window.stride[0] * spacing / before);
     const ValueId output = rewriter.Emit(WithParams(*node.attrs, std::move(p)), node.inputs).at(0);

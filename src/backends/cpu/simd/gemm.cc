@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cc"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 
+#include "backends/cpu/simd/dot-inl.h"
 #include "backends/cpu/simd/sparse-inl.h"
 #include "backends/cpu/simd/vectors-inl.h"
 
@@ -33,7 +34,7 @@ struct Tiles {
 constexpr int kSteps = 4;
 constexpr int kFetches = kPanelVectors;
 
-template <int kRows, int kVectors>
+template <typename Dot, int kRows, int kVectors>
 HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t k, const float* b,
                      hn::Vec<Full> (&sums)[kRows * kVectors]) {
   const Full d;
@@ -42,12 +43,12 @@ HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t k, const float* 
   OPREG_UNROLL for (int r = 0; r < kRows; ++r) {
     const auto x = hn::Set(d, rows[r][k]);
     OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-      Accumulate(x, weights[v], sums[r * kVectors + v]);
+      Dot::Add(x, weights[v], sums[r * kVectors + v]);
     }
   }
 }
 
-template <int kRows, int kVectors>
+template <typename Dot, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const Full d;
@@ -65,7 +66,7 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
         addend = Opaque(addend);
         OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
           sums[r * kVectors + v] =
-              hn::Add(sums[r * kVectors + v], hn::LoadU(d, addend + v * kLanes));
+              Dot::Sum(sums[r * kVectors + v], hn::LoadU(d, addend + v * kLanes));
         }
       }
     }
@@ -77,18 +78,20 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
       for (const int64_t end = k + p.run_length; k != end;) {
         OPREG_UNROLL for (int i = 0; i < kFetches; ++i) FetchLine<2>(fetch += fetch_step);
         OPREG_UNROLL for (int i = 0; i < kSteps; ++i) {
-          Step<kRows, kVectors>(rows, k, b, sums);
+          Step<Dot, kRows, kVectors>(rows, k, b, sums);
           b += kWidth;
           if (++k == end) break;
         }
       }
     }
-    if (const float* bias = Opaque(tiles.late_bias)) [[unlikely]] {
-      OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + i % kVectors * kLanes));
+    if constexpr (Dot::kTerms == 1) {
+      if (const float* bias = Opaque(tiles.late_bias)) [[unlikely]] {
+        OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
+          sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + i % kVectors * kLanes));
+        }
       }
+      tiles.activation(d, sums);
     }
-    tiles.activation(d, sums);
     float* c = tiles.c + row * c_stride;
     OPREG_UNROLL for (int r = 0; r < kRows; ++r, c += c_stride) {
       c = Opaque(c);
@@ -102,14 +105,15 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
 
 using TileFunction = void (*)(const PanelProduct&, Tiles&);
 
-template <int kVectors>
+template <typename Dot, int kVectors>
 TileFunction ChooseTile(int64_t rows, int64_t vectors) {
   static_assert(kTileRows == 6);
   static constexpr TileFunction kByRows[] = {
-      MultiplyTiles<1, kVectors>, MultiplyTiles<2, kVectors>, MultiplyTiles<3, kVectors>,
-      MultiplyTiles<4, kVectors>, MultiplyTiles<5, kVectors>, MultiplyTiles<6, kVectors>};
+      MultiplyTiles<Dot, 1, kVectors>, MultiplyTiles<Dot, 2, kVectors>,
+      MultiplyTiles<Dot, 3, kVectors>, MultiplyTiles<Dot, 4, kVectors>,
+      MultiplyTiles<Dot, 5, kVectors>, MultiplyTiles<Dot, 6, kVectors>};
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return ChooseTile<kVectors - 1>(rows, vectors);
+    if (vectors < kVectors) return ChooseTile<Dot, kVectors - 1>(rows, vectors);
   }
   return kByRows[rows - 1];
 }
@@ -137,6 +141,7 @@ void MultiplyRaggedTiles(const PanelProduct& p, TileFunction multiply, int64_t r
   tiles.fetch = one.fetch;
 }
 
+template <typename Dot>
 void Multiply(const PanelProduct& p) {
   static constexpr float kZeros[kPanelWidth] = {};
   const int64_t vectors = (std::min(p.columns, kPanelWidth) + kLanes - 1) / kLanes;
@@ -163,7 +168,7 @@ void Multiply(const PanelProduct& p) {
     tiles.bias = p.bias == nullptr ? kZeros : p.bias + column;
     tiles.late_bias = p.late_bias == nullptr ? nullptr : p.late_bias + column;
     const auto run = [&](int64_t first_row, int64_t tile_count, int64_t rows) HWY_ATTR {
-      const TileFunction multiply = ChooseTile<kPanelVectors>(rows, vectors);
+      const TileFunction multiply = ChooseTile<Dot, kPanelVectors>(rows, vectors);
       const int64_t corner = first_row * p.c_stride + column;
       tiles.count = tile_count;
       tiles.row_offsets = p.row_offsets + first_row;
@@ -179,9 +184,28 @@ void Multiply(const PanelProduct& p) {
 }
 
 const GemmRoutines* Routines() {
-  static constexpr GemmRoutines kRoutines = {kLanes,        kPanelWidth, Multiply,
-                                             kFewestPanels, IsSparse,    MultiplySparse};
+  static constexpr GemmRoutines kRoutines = {
+      kLanes,        kPanelWidth, FloatDot::kTerms, Multiply<FloatDot>,
+      kFewestPanels, IsSparse,    MultiplySparse};
   return &kRoutines;
+}
+
+template <typename Dot>
+const GemmRoutines* IntegerRoutines() {
+  static constexpr GemmRoutines kRoutines = {kLanes,    kPanelWidth, Dot::kTerms, Multiply<Dot>,
+                                             INT64_MAX, nullptr,     nullptr};
+  return &kRoutines;
+}
+
+const GemmRoutines* ByteGemmRoutines() {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return __builtin_cpu_supports("avx512vnni") ? IntegerRoutines<ByteDot>()
+                                              : IntegerRoutines<ShortDot>();
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+  return IntegerRoutines<ShortDot>();
+#else
+  return IntegerRoutines<ByteDot>();
+#endif
 }
 
 }  // namespace
@@ -193,6 +217,9 @@ namespace opreg::cpu {
 
 HWY_EXPORT(Routines);
 const GemmRoutines& ChooseGemmRoutines() { return *OPREG_DISPATCH(Routines)(); }
+
+HWY_EXPORT(ByteGemmRoutines);
+const GemmRoutines& ChooseByteGemmRoutines() { return *OPREG_DISPATCH(ByteGemmRoutines)(); }
 
 }  // namespace opreg::cpu
 #endif

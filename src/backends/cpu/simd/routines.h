@@ -43,6 +43,7 @@ struct PanelProduct {
 struct GemmRoutines {
   int64_t lanes;
   int64_t panel_width;
+  int64_t terms_per_word;
   void (*multiply)(const PanelProduct&);
 
   // For products of at least so many whole panels, there is a kernel that skips the zeros in `a`.
@@ -52,6 +53,58 @@ struct GemmRoutines {
   void (*multiply_sparse)(const PanelProduct&);
 };
 const GemmRoutines& ChooseGemmRoutines();
+// A word holds four uint8 of `a` and four int8 of `b`, or else two int16 of each. The sums are
+// int32, and exact. There is no late bias, no activation and no sparse kernel.
+const GemmRoutines& ChooseByteGemmRoutines();
+
+// A block of exact sums.
+struct Sums {
+  const float* data;
+  int64_t stride;
+  bool are_integers;  // The words are int32.
+};
+
+// output = activation(sums * scale + shift + residual * residual_unit), with a scale and a shift
+// for each column. For an 8-bit output that is multiplied by `factor`, rounded and saturated.
+struct Requantization {
+  int64_t rows;
+  int64_t columns;
+  Sums sums;
+  const float* scale;
+  const float* shift;
+  const void* residual;  // Laid out like `output`, which it may be; or null.
+  DType residual_dtype;
+  float residual_unit;
+  FusedActivation activation;  // No hard swish.
+  float factor;
+  void* output;
+  DType dtype;
+  int64_t pitch;
+};
+
+// The bytes are int8 or uint8, as the dtype says.
+struct ByteRoutines {
+  using WriteTerms = void (*)(const uint8_t* x, DType, uint8_t* terms, int64_t count);
+
+  void (*quantize)(const float* x, float factor, DType, uint8_t* y, int64_t count);
+  void (*dequantize)(const uint8_t* x, DType, float unit, float* y, int64_t count);
+  WriteTerms widen;          // To int16.
+  WriteTerms make_unsigned;  // Adds 128 to int8.
+  void (*requantize)(const Requantization&);
+};
+const ByteRoutines& ChooseByteRoutines();
+
+// F(2x2, 3x3) from bytes, through int16, to int32. The 16 positions are `stride` words apart.
+struct ShortWinogradRoutines {
+  static constexpr int64_t kMultiple = 16;  // Of the channels, and of the filters.
+
+  void (*transform_input)(const uint8_t* const* pixels, DType, int64_t channels, float* positions,
+                          int64_t stride);
+  // Each position is (tiles, filters), and the sums are (2, 2 * tiles, filters).
+  void (*transform_output)(const float* positions, int64_t stride, int64_t tiles, int64_t filters,
+                           float* sums);
+};
+const ShortWinogradRoutines* ChooseShortWinogradRoutines();  // Null without a dot product of int16.
 
 // Winograd's F(m x m, r x r) turns a tile of m + r - 1 squared pixels into as many "positions".
 struct WinogradSize {

@@ -28,14 +28,17 @@ namespace hwy::wide {
 
 template <typename T, size_t kLanes>
 struct CappedTag {
+  using Lane = T;
   using Vector = std::array<T, kLanes>;
 };
 template <typename T>
-using ScalableTag = CappedTag<T, 16>;
+using ScalableTag = CappedTag<T, 64 / sizeof(T)>;
 template <typename D>
 using Vec = typename D::Vector;
+template <typename T, typename D>
+using Rebind = CappedTag<T, Vec<D>().size()>;
 template <typename D>
-using RebindToUnsigned = CappedTag<uint32_t, Vec<D>().size()>;
+using RebindToUnsigned = Rebind<uint32_t, D>;
 
 template <typename D>
 constexpr size_t MaxLanes(D /*d*/) {
@@ -56,7 +59,7 @@ auto EachLane(Function function, const First& first, const Rest&... rest) {
     return EachLane([] parameters { return (result); }, vectors...); \
   }
 OPREG_LANEWISE(Abs, (float a), std::abs(a))
-OPREG_LANEWISE(Add, (float a, float b), a + b)
+OPREG_LANEWISE(Add, (auto a, auto b), a + b)
 OPREG_LANEWISE(Div, (float a, float b), a / b)
 OPREG_LANEWISE(Eq, (float a, float b), a == b)
 OPREG_LANEWISE(Gt, (float a, float b), a > b)
@@ -71,6 +74,7 @@ OPREG_LANEWISE(NegMulAdd, (float a, float b, float c), (c - a * b))
 OPREG_LANEWISE(Not, (bool a), !a)
 OPREG_LANEWISE(Sqrt, (float a), std::sqrt(a))
 OPREG_LANEWISE(Sub, (float a, float b), a - b)
+OPREG_LANEWISE(Xor, (uint8_t a, uint8_t b), static_cast<uint8_t>(a ^ b))
 #undef OPREG_LANEWISE
 
 template <int kBits, typename V>
@@ -78,12 +82,24 @@ V ShiftLeft(V v) {
   return EachLane([](uint32_t bits) { return bits << kBits; }, v);
 }
 template <typename D, typename V>
+Vec<D> ConvertTo(D /*d*/, V v) {
+  return EachLane([](auto x) { return static_cast<typename D::Lane>(x); }, v);
+}
+template <typename D, typename V>
+Vec<D> PromoteTo(D d, V v) {
+  return ConvertTo(d, v);
+}
+template <typename D, typename V>
+Vec<D> TruncateTo(D d, V v) {
+  return ConvertTo(d, v);
+}
+template <typename D, typename V>
 Vec<D> BitCast(D /*d*/, V v) {
   return std::bit_cast<Vec<D>>(v);
 }
 
 template <typename D>
-Vec<D> Set(D /*d*/, float x) {
+Vec<D> Set(D /*d*/, typename D::Lane x) {
   Vec<D> v{};
   v.fill(x);
   return v;
@@ -93,13 +109,13 @@ Vec<D> Zero(D /*d*/) {
   return {};
 }
 template <typename D>
-Vec<D> LoadU(D /*d*/, const float* from) {
+Vec<D> LoadU(D /*d*/, const typename D::Lane* from) {
   Vec<D> v{};
   std::copy_n(from, v.size(), v.begin());
   return v;
 }
 template <typename D>
-void StoreU(Vec<D> v, D /*d*/, float* to) {
+void StoreU(Vec<D> v, D /*d*/, typename D::Lane* to) {
   std::copy(v.begin(), v.end(), to);
 }
 template <typename D>

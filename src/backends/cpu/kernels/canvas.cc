@@ -1,0 +1,66 @@
+#include "backends/cpu/kernels/canvas.h"
+
+#include <algorithm>
+
+namespace opreg::cpu {
+namespace {
+
+int64_t Padded(const ops::Slide& slide) { return slide.in + 2 * slide.pad; }
+
+}  // namespace
+
+bool Canvas::IsModest(const FusedConv& conv) {
+  const ops::Window& w = conv.window;
+  const double pixels = 1.0 * Padded(w.depth) * Padded(w.height) * Padded(w.width);
+  return pixels <= 16.0 * std::max(w.in_pixels(), w.out_pixels()) + 8192;
+}
+
+Canvas::Canvas(const FusedConv& convolution, int64_t words)
+    : conv(convolution),
+      group(words),
+      pixel(group * conv.groups),
+      row(pixel * Padded(conv.window.width)),
+      plane(row * Padded(conv.window.height)),
+      item(plane * Padded(conv.window.depth)) {}
+
+Gemm Canvas::MakeGemm(const GemmRoutines& simd, bool is_by_rows) const {
+  const ops::Window& w = conv.window;
+  // Without groups or dilation, the taps of one row of the window follow each other.
+  const int64_t taps_per_run = conv.groups == 1 && w.width.dilate == 1 ? w.width.kernel : 1;
+  std::vector<int64_t> runs;
+  for (int64_t z = 0; z < w.depth.kernel; ++z) {
+    for (int64_t y = 0; y < w.height.kernel; ++y) {
+      for (int64_t x = 0; x < w.width.kernel; x += taps_per_run)
+        runs.push_back(OffsetOfTap(z, y, x));
+    }
+  }
+  return {is_by_rows ? w.width.out : conv.batch * conv.output.pixels,
+          conv.filters_per_group(),
+          std::move(runs),
+          taps_per_run * group,
+          is_by_rows,
+          simd};
+}
+
+std::optional<int64_t> Canvas::SourceOfRow(int64_t index) const {
+  const ops::Window& w = conv.window;
+  const int64_t y = index % Padded(w.height) - w.height.pad;
+  const int64_t z = index / Padded(w.height) % Padded(w.depth) - w.depth.pad;
+  if (y < 0 || y >= w.height.in || z < 0 || z >= w.depth.in) return std::nullopt;
+  return conv.input(index / Padded(w.height) / Padded(w.depth), 0,
+                    (z * w.height.in + y) * w.width.in);
+}
+
+void Canvas::LocateWindows(int64_t first, int64_t count, int64_t* offsets) const {
+  const ops::Window& w = conv.window;
+  for (int64_t y = first / w.width.out, x = first % w.width.out; count > 0; ++y, x = 0) {
+    const int64_t z = y / w.height.out;
+    const int64_t start = z / w.depth.out * item + z % w.depth.out * w.depth.stride * plane +
+                          y % w.height.out * w.height.stride * row;
+    for (; x < w.width.out && count > 0; ++x, --count) {
+      *offsets++ = start + x * w.width.stride * pixel;
+    }
+  }
+}
+
+}  // namespace opreg::cpu

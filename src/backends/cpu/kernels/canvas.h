@@ -1,0 +1,47 @@
+// A convolution as a matrix product whose rows are output pixels. The windows are not copied out:
+// channels-last, a window is a few contiguous runs of the input, and the micro-kernel reads those.
+#ifndef OPREG_BACKENDS_CPU_KERNELS_CANVAS_H_
+#define OPREG_BACKENDS_CPU_KERNELS_CANVAS_H_
+
+#include <optional>
+
+#include "backends/cpu/kernels/fused_conv.h"
+#include "backends/cpu/kernels/gemm.h"
+
+namespace opreg::cpu {
+
+// The input as the product reads it: channels-last, with its padding written out. It counts in the
+// words of a Gemm. Immutable and thread-safe.
+struct Canvas {
+  // Padding that dwarfs both the input and the output, as a huge dilation has, is not worth it.
+  static bool IsModest(const FusedConv& conv);
+
+  // The channels of one group take `words` words.
+  Canvas(const FusedConv& convolution, int64_t words);
+
+  // The product of one group, for all pixels or for one row of them.
+  Gemm MakeGemm(const GemmRoutines& simd, bool is_by_rows) const;
+
+  int64_t rows() const { return conv.batch * item / row; }  // Through all planes and items.
+  // The element of the input at which one of those starts, or nothing if it is all padding.
+  std::optional<int64_t> SourceOfRow(int64_t index) const;
+
+  // Where the windows of some consecutive output pixels start.
+  void LocateWindows(int64_t first, int64_t count, int64_t* offsets) const;
+  int64_t OffsetOfTap(int64_t z, int64_t y, int64_t x) const {
+    const ops::Window& w = conv.window;
+    return z * w.depth.dilate * plane + y * w.height.dilate * row + x * w.width.dilate * pixel;
+  }
+
+  FusedConv conv;
+  // Strides.
+  int64_t group;
+  int64_t pixel;
+  int64_t row;
+  int64_t plane;
+  int64_t item;
+};
+
+}  // namespace opreg::cpu
+
+#endif  // OPREG_BACKENDS_CPU_KERNELS_CANVAS_H_

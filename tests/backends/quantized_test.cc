@@ -106,6 +106,7 @@ TEST_P(Int8Kernels, Convert) {
                {{"out_type", type}, {"min_calib_range", "-0.5"}, {"max_calib_range", "0.5"}});
     net.Output(q).Output(net.Op("_contrib_dequantize", {q, q[1], q[2]}));
     net.Output(net.Op("Cast", {q}, {{"dtype", "float32"}}));
+    net.Output(net.Op("_contrib_quantized_act", {q, q[1], q[2]}, {{"act_type", "relu"}}));
     RunTuned(net, "_opreg_quantize/simd");
     RunTuned(net, "_contrib_dequantize/simd");
     EXPECT_EQ(net.Run(), net.Run(Mode::kPortable));
@@ -128,6 +129,49 @@ TEST_P(Int8Kernels, ServeUnfusedLayers) {
                           {{"num_filter", "20"}, {"kernel", "(3,3)"}});
     Check(net.Output(net.Op("_contrib_dequantize", {y, y[1], y[2]})), "_opreg_conv/int8");
   }
+}
+
+TEST_P(Int8Kernels, ServeIntgemm) {
+  Net net = NewNet();
+  const Net::Entry weight =
+      net.Op("_contrib_intgemm_prepare_weight", {net.Weight(Bytes({8, 64}, DType::kInt8))},
+             {{"already_quantized", "1"}});
+  net.Output(net.Op("_contrib_intgemm_fully_connected",
+                    {net.Input("x", Random({3, 64})), weight, net.Weight(Tensor::Of({1}, {0.01}))},
+                    {{"num_hidden", "8"}, {"no_bias", "1"}}));
+  Check(net, "_opreg_conv/int8");
+}
+
+// As in ResNet v1, where the next stage reads a quarter of the pixels.
+TEST_P(Int8Kernels, KeepBytesFromLayerToLayerAndSkipUnreadPixels) {
+  Net net = NewNet();
+  const auto quantize = [&](Net::Entry x) {
+    return net.Op("_contrib_quantize_v2", {x},
+                  {{"min_calib_range", "-8"}, {"max_calib_range", "8"}});
+  };
+  const auto dequantize = [&](Net::Entry q) {
+    return net.Op("_contrib_dequantize", {q, q[1], q[2]});
+  };
+  const auto convolve = [&](Net::Entry q, const char* stride) {
+    const Net::Entry weight = net.Op("_opreg_round_rows", {net.Weight(Random({16, 16, 1, 1}))});
+    return net.Op(
+        "Convolution", {dequantize(q), weight},
+        {{"kernel", "(1,1)"}, {"stride", stride}, {"num_filter", "16"}, {"no_bias", "1"}});
+  };
+  const Net::Entry x = quantize(net.Input("x", Random({1, 16, 8, 8})));
+  const Net::Entry sum = net.Op("elemwise_add", {convolve(x, "(1,1)"), dequantize(x)});
+  net.Output(convolve(quantize(net.Op("relu", {sum})), "(2,2)"));
+
+  const Predictor predictor = net.MakePredictor();
+  std::vector<Shape> convolved;
+  int conversions = 0;
+  for (const Segment::Step& step : predictor.plan().first()->steps()) {
+    if (step.kernel.definition->name == "int8 gemm") convolved.push_back(step.output_shapes[0]);
+    conversions += step.attrs->op->name.ends_with("quantize") ? 1 : 0;
+  }
+  EXPECT_THAT(convolved, testing::ElementsAre(Shape{1, 4, 4, 16}, Shape{1, 4, 4, 16}));
+  EXPECT_EQ(conversions, 1);
+  Check(net, "_opreg_conv/int8");
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, Int8Kernels, EachTarget(), NameOfTarget);

@@ -1,6 +1,7 @@
-// Conversions between float32 and 8-bit integers.
+// Elementwise work on 8-bit integers: conversions from and to float32, and the relu.
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/routines.h"
+#include "ops/elementwise/activation.h"
 #include "ops/quantized/arithmetic.h"
 
 namespace opreg::cpu {
@@ -38,9 +39,23 @@ Kernel BuildByteCast(KernelSetup& setup, const CastDesc& /*desc*/) {
   return ToReals(setup, [](const KernelCall& /*call*/) { return 1.0F; });
 }
 
+Kernel BuildByteRelu(KernelSetup& setup, const ops::ActivationParams& /*desc*/) {
+  return [count = setup.out().shape.size(), relu = ChooseByteRoutines().relu](
+             const KernelCall& call) { relu(call.in<int8_t>(0), call.out<int8_t>(), count); };
+}
+
+bool IsPlainRelu(const NodeView& /*node*/, const ops::ActivationParams& desc) {
+  return ops::AsFusedActivation(desc) == FusedActivation{.low = 0};
+}
+
 }  // namespace
 
 void AddQuantizeKernels(Transaction& tx) {
+  AddPrimitiveKernel<ops::ActivationParams>(tx, {.name = "int8 relu",
+                                                 .types = TypeConstraint::All({DType::kInt8}),
+                                                 .build = BuildByteRelu,
+                                                 .accepts = IsPlainRelu,
+                                                 .level = kTunedKernelLevel + 10});
   AddPrimitiveKernel<ops::QuantizeDesc>(
       tx, {.name = "simd",
            .types = {{DType::kFloat32}, kBytes},

@@ -92,6 +92,15 @@ void Dequantize(const uint8_t* x, DType dtype, float unit, float* y, int64_t cou
   dtype == DType::kInt8 ? convert(reinterpret_cast<const int8_t*>(x)) : convert(x);
 }
 
+void Relu(const int8_t* x, int8_t* y, int64_t count) {
+  const hn::ScalableTag<int8_t> d;
+  constexpr int64_t kWidth = hn::MaxLanes(d);
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth)
+    hn::StoreU(hn::Max(hn::LoadU(d, x + i), hn::Zero(d)), d, y + i);
+  for (; i < count; ++i) y[i] = std::max<int8_t>(x[i], 0);
+}
+
 void Widen(const uint8_t* x, DType dtype, uint8_t* terms, int64_t count) {
   const hn::ScalableTag<int16_t> d;
   constexpr int64_t kWidth = hn::MaxLanes(d);
@@ -184,7 +193,8 @@ void Requantize(const Requantization& q) {
 }
 
 const ByteRoutines* Routines() {
-  static constexpr ByteRoutines kRoutines = {Quantize, Dequantize, Widen, MakeUnsigned, Requantize};
+  static constexpr ByteRoutines kRoutines = {Quantize, Dequantize,   Relu,
+                                             Widen,    MakeUnsigned, Requantize};
   return &kRoutines;
 }
 

@@ -88,6 +88,7 @@ struct ByteRoutines {
 
   void (*quantize)(const float* x, float factor, DType, uint8_t* y, int64_t count);
   void (*dequantize)(const uint8_t* x, DType, float unit, float* y, int64_t count);
+  void (*relu)(const int8_t* x, int8_t* y, int64_t count);
   WriteTerms widen;          // To int16.
   WriteTerms make_unsigned;  // Adds 128 to int8.
   void (*requantize)(const Requantization&);

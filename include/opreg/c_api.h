@@ -111,6 +111,7 @@ typedef struct OpregLoadOptions {
   int32_t threads;
   int32_t allow_tf32;
   int64_t memory_limit;
+  int32_t precision; /* OPREG_FLOAT32 or OPREG_BFLOAT16. */
 } OpregLoadOptions;
 
 typedef struct OpregStepTime {

@@ -62,6 +62,9 @@ struct LoadOptions {
   // The most working memory, in bytes, of all runs and sessions together. Weights and the tensors
   // of callers do not count. A run that would exceed it throws MemoryLimitExceeded. 0 is no limit.
   int64_t memory_limit = 0;
+  // kBfloat16 lets a CPU round the operands of convolutions and dense layers to 8 bits, if it has
+  // the instructions for that. Sums and tensors stay float32.
+  DType precision = DType::kFloat32;
 };
 
 // One kernel call of a run. Fusion makes one step of several nodes. Thread-compatible.

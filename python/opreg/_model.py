@@ -103,6 +103,7 @@ class Model(_Handle):
         threads: The most that one run uses. 0 is the limit of the process.
         memory_limit: The most working memory, in bytes, of all runs together. 0 is no limit.
         allow_tf32: Lets a GPU round the float32 operands of products to 10 bits.
+        precision: "bfloat16" lets a CPU that has the instructions round those to 8 bits.
     """
 
     def __init__(
@@ -118,6 +119,7 @@ class Model(_Handle):
         threads: int = 0,
         memory_limit: int = 0,
         allow_tf32: bool = False,
+        precision: DTypeLike = "float32",
     ) -> None:
         shapes, dtypes = shapes or {}, dtypes or {}
         inputs = [
@@ -131,6 +133,7 @@ class Model(_Handle):
             clamp(threads, 32),
             allow_tf32,
             clamp(memory_limit),
+            describe("precision", None, precision).dtype,
         )
 
         def load(handle: ctypes.c_void_p) -> None:

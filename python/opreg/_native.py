@@ -46,6 +46,7 @@ class LoadOptions(ctypes.Structure):
         ("threads", c_int32),
         ("allow_tf32", c_int32),
         ("memory_limit", c_int64),
+        ("precision", c_int32),
     )
 
 

@@ -56,11 +56,13 @@ std::vector<TensorInfo> ReadInfos(const OpregTensor* tensors, size_t count) {
 
 LoadOptions ReadOptions(const OpregLoadOptions* given) {
   if (given == nullptr) return {};
-  CheckStructSize(*given);
+  const bool has_precision = given->struct_size != offsetof(OpregLoadOptions, precision);
+  if (has_precision) CheckStructSize(*given);
   LoadOptions options{.inputs = ReadInfos(given->inputs, given->num_inputs),
                       .threads = given->threads,
                       .allow_tf32 = given->allow_tf32 != 0,
                       .memory_limit = given->memory_limit};
+  if (has_precision) options.precision = static_cast<DType>(given->precision);
   for (const OpregDevice& device : ListAt(given->devices, given->num_devices, "devices")) {
     options.devices.push_back(ReadDevice(device));
   }

@@ -99,7 +99,11 @@ PlanRequest RequestFor(int dev_type, int dev_id) {
   Require(
       dev_type == static_cast<int>(DeviceType::kCpu) || dev_type == kPinned || dev_type == kShared,
       "dev_type is ", dev_type, ", but must be 1 (CPU) or 2 (GPU)");
-  return {};
+  PlanRequest request;
+  if (const char* precision = std::getenv("OPREG_PRECISION"); precision && *precision != '\0') {
+    WithContext([] { return "OPREG_PRECISION"; }, [&] { request.SetPrecision(precision); });
+  }
+  return request;
 }
 
 struct CreateArguments {

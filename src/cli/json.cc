@@ -157,6 +157,7 @@ std::string ToJson(const ProfileReport& report) {
        {"device", Str(report.device)},
        {"instruction_set", peak ? Tree(peak->instruction_set) : Tree()},
        {"threads", report.threads},
+       {"bfloat16_steps", report.bfloat16_steps},
        {"peak_gflops_per_second", peak ? Tree(peak->flops_per_second / 1e9) : Tree()},
        {"requests", report.timing.requests},
        {"median_ms", 1000 * report.timing.median_seconds},

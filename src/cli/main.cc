@@ -108,8 +108,13 @@ void AddDurationOptions(CLI::App& command, Duration& duration) {
       ->excludes(seconds->check(Within(0, 3600))->type_name("S"));
 }
 
-void AddTf32Flag(CLI::App& command, WorkloadOptions& workload) {
+void AddPrecisionOptions(CLI::App& command, WorkloadOptions& workload) {
   command.add_flag("--tf32", workload.allow_tf32, "Let a GPU round float32 to TF32 in products");
+  command
+      .add_option("--precision", workload.precision,
+                  "bfloat16 lets a CPU round the operands of products (float32)")
+      ->check(CLI::IsMember({"float32", "bfloat16"}).description(""))
+      ->type_name("DTYPE");
 }
 
 void AddRunOptions(CLI::App& command, RunOptions& run) {
@@ -129,7 +134,7 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
           "Where the callers run, in turn, such as gpu:0,gpu:1 (cpu)")
       ->delimiter(',')
       ->type_name("LIST");
-  AddTf32Flag(command, run);
+  AddPrecisionOptions(command, run);
 
   command.option_defaults()->group("Timing");
   command
@@ -156,7 +161,7 @@ void AddProfileOptions(CLI::App& command, Options& options) {
   command.option_defaults()->group("Devices");
   command.add_option("--device", profile.device, "Where the model runs (cpu)")
       ->type_name("cpu|gpu:N");
-  AddTf32Flag(command, profile);
+  AddPrecisionOptions(command, profile);
 
   command.option_defaults()->group("Timing");
   command.add_option("--threads", profile.threads, "The most threads in the request (the cores)")

@@ -40,6 +40,7 @@ void AddStep(ProfileReport& report, const StepInfo& step, double seconds) {
   });
   if (total == report.kernels.end()) total = report.kernels.insert(total, {op, kernel});
   Add(total->cost, cost);
+  report.bfloat16_steps += kernel.starts_with("bf16") ? 1 : 0;
   Add(report.total, cost);
 }
 
@@ -60,6 +61,7 @@ ProfileReport Profile(const ProfileOptions& options) {
   ProfileReport report;
   report.device = DeviceId::Parse(options.device);
   report.threads = ThreadLimit();
+  report.asks_bfloat16 = options.precision == NameOf(DType::kBfloat16);
   const Workload workload = LoadWorkload(options, {report.device});
   report.files = workload.files;
   report.inputs = workload.inputs;
@@ -125,6 +127,11 @@ std::string ToText(const ProfileReport& report) {
                                 peak->instruction_set, " on ", Counted(report.threads, "thread"))});
   } else {
     head.push_back({"Device", Str(report.device)});
+  }
+  if (report.bfloat16_steps > 0) {
+    head.push_back({"Precision", Str("bfloat16 in ", Counted(report.bfloat16_steps, "step"))});
+  } else if (report.asks_bfloat16) {
+    head.push_back({"Precision", "float32: bfloat16 needs AVX-512 BF16, and layers with weights"});
   }
   head.push_back({"Request", Str(Scaled(report.total.flops, "FLOP"), " in ",
                                  Rounded(1000 * report.timing.median_seconds),

@@ -45,6 +45,8 @@ struct ProfileReport {
   std::vector<Input> inputs;
   DeviceId device;
   int threads = 0;           // At most.
+  bool asks_bfloat16 = false;
+  int64_t bfloat16_steps = 0;
   std::optional<Peak> peak;  // Not on a GPU.
   Timing timing;             // Of whole requests.
   std::vector<Step> steps;

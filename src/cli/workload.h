@@ -17,6 +17,7 @@ struct WorkloadOptions {
   Names inputs;  // Each "[NAME=]FILE".
   ImageOptions image;
   bool allow_tf32 = false;
+  std::string precision = "float32";
 };
 
 struct Input {

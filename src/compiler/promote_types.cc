@@ -1,5 +1,6 @@
 // The single path for rare dtypes: convert, compute in float32, float64 or int64, and convert back.
 #include <algorithm>
+#include <map>
 
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
@@ -27,13 +28,20 @@ std::vector<DType> ComputeTypes(const Snapshot& registry, const NodeView& node) 
   return {DType::kInt64, real};
 }
 
+// From a bfloat16 result to the float32 that it was computed as. A converted node reads that, so
+// the layers of a mixed-precision model fuse as those of a float32 one do.
+using Unrounded = std::map<ValueId, ValueId>;
+
 // Casts the inputs, and gives the node new outputs. Casts that end up unused are removed.
-Node Converted(Rewriter& rewriter, Node node, DType dtype) {
+Node Converted(Rewriter& rewriter, Node node, DType dtype, const Unrounded& unrounded) {
   if (!node.inputs.empty()) {
-    node.attrs = ChangeAttrs(rewriter.context().registry, *node.attrs,
-                             {{kConvertedFrom, Str(rewriter.dtype(node.inputs[0]))}});
+    const DType given = rewriter.dtype(node.inputs[0]);
+    AttrDict hidden = {{kConvertedFrom, Str(given)}};
+    if (given == DType::kBfloat16) hidden[kAllowBfloat16];
+    node.attrs = ChangeAttrs(rewriter.context().registry, *node.attrs, hidden);
   }
-  for (ValueId& id : node.inputs) id = rewriter.Cast(id, dtype);
+  for (ValueId& id : node.inputs)
+    id = rewriter.Cast(unrounded.contains(id) ? unrounded.at(id) : id, dtype);
   for (ValueId& id : node.outputs) id = rewriter.Add({rewriter.shape(id), dtype});
   return node;
 }
@@ -41,6 +49,7 @@ Node Converted(Rewriter& rewriter, Node node, DType dtype) {
 }  // namespace
 
 void PromoteTypes(Graph& graph, const PassContext& context) {
+  Unrounded unrounded;
   Rewriter::Run(graph, context, [&](Rewriter& rewriter, const Node& original) {
     const auto has_kernel = [&](const Node& node) {
       return SelectKernel(context, rewriter.View(node)) != nullptr;
@@ -48,13 +57,15 @@ void PromoteTypes(Graph& graph, const PassContext& context) {
     if (has_kernel(original)) return rewriter.Keep(original);
     Node node;
     for (const DType dtype : ComputeTypes(context.registry, rewriter.View(original))) {
-      node = Converted(rewriter, original, dtype);
+      node = Converted(rewriter, original, dtype, unrounded);
       if (has_kernel(node)) break;
     }
     rewriter.Keep(node);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId before = original.outputs[i];
-      rewriter.Replace(before, rewriter.Cast(node.outputs[i], rewriter.dtype(before)));
+      const ValueId after = rewriter.Cast(node.outputs[i], rewriter.dtype(before));
+      if (rewriter.dtype(after) == DType::kBfloat16) unrounded[after] = node.outputs[i];
+      rewriter.Replace(before, after);
     }
   });
 }

@@ -15,6 +15,10 @@ inline constexpr const char* kOrigin = "__origin__";
 // its first input had.
 inline constexpr const char* kConvertedFrom = "__converted_from__";
 
+// The float32 operands of products may be rounded to bfloat16. It is a key of Graph::attrs if the
+// caller asks for that, and a hidden attribute of the nodes that the model has in bfloat16.
+inline constexpr const char* kAllowBfloat16 = "__bfloat16__";
+
 inline const std::string& OriginOf(const NodeAttrs& attrs) {
   const auto origin = attrs.dict.find(kOrigin);
   return origin != attrs.dict.end() ? origin->second : attrs.op->name;

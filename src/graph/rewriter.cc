@@ -27,6 +27,11 @@ void InferOutputs(const Snapshot& registry, Graph& graph, const Node& node) {
   }
 }
 
+void Inherit(const NodeAttrs& origin, AttrDict& dict) {
+  dict[kOrigin] = OriginOf(origin);
+  if (origin.dict.contains(kAllowBfloat16)) dict[kAllowBfloat16];
+}
+
 }  // namespace
 
 std::vector<int> CountUses(const Graph& graph) {
@@ -68,15 +73,15 @@ std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, std::string
 
 std::shared_ptr<const NodeAttrs> MakeAttrs(const Snapshot& registry, std::string_view op,
                                            const NodeAttrs& origin, AttrDict dict) {
-  dict[kOrigin] = OriginOf(origin);
+  Inherit(origin, dict);
   return MakeAttrs(registry, op, origin.name, std::move(dict));
 }
 
 std::shared_ptr<const NodeAttrs> MakeTypedAttrs(const Op* op, const NodeAttrs& origin,
                                                 std::any params) {
   static constinit std::atomic<int64_t> count = 0;
-  AttrDict dict = {{kOrigin, OriginOf(origin)},
-                   {kTypedNode, Str(count.fetch_add(1, std::memory_order_relaxed))}};
+  AttrDict dict = {{kTypedNode, Str(count.fetch_add(1, std::memory_order_relaxed))}};
+  Inherit(origin, dict);
   return std::make_shared<NodeAttrs>(
       NodeAttrs{op, origin.name, std::move(dict), std::move(params), {}});
 }

@@ -33,11 +33,12 @@ LoadedModel::LoadedModel(Graph graph, Parameters parameters, const Snapshot& reg
       graph_version_(registry.version()),
       symbol_json_(std::move(symbol_json)),
       parameters_(std::move(parameters)),
+      compact_(graph_, parameters_, registry),
       later_graphs_({1, 0}, [](const Graph& /*graph*/) { return Footprint(); }) {
-  for (const auto& [name, array] : parameters_) {
-    if (array.constant && arrays_.insert(array.constant.get()).second) {
-      parameter_bytes_ += array.bytes();
-    }
+  std::vector<const Constant*> constants = compact_.ListConstants();
+  for (const auto& [name, array] : parameters_) constants.push_back(array.constant.get());
+  for (const Constant* constant : constants) {
+    if (constant && arrays_.insert(constant).second) parameter_bytes_ += constant->bytes.size();
   }
   cpu_ = std::make_shared<DeviceCache>(*this, nullptr);
 }
@@ -78,7 +79,7 @@ std::shared_ptr<const Plan> LoadedModel::GetPlan(const PlanRequest& request,
     const PassContext context{registry, cache->gpu ? DeviceType::kGpu : DeviceType::kCpu,
                               request.optimize, &compiled_, cache->gpu.get()};
     return std::make_shared<Plan>(GetSignature(request.outputs, registry), request, context,
-                                  cache->gpu, &cache->segments);
+                                  cache->gpu, &cache->segments, &compact_);
   });
   if (plan->first()->rest()) has_later_segments_.store(true, std::memory_order_relaxed);
   if (!symbol_json_.empty()) models->Remeasure(shared_from_this());

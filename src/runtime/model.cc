@@ -25,7 +25,7 @@ using internal::Replica;
 constexpr char kNoParameters[32] = {0x12, 0x01};
 
 void CheckOptions(const LoadOptions& options) {
-  CheckStructSize(options);
+  if (internal::HasPrecision(options)) CheckStructSize(options);
   Require(options.threads >= 0, "the number of threads is negative: ", options.threads);
   Require(options.memory_limit >= 0, "the memory limit is negative: ", options.memory_limit);
 }

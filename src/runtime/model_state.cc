@@ -88,6 +88,7 @@ ModelState::ModelState(std::shared_ptr<const LoadedModel> model, const LoadOptio
         return RegisterBuiltins().snapshot();
       }()),
       request_{.outputs = options.outputs, .allow_tf32 = options.allow_tf32} {
+  if (HasPrecision(options)) request_.SetPrecision(NameOf(options.precision));
   const ScopedFloatMode mode;
   Signature signature = loaded->GetSignature(options.outputs, registry);
   signature.Withhold(true, nullptr);

@@ -13,6 +13,11 @@
 
 namespace opreg::internal {
 
+// Not if the program was compiled before there was one.
+inline bool HasPrecision(const LoadOptions& options) {
+  return options.struct_size != offsetof(LoadOptions, precision);
+}
+
 // A model on one device.
 struct Replica final : MemoryAccount {
   Replica(ModelState& owner, DeviceId id);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "compiler/graph_cache.h"
 #include "compiler/passes.h"
+#include "graph/origin.h"
 #include "graph/outputs.h"
 #include "opreg/device.h"
 #include "runtime/blame.h"
@@ -36,6 +37,7 @@ void ApplyRequest(const PlanRequest& request, const ByName<Variable>& variables,
   }
   graph.attrs[kConvertibleVariables] = std::move(convertible);
   if (request.allow_tf32 && request.device.is_gpu()) graph.attrs[kAllowTf32] = true;
+  if (request.allow_bfloat16) graph.attrs[kAllowBfloat16] = true;
 }
 
 // A misspelt key is ignored, as in MXNet, so it shows up as a shape that is missing.
@@ -51,7 +53,8 @@ std::string DescribeStrayKeys(const PlanRequest& request, const ByName<Variable>
 }  // namespace
 
 Digest PlanRequest::digest(bool with_extents) const {
-  Digest id = Digest::Of(Str(device, " ", optimize, allow_tf32 && device.is_gpu(), monitor));
+  Digest id = Digest::Of(
+      Str(device, " ", optimize, allow_tf32 && device.is_gpu(), allow_bfloat16, monitor));
   for (const auto& [name, shape] : shapes) {
     id = id.Then(Str("shape ", with_extents ? Str(shape) : Str(shape.rank()), " ", name));
   }
@@ -63,8 +66,14 @@ Digest PlanRequest::digest(bool with_extents) const {
   return id;
 }
 
+void PlanRequest::SetPrecision(std::string_view dtype) {
+  allow_bfloat16 = dtype == NameOf(DType::kBfloat16);
+  Require(allow_bfloat16 || dtype == NameOf(DType::kFloat32), "the precision is ", Quoted(dtype),
+          ", but must be float32 or bfloat16");
+}
+
 Plan::Plan(Signature signature, const PlanRequest& request, const PassContext& context,
-           std::shared_ptr<Device> gpu, Cache<Segment>* segments)
+           std::shared_ptr<Device> gpu, Cache<Segment>* segments, const CompactWeights* compact)
     : context_(context), gpu_(std::move(gpu)), segments_(segments), absent_(request.absent) {
   Graph& graph = signature.graph();
   ApplyRequest(request, signature.variables(), graph);
@@ -77,6 +86,7 @@ Plan::Plan(Signature signature, const PlanRequest& request, const PassContext& c
   for (const std::string& name : signature.outputs()) results_.push_back({name});
   is_input_.resize(results_.size());
   if (request.monitor) Monitor(graph);
+  if (compact != nullptr) compact->InsertDecoders(graph, context.registry);
   Compile(graph, request);
 }
 

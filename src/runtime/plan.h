@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/cache.h"
+#include "runtime/compact_weights.h"
 #include "runtime/segment.h"
 #include "runtime/signature.h"
 
@@ -14,6 +15,7 @@ namespace opreg {
 // What a plan is compiled for. Names that the graph lacks are ignored. Thread-compatible.
 struct PlanRequest {
   Digest digest(bool with_extents = true) const;
+  void SetPrecision(std::string_view dtype);  // Throws Error unless it is float32 or bfloat16.
 
   DeviceId device = {};
   ByName<Shape> shapes = {};
@@ -23,6 +25,7 @@ struct PlanRequest {
   Names outputs = {};  // Nodes or their outputs. If empty, the file's heads.
   bool optimize = true;
   bool allow_tf32 = false;
+  bool allow_bfloat16 = false;
 
   ByName<Value> weights = {};  // Constants that take the place of the file's.
   NameSet streamed = {};       // Weights that are fed like inputs instead.
@@ -40,7 +43,8 @@ class Plan {
   // The later segments go into `segments`, which must outlive the plan's runs, as must the cache of
   // `context`. Throws Error.
   Plan(Signature signature, const PlanRequest& request, const PassContext& context,
-       std::shared_ptr<Device> gpu = nullptr, Cache<Segment>* segments = nullptr);
+       std::shared_ptr<Device> gpu = nullptr, Cache<Segment>* segments = nullptr,
+       const CompactWeights* compact = nullptr);
 
   Digest id() const { return id_; }
   const std::shared_ptr<Device>& gpu() const { return gpu_; }

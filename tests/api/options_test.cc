@@ -241,6 +241,18 @@ TEST_F(CApi, ASessionOutlivesItsModel) {
   OpregSessionFree(session);
 }
 
+TEST_F(CApi, APrecisionIsReadOnlyFromOptionsThatHaveOne) {
+  OpregLoadOptions options = {};
+  options.struct_size = sizeof options;
+  options.precision = OPREG_BFLOAT16;
+  EXPECT_EQ(Load(&options), OPREG_OK);
+  options.precision = OPREG_INT8;
+  EXPECT_EQ(Load(&options), OPREG_ERROR);
+  EXPECT_THAT(OpregGetLastError(), HasSubstr("the precision is 'int8'"));
+  options.struct_size = offsetof(OpregLoadOptions, precision);
+  EXPECT_EQ(Load(&options), OPREG_OK);
+}
+
 TEST_F(CApi, EachKindOfFailureHasItsStatus) {
   OpregCancellation* cancellation = nullptr;
   ASSERT_EQ(OpregCancellationCreate(&cancellation), OPREG_OK);

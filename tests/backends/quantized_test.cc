@@ -64,7 +64,7 @@ TEST_P(Int8Kernels, ConvolveAnyWindow) {
   for (int i = 0; i < 60; ++i) {
     const int64_t groups = Pick({1, 1, 1, 2, 3});
     const Ints kernel = {Pick({1, 1, 2, 3}), Pick({1, 3, 5})};
-    Shape data = {Draw(1, 2), groups * Pick({2, 3, 4, 7, 16, 22})};
+    Shape data = {Draw(1, 2), groups * Pick({2, 3, 4, 7, 16, 22, 32, 38, 52})};
     const AttrDict window = DrawWindow(kernel, data, 9);
     CheckQuantized(data, groups * Pick({1, 5, 8, 16, 37, 70}), kernel, groups, window, "int8",
                    i % 5 == 0);
@@ -78,12 +78,44 @@ TEST_P(Int8Kernels, ConvolveInSeveralSlabsAndBlocks) {
 }
 
 TEST_P(Int8Kernels, ConvolveByWinogradWhereTheDotProductTakesShorts) {
-  const char* kernel =
-      cpu::ChooseByteGemmRoutines().terms_per_word == 2 ? "int8 winograd" : "int8 gemm";
+  const char* kernel = cpu::ChooseIntegerGemmRoutines(DType::kUint8, true).terms_per_word == 2
+                           ? "int8 winograd"
+                           : "int8 gemm";
   for (int i = 0; i < 12; ++i) {
-    const Shape data = {Draw(1, 2), Pick({16, 32, 48}), Draw(6, 15), Draw(6, 19)};
-    CheckQuantized(data, Pick({16, 21, 70}), {3, 3}, 1,
+    const Shape data = {Draw(1, 2), Pick({16, 32, 48}), Draw(8, 15), Draw(8, 19)};
+    CheckQuantized(data, Pick({32, 37, 70}), {3, 3}, 1,
                    {{"pad", Str(Ints{Draw(0, 2), Draw(0, 1)})}}, kernel);
+  }
+}
+
+// 114 channels are the most whose sums always fit the large tiles.
+TEST_P(Int8Kernels, SumTheLargestProductsExactly) {
+  for (const int64_t channels : {112, 128}) {
+    for (const double weight : {-128, 127, 114}) {
+      Net net = NewNet();
+      const auto filled = [](const Shape& shape, double x, DType dtype = DType::kFloat32) {
+        return Tensor::Of(shape, std::vector(shape.size(), x), dtype);
+      };
+      net.Output(net.Op("_opreg_conv",
+                        {net.Input("data", filled({1, 14, 14, channels}, 255, DType::kUint8)),
+                         net.Weight(filled({32, channels, 3, 3}, weight, DType::kInt8)),
+                         net.Weight(filled({32}, 1)), net.Weight(filled({32}, 0)),
+                         net.Weight(filled({1}, 1)), net.Weight(filled({1}, 1))},
+                        {{"kernel", "(3,3)"},
+                         {"pad", "(1,1)"},
+                         {"quantized", "1"},
+                         {"input_layout", "NHWC"},
+                         {"output_layout", "NHWC"}}));
+      const std::vector<double> sums = RunTuned(net, "_opreg_conv/int8").elements();
+      EXPECT_EQ(sums[0], static_cast<float>(4 * channels * 255 * weight));
+      EXPECT_EQ(sums[15 * 32], static_cast<float>(9 * channels * 255 * weight));
+    }
+  }
+}
+
+TEST_P(Int8Kernels, JoinNarrowGroups) {
+  for (const int64_t width : {2, 3, 4, 8}) {
+    CheckQuantized({1, 8 * width, 7, 9}, 8 * width, {3, 3}, 8, {{"pad", "(1,1)"}}, "int8 gemm");
   }
 }
 
@@ -139,38 +171,6 @@ TEST_P(Int8Kernels, ServeIntgemm) {
   net.Output(net.Op("_contrib_intgemm_fully_connected",
                     {net.Input("x", Random({3, 64})), weight, net.Weight(Tensor::Of({1}, {0.01}))},
                     {{"num_hidden", "8"}, {"no_bias", "1"}}));
-  Check(net, "_opreg_conv/int8");
-}
-
-// As in ResNet v1, where the next stage reads a quarter of the pixels.
-TEST_P(Int8Kernels, KeepBytesFromLayerToLayerAndSkipUnreadPixels) {
-  Net net = NewNet();
-  const auto quantize = [&](Net::Entry x) {
-    return net.Op("_contrib_quantize_v2", {x},
-                  {{"min_calib_range", "-8"}, {"max_calib_range", "8"}});
-  };
-  const auto dequantize = [&](Net::Entry q) {
-    return net.Op("_contrib_dequantize", {q, q[1], q[2]});
-  };
-  const auto convolve = [&](Net::Entry q, const char* stride) {
-    const Net::Entry weight = net.Op("_opreg_round_rows", {net.Weight(Random({16, 16, 1, 1}))});
-    return net.Op(
-        "Convolution", {dequantize(q), weight},
-        {{"kernel", "(1,1)"}, {"stride", stride}, {"num_filter", "16"}, {"no_bias", "1"}});
-  };
-  const Net::Entry x = quantize(net.Input("x", Random({1, 16, 8, 8})));
-  const Net::Entry sum = net.Op("elemwise_add", {convolve(x, "(1,1)"), dequantize(x)});
-  net.Output(convolve(quantize(net.Op("relu", {sum})), "(2,2)"));
-
-  const Predictor predictor = net.MakePredictor();
-  std::vector<Shape> convolved;
-  int conversions = 0;
-  for (const Segment::Step& step : predictor.plan().first()->steps()) {
-    if (step.kernel.definition->name == "int8 gemm") convolved.push_back(step.output_shapes[0]);
-    conversions += step.attrs->op->name.ends_with("quantize") ? 1 : 0;
-  }
-  EXPECT_THAT(convolved, testing::ElementsAre(Shape{1, 4, 4, 16}, Shape{1, 4, 4, 16}));
-  EXPECT_EQ(conversions, 1);
   Check(net, "_opreg_conv/int8");
 }
 

@@ -70,6 +70,9 @@ TEST(Create, NamesTheCauseOfEachFailureAndStoresNull) {
   EXPECT_THAT(create({{"data", {4'000'000'000, 2}}}), FailsWith("over the limit"));
   EXPECT_THAT(create(OneRow(), 2), FailsWith("GPU"));
   EXPECT_THAT(create(OneRow(), 4), FailsWith("dev_type is 4"));
+  setenv("OPREG_PRECISION", "bf16", 1);
+  EXPECT_THAT(create(OneRow()), FailsWith("OPREG_PRECISION: the precision is 'bf16'"));
+  unsetenv("OPREG_PRECISION");
 }
 
 TEST(Create, TakesPinnedAndSharedMemoryForTheCpu) {

@@ -281,7 +281,9 @@ TEST_F(Cli, OpsDescribesAnOperatorByAnyName) {
   EXPECT_EQ(op.Get("name").text, "Convolution");
   EXPECT_THAT(Column(op.Get("parameters"), "name"), testing::Contains("num_filter"));
   EXPECT_THAT(Column(op.Get("kernels"), "name"),
-              testing::ElementsAre("depthwise", "winograd", "gemm", "portable", "portable"));
+              testing::ElementsAre("int8 depthwise", "int8 winograd", "int8 gemm", "depthwise",
+                                   "bf16 winograd", "winograd", "bf16 gemm", "gemm", "portable",
+                                   "portable"));
   EXPECT_THAT(Opreg("ops BatchNorm").out, HasSubstr("simd (as _opreg_scale_shift)"));
   const Json& portable = op.Get("kernels").items.back();
   EXPECT_EQ(portable.Get("name").text, "portable");

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/simd/routines.h"
 #include "cli/fixture.h"
 #include "opreg/instruction_set.h"
 
@@ -66,6 +67,15 @@ TEST_F(Profile, ListsTheStepsInOrderAndAddsThemUp) {
   }
   EXPECT_THAT(Opreg(command_).out,
               AllOf(HasSubstr("(2,8) -> (2,8)"), HasSubstr("240 FLOP"), HasSubstr("exceed 100%")));
+}
+
+TEST_F(Profile, SaysWhetherBfloat16Ran) {
+  const std::string command = command_ + " --precision bfloat16";
+  const bool has_it = cpu::ChooseBfloat16GemmRoutines() != nullptr;
+  EXPECT_EQ(Report(command).Get("bfloat16_steps").integer, has_it ? 2 : 0);
+  EXPECT_THAT(Opreg(command).out,
+              HasSubstr(has_it ? "bfloat16 in 2 steps" : "float32: bfloat16 needs"));
+  EXPECT_THAT(Opreg(command_).out, Not(HasSubstr("bfloat16")));
 }
 
 TEST_F(Profile, SortsTheReportButNotTheTrace) {

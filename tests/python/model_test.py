@@ -168,6 +168,11 @@ class Serving(unittest.TestCase):
         for timeout in 1e30, 1e308, float("inf"):
             assert_array_equal(chain("relu").run([1], timeout=timeout), [[1]])
 
+    def test_precision(self):
+        assert_array_equal(chain("relu", precision="bfloat16").run([1.001]), [np.float32([1.001])])
+        with self.assertRaisesRegex(opreg.Error, "must be float32 or bfloat16"):
+            chain("relu", precision="float16")
+
     def test_working_memory(self):
         model = chain("relu", memory_limit=10_000)
         model.warm_up({"data": [1000]})

@@ -29,6 +29,7 @@ void RegisterBackend(Transaction& tx) {
 
   AddConcatFusionPasses(tx);
   AddHardSwishPass(tx);
+  AddKeepBytesPass(tx);
   AddPipelinesPass(tx);
   AddQuantizedLayersPass(tx);
   AddRectifiedPass(tx);

@@ -15,21 +15,22 @@ Kernel BuildQuantizedConv(KernelSetup& setup) {
   const int64_t count = setup.out().shape.size();
   return VisitByte(setup.in(P::kData).dtype, [&]<typename T>(T) -> Kernel {
     return [=](const KernelCall& call) {
-      const float factor = FactorOf(p.levels, *call.in<float>(last));
+      const float factor = IsByte(p.dtype) ? FactorOf(p.levels, *call.in<float>(last)) : 1;
+      const FusedActivation activation = Scaled(p.activation, factor);
       call.ParallelFor(count, weights.channels * weights.pixels, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
           const ImageIndex::Place at = conv.output.Locate(i);
           const int sum = conv.Sum(call.in<T>(P::kData), call.in<int8_t>(P::kWeight), weights, at);
-          float y = static_cast<float>(sum) * call.in<float>(P::kScale)[at.channel] +
-                    call.in<float>(P::kShift)[at.channel];
+          float y = static_cast<float>(sum) * (call.in<float>(P::kScale)[at.channel] * factor) +
+                    call.in<float>(P::kShift)[at.channel] * factor;
           if (p.residual) {
-            y += LoadElement<float>(call.in(P::kResidual), residual, i) * *call.in<float>(last - 1);
+            y += LoadElement<float>(call.in(P::kResidual), residual, i) *
+                 (*call.in<float>(last - 1) * factor);
           }
-          y = p.activation(y);
+          y = activation(y);
           if (p.dtype == DType::kFloat32) call.out<float>()[i] = y;
-          if (p.dtype == DType::kInt8) call.out<int8_t>()[i] = ToInteger<int8_t>(y * factor, false);
-          if (p.dtype == DType::kUint8)
-            call.out<uint8_t>()[i] = ToInteger<uint8_t>(y * factor, false);
+          if (p.dtype == DType::kInt8) call.out<int8_t>()[i] = ToInteger<int8_t>(y, false);
+          if (p.dtype == DType::kUint8) call.out<uint8_t>()[i] = ToInteger<uint8_t>(y, false);
         }
       });
     };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/compact_form.h"
 #include "opreg/op_traits.h"
 #include "opreg/subgraph.h"
 
@@ -66,6 +67,11 @@ void InferTypes(TypeInference& types) {
   types.set_out(0, OutputType(types));
 }
 
+std::vector<int> RoundedInputs(const NodeAttrs& attrs) {
+  const Ints& rounded = attrs.params<Layer>().rounded;
+  return {rounded.begin(), rounded.end()};
+}
+
 class Expander {
  public:
   Expander(Rewriter& rewriter, const Node& node)
@@ -105,7 +111,7 @@ class Expander {
     }
     for (ValueId& id : operands) id = rewriter_.Cast(id, DType::kFloat32);
     for (const int64_t i : layer_.rounded) {
-      operands[i] = rewriter_.Emit("_opreg_round_rows", {}, {operands[i]});
+      operands[i] = RoundRows(rewriter_, operands[i]);
     }
     return operands;
   }
@@ -189,6 +195,7 @@ OpDef DefineLayer(Transaction& tx, std::string_view name, std::string descriptio
                [](const NodeAttrs& a) { return a.params<Layer>().output == Layer::kReal ? 1 : 3; })
       .shapes(InferShapes)
       .types(InferTypes)
+      .set(kCompactForm, {RoundedInputs, kQuantizeRowsOp, kDequantizeRowsOp})
       .set(kExpand,
            [](Rewriter& rewriter, const Node& node) { return Expander(rewriter, node).Expand(); });
 }

@@ -1,4 +1,6 @@
 // Cast, and the casts that automatic mixed precision leaves in a graph.
+#include <algorithm>
+
 #include "base/elements.h"
 #include "opreg/op_traits.h"
 #include "ops/common/descriptors.h"
@@ -37,6 +39,12 @@ Kernel BuildCast(KernelSetup& setup, CastDesc desc) {
       const Conversion& c = conversions[i];
       call.ParallelFor(c.size, 1, [&](int64_t begin, int64_t end) {
         if (desc.rounds_to_bfloat16 && c.to == DType::kBfloat16) {
+          if (c.from == DType::kFloat32) {
+            std::transform(call.in<float>(i) + begin, call.in<float>(i) + end,
+                           call.out<Bfloat16>(i) + begin,
+                           [](float x) { return Bfloat16::Nearest(x); });
+            return;
+          }
           for (int64_t k = begin; k < end; ++k) {
             call.out<Bfloat16>(i)[k] = Bfloat16::Nearest(LoadElement<float>(call.in(i), c.from, k));
           }

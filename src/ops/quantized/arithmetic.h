@@ -8,10 +8,16 @@
 #include <limits>
 
 #include "opreg/kernel.h"
+#include "opreg/op_traits.h"
 
 namespace opreg::ops {
 
 constexpr bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUint8; }
+
+// What every reader of a quantised tensor assumes that its bound has become.
+constexpr double LevelsOf(DType dtype) {
+  return dtype == DType::kInt8 ? 127.5 : dtype == DType::kUint8 ? 255.5 : 0x1p31;
+}
 
 // Calls `visit` with a number of that dtype, which must be int8 or uint8.
 template <typename Visitor>
@@ -31,13 +37,21 @@ OPREG_HD Integer ToInteger(float value, bool truncate) {
   return static_cast<Integer>(truncate ? clamped : clamped + kRounder - kRounder);
 }
 
-// The larger magnitude of inputs 1 and 2, which are the bounds of a conversion.
-inline float BoundOf(const KernelCall& call) {
-  return std::max(std::abs(*call.in<float>(1)), std::abs(*call.in<float>(2)));
+// The larger magnitude of a minimum and of the maximum after it, among the inputs.
+inline float BoundOf(const KernelCall& call, size_t minimum = 1) {
+  return std::max(std::abs(*call.in<float>(minimum)), std::abs(*call.in<float>(minimum + 1)));
 }
 
 // What a real is multiplied by, if `bound` is to become `levels`.
 inline float FactorOf(float levels, float bound) { return bound > 0 ? levels / bound : 0; }
+
+// The same activation for reals that were multiplied by `factor`, which is not negative.
+inline FusedActivation Scaled(FusedActivation activation, float factor) {
+  for (float* bound : {&activation.low, &activation.high}) {
+    if (!std::isnan(*bound * factor)) *bound *= factor;
+  }
+  return activation;
+}
 
 // ToInteger(x * FactorOf(levels, bound)).
 struct QuantizeDesc {
@@ -50,9 +64,9 @@ struct DequantizeDesc {
   static constexpr const char* kKind = "dequantize";
   float levels;
 };
-// Each row of a weight, quantised to int8 by its own largest element and made real again.
-struct RoundRowsDesc {
-  static constexpr const char* kKind = "round rows";
+// int8 times the unit of its row, which input 1 has.
+struct DequantizeRowsDesc {
+  static constexpr const char* kKind = "dequantize rows";
 };
 
 }  // namespace opreg::ops

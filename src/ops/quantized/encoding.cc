@@ -7,7 +7,6 @@
 
 #include "opreg/op_traits.h"
 #include "opreg/primitive.h"
-#include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/quantized/arithmetic.h"
 
@@ -74,37 +73,28 @@ Kernel BuildDequantize(KernelSetup& setup) {
   });
 }
 
-// Calls write(index, integer, the factor of the row) for each element.
-template <typename Write>
-OPREG_HD void QuantizeRow(const float* row, int64_t length, const Write& write) {
-  float bound = 0;
-  for (int64_t i = 0; i < length; ++i) bound = std::max(bound, std::abs(row[i]));
-  const float scale = static_cast<float>(LevelsOf(DType::kInt8)) / (bound > 0 ? bound : 1);
-  for (int64_t i = 0; i < length; ++i) write(i, ToInteger<int8_t>(row[i] * scale, false), scale);
-}
-
-Kernel BuildRoundRows(KernelSetup& setup) {
-  const int64_t rows = setup.out().shape[0];
-  const int64_t length = setup.out().shape.size() / rows;
-  return ForEach(rows, 4 * length, [=] OPREG_HD(int64_t row, const float* x, float* y) {
-    QuantizeRow(x + row * length, length, [&](int64_t i, int8_t q, float scale) {
-      y[row * length + i] = static_cast<float>(q) / scale;
-    });
-  });
-}
-
 Kernel BuildQuantizeRows(KernelSetup& setup) {
   const int64_t rows = setup.out().shape[0];
   const int64_t length = setup.out().shape.size() / rows;
   return [=](const KernelCall& call) {
     for (int64_t row = 0; row < rows; ++row) {
-      int8_t* integers = call.out<int8_t>(0) + row * length;
-      float row_scale = 1;
-      QuantizeRow(call.in<float>(0) + row * length, length, [&](int64_t i, int8_t q, float scale) {
-        integers[i] = q;
-        row_scale = scale;
-      });
-      call.out<float>(1)[row] = 1 / row_scale;
+      const float* const reals = call.in<float>(0) + row * length;
+      float bound = 0;
+      for (int64_t i = 0; i < length; ++i) bound = std::max(bound, std::abs(reals[i]));
+      const float scale = static_cast<float>(LevelsOf(DType::kInt8)) / (bound > 0 ? bound : 1);
+      std::transform(reals, reals + length, call.out<int8_t>(0) + row * length,
+                     [scale](float x) { return ToInteger<int8_t>(x * scale, false); });
+      call.out<float>(1)[row] = 1 / scale;
+    }
+  };
+}
+
+Kernel BuildDequantizeRows(KernelSetup& setup) {
+  const int64_t length = setup.out().shape.size() / setup.out().shape[0];
+  return [=, count = setup.out().shape.size()](const KernelCall& call) {
+    for (int64_t i = 0; i < count; ++i) {
+      call.out<float>()[i] =
+          static_cast<float>(call.in<int8_t>(0)[i]) * call.in<float>(1)[i / length];
     }
   };
 }
@@ -164,9 +154,15 @@ ValueId Unit(Rewriter& rewriter, Range range, DType dtype) {
                        {Magnitude(rewriter, range)});
 }
 
-std::vector<ValueId> QuantizeRows(Rewriter& rewriter, ValueId weight) {
-  return rewriter.Emit(MakeAttrs(rewriter.context().registry, "_opreg_quantize_rows", "weight", {}),
-                       {weight});
+ValueId RoundRows(Rewriter& rewriter, ValueId weight) {
+  const std::vector<Node>& nodes = rewriter.graph().nodes;
+  if (!rewriter.graph().values[weight].constant) {  // Rounding again would change the units.
+    const auto producer = std::find_if(nodes.rbegin(), nodes.rend(),
+                                       [&](const Node& node) { return node.outputs[0] == weight; });
+    if (producer != nodes.rend() && producer->attrs->op->name == kDequantizeRowsOp) return weight;
+  }
+  const auto attrs = MakeAttrs(rewriter.context().registry, kQuantizeRowsOp, "weight", {});
+  return rewriter.Emit(kDequantizeRowsOp, {}, rewriter.Emit(attrs, {weight}));
 }
 
 void InferBounds(ShapeInference& shapes, int first) { SetBounds(shapes, first, Shape{1}); }
@@ -205,13 +201,22 @@ void RegisterEncoding(Transaction& tx) {
       })
       .kernel(BuildQuantize);
 
-  OpDef(tx, "_opreg_round_rows", "Rounds each row of a weight to what int8 can hold of it.")
-      .inputs({"data"})
-      .same_shape()
-      .primitive(FixedDesc(RoundRowsDesc{}))
-      .kernel(BuildRoundRows, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
+  OpDef(tx, kDequantizeRowsOp, "Multiplies each row of int8 by its unit.")
+      .inputs({"data", "units"})
+      .forward_shapes([](ShapeInference& shapes) {
+        RequireRank(shapes, 0, 1);
+        shapes.Unify(0, 0);
+        shapes.set_in(1, {shapes.in(0)[0]});
+      })
+      .types([](TypeInference& types) {
+        types.set_in(0, DType::kInt8);
+        types.set_in(1, DType::kFloat32);
+        types.set_out(0, DType::kFloat32);
+      })
+      .primitive(FixedDesc(DequantizeRowsDesc{}))
+      .kernel(BuildDequantizeRows);
 
-  OpDef(tx, "_opreg_quantize_rows", "The same as int8, and the unit of each row.")
+  OpDef(tx, kQuantizeRowsOp, "Scales each row of a weight to int8, and gives its unit.")
       .inputs({"data"})
       .outputs({"output", "units"})
       .forward_shapes([](ShapeInference& shapes) {

@@ -8,13 +8,9 @@
 
 #include "opreg/op_def.h"
 #include "opreg/rewriter.h"
+#include "ops/quantized/arithmetic.h"
 
 namespace opreg::ops {
-
-// What every reader of a quantised tensor assumes.
-constexpr double LevelsOf(DType dtype) {
-  return dtype == DType::kInt8 ? 127.5 : dtype == DType::kUint8 ? 255.5 : 0x1p31;
-}
 
 // Some writers use the largest integer instead. Models were calibrated with that mismatch.
 constexpr double WholeLevelsOf(DType dtype) {
@@ -45,6 +41,9 @@ struct Encoding {
   bool truncates = false;  // Otherwise it rounds to nearest, ties to even.
 };
 
+inline constexpr const char* kQuantizeRowsOp = "_opreg_quantize_rows";
+inline constexpr const char* kDequantizeRowsOp = "_opreg_dequantize_rows";
+
 // These emit nodes.
 Range CalibratedRange(Rewriter& rewriter, const Calibration& calibration);
 Range MeasuredRange(Rewriter& rewriter, ValueId reals);
@@ -53,7 +52,7 @@ Range AroundZero(Rewriter& rewriter, ValueId magnitude);
 ValueId Quantize(Rewriter& rewriter, ValueId reals, Range range, Encoding encoding);
 ValueId Dequantize(Rewriter& rewriter, ValueId integers, Range range);
 ValueId Unit(Rewriter& rewriter, Range range, DType dtype);  // What the integer 1 stands for.
-std::vector<ValueId> QuantizeRows(Rewriter& rewriter, ValueId weight);  // Integers and units.
+ValueId RoundRows(Rewriter& rewriter, ValueId weight);       // To what int8 can hold of each.
 
 // Parts of rules. They make the inputs from `first` on, and all outputs but the first, bounds.
 void InferBounds(ShapeInference& shapes, int first);

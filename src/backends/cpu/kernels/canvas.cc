@@ -23,7 +23,7 @@ Canvas::Canvas(const FusedConv& convolution, int64_t words)
       plane(row * Padded(conv.window.height)),
       item(plane * Padded(conv.window.depth)) {}
 
-Gemm Canvas::MakeGemm(const GemmRoutines& simd, bool is_by_rows) const {
+Gemm Canvas::MakeGemm(const GemmRoutines& simd, int64_t columns, bool is_by_rows) const {
   const ops::Window& w = conv.window;
   // Without groups or dilation, the taps of one row of the window follow each other.
   const int64_t taps_per_run = conv.groups == 1 && w.width.dilate == 1 ? w.width.kernel : 1;
@@ -35,7 +35,7 @@ Gemm Canvas::MakeGemm(const GemmRoutines& simd, bool is_by_rows) const {
     }
   }
   return {is_by_rows ? w.width.out : conv.batch * conv.output.pixels,
-          conv.filters_per_group(),
+          columns,
           std::move(runs),
           taps_per_run * group,
           is_by_rows,
@@ -61,6 +61,13 @@ void Canvas::LocateWindows(int64_t first, int64_t count, int64_t* offsets) const
       *offsets++ = start + x * w.width.stride * pixel;
     }
   }
+}
+
+FusedConv WithWiderGroups(FusedConv conv) {
+  int64_t count = ChooseGemmRoutines().lanes / conv.filters_per_group();
+  while (count > 1 && conv.groups % count != 0) --count;
+  conv.groups /= std::max<int64_t>(count, 1);
+  return conv;
 }
 
 }  // namespace opreg::cpu

@@ -20,8 +20,9 @@ struct Canvas {
   Canvas(const FusedConv& convolution, int64_t words);
 
   // The product of one group, for all pixels or for one row of them.
-  Gemm MakeGemm(const GemmRoutines& simd, bool is_by_rows) const;
+  Gemm MakeGemm(const GemmRoutines& simd, int64_t columns, bool is_by_rows) const;
 
+  bool is_padded() const { return item != pixel * conv.input.pixels; }
   int64_t rows() const { return conv.batch * item / row; }  // Through all planes and items.
   // The element of the input at which one of those starts, or nothing if it is all padding.
   std::optional<int64_t> SourceOfRow(int64_t index) const;
@@ -41,6 +42,17 @@ struct Canvas {
   int64_t plane;
   int64_t item;
 };
+
+// Groups with fewer filters than a vector has lanes are joined, as many as fit.
+FusedConv WithWiderGroups(FusedConv conv);
+
+// Calls run(group, first piece, end piece) for the pieces [begin, end) of all groups' products. The
+// groups take turns, since their channels share cache lines.
+template <typename Run>
+void ForEachGroupsPieces(int64_t groups, int64_t begin, int64_t end, const Run& run) {
+  if (groups == 1) return run(0, begin, end);
+  for (int64_t i = begin; i < end; ++i) run(i % groups, i / groups, i / groups + 1);
+}
 
 }  // namespace opreg::cpu
 

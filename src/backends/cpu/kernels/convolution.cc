@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels/canvas.h"
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/precision.h"
 #include "backends/cpu/kernels/row_kernel.h"
 #include "base/integers.h"
 
@@ -12,20 +13,21 @@ namespace {
 
 using ops::Slide;
 
-// Groups with fewer filters than a vector has lanes are joined, as many as fit.
-FusedConv WithWiderGroups(FusedConv conv) {
-  int64_t count = ChooseGemmRoutines().lanes / conv.filters_per_group();
-  while (count > 1 && conv.groups % count != 0) --count;
-  conv.groups /= std::max<int64_t>(count, 1);
-  return conv;
-}
-
-// Such groups have a routine of their own. It reads the weights as a Gemm packs one panel.
+// Groups of one vector have a routine of their own. It reads the weights as a Gemm packs one panel.
 bool IsNarrow(const FusedConv& conv) {
   const Slide& along = conv.window.width;
   return conv.groups > 1 && conv.filters_per_group() == ChooseGemmRoutines().lanes &&
          conv.is_flat() && along.kernel == NarrowRow::kKernel && along.stride == 1 &&
          along.dilate == 1 && along.out >= NarrowRow::kFewestPixels && !conv.has_residual;
+}
+
+// Rounding a short run, or one for few filters, would take as long as it saves.
+bool RoundsOperands(const NodeView& node, const FusedConv& conv) {
+  constexpr int64_t kFewest = 16;
+  const int64_t run = conv.channels_per_group() * (conv.groups == 1 ? conv.window.width.kernel : 1);
+  return run >= kFewest &&
+         conv.filters_per_group() >= kFewest * std::min<int64_t>(conv.groups, 2) &&
+         MultipliesBfloat16(node, FusedConv::Params::kWeight);
 }
 
 class Convolution {
@@ -36,9 +38,9 @@ class Convolution {
         pitch_(pitch),
         is_narrow_(IsNarrow(conv_)),
         canvas_(conv_, conv_.channels_per_group()),
-        is_copy_(canvas_.item != conv_.input.channels * conv_.input.pixels ||
-                 conv_.input.channel_stride != 1),
-        gemm_(canvas_.MakeGemm(ChooseGemmRoutines(), is_by_rows)) {
+        is_copy_(canvas_.is_padded() || conv_.input.channel_stride != 1),
+        gemm_(canvas_.MakeGemm(ChooseGemmRoutines(RoundsOperands(setup, given)),
+                               conv_.filters_per_group(), is_by_rows)) {
     if (is_copy_) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
@@ -68,8 +70,9 @@ class Convolution {
       });
     }
     call.ParallelFor(conv_.groups * gemm_.pieces(), gemm_.piece_cost(),
-                     [&](int64_t begin, int64_t end) {
-                       RunPieces(call, call.in<float>(0), 0, call.out<float>(), begin, end);
+                     [&](int64_t begin, int64_t end, std::byte* scratch) {
+                       RunPieces(call, call.in<float>(0), 0, call.out<float>(), scratch, begin,
+                                 end);
                      });
     if (joined_ == 1) return;
     call.ParallelFor(conv_.batch * conv_.output.pixels, conv_.output.channels / 4 + 1,
@@ -87,15 +90,18 @@ class Convolution {
     });
   }
 
-  // Unless the convolution is pointwise, `input` must be the whole image.
-  void ComputeRow(const KernelCall& call, ImageRows input, int64_t row, float* output) const {
+  // Unless the convolution is pointwise, the input must be the whole image.
+  void ComputeRow(const KernelCall& call, const RowCall& at) const {
+    const int64_t row = at.row;
+    auto* const output = static_cast<float*>(at.output);
     if (is_narrow_) return ComputeNarrowRow(call, row, output);
-    const float* data = input.data + (conv_.is_pointwise() ? row % input.count * canvas_.row : 0);
+    const float* data = at.InputRow<float>(conv_.is_pointwise() ? row : 0, canvas_.row);
     const int64_t pixels = conv_.window.width.out;
-    RunPieces(call, data, row * pixels, output, 0, conv_.groups * gemm_.pieces());
+    RunPieces(call, data, row * pixels, output, at.scratch, 0, conv_.groups * gemm_.pieces());
     if (joined_ > 1) SeparateGroups(call, data, row * pixels, output, 0, pixels);
   }
 
+  int64_t scratch_bytes() const { return gemm_.scratch_bytes(); }
   int64_t cost() const { return conv_.groups * gemm_.pieces() * gemm_.piece_cost(); }
 
  private:
@@ -162,7 +168,7 @@ class Convolution {
 
   // `output` starts at the pixel `first`, and so does the input of a pointwise convolution.
   void RunPieces(const KernelCall& call, const float* input, int64_t first, float* output,
-                 int64_t begin, int64_t end) const {
+                 std::byte* scratch, int64_t begin, int64_t end) const {
     if (is_copy_) input = call.get<float>(copy_);
     const auto locate = [&](int64_t row, int64_t count, int64_t* offsets) {
       canvas_.LocateWindows(first + row, count, offsets);
@@ -178,13 +184,11 @@ class Convolution {
                        .activation = conv_.activation,
                        .c = output + filter,
                        .c_stride = pitch_,
-                       .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows},
+                       .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows,
+                       .scratch = scratch},
                       first_piece, end_piece);
     };
-    if (conv_.groups == 1) return run(0, begin, end);
-    // The groups take turns, since their channels share cache lines.
-    for (int64_t i = begin; i < end; ++i)
-      run(i % conv_.groups, i / conv_.groups, i / conv_.groups + 1);
+    ForEachGroupsPieces(conv_.groups, begin, end, run);
   }
 
   // Writes one row of the canvas, counted through all planes and items.
@@ -230,20 +234,31 @@ bool SuitsGemm(const NodeView& node, const ops::ConvolutionDesc& desc) {
 }  // namespace
 
 Kernel BuildDirect(KernelSetup& setup, int64_t pitch) {
-  return Convolution(setup, FusedConv(setup), pitch, false);
+  Convolution conv(setup, FusedConv(setup), pitch, false);
+  setup.ReserveLaneScratch(conv.scratch_bytes());
+  return conv;
 }
 
 RowKernel BuildConvolutionRows(KernelSetup& setup) {
   const FusedConv sizes(setup);
   const auto conv = std::make_shared<const Convolution>(setup, sizes, sizes.output.channels, true);
   return {sizes.window.height, conv->cost(), std::bind_front(&Convolution::ComputeRow, conv),
-          std::bind_front(&Convolution::Prepare, conv)};
+          std::bind_front(&Convolution::Prepare, conv), conv->scratch_bytes()};
 }
 
 void AddConvolutionKernels(Transaction& tx) {
   AddPrimitiveKernel<ops::ConvolutionDesc>(
       tx,
       {.name = "gemm", .types = kAllFloat32, .build = Densely<BuildDirect>, .accepts = SuitsGemm});
+  AddPrimitiveKernel<ops::ConvolutionDesc>(
+      tx, {.name = "bf16 gemm",
+           .types = kAllFloat32,
+           .build = Densely<BuildDirect>,
+           .accepts =
+               [](const NodeView& node, const auto& desc) {
+                 return SuitsGemm(node, desc) && RoundsOperands(node, FusedConv(node, desc));
+               },
+           .level = kTunedKernelLevel + 1});
 }
 
 }  // namespace opreg::cpu

@@ -1,8 +1,8 @@
 // Convolution with one filter for each channel.
 #include "backends/cpu/kernels/fused_conv.h"
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/pipeline.h"
 #include "backends/cpu/kernels/requantizer.h"
-#include "backends/cpu/kernels/row_kernel.h"
 #include "base/integers.h"
 
 namespace opreg::cpu {
@@ -40,11 +40,11 @@ void PackDepthwise(const FusedConv& conv, const T* weight, const float* scale, f
 }
 
 // One row of the output, with no residual and no activation.
-DepthwiseRow LocateDepthwiseRow(const FusedConv& conv, ImageRows input, int64_t row,
-                                const float* packed, const float* bias, float* output) {
+DepthwiseRow LocateDepthwiseRow(const FusedConv& conv, const RowCall& at, const float* packed,
+                                const float* bias) {
   const ops::Window& w = conv.window;
-  const int64_t first_tap = std::min(w.height.Taps(row % w.height.out).begin, w.height.kernel);
-  return {LocateWindowRow(w, conv.groups, input, row, output),
+  const int64_t first_tap = std::min(w.height.Taps(at.row % w.height.out).begin, w.height.kernel);
+  return {LocateWindowRow(w, conv.groups, at),
           packed + first_tap * w.width.kernel * kGroup,
           w.taps() * kGroup,
           bias,
@@ -52,51 +52,9 @@ DepthwiseRow LocateDepthwiseRow(const FusedConv& conv, ImageRows input, int64_t 
           {}};
 }
 
-// A dot product instruction has nothing to sum here, as each channel is alone. Floats hold these
-// sums exactly, so the float routine runs on a ring of the latest rows, converted as they come.
-Kernel BuildQuantizedDepthwise(KernelSetup& setup, const ops::ConvolutionDesc& desc) {
-  const FusedConv conv(setup, desc);
-  const int64_t size = PackedDepthwiseSize(conv);
-  const Derived weights =
-      setup.Derive("group, tap, channel; zeros", {FusedConv::Params::kWeight},
-                   (size + conv.groups) * int64_t{sizeof(float)},
-                   [conv, size](std::span<const void* const> inputs, void* packed) {
-                     PackDepthwise(conv, static_cast<const int8_t*>(inputs[0]), nullptr,
-                                   static_cast<float*>(packed));
-                     std::fill_n(static_cast<float*>(packed) + size, conv.groups, 0);
-                   });
-  const ops::Slide down = conv.window.height;
-  const int64_t width = conv.window.width.out;
-  const int64_t in_size = conv.window.width.in * conv.groups;
-  const int64_t ring_rows = std::min(down.reach(), down.in);
-  setup.ReserveLaneScratch(CheckedProduct({ring_rows, in_size, sizeof(float)}) +
-                           CheckedProduct({width, conv.groups, sizeof(float)}));
-  return [=, dtype = setup.in(0).dtype, requantizer = Requantizer(setup, desc),
-          dequantize = ChooseByteRoutines().dequantize,
-          convolve = ChooseWindowRoutines().depthwise](const KernelCall& call) {
-    const float* packed = call.get<float>(weights);
-    const auto run = [&](int64_t begin, int64_t end, std::byte* scratch) {
-      auto* const ring = reinterpret_cast<float*>(scratch);
-      float* const sums = ring + ring_rows * in_size;
-      for (int64_t row = begin, next = 0; row < end; ++row) {
-        const int64_t top = row / down.out * down.in;
-        const int64_t start = down.Start(row % down.out);
-        for (next = std::max(next, top + std::clamp<int64_t>(start, 0, down.in));
-             next < top + std::min(start + down.reach(), down.in); ++next) {
-          dequantize(call.in<uint8_t>(0) + next * in_size, dtype, 1,
-                     ring + next % ring_rows * in_size, in_size);
-        }
-        convolve(LocateDepthwiseRow(conv, {ring, ring_rows}, row, packed, packed + size, sums));
-        requantizer.Write(call, {sums, conv.groups, false}, row * width, width, 0, conv.groups);
-      }
-    };
-    call.ParallelFor(conv.batch * down.out, width * conv.groups * conv.window.taps() / 4, run);
-  };
-}
-
 bool IsQuantizedDepthwise(const NodeView& node, const ops::ConvolutionDesc& desc) {
   constexpr int64_t kMostExactTaps = (1 << 24) / 255 / 128;
-  return desc.levels && IsDepthwise(node, desc) &&
+  return desc.levels && node.out().shape.rank() == 4 && IsDepthwise(node, desc) &&
          FusedConv(node, desc).window.taps() <= kMostExactTaps;
 }
 
@@ -108,16 +66,55 @@ RowKernel BuildDepthwiseRows(KernelSetup& setup) {
       FusedConv::PackWeights(setup, "group, tap, channel", PackedDepthwiseSize(conv),
                              std::bind_front(PackDepthwise<float>, conv));
   const int64_t row_size = conv.window.width.out * conv.groups;
-  return {conv.window.height, row_size * conv.window.taps() / 8,
-          [=, convolve = ChooseWindowRoutines().depthwise](const KernelCall& call, ImageRows input,
-                                                           int64_t row, float* output) {
-            DepthwiseRow located =
-                LocateDepthwiseRow(conv, input, row, call.get<float>(weights),
-                                   call.in<float>(FusedConv::Params::kShift), output);
-            located.residual = FusedConv::Residual(call, row * row_size);
-            located.activation = conv.activation;
-            convolve(located);
-          }};
+  return {
+      conv.window.height, row_size * conv.window.taps() / 8,
+      [=, convolve = ChooseWindowRoutines().depthwise](const KernelCall& call, const RowCall& at) {
+        DepthwiseRow located = LocateDepthwiseRow(conv, at, call.get<float>(weights),
+                                                  call.in<float>(FusedConv::Params::kShift));
+        located.residual = FusedConv::Residual(call, at.row * row_size);
+        located.activation = conv.activation;
+        convolve(located);
+      }};
+}
+
+// A dot product instruction has nothing to sum here, as each channel is alone. Floats hold these
+// sums exactly. The usual layers have a routine that converts and requantises in registers.
+RowKernel BuildQuantizedDepthwiseRows(KernelSetup& setup) {
+  const FusedConv conv(setup);
+  const int64_t size = PackedDepthwiseSize(conv);
+  const Derived weights =
+      setup.Derive("group, tap, channel; zeros", {FusedConv::Params::kWeight},
+                   (size + conv.groups) * int64_t{sizeof(float)},
+                   [conv, size](std::span<const void* const> inputs, void* packed) {
+                     PackDepthwise(conv, static_cast<const int8_t*>(inputs[0]), nullptr,
+                                   static_cast<float*>(packed));
+                     std::fill_n(static_cast<float*>(packed) + size, conv.groups, 0);
+                   });
+  const ops::Slide along = conv.window.width;
+  const bool is_usual = (along.kernel == 3 || along.kernel == 5) && along.stride <= 2 &&
+                        along.dilate == 1 && conv.window.height.kernel == along.kernel &&
+                        conv.groups >= kGroup && !conv.has_residual &&
+                        Requantization::IsPlain(setup.out().dtype, conv.activation);
+  const Requantizer requantizer(setup, DescriptorOf<ops::ConvolutionDesc>(setup).value());
+  const auto compute = [=, dtype = setup.in(0).dtype, bytes = &ChooseByteRoutines(),
+                        floats = &ChooseWindowRoutines()](const KernelCall& call,
+                                                          const RowCall& at) {
+    const float* packed = call.get<float>(weights);
+    DepthwiseRow row = LocateDepthwiseRow(conv, at, packed, packed + size);
+    row.output = reinterpret_cast<float*>(at.scratch);
+    const int64_t pixel = at.row * along.out;
+    const Requantization epilogue =
+        requantizer.Describe(call, {row.output, conv.groups, DType::kFloat32}, {pixel, at.output},
+                             {pixel, along.out, 0, conv.groups});
+    if (is_usual) return bytes->depthwise(row, dtype, epilogue);
+    floats->depthwise(row);
+    bytes->requantize(epilogue);
+  };
+  return {.down = conv.window.height,
+          .cost = along.out * conv.groups * conv.window.taps() / 6,
+          .compute = compute,
+          .scratch_bytes = is_usual ? 0 : CheckedProduct({along.out, conv.groups, sizeof(float)}),
+          .reads_bytes = is_usual};
 }
 
 void AddDepthwiseKernels(Transaction& tx) {
@@ -126,12 +123,13 @@ void AddDepthwiseKernels(Transaction& tx) {
            .types = kAllFloat32,
            .build = ByRows<BuildDepthwiseRows, ops::ConvolutionDesc>,
            .accepts = IsDepthwise,
-           .level = kTunedKernelLevel + 2});
-  AddPrimitiveKernel<ops::ConvolutionDesc>(tx, {.name = "int8 depthwise",
-                                                .types = kFromBytes,
-                                                .build = BuildQuantizedDepthwise,
-                                                .accepts = IsQuantizedDepthwise,
-                                                .level = kTunedKernelLevel + 12});
+           .level = kTunedKernelLevel + 4});
+  AddPrimitiveKernel<ops::ConvolutionDesc>(
+      tx, {.name = "int8 depthwise",
+           .types = kFromBytes,
+           .build = ByRows<BuildQuantizedDepthwiseRows, ops::ConvolutionDesc>,
+           .accepts = IsQuantizedDepthwise,
+           .level = kTunedKernelLevel + 12});
 }
 
 }  // namespace opreg::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/cpu_count.h"
+#include "base/elements.h"
 #include "base/integers.h"
 
 namespace opreg::cpu {
@@ -37,8 +38,9 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
       rows_(rows),
       columns_(columns),
       run_offsets_(std::move(run_offsets)),
-      run_length_(run_length),
-      depth_(std::ssize(run_offsets_) * run_length),
+      given_run_length_(run_length),
+      run_length_(WordsOf(run_length)),
+      depth_(std::ssize(run_offsets_) * run_length_),
       panels_(CeilDiv(columns, simd_->panel_width)),
       whole_panels_(columns / simd_->panel_width),
       group_panels_(kGroupVectors * simd_->lanes / simd_->panel_width),
@@ -50,18 +52,18 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
   // A single tile uses each weight once, so it reads a panel straight through.
   const int64_t slab_depth = rows <= kTileRows ? INT32_MAX : kSlabDepth;
   const int64_t runs = std::ssize(run_offsets_);
-  if (run_length > slab_depth) {
-    const int64_t length = RoundUp(CeilDiv(run_length, CeilDiv(run_length, slab_depth)), 16);
+  if (run_length_ > slab_depth) {
+    const int64_t length = RoundUp(CeilDiv(run_length_, CeilDiv(run_length_, slab_depth)), 16);
     for (int64_t run = 0; run < runs; ++run) {
-      for (int64_t skip = 0; skip < run_length; skip += length) {
-        slabs_.push_back({run, 1, skip, std::min(length, run_length - skip)});
+      for (int64_t skip = 0; skip < run_length_; skip += length) {
+        slabs_.push_back({run, 1, skip, std::min(length, run_length_ - skip)});
       }
     }
   } else {
     const int64_t count =
-        CeilDiv(runs, CeilDiv(runs, slab_depth / std::max<int64_t>(run_length, 1)));
+        CeilDiv(runs, CeilDiv(runs, slab_depth / std::max<int64_t>(run_length_, 1)));
     for (int64_t run = 0; run < runs; run += count) {
-      slabs_.push_back({run, std::min(count, runs - run), 0, run_length});
+      slabs_.push_back({run, std::min(count, runs - run), 0, run_length_});
     }
   }
 
@@ -81,13 +83,19 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
       std::max<int64_t>(cache_floats / 2 / (block_rows_ * kGroupVectors * simd_->lanes), 1);
 }
 
+int64_t Gemm::scratch_bytes() const {
+  const int64_t words = block_rows_ * slabs_[0].runs * slabs_[0].run_length + simd_->lanes;
+  return simd_->round ? Aligned(block_rows_ * sizeof(int64_t)) + Aligned(words * sizeof(float)) : 0;
+}
+
 int64_t Gemm::packed_size() const {
   return kHeaderFloats + CheckedProduct({panels_ - 1, panel_stride_}) +
          PaddedWidth(panels_ - 1) * depth_;
 }
 
 std::string Gemm::packing() const {
-  return Str(depth_, "x", columns_, " in panels of ", simd_->panel_width, "/", simd_->lanes);
+  return Str(depth_, "x", columns_, " in panels of ", simd_->panel_width, "/", simd_->lanes,
+             simd_->round ? Str(" rounded in runs of ", given_run_length_) : "");
 }
 
 int64_t Gemm::PaddedWidth(int64_t panel) const {
@@ -100,7 +108,33 @@ int64_t Gemm::FirstPanel(int64_t group) const {
 }
 
 void Gemm::Pack(const Matrix& matrix, float* packed) const {
-  PackTaps(matrix, depth_ / matrix.taps, false, packed);
+  if (!simd_->round) return PackTaps(matrix, depth_ / matrix.taps, false, packed);
+  const Gemm wide = InFloat32();
+  Buffer floats(wide.packed_size() * int64_t{sizeof(float)});
+  wide.Pack(matrix, reinterpret_cast<float*>(floats.data()));
+  PackRounded(reinterpret_cast<float*>(floats.data()), packed);
+}
+
+void Gemm::PackRounded(const float* packed_floats, float* packed) const {
+  const Gemm wide = InFloat32();
+  std::fill_n(packed, packed_size(), 0);
+  for (int64_t panel = 0; panel < panels_; ++panel) {
+    const int64_t width = PaddedWidth(panel);
+    const float* from = wide.Weights(packed_floats, panel, wide.slabs_[0]);
+    float* const to = ColumnOf(packed, panel * simd_->panel_width).first;
+    for (int64_t run = 0; run < std::ssize(run_offsets_); ++run) {
+      for (int64_t k = 2 * run * run_length_, end = k + given_run_length_; k < end; ++k) {
+        for (int64_t i = 0; i < width; ++i)
+          Column{to + i, width}.Set(k, Bfloat16::Nearest(*from++));
+      }
+    }
+  }
+}
+
+Gemm::Column Gemm::ColumnOf(float* packed, int64_t column) const {
+  const int64_t panel = column / simd_->panel_width;
+  return {packed + kHeaderFloats + panel * panel_stride_ + column % simd_->panel_width,
+          PaddedWidth(panel)};
 }
 
 void Gemm::PackEachTap(const Matrix& matrix, float* packed) const {
@@ -173,33 +207,62 @@ int64_t Gemm::piece_cost() const {
 }
 
 void Gemm::Run(const KernelCall& call, const Operands& operands) const {
-  call.ParallelFor(pieces(), piece_cost(),
-                   [&](int64_t begin, int64_t end) { RunPieces(operands, begin, end); });
+  call.ParallelFor(pieces(), piece_cost(), [&](int64_t begin, int64_t end, std::byte* scratch) {
+    Operands own = operands;
+    own.scratch = scratch;
+    RunPieces(own, begin, end);
+  });
 }
 
-void Gemm::RunPieces(const Operands& operands, int64_t begin, int64_t end) const {
+// Calls visit(block, first group, end group).
+template <typename Visitor>
+void Gemm::ForEachBand(int64_t begin, int64_t end, const Visitor& visit) const {
   for (int64_t block = begin / groups_; block * groups_ < end; ++block) {
     const int64_t end_group = std::min(end - block * groups_, groups_);
     for (int64_t group = std::max<int64_t>(begin - block * groups_, 0); group < end_group;
          group += band_groups_) {
-      RunBlock(operands, block, group, std::min(group + band_groups_, end_group));
+      visit(block, group, std::min(group + band_groups_, end_group));
     }
   }
 }
 
-Gemm::Region Gemm::RegionOf(int64_t piece) const {
-  const int64_t row = piece / groups_ * block_rows_;
-  const int64_t column = FirstPanel(piece % groups_) * simd_->panel_width;
-  const int64_t end = std::min(FirstPanel(piece % groups_ + 1) * simd_->panel_width, columns_);
-  return {row, std::min(block_rows_, rows_ - row), column, end - column};
+void Gemm::RunPieces(const Operands& operands, int64_t begin, int64_t end) const {
+  ForEachBand(begin, end, [&](int64_t block, int64_t first_group, int64_t end_group) {
+    RunBlock(operands, block, first_group, end_group);
+  });
 }
 
-Gemm::Region Gemm::RunPieceAlone(Operands operands, int64_t piece) const {
-  const Region region = RegionOf(piece);
-  operands.c_stride = region.columns;
-  RunBlock(operands, piece / groups_, piece % groups_, piece % groups_ + 1,
-           region.first_row * region.columns + region.first_column);
-  return region;
+void Gemm::StreamPieces(Operands operands, int64_t begin, int64_t end,
+                        FunctionRef<void(const Region&)> consume) const {
+  ForEachBand(begin, end, [&](int64_t block, int64_t first_group, int64_t end_group) {
+    const int64_t row = block * block_rows_;
+    const int64_t column = FirstPanel(first_group) * simd_->panel_width;
+    operands.c_stride = std::min(FirstPanel(end_group) * simd_->panel_width, columns_) - column;
+    RunBlock(operands, block, first_group, end_group, row * operands.c_stride + column);
+    consume({row, std::min(block_rows_, rows_ - row), column, operands.c_stride});
+  });
+}
+
+int64_t Gemm::most_region_size() const {
+  return block_rows_ * std::min(columns_, (band_groups_ + 1) * kGroupVectors * simd_->lanes);
+}
+
+// Each row becomes one run of bfloat16 in the scratch, after the offsets of those.
+Gemm::Left Gemm::RoundRows(const Left& given, int64_t rows, int64_t skip,
+                           std::byte* scratch) const {
+  auto* const offsets = reinterpret_cast<int64_t*>(scratch);
+  auto* const words = reinterpret_cast<float*>(scratch + Aligned(rows * sizeof(int64_t)));
+  const int64_t length = given.runs * given.run_length;
+  const int64_t count = std::min(2 * given.run_length, given_run_length_ - 2 * skip);
+  for (int64_t row = 0; row < rows; ++row) {
+    offsets[row] = row * length;
+    const float* const from = given.a + skip + given.row_offsets[row];  // Two floats make a word.
+    for (int64_t run = 0; run < given.runs; ++run) {
+      simd_->round(from + given.run_offsets[run], count,
+                   words + row * length + run * given.run_length);
+    }
+  }
+  return {words, offsets, /*run_offsets=*/offsets, 1, length};
 }
 
 void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group,
@@ -220,6 +283,9 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group, int64
   for (const Slab& slab : slabs_) {
     const bool is_first = &slab == &slabs_.front();
     const bool is_last = &slab == &slabs_.back();
+    const Left given = {o.a + slab.skip, row_offsets, &run_offsets_[slab.first_run], slab.runs,
+                        slab.run_length};
+    const Left left = simd_->round ? RoundRows(given, rows, slab.skip, o.scratch) : given;
     const auto product = [&](int64_t panel, int64_t count) -> PanelProduct {
       const int64_t column = panel * width;
       const int64_t corner = first_row * o.c_stride + column - origin;
@@ -232,11 +298,11 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group, int64
       const float* bias = o.bias != nullptr ? o.bias + column : nullptr;
       return {.rows = rows,
               .columns = std::min(count * width, columns_ - column),
-              .a = o.a + slab.skip,
-              .row_offsets = row_offsets,
-              .run_offsets = &run_offsets_[slab.first_run],
-              .runs = slab.runs,
-              .run_length = slab.run_length,
+              .a = left.a,
+              .row_offsets = left.row_offsets,
+              .run_offsets = left.run_offsets,
+              .runs = left.runs,
+              .run_length = left.run_length,
               .b = Weights(o.packed, panel, slab),
               .panel_stride = panel_stride_,
               .bias = is_first && !o.adds_bias_last ? bias : nullptr,

@@ -1,4 +1,4 @@
-// Matrix products on a packed right-hand side, around the micro-kernel in simd/gemm.cc.
+// Matrix products on a packed right-hand side, around the micro-kernel in simd/tiles-inl.h.
 //
 //   const Gemm gemm(rows, columns, depth);
 //   gemm.Pack({weights}, packed);  // Once, if they are constant.
@@ -7,11 +7,13 @@
 // Every element is summed in the order of its terms, so neither the blocking nor the number of
 // threads changes a bit.
 //
-// It moves 32-bit words, which it calls floats. With the routines for bytes, a word of either side
-// holds several integers of the depth, and the bias and the result are int32.
+// It moves 32-bit words, which it calls floats. With the routines for integers, a word of either
+// side holds several terms of the depth, and the bias and the result are int32. With those for
+// bfloat16 both sides are given as floats, and rounded on the way.
 #ifndef OPREG_BACKENDS_CPU_KERNELS_GEMM_H_
 #define OPREG_BACKENDS_CPU_KERNELS_GEMM_H_
 
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -49,6 +51,7 @@ class Gemm {
     const float* next_packed = nullptr;  // That of the product to follow, to fetch ahead.
     // Sums start from the bias, which is free, unless it might round away the digits of the terms.
     bool adds_bias_last = false;
+    std::byte* scratch = nullptr;  // This thread's, of scratch_bytes().
   };
 
   // `rows` and `columns` must be positive.
@@ -58,12 +61,32 @@ class Gemm {
   Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length,
        bool is_for_one_thread = false, const GemmRoutines& simd = ChooseGemmRoutines());
 
+  int64_t columns() const { return columns_; }
+  int64_t scratch_bytes() const;
   int64_t packed_size() const;  // In floats.
   std::string packing() const;  // For KernelSetup::Derive: what the packed order depends on.
   void Pack(const Matrix& matrix, float* packed) const;
   // For a matrix with `taps` times this depth: packs one matrix after another, one for each tap.
   // They may be transformed linearly afterwards, and no product with them looks for zeros.
+  // It is for float32 alone, as is PackDiagonal.
   void PackEachTap(const Matrix& matrix, float* packed) const;
+
+  // For bfloat16: the same product in float32, and packing from what that has packed.
+  Gemm InFloat32() const { return {rows_, columns_, run_offsets_, given_run_length_}; }
+  void PackRounded(const float* packed_floats, float* packed) const;
+
+  // A column of the packed matrix, for writing terms of any type one by one.
+  struct Column {
+    template <typename Term>
+    void Set(uint64_t k, Term term) const {
+      constexpr uint64_t kTerms = sizeof(float) / sizeof(Term);
+      auto* const word = reinterpret_cast<std::byte*>(first + k / kTerms * stride);
+      std::memcpy(word + k % kTerms * sizeof term, &term, sizeof term);
+    }
+    float* first;
+    int64_t stride;
+  };
+  Column ColumnOf(float* packed, int64_t column) const;
 
   // For a matrix that is 0 but for `count` blocks on its diagonal, which are stored one after
   // another. The columns must fit one vector.
@@ -72,7 +95,7 @@ class Gemm {
   // Where the first panel starts, with one row of whole vectors for each step of the depth.
   const float* Panels(const float* packed) const { return Weights(packed, 0, slabs_[0]); }
 
-  // On the call's threads.
+  // On the call's threads, with their scratch.
   void Run(const KernelCall& call, const Operands& operands) const;
   // On this thread, as inside a parallel loop.
   void Run(const Operands& operands) const { RunPieces(operands, 0, pieces()); }
@@ -82,15 +105,17 @@ class Gemm {
   int64_t piece_cost() const;
   void RunPieces(const Operands& operands, int64_t begin, int64_t end) const;
 
-  // Writes one piece to the start of `c`, densely, and returns where in the product that belongs.
+  // The same, but each region of the product is written densely to the start of `c`, and handed to
+  // `consume`.
   struct Region {
     int64_t first_row;
     int64_t rows;
     int64_t first_column;
     int64_t columns;
   };
-  Region RunPieceAlone(Operands operands, int64_t piece) const;
-  int64_t most_piece_size() const { return block_rows_ * RegionOf(groups_ - 1).columns; }
+  void StreamPieces(Operands operands, int64_t begin, int64_t end,
+                    FunctionRef<void(const Region&)> consume) const;
+  int64_t most_region_size() const;
 
  private:
   // A part of the depth: some whole runs, or a part of one.
@@ -101,21 +126,34 @@ class Gemm {
     int64_t run_length;
   };
 
+  // A slab of a block of `a`, as a PanelProduct has it.
+  struct Left {
+    const float* a;
+    const int64_t* row_offsets;
+    const int64_t* run_offsets;
+    int64_t runs;
+    int64_t run_length;
+  };
+
   void PackTaps(const Matrix& matrix, int64_t channels, bool is_split, float* packed) const;
   bool MaySkipZeros() const { return whole_panels_ >= simd_->fewest_sparse_panels; }
   // `c` starts at the element `origin` of the product.
   void RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group,
                 int64_t origin = 0) const;
-  Region RegionOf(int64_t piece) const;
   int64_t FirstPanel(int64_t group) const;
   int64_t PaddedWidth(int64_t panel) const;
   const float* Weights(const float* packed, int64_t panel, const Slab& slab) const;
+  int64_t WordsOf(int64_t floats) const { return simd_->round ? (floats + 1) / 2 : floats; }
+  Left RoundRows(const Left& given, int64_t rows, int64_t skip, std::byte* scratch) const;
+  template <typename Visitor>
+  void ForEachBand(int64_t begin, int64_t end, const Visitor& visit) const;
 
   const GemmRoutines* simd_;
   int64_t rows_;
   int64_t columns_;
   std::vector<int64_t> run_offsets_;
-  int64_t run_length_;
+  int64_t given_run_length_;
+  int64_t run_length_;  // In packed words, as are the depth and the slabs.
   int64_t depth_;
   int64_t panels_;
   int64_t whole_panels_;

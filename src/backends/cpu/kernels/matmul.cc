@@ -1,10 +1,11 @@
-// The primitives that are made of matrix products, around the micro-kernel in simd/gemm.cc.
+// The primitives that are made of matrix products, around the micro-kernel in simd/tiles-inl.h.
 #include "backends/cpu/kernels/matmul.h"
 
 #include <algorithm>
 
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/precision.h"
 #include "base/integers.h"
 #include "ops/common/contraction.h"
 #include "ops/sequence/rnn.h"
@@ -49,7 +50,9 @@ ops::Multiplier<float> ChooseMultiplier() {
 Kernel BuildDenseLayer(KernelSetup& setup, const MatmulDesc& desc) {
   const int64_t hidden = desc.product.columns;
   const int64_t depth = desc.product.depth;
-  const Gemm gemm(desc.product.rows, hidden, depth);
+  const Gemm gemm(desc.product.rows, hidden, {0}, depth, false,
+                  ChooseGemmRoutines(MultipliesBfloat16(setup, desc.b)));
+  setup.ReserveLaneScratch(gemm.scratch_bytes());
   const Derived weights =
       setup.Derive(gemm.packing(), {desc.b}, gemm.packed_size() * int64_t{sizeof(float)},
                    [=](std::span<const void* const> inputs, void* packed) {
@@ -128,6 +131,15 @@ bool IsDenseLayer(const MatmulDesc& desc) {
 void AddMatmulKernels(Transaction& tx) {
   AddPrimitiveKernel<MatmulDesc>(
       tx, {.name = "gemm", .types = kAllFloat32, .build = BuildMatmul, .accepts = SuitsMatmul});
+  AddPrimitiveKernel<MatmulDesc>(tx, {.name = "bf16 gemm",
+                                      .types = kAllFloat32,
+                                      .build = BuildDenseLayer,
+                                      .accepts =
+                                          [](const NodeView& node, const MatmulDesc& desc) {
+                                            return IsDenseLayer(desc) &&
+                                                   MultipliesBfloat16(node, desc.b);
+                                          },
+                                      .level = kTunedKernelLevel + 5});
   AddPrimitiveKernel<ops::ContractionDesc>(
       tx, {.name = "gemm", .types = kAllFloat32, .build = BuildContraction});
   AddPrimitiveKernel<ops::GemmDesc>(tx, {.name = "gemm", .types = kAllFloat32, .build = BuildGemm});

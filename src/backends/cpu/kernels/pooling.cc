@@ -2,7 +2,7 @@
 #include "ops/nn/pooling.h"
 
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/kernels/row_kernel.h"
+#include "backends/cpu/kernels/pipeline.h"
 
 namespace opreg::cpu {
 namespace {
@@ -35,13 +35,13 @@ RowKernel BuildPoolingRows(KernelSetup& setup) {
   return {w.height, std::min(cost, kMaxExtent) * w.width.out,
           [=, simd = &ChooseWindowRoutines(),
            down = Factors(pool, w.height, type == PoolingParams::kAvg),
-           along = Factors(pool, w.width, type == PoolingParams::kAvg)](
-              const KernelCall& /*call*/, ImageRows input, int64_t row, float* output) {
-            const WindowRow windows = LocateWindowRow(w, pool.input.channels, input, row, output);
+           along = Factors(pool, w.width, type == PoolingParams::kAvg)](const KernelCall& /*call*/,
+                                                                        const RowCall& at) {
+            const WindowRow windows = LocateWindowRow(w, pool.input.channels, at);
             if (type == PoolingParams::kMax) {
               simd->max(windows);
             } else {
-              simd->sum(windows, down[row % w.height.out], along.data());
+              simd->sum(windows, down[at.row % w.height.out], along.data());
             }
           }};
 }

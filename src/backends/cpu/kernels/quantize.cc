@@ -1,6 +1,6 @@
 // Elementwise work on 8-bit integers: conversions from and to float32, and the relu.
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/simd/routines.h"
+#include "backends/cpu/kernels/row_kernel.h"
 #include "ops/elementwise/activation.h"
 #include "ops/quantized/arithmetic.h"
 
@@ -49,6 +49,19 @@ bool IsPlainRelu(const NodeView& /*node*/, const ops::ActivationParams& desc) {
 }
 
 }  // namespace
+
+RowKernel BuildQuantizeRows(KernelSetup& setup) {
+  const Shape& image = setup.out().shape;
+  const int64_t size = image.size(2, image.rank());
+  return {{image[1], image[1]},
+          size / 4,
+          [size, levels = DescriptorOf<ops::QuantizeDesc>(setup).value().levels,
+           dtype = setup.out().dtype,
+           quantize = ChooseByteRoutines().quantize](const KernelCall& call, const RowCall& at) {
+            quantize(at.InputRow<float>(at.row, size), ops::FactorOf(levels, ops::BoundOf(call)),
+                     dtype, static_cast<uint8_t*>(at.output), size);
+          }};
+}
 
 void AddQuantizeKernels(Transaction& tx) {
   AddPrimitiveKernel<ops::ActivationParams>(tx, {.name = "int8 relu",

@@ -1,11 +1,11 @@
 // A convolution of 8-bit tensors, as the same blocked product as one of floats. A word of the
 // canvas holds several neighbouring channels, in the form that the dot product takes.
 #include <algorithm>
-#include <cstring>
-#include <numeric>
 
 #include "backends/cpu/kernels/canvas.h"
+#include "backends/cpu/kernels/integer_terms.h"
 #include "backends/cpu/kernels/requantizer.h"
+#include "backends/cpu/kernels/row_kernel.h"
 #include "base/integers.h"
 
 namespace opreg::cpu {
@@ -13,125 +13,173 @@ namespace {
 
 class QuantizedConvolution {
  public:
-  QuantizedConvolution(KernelSetup& setup, const ops::ConvolutionDesc& desc)
-      : conv_(setup, desc),
-        dtype_(setup.in(0).dtype),
-        terms_(dot_->terms_per_word),
-        zero_(terms_ == 4 && dtype_ == DType::kInt8 ? 128 : 0),
-        canvas_(conv_, CeilDiv(conv_.channels_per_group(), terms_)),
-        gemm_(canvas_.MakeGemm(*dot_, false)),
-        group_size_(gemm_.packed_size() + RoundUp(conv_.filters_per_group(), 16)),
-        requantizer_(setup, desc),
-        copy_(setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}))) {
-    setup.ReserveLaneScratch(gemm_.most_piece_size() * int64_t{sizeof(float)});
+  QuantizedConvolution(KernelSetup& setup, const ops::ConvolutionDesc& desc, bool is_by_rows)
+      : conv_(WithWiderGroups(FusedConv(setup, desc))),
+        joined_(desc.groups / conv_.groups),
+        terms_(setup.in(0).dtype, conv_.channels_per_group(), conv_.filters_per_group()),
+        canvas_(conv_, CeilDiv(conv_.channels_per_group(), terms_.per_word())),
+        is_ragged_(conv_.channels_per_group() % terms_.per_word() != 0 ||
+                   conv_.input.channel_stride != 1),
+        is_copy_(is_ragged_ || !terms_.is_data_as_stored() || canvas_.is_padded()),
+        copies_each_row_(is_copy_ && is_by_rows && conv_.is_pointwise()),
+        gemm_(canvas_.MakeGemm(
+            terms_.simd(), RoundUp(conv_.filters_per_group(), terms_.simd().lanes), is_by_rows)),
+        requantizer_(setup, desc) {
+    if (is_copy_ && !copies_each_row_) {
+      copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
+    }
     weights_ = setup.Derive(
-        Str(conv_.groups, " ", gemm_.packing(), " of ", terms_, " from ", zero_),
-        {FusedConv::Params::kWeight}, CheckedProduct({conv_.groups, group_size_, sizeof(float)}),
+        Str(conv_.groups, " ", gemm_.packing(), " of ", terms_.packing()),
+        {FusedConv::Params::kWeight},
+        CheckedProduct({conv_.groups, IntegerTerms::PackedSize(gemm_), sizeof(float)}),
         [self = *this](std::span<const void* const> inputs, void* packed) {
           self.Pack(static_cast<const int8_t*>(inputs[0]), static_cast<float*>(packed));
         });
   }
 
+  // A row of the canvas, and then the sums or the bytes that such a row is made from.
+  int64_t scratch_bytes() const {
+    return row_bytes() + std::max(row_bytes(), gemm_.most_region_size() * int64_t{sizeof(float)});
+  }
+  int64_t cost() const { return conv_.groups * gemm_.pieces() * gemm_.piece_cost(); }
+
   void operator()(const KernelCall& call) const {
-    auto* const canvas = call.get<float>(copy_);
-    call.ParallelFor(canvas_.rows(), canvas_.row / 4, [&](int64_t begin, int64_t end) {
+    Prepare(call);
+    call.ParallelFor(conv_.groups * gemm_.pieces(), gemm_.piece_cost(),
+                     [&](int64_t begin, int64_t end, std::byte* scratch) {
+                       RunPieces(call, CanvasOf(call), {0, call.out<void>()}, scratch, begin, end);
+                     });
+  }
+
+  void Prepare(const KernelCall& call) const {
+    if (!is_copy_ || copies_each_row_) return;
+    const auto copy = [&](int64_t begin, int64_t end, std::byte* scratch) {
       for (int64_t row = begin; row < end; ++row) {
-        CopyRow(call.in<uint8_t>(0), row, reinterpret_cast<uint8_t*>(canvas + row * canvas_.row));
-      }
-    });
-    const auto locate = [&](int64_t first, int64_t count, int64_t* offsets) {
-      canvas_.LocateWindows(first, count, offsets);
-    };
-    const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
-    const auto run = [&](int64_t begin, int64_t end, std::byte* scratch) {
-      auto* const sums = reinterpret_cast<float*>(scratch);
-      for (int64_t i = begin; i < end; ++i) {
-        // The groups take turns, since their channels share cache lines.
-        const int64_t group = i % conv_.groups;
-        const float* packed = call.get<float>(weights_) + group * group_size_;
-        const Gemm::Region region = gemm_.RunPieceAlone({.a = canvas + group * canvas_.group,
-                                                         .packed = packed,
-                                                         .bias = packed + gemm_.packed_size(),
-                                                         .c = sums,
-                                                         .locate_rows = &locate_rows},
-                                                        i / conv_.groups);
-        requantizer_.Write(call, {sums, region.columns, true}, region.first_row, region.rows,
-                           group * conv_.filters_per_group() + region.first_column, region.columns);
+        float* const to = call.get<float>(copy_) + row * canvas_.row;
+        const std::optional<int64_t> source = canvas_.SourceOfRow(row);
+        source ? CopyRow(call.in<uint8_t>(0) + *source, to, scratch)
+               : terms_.WriteZeros(canvas_.row, to);
       }
     };
-    call.ParallelFor(conv_.groups * gemm_.pieces(), gemm_.piece_cost(), run);
+    call.ParallelFor(canvas_.rows(), canvas_.row / 4, copy);
+  }
+
+  // Unless the convolution is pointwise, the input must be the whole image.
+  void ComputeRow(const KernelCall& call, const RowCall& at) const {
+    const int64_t pixels = conv_.window.width.out;
+    const float* canvas = CanvasOf(call);
+    if (conv_.is_pointwise()) {
+      const auto* bytes = at.InputRow<uint8_t>(at.row, pixels * conv_.input.channels);
+      auto* const copy = reinterpret_cast<float*>(at.scratch);
+      if (is_copy_) CopyRow(bytes, copy, at.scratch + row_bytes());
+      canvas = is_copy_ ? copy : reinterpret_cast<const float*>(bytes);
+    }
+    RunPieces(call, canvas, {at.row * pixels, at.output}, at.scratch, 0,
+              conv_.groups * gemm_.pieces());
   }
 
  private:
-  // For each group: the panels, and then for each filter the sum that `zero_` adds, negated.
+  int64_t row_bytes() const { return Aligned(CheckedProduct({canvas_.row, sizeof(float)})); }
+  const float* CanvasOf(const KernelCall& call) const {
+    return is_copy_ ? call.get<float>(copy_) : call.in<float>(0);
+  }
+
+  // The canvas of a pointwise convolution starts at the same pixel as the output.
+  void RunPieces(const KernelCall& call, const float* canvas, Requantizer::Output output,
+                 std::byte* scratch, int64_t begin, int64_t end) const {
+    auto* const sums = reinterpret_cast<float*>(scratch + row_bytes());
+    const int64_t filters = conv_.filters_per_group();
+    const auto locate = [&](int64_t row, int64_t count, int64_t* offsets) {
+      canvas_.LocateWindows(output.first_pixel + row, count, offsets);
+    };
+    const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
+    ForEachGroupsPieces(conv_.groups, begin, end, [&](int64_t group, int64_t from, int64_t to) {
+      const float* packed = call.get<float>(weights_) + group * IntegerTerms::PackedSize(gemm_);
+      const auto write = [&](const Gemm::Region& done) {
+        requantizer_.Write(
+            call, {sums, done.columns}, output,
+            {output.first_pixel + done.first_row, done.rows, group * filters + done.first_column,
+             std::min(done.columns, filters - done.first_column)});
+      };
+      gemm_.StreamPieces({.a = canvas + group * canvas_.group,
+                          .a_stride = canvas_.pixel,
+                          .packed = packed,
+                          .bias = IntegerTerms::BiasOf(gemm_, packed),
+                          .c = sums,
+                          .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows},
+                         from, to, write);
+    });
+  }
+
+  // Groups that were joined have zeros for one another's channels.
   void Pack(const int8_t* weight, float* packed) const {
     const int64_t taps = conv_.window.taps();
-    const int64_t channels = conv_.channels_per_group();
+    const int64_t channels = conv_.channels_per_group() / joined_;
     const int64_t filters = conv_.filters_per_group();
-    const int bits = static_cast<int>(32 / terms_);
-    std::vector<uint32_t> words(filters * canvas_.group * taps);  // (filter, word, tap).
-    std::vector<float> matrix(words.size());
-    for (int64_t g = 0; g < conv_.groups; ++g, packed += group_size_) {
-      std::ranges::fill(words, 0);
-      for (int64_t f = 0; f < filters; ++f) {
-        const int32_t offset = -zero_ * std::accumulate(weight, weight + channels * taps, 0);
-        std::memcpy(packed + gemm_.packed_size() + f, &offset, sizeof offset);
-        for (int64_t c = 0; c < channels; ++c) {
-          uint32_t* word = &words[(f * canvas_.group + c / terms_) * taps];
-          const int shift = static_cast<int>(c % terms_) * bits;
-          for (int64_t tap = 0; tap < taps; ++tap) {
-            word[tap] |= (static_cast<uint32_t>(*weight++) & ((1U << bits) - 1)) << shift;
-          }
+    for (int64_t g = 0; g < conv_.groups; ++g, packed += IntegerTerms::PackedSize(gemm_)) {
+      terms_.ClearWeights(gemm_, packed);
+      for (int64_t f = 0; f < filters; ++f, weight += channels * taps) {
+        const int64_t first = f / (filters / joined_) * channels;
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          terms_.SetWeights(gemm_, {weight + tap, taps, channels}, f,
+                            tap * canvas_.group * terms_.per_word() + first, packed);
         }
       }
-      std::memcpy(matrix.data(), words.data(), words.size() * sizeof(float));
-      gemm_.Pack({.data = matrix.data(), .taps = taps}, packed);
     }
   }
 
-  void CopyRow(const uint8_t* input, int64_t row, uint8_t* to) const {
-    constexpr int64_t kWord = sizeof(float);
+  void CopyRow(const uint8_t* from, float* to, std::byte* scratch) const {
     const ops::Slide& along = conv_.window.width;
-    const std::optional<int64_t> source = canvas_.SourceOfRow(row);
-    const int64_t channels = conv_.channels_per_group();
-    const int64_t padding = along.pad * canvas_.pixel * kWord;
-    if (source && channels % terms_ == 0 && conv_.input.channel_stride == 1) {
-      std::memset(to, zero_, padding);
-      write_terms_(input + *source, dtype_, to + padding, along.in * conv_.input.channels);
-      std::memset(to + canvas_.row * kWord - padding, zero_, padding);
-      return;
-    }
-    std::memset(to, zero_, canvas_.row * kWord);
-    for (int64_t c = 0; source && c < conv_.input.channels; ++c) {
-      const uint8_t* from = input + *source + c * conv_.input.channel_stride;
-      uint8_t* term =
-          to + padding + c / channels * canvas_.group * kWord + c % channels * kWord / terms_;
-      const int64_t from_step = conv_.input(0, 0, 1);
-      const int64_t step = canvas_.pixel * kWord;
-      const bool extends_sign = terms_ == 2 && dtype_ == DType::kInt8;
-      for (int64_t x = 0; x < along.in; ++x, from += from_step, term += step) {
-        term[0] = *from ^ zero_;
-        if (extends_sign) term[1] = *from < 128 ? 0 : 255;
-      }
-    }
+    const int64_t padding = along.pad * canvas_.pixel;
+    if (is_ragged_) from = Gather(from, reinterpret_cast<uint8_t*>(scratch));
+    terms_.WriteZeros(padding, to);
+    terms_.WriteData(from, along.in * canvas_.pixel * terms_.per_word(), to + padding);
+    terms_.WriteZeros(padding, to + canvas_.row - padding);
   }
 
-  const GemmRoutines* dot_ = &ChooseByteGemmRoutines();
+  // Makes a row channels-last, with whole words for each group. What fills those meets zeros.
+  const uint8_t* Gather(const uint8_t* from, uint8_t* bytes) const {
+    const int64_t pixels = conv_.window.width.in;
+    const int64_t channels = conv_.channels_per_group();
+    const int64_t group = canvas_.group * terms_.per_word();
+    const int64_t pixel = group * conv_.groups;
+    const int64_t step = conv_.input(0, 0, 1);
+    const auto plane = [&](int64_t c) { return from + c * conv_.input.channel_stride; };
+    if (step == 1 && conv_.groups == 1 && pixel == 4) {
+      interleave_({plane(0), plane(1 % channels), plane(2 % channels), plane(3 % channels)}, bytes,
+                  pixels);
+      return bytes;
+    }
+    std::fill_n(bytes, pixels * pixel, 0);
+    for (int64_t c = 0; c < conv_.input.channels; ++c) {
+      const uint8_t* const source = plane(c);
+      uint8_t* const to = bytes + c / channels * group + c % channels;
+      for (int64_t x = 0; x < pixels; ++x) to[x * pixel] = source[x * step];
+    }
+    return bytes;
+  }
+
   FusedConv conv_;
-  DType dtype_;
-  int64_t terms_;  // In a word.
-  int zero_;       // The byte that stands for 0: a dot product of four terms takes unsigned data.
+  int64_t joined_;  // How many of the node's groups make one of those.
+  IntegerTerms terms_;
   Canvas canvas_;
+  bool is_ragged_;  // The input's bytes are not in the order of the terms.
+  bool is_copy_;    // The canvas is not the input itself.
+  bool copies_each_row_;
   Gemm gemm_;
-  int64_t group_size_;  // Of the packed weights.
   Requantizer requantizer_;
-  ByteRoutines::WriteTerms write_terms_ =
-      terms_ == 2 ? ChooseByteRoutines().widen : ChooseByteRoutines().make_unsigned;
+  decltype(ByteRoutines::interleave) interleave_ = ChooseByteRoutines().interleave;
   Scratch copy_;
   Derived weights_;
 };
 
-bool SuitsByteGemm(const NodeView& node, const ops::ConvolutionDesc& desc) {
+Kernel BuildQuantizedConvolution(KernelSetup& setup, const ops::ConvolutionDesc& desc) {
+  QuantizedConvolution conv(setup, desc, false);
+  setup.ReserveLaneScratch(conv.scratch_bytes());
+  return conv;
+}
+
+bool SuitsIntegerGemm(const NodeView& node, const ops::ConvolutionDesc& desc) {
   if (!FusedConv::Fits(desc) || !desc.levels) return false;
   const FusedConv conv(node, desc);
   return conv.output.channel_stride == 1 && Canvas::IsModest(conv);
@@ -139,14 +187,23 @@ bool SuitsByteGemm(const NodeView& node, const ops::ConvolutionDesc& desc) {
 
 }  // namespace
 
+RowKernel BuildQuantizedConvolutionRows(KernelSetup& setup) {
+  const auto conv = std::make_shared<const QuantizedConvolution>(
+      setup, DescriptorOf<ops::ConvolutionDesc>(setup).value(), true);
+  return {.down = FusedConv(setup).window.height,
+          .cost = conv->cost(),
+          .compute = std::bind_front(&QuantizedConvolution::ComputeRow, conv),
+          .prepare = std::bind_front(&QuantizedConvolution::Prepare, conv),
+          .scratch_bytes = conv->scratch_bytes(),
+          .reads_bytes = true};
+}
+
 void AddQuantizedConvolutionKernels(Transaction& tx) {
-  AddPrimitiveKernel<ops::ConvolutionDesc>(
-      tx, {.name = "int8 gemm",
-           .types = kFromBytes,
-           .build = [](KernelSetup& setup,
-                       const auto& desc) { return QuantizedConvolution(setup, desc); },
-           .accepts = SuitsByteGemm,
-           .level = kTunedKernelLevel + 10});
+  AddPrimitiveKernel<ops::ConvolutionDesc>(tx, {.name = "int8 gemm",
+                                                .types = kFromBytes,
+                                                .build = BuildQuantizedConvolution,
+                                                .accepts = SuitsIntegerGemm,
+                                                .level = kTunedKernelLevel + 10});
 }
 
 }  // namespace opreg::cpu

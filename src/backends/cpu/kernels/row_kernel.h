@@ -11,57 +11,52 @@
 
 namespace opreg::cpu {
 
-// A whole image, or a ring of its latest rows: row i is in place i % count.
-struct ImageRows {
-  const float* data;
-  int64_t count;
+// The memory for one row.
+struct RowCall {
+  template <typename T>
+  const T* InputRow(int64_t index, int64_t size) const {
+    return static_cast<const T*>(input) + index % input_rows * size;
+  }
+
+  const void* input;  // A whole image, or a ring of its latest rows.
+  int64_t input_rows;
+  int64_t row;
+  void* output;
+  std::byte* scratch;
 };
 
-// It takes its inputs other than the image from the call, and has no scratch for each thread.
-// Immutable and thread-safe.
+// It takes its inputs other than the image from the call. Immutable and thread-safe.
 struct RowKernel {
   ops::Slide down;
   int64_t cost;  // Of a row; see KernelCall::ParallelFor.
-  std::function<void(const KernelCall&, ImageRows input, int64_t row, float* output)> compute;
-  Kernel prepare = nullptr;  // To be run first, if there is one.
+  std::function<void(const KernelCall&, const RowCall&)> compute;
+  Kernel prepare = nullptr;   // To be run first, if there is one.
+  int64_t scratch_bytes = 0;  // For each thread, in either.
+  bool reads_bytes = false;   // Otherwise an 8-bit image is given to it as floats.
 };
 
 RowKernel BuildConvolutionRows(KernelSetup& setup);
 RowKernel BuildDepthwiseRows(KernelSetup& setup);
 RowKernel BuildPoolingRows(KernelSetup& setup);
-
-// The kernel of a node that runs alone, and has nothing to prepare.
-template <RowKernel (*kBuild)(KernelSetup&), typename Desc>
-Kernel ByRows(KernelSetup& setup, const Desc& /*desc*/) {
-  const RowKernel kernel = kBuild(setup);
-  const int64_t batch = setup.out().shape[0];
-  const int64_t size = setup.out().shape.size() / (batch * kernel.down.out);
-  return [=](const KernelCall& call) {
-    call.ParallelFor(batch * kernel.down.out, kernel.cost, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        kernel.compute(call, {call.in<float>(0), std::max<int64_t>(batch * kernel.down.in, 1)}, row,
-                       call.out<float>() + row * size);
-      }
-    });
-  };
-}
+RowKernel BuildQuantizeRows(KernelSetup& setup);
+RowKernel BuildQuantizedConvolutionRows(KernelSetup& setup);
+RowKernel BuildQuantizedDepthwiseRows(KernelSetup& setup);
 
 // For an operator that treats each channel by itself.
-inline WindowRow LocateWindowRow(const ops::Window& window, int64_t channels, ImageRows input,
-                                 int64_t row, float* output) {
+inline WindowRow LocateWindowRow(const ops::Window& window, int64_t channels, const RowCall& at) {
   const ops::Slide& down = window.height;
-  const int64_t y = row % down.out;
+  const int64_t y = at.row % down.out;
   const ops::Span taps = down.Taps(y);
   const int64_t first = taps.size() == 0 ? 0 : down.Start(y) + taps.begin * down.dilate;
   const int64_t size = window.width.in * channels;
   return {.along = window.width,
           .channels = channels,
-          .input = input.data,
-          .wrap = input.count * size,
-          .first = (row / down.out * down.in + first) % input.count * size,
+          .input = at.input,
+          .wrap = at.input_rows * size,
+          .first = (at.row / down.out * down.in + first) % at.input_rows * size,
           .rows = taps.size(),
           .row_stride = taps.size() > 1 ? down.dilate * size : 0,
-          .output = output};
+          .output = static_cast<float*>(at.output)};
 }
 
 }  // namespace opreg::cpu

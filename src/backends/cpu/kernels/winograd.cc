@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/fused_conv.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/precision.h"
 #include "base/integers.h"
 
 namespace opreg::cpu {
@@ -23,8 +24,14 @@ int64_t CountTiles(const FusedConv& conv, int m) {
   return conv.batch * CeilDiv(conv.window.height.out, m) * CeilDiv(conv.window.width.out, m);
 }
 
+struct Method {
+  int m = kDirect;
+  bool is_bfloat16 = false;
+};
+
 // In multiply-adds. It knows nothing of the machine, since the choice changes the rounding.
-double EstimateCost(const FusedConv& conv, int m) {
+double EstimateCost(const FusedConv& conv, Method method) {
+  const int m = method.m;
   // Fetching a weight from memory takes as long as using it on this many rows.
   constexpr double kRowsPerFetch = 10;
   constexpr double kTransformCost = 24;  // Per position and channel, in and out alike.
@@ -36,6 +43,9 @@ double EstimateCost(const FusedConv& conv, int m) {
   const double span = m + conv.window.width.kernel - 1;
   const double positions = span * span;
   const double transforms = m == kDirect ? 0 : tiles * (channels + filters) * kTransformCost;
+  if (method.is_bfloat16) {
+    return positions * (channels * filters * std::max(tiles, kRowsPerFetch) / 2 + transforms);
+  }
   const double share =
       m == kDirect && conv.is_rectified && channels >= kFewestSparse && filters >= kBandFilters
           ? kNotZero
@@ -43,8 +53,7 @@ double EstimateCost(const FusedConv& conv, int m) {
   return positions * (channels * filters * std::max(tiles * share, kRowsPerFetch) + transforms);
 }
 
-// The best m, or kDirect.
-int ChooseTile(const FusedConv& conv) {
+Method ChooseMethod(const NodeView& node, const FusedConv& conv) {
   const int64_t r = conv.window.width.kernel;
   const auto is_plain = [&](const ops::Slide& slide) {
     return slide.kernel == r && slide.stride == 1 && slide.dilate == 1;
@@ -54,11 +63,14 @@ int ChooseTile(const FusedConv& conv) {
                           (filters < kBandFilters && filters >= kBandFilters / 2);
   if (!fits_bands || !conv.is_channels_last() || !conv.is_flat() || !is_plain(conv.window.height) ||
       !is_plain(conv.window.width)) {
-    return kDirect;
+    return {};
   }
-  int best = kDirect;
+  constexpr int kLargestRoundedSpan = 4;  // Larger transforms magnify the rounding too much.
+  const bool may_round = MultipliesBfloat16(node, FusedConv::Params::kWeight);
+  Method best = {kDirect, may_round};
   for (const WinogradSize& size : kWinogradSizes) {
-    if (size.r == r && EstimateCost(conv, size.m) < EstimateCost(conv, best)) best = size.m;
+    const Method method = {size.m, may_round && size.m + r - 1 <= kLargestRoundedSpan};
+    if (size.r == r && EstimateCost(conv, method) < EstimateCost(conv, best)) best = method;
   }
   return best;
 }
@@ -78,7 +90,8 @@ class Winograd {
   Winograd(KernelSetup& setup, int64_t pitch)
       : conv_(setup),
         pitch_(pitch),
-        m_(ChooseTile(conv_)),
+        m_(ChooseMethod(setup, conv_).m),
+        is_bfloat16_(ChooseMethod(setup, conv_).is_bfloat16),
         span_(m_ + conv_.window.width.kernel - 1),
         positions_(span_ * span_),
         simd_(&ChooseWinogradRoutines({m_, static_cast<int>(conv_.window.width.kernel)})),
@@ -90,14 +103,17 @@ class Winograd {
         direct_{{conv_, m_, bands_.size}, {conv_, m_, bands_.SizeOf(bands_.count() - 1)}} {
     for (const int64_t block : {int64_t{0}, blocks_.count() - 1}) {
       for (const int64_t band : {int64_t{0}, bands_.count() - 1}) {
-        gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), conv_.channels_per_group());
+        gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), std::vector<int64_t>{0},
+                            conv_.channels_per_group(), false, ChooseGemmRoutines(is_bfloat16_));
       }
     }
     const int64_t input_bytes = positions_ * input_stride_ * sizeof(float);
     const int64_t product_bytes = positions_ * product_stride_ * sizeof(float);
     direct_offset_ = (product_bytes + (blocks_.count() == 1 ? 0 : input_bytes)) / sizeof(float);
     if (blocks_.count() == 1) shared_input_ = setup.ReserveScratch(input_bytes);
-    setup.ReserveLaneScratch((direct_offset_ + direct_[0].scratch_size()) * sizeof(float));
+    int64_t bytes = direct_[0].scratch_size() * sizeof(float);  // The products use it too.
+    for (const Gemm& gemm : gemms_) bytes = std::max(bytes, gemm.scratch_bytes());
+    setup.ReserveLaneScratch(direct_offset_ * sizeof(float) + bytes);
 
     const int64_t last = bands_.count() - 1;
     weights_ = FusedConv::PackWeights(
@@ -162,9 +178,22 @@ class Winograd {
     for (int64_t band = 0; band < bands_.count(); ++band) {
       const Gemm& gemm = GemmOf(0, band);
       const int64_t filter = band * bands_.size;
-      float* positions = packed + BandStart(band);
-      gemm.PackEachTap({weight + filter * depth, scale + filter, conv_.window.taps()}, positions);
-      simd_->transform_filters(positions, gemm.packed_size());
+      const Gemm::Matrix filters = {weight + filter * depth, scale + filter, conv_.window.taps()};
+      const auto transform = [&](const Gemm& in_floats, float* positions) {
+        in_floats.PackEachTap(filters, positions);
+        simd_->transform_filters(positions, in_floats.packed_size());
+      };
+      if (!is_bfloat16_) {
+        transform(gemm, packed + BandStart(band));
+        continue;
+      }
+      const Gemm wide = gemm.InFloat32();
+      std::vector<float> positions(positions_ * wide.packed_size());
+      transform(wide, positions.data());
+      for (int64_t p = 0; p < positions_; ++p) {
+        gemm.PackRounded(&positions[p * wide.packed_size()],
+                         packed + BandStart(band) + p * gemm.packed_size());
+      }
     }
   }
 
@@ -216,7 +245,8 @@ class Winograd {
                   .packed = weights + position * gemm.packed_size(),
                   .c = products + position * product_stride_,
                   .c_stride = bands_.size,
-                  .next_packed = weights + (position + 1) * gemm.packed_size()});
+                  .next_packed = weights + (position + 1) * gemm.packed_size(),
+                  .scratch = reinterpret_cast<std::byte*>(products + direct_offset_)});
       }
       TileCorner corner = Locate(block * blocks_.size);
       for (int64_t tile = 0; tile < blocks_.SizeOf(block); ++tile, corner = Next(corner)) {
@@ -252,6 +282,7 @@ class Winograd {
   FusedConv conv_;
   int64_t pitch_;
   int m_;
+  bool is_bfloat16_;
   int64_t span_;
   int64_t positions_;
   const WinogradRoutines* simd_;
@@ -267,8 +298,10 @@ class Winograd {
   Derived weights_;
 };
 
+template <bool kIsBfloat16>
 bool SuitsWinograd(const NodeView& node, const ops::ConvolutionDesc& desc) {
-  return FusedConv::Fits(desc) && ChooseTile(FusedConv(node, desc)) != kDirect;
+  const Method method = FusedConv::Fits(desc) ? ChooseMethod(node, {node, desc}) : Method();
+  return method.m != kDirect && method.is_bfloat16 == kIsBfloat16;
 }
 
 }  // namespace
@@ -279,8 +312,13 @@ void AddWinogradKernels(Transaction& tx) {
   AddPrimitiveKernel<ops::ConvolutionDesc>(tx, {.name = "winograd",
                                                 .types = kAllFloat32,
                                                 .build = Densely<BuildWinograd>,
-                                                .accepts = SuitsWinograd,
-                                                .level = kTunedKernelLevel + 1});
+                                                .accepts = SuitsWinograd<false>,
+                                                .level = kTunedKernelLevel + 2});
+  AddPrimitiveKernel<ops::ConvolutionDesc>(tx, {.name = "bf16 winograd",
+                                                .types = kAllFloat32,
+                                                .build = Densely<BuildWinograd>,
+                                                .accepts = SuitsWinograd<true>,
+                                                .level = kTunedKernelLevel + 3});
 }
 
 }  // namespace opreg::cpu

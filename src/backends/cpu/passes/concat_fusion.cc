@@ -63,23 +63,13 @@ ConcatDesc AlongLastAxis(const NodeView& node) {
   return {node.out().shape.size(0, node.out().shape.rank() - 1)};
 }
 
-// A stack has such a descriptor too, but its parts lack the axis.
-bool ConcatsLastAxis(const PassContext& context, const NodeView& node) {
-  const std::optional<ConcatDesc> desc = Match<ConcatDesc>(context, node);
-  const int rank = node.out().shape.rank();
-  if (!desc || rank == 0 || desc->rows != AlongLastAxis(node).rows) return false;
-  return std::ranges::all_of(node.node().inputs, [&](ValueId id) {
-    const Shape& part = node.graph().values[id].shape;
-    return part.rank() == rank && part.size(0, rank - 1) == desc->rows;
-  });
-}
-
 // Null unless the node is a convolution that can write into a wider image.
 BranchesParams::Builder BuilderOfBranch(const PassContext& context, const NodeView& node) {
   const ops::FusedConvParams* p = MatchFusedConv(context, node);
   if (p == nullptr || p->residual || !p->output_layout.channels_last()) return nullptr;
   const std::string& kernel = SelectKernel(context, node)->name;
-  return kernel == "gemm" ? BuildDirect : kernel == "winograd" ? BuildWinograd : nullptr;
+  if (kernel.ends_with("winograd")) return BuildWinograd;
+  return kernel.ends_with("gemm") ? BuildDirect : nullptr;
 }
 
 void JoinBranches(Graph& graph, const PassContext& context) {
@@ -87,7 +77,7 @@ void JoinBranches(Graph& graph, const PassContext& context) {
   std::vector<const Node*> producers(graph.values.size());
   for (Node& node : graph.nodes) {
     producers[node.outputs[0]] = &node;
-    if (!ConcatsLastAxis(context, {graph, node})) continue;
+    if (!MatchLastAxisConcat(context, {graph, node})) continue;
     BranchesParams p;
     std::vector<ValueId> inputs;
     std::vector<std::pair<ValueId, int64_t>> copied;
@@ -123,7 +113,7 @@ void FuseJoins(Graph& graph, const PassContext& context) {
   for (Node& node : graph.nodes) {
     const NodeView view(graph, node);
 
-    if (ConcatsLastAxis(context, view)) {
+    if (MatchLastAxisConcat(context, view)) {
       std::vector<ValueId> parts;
       for (const ValueId id : node.inputs) {
         if (concats[id] != nullptr && parts.size() + concats[id]->inputs.size() < kMostParts) {

@@ -1,5 +1,7 @@
 #include "backends/cpu/passes/passes.h"
 
+#include <algorithm>
+
 namespace opreg::cpu {
 
 void AddPass(Transaction& tx, int plan_order, std::string_view name, std::string description,
@@ -33,6 +35,17 @@ const ops::FusedConvParams* MatchPlanarConv(const PassContext& context, const No
   const bool is_planar = p != nullptr && p->window.axes() == 2 &&
                          !p->input_layout.channels_last() && !p->output_layout.channels_last();
   return is_planar ? p : nullptr;
+}
+
+// A stack has such a descriptor too, but its parts lack the axis.
+bool MatchLastAxisConcat(const PassContext& context, const NodeView& node) {
+  const std::optional<ConcatDesc> desc = Match<ConcatDesc>(context, node);
+  const int rank = node.out().shape.rank();
+  if (!desc || rank == 0 || desc->rows != node.out().shape.size(0, rank - 1)) return false;
+  return std::ranges::all_of(node.node().inputs, [&](ValueId id) {
+    const Shape& part = node.graph().values[id].shape;
+    return part.rank() == rank && part.size(0, rank - 1) == desc->rows;
+  });
 }
 
 }  // namespace opreg::cpu

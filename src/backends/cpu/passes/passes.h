@@ -17,6 +17,7 @@ namespace opreg::cpu {
 // The files of this folder.
 void AddConcatFusionPasses(Transaction& tx);
 void AddHardSwishPass(Transaction& tx);
+void AddKeepBytesPass(Transaction& tx);
 void AddPipelinesPass(Transaction& tx);
 void AddQuantizedLayersPass(Transaction& tx);
 void AddRectifiedPass(Transaction& tx);
@@ -49,6 +50,8 @@ const ops::FusedConvParams* MatchFusedConv(const PassContext& context, const Nod
 // The same, if its data and its output are NCHW.
 const ops::FusedConvParams* MatchPlanarConv(const PassContext& context, const NodeView& node,
                                             const TypeConstraint& types = kAllFloat32);
+// Whether it concatenates float32 along the last axis.
+bool MatchLastAxisConcat(const PassContext& context, const NodeView& node);
 
 }  // namespace opreg::cpu
 

@@ -75,15 +75,14 @@ class QuantizedFuser {
   bool HasQuantizedWeight(const Rewriter& rewriter, ValueId id) const {
     const Shape shape = rewriter.shape(id);
     return shape.rank() > 1 && shape.size(1, shape.rank()) <= Conv::kMostQuantizedTerms &&
-           (Producer<ops::RoundRowsDesc>(rewriter, id, {}) ||
+           (Producer<ops::DequantizeRowsDesc>(rewriter, id, {}) ||
             IsDequantized(rewriter, id, {DType::kInt8}));
   }
 
   // `id` must be one of those two.
   Quantized Unwrap(Rewriter& rewriter, ValueId id) const {
-    if (const auto node = Producer<ops::RoundRowsDesc>(rewriter, id, {})) {
-      const std::vector<ValueId> rows = ops::QuantizeRows(rewriter, node->inputs[0]);
-      return {rows[0], rows[1]};
+    if (const auto node = Producer<ops::DequantizeRowsDesc>(rewriter, id, {})) {
+      return {node->inputs[0], node->inputs[1]};
     }
     if (const auto node = Producer<CastDesc>(rewriter, id, {}))
       return {node->inputs[0], rewriter.Filled(1, 1)};

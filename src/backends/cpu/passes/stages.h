@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "graph/origin.h"
 #include "opreg/kernel.h"
 #include "opreg/op_traits.h"
 
@@ -16,12 +17,13 @@ struct Stages {
     first_inputs.push_back(first_inputs.back() + node.num_inputs());
     Node stage = node.node();
     for (std::vector<ValueId>* ids : {&stage.inputs, &stage.outputs}) {
-      for (ValueId& id : *ids) id = graph.Add({node.graph().values[id].shape, DType::kFloat32});
+      for (ValueId& id : *ids) id = graph.Add(node.graph().values[id]);
     }
     graph.nodes.push_back(std::move(stage));
+    if (node.graph().attrs.contains(kAllowBfloat16)) graph.attrs[kAllowBfloat16] = true;
   }
 
-  Graph graph;  // With shapes, but no constants.
+  Graph graph;
   std::vector<int> first_inputs = {0};
   double flops = 0;
 };

@@ -8,21 +8,12 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/bytes.cc"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/depthwise-inl.h"
+#include "ops/quantized/arithmetic.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 namespace {
-
-template <typename D, typename T>
-HWY_INLINE hn::Vec<D> LoadReals(D d, const T* from) {
-  if constexpr (std::is_same_v<T, float>) {
-    return hn::LoadU(d, from);
-  } else {
-    const hn::Rebind<int32_t, D> wide;
-    return hn::ConvertTo(d, hn::PromoteTo(wide, hn::LoadU(hn::Rebind<T, D>(), from)));
-  }
-}
 
 // Rounds `y`, which is within the range of a byte of either kind. Adding 1.5 * 2^23 leaves the
 // nearest integer in the lowest bits.
@@ -34,13 +25,18 @@ HWY_INLINE void StoreBytes(D d, const hn::Vec<D> (&y)[kCount], uint8_t* to) {
     return hn::BitCast(wide, hn::Add(y[i], hn::Set(d, 0x1.8p23F)));
   };
 #if HWY_TARGET == HWY_AVX2
-  if constexpr (kCount == 4) {  // Crossing the halves of a vector is slow, so it is done once.
+  if constexpr (kCount > 1) {  // Crossing the halves of a vector is slow, so it is done once.
     const auto low = [&](size_t i) HWY_ATTR { return hn::And(round(i), hn::Set(wide, 255)).raw; };
-    const __m256i bytes = _mm256_packus_epi16(_mm256_packus_epi32(low(0), low(1)),
-                                              _mm256_packus_epi32(low(2), low(3)));
-    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
-                               _mm256_permutevar8x32_epi32(bytes, order));
+    const __m256i shorts = _mm256_packus_epi32(low(0), low(1));
+    const __m256i more =
+        kCount == 4 ? _mm256_packus_epi32(low(kCount - 2), low(kCount - 1)) : shorts;
+    const __m256i bytes = _mm256_packus_epi16(shorts, more);
+    const __m128i lower = _mm256_castsi256_si128(bytes);
+    const __m128i upper = _mm256_extracti128_si256(bytes, 1);
+    auto* const halves = reinterpret_cast<__m128i*>(to);
+    _mm_storeu_si128(halves, _mm_unpacklo_epi32(lower, upper));
+    if constexpr (kCount == 4) _mm_storeu_si128(halves + 1, _mm_unpackhi_epi32(lower, upper));
+    return;
   }
 #endif
   OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
@@ -129,72 +125,163 @@ void MakeUnsigned(const uint8_t* x, DType dtype, uint8_t* terms, int64_t count) 
   for (; i < count; ++i) terms[i] = x[i] ^ flip;
 }
 
-// A plain one gives bytes, and has no more than bounds for an activation. Those commute with the
-// factor, so they and the range of a byte are one clamp.
-template <bool kIsPlain, bool kAreIntegers, typename Residual>
-HWY_NOINLINE void RequantizeBlock(const Requantization q) {  // A copy, which no store can alias.
-  const VectorActivation activation(q.activation);
-  const float lowest = LowestOf(q.dtype);
-  const float low = std::clamp(q.activation.low * q.factor, lowest, lowest + 255);
-  const float high = std::clamp(q.activation.high * q.factor, lowest, lowest + 255);
-  for (int64_t row = 0; row < q.rows; ++row) {
-    const float* const sums = q.sums.data + row * q.sums.stride;
-    const int64_t start = row * q.pitch;
-    const auto run = [&]<int kCount>(auto d, int64_t first) __attribute__((always_inline))
-    HWY_ATTR {
-      using D = decltype(d);
-      hn::Vec<D> y[kCount];
-      OPREG_UNROLL for (int64_t i = 0, c = first; i < kCount; ++i, c += kLanes) {
-        y[i] = hn::LoadU(d, sums + c);
-        if constexpr (kAreIntegers)
-          y[i] = hn::ConvertTo(d, hn::BitCast(hn::Rebind<int32_t, D>(), y[i]));
-        y[i] = hn::Add(hn::Mul(y[i], hn::LoadU(d, q.scale + c)), hn::LoadU(d, q.shift + c));
-        if constexpr (!std::is_void_v<Residual>) {
-          const auto residual = LoadReals(d, static_cast<const Residual*>(q.residual) + start + c);
-          y[i] = hn::Add(y[i], hn::Mul(residual, hn::Set(d, q.residual_unit)));
-        }
-      }
-      if constexpr (!kIsPlain) activation(d, y);
-      if (!kIsPlain && q.dtype == DType::kFloat32) {
-        OPREG_UNROLL for (int i = 0; i < kCount; ++i) {
-          hn::StoreU(y[i], d, static_cast<float*>(q.output) + start + first + i * kLanes);
-        }
-        return;
-      }
-      OPREG_UNROLL for (int i = 0; i < kCount; ++i) {
-        y[i] = hn::Mul(y[i], hn::Set(d, q.factor));
-        // In a plain one a NaN stays, and its lowest bits are zeros.
-        y[i] = kIsPlain ? AtMost(AtLeast(y[i], hn::Set(d, low)), hn::Set(d, high))
-                        : Saturate(d, y[i], lowest, lowest + 255);
-      }
-      StoreBytes(d, y, static_cast<uint8_t*>(q.output) + start + first);
-    };
-    ForEachRun(q.columns, run);
+void Interleave(const uint8_t* const (&rows)[4], uint8_t* __restrict y, int64_t count) {
+  const auto [a, b, c, d] = rows;
+  for (int64_t i = 0; i < count; ++i, y += 4) {  // Compilers vectorise this.
+    y[0] = a[i];
+    y[1] = b[i];
+    y[2] = c[i];
+    y[3] = d[i];
   }
 }
 
-template <typename Residual>
-void RequantizeWith(const Requantization& q) {
-  const bool is_plain = q.dtype != DType::kFloat32 && q.activation.slope == 1 &&
-                        q.activation.low <= q.activation.high && q.factor > 0 &&
-                        q.factor < std::numeric_limits<float>::infinity();
-  if (q.sums.are_integers) {
-    is_plain ? RequantizeBlock<true, true, Residual>(q) : RequantizeBlock<false, true, Residual>(q);
+struct AnyType {};  // Is asked for at each vector.
+
+template <typename T, typename D>
+HWY_INLINE hn::Vec<D> LoadAs(D d, const void* from, DType dtype, int64_t at) {
+  if constexpr (std::is_same_v<T, AnyType>) {
+    if (dtype == DType::kInt32) return LoadAs<int32_t>(d, from, dtype, at);
+    if (dtype == DType::kFloat32) return LoadAs<float>(d, from, dtype, at);
+    if (dtype == DType::kInt8) return LoadAs<int8_t>(d, from, dtype, at);
+    return LoadAs<uint8_t>(d, from, dtype, at);
   } else {
-    is_plain ? RequantizeBlock<true, false, Residual>(q)
-             : RequantizeBlock<false, false, Residual>(q);
+    return LoadReals(d, static_cast<const T*>(from) + at);
+  }
+}
+
+// A Requantization for some columns, with its factors multiplied out.
+struct Folded {
+  static constexpr int64_t kMostColumns = 512;
+
+  explicit Folded(const Requantization& q)
+      : activation(ops::Scaled(q.activation, q.factor)),
+        low(std::clamp(activation.low, LowestOf(q.dtype), LowestOf(q.dtype) + 255)),
+        high(std::clamp(activation.high, LowestOf(q.dtype), LowestOf(q.dtype) + 255)),
+        residual_unit(q.residual_unit * q.factor) {}
+
+  HWY_INLINE void TakeColumns(const Requantization& q, int64_t first, int64_t count) {
+    const float unit = q.sums.unit * q.factor;
+    ForEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
+      hn::StoreU(hn::Mul(hn::LoadU(d, q.scale + first + i), hn::Set(d, unit)), d, scale + i);
+      hn::StoreU(hn::Mul(hn::LoadU(d, q.shift + first + i), hn::Set(d, q.factor)), d, shift + i);
+    });
+  }
+
+  template <typename D>
+  HWY_INLINE hn::Vec<D> Scale(D d, hn::Vec<D> sums, int64_t column) const {
+    return hn::Add(hn::Mul(sums, hn::LoadU(d, scale + column)), hn::LoadU(d, shift + column));
+  }
+
+  // For an activation that is no more than bounds. A NaN stays, and its lowest bits are zeros.
+  template <typename D, size_t kCount>
+  HWY_INLINE void Store(D d, hn::Vec<D> (&y)[kCount], uint8_t* to) const {
+    OPREG_UNROLL for (auto& v : y) v = AtMost(AtLeast(v, hn::Set(d, low)), hn::Set(d, high));
+    StoreBytes(d, y, to);
+  }
+
+  FusedActivation activation;
+  float low;  // With the range of a byte.
+  float high;
+  float residual_unit;
+  alignas(kAlignment) float scale[kMostColumns];
+  alignas(kAlignment) float shift[kMostColumns];
+};
+
+// With given types, it is for a plain requantization.
+template <typename Sum, typename Residual>
+HWY_NOINLINE void RequantizeColumns(const Requantization q,  // A copy, which no store can alias.
+                                    int64_t first, int64_t count) {
+  constexpr bool kIsAny = std::is_same_v<Sum, AnyType>;
+  Folded folded(q);
+  folded.TakeColumns(q, first, count);
+  const VectorActivation activation(folded.activation);
+  for (int64_t row = 0; row < q.rows; ++row) {
+    const int64_t from = row * q.sums.stride + first;
+    const int64_t to = row * q.pitch + first;
+    const auto run = [&]<int kCount>(auto d, int64_t column) __attribute__((always_inline))
+    HWY_ATTR {
+      hn::Vec<decltype(d)> y[kCount];
+      OPREG_UNROLL for (int64_t i = 0, c = column; i < kCount; ++i, c += kLanes) {
+        y[i] = folded.Scale(d, LoadAs<Sum>(d, q.sums.data, q.sums.dtype, from + c), c);
+        if constexpr (!std::is_void_v<Residual>) {
+          if (kIsAny && q.residual == nullptr) continue;
+          const auto residual = LoadAs<Residual>(d, q.residual, q.residual_dtype, to + c);
+          y[i] = hn::Add(y[i], hn::Mul(residual, hn::Set(d, folded.residual_unit)));
+        }
+      }
+      if constexpr (kIsAny) {
+        activation(d, y);
+        if (q.dtype == DType::kFloat32) {
+          OPREG_UNROLL for (int i = 0; i < kCount; ++i) {
+            hn::StoreU(y[i], d, static_cast<float*>(q.output) + to + column + i * kLanes);
+          }
+          return;
+        }
+        OPREG_UNROLL for (auto& v : y) v =
+            Saturate(d, v, LowestOf(q.dtype), LowestOf(q.dtype) + 255);
+        StoreBytes(d, y, static_cast<uint8_t*>(q.output) + to + column);
+      } else {
+        folded.Store(d, y, static_cast<uint8_t*>(q.output) + to + column);
+      }
+    };
+    ForEachRun(count, run);
   }
 }
 
 void Requantize(const Requantization& q) {
-  if (q.residual == nullptr) return RequantizeWith<void>(q);
-  if (q.residual_dtype == DType::kFloat32) return RequantizeWith<float>(q);
-  q.residual_dtype == DType::kInt8 ? RequantizeWith<int8_t>(q) : RequantizeWith<uint8_t>(q);
+  const auto has = [&](DType sums, DType residual) {
+    return Requantization::IsPlain(q.dtype, q.activation) && q.sums.dtype == sums &&
+           (q.residual != nullptr ? q.residual_dtype : DType::kUnknown) == residual;
+  };
+  using enum DType;
+  const auto run = has(kInt32, kUnknown)   ? RequantizeColumns<int32_t, void>
+                   : has(kInt32, kInt8)    ? RequantizeColumns<int32_t, int8_t>
+                   : has(kInt32, kUint8)   ? RequantizeColumns<int32_t, uint8_t>
+                   : has(kInt8, kUnknown)  ? RequantizeColumns<int8_t, void>
+                   : has(kUint8, kUnknown) ? RequantizeColumns<uint8_t, void>
+                                           : RequantizeColumns<AnyType, AnyType>;
+  for (int64_t first = 0; first < q.columns; first += Folded::kMostColumns) {
+    run(q, first, std::min(Folded::kMostColumns, q.columns - first));
+  }
+}
+
+template <int kKernel, int kStride, bool kHasAllRows, typename T>
+HWY_NOINLINE void SlideBytes(const DepthwiseRow r, const Requantization& q) {
+  constexpr int kCount = kLanes >= DepthwiseRow::kGroup ? 1 : 2;
+  const T* rows[kKernel] = {};
+  for (int64_t row = 0; row < r.rows; ++row) rows[row] = r.Input<T>(row);
+  auto* const output = static_cast<uint8_t*>(q.output);
+  Folded folded(q);
+  for (int64_t done = 0; done < r.channels; done += kCount * kLanes) {
+    const int64_t c = std::min(done, r.channels - kCount * kLanes);  // The last reaches back.
+    folded.TakeColumns(q, c, kCount * kLanes);
+    const auto finish = [&](int64_t to, hn::Vec<Full>(&sums)[kCount]) __attribute__((always_inline))
+    HWY_ATTR {
+      OPREG_UNROLL for (int v = 0; v < kCount; ++v) sums[v] =
+          folded.Scale(Full(), sums[v], v * kLanes);
+      folded.Store(Full(), sums, output + to);
+    };
+    Slide<kKernel, kStride, kCount, kHasAllRows>(Full(), r, rows, c, finish);
+  }
+}
+
+template <int kStride, typename T>
+void SlideAnyKernel(const DepthwiseRow& r, const Requantization& q) {
+  if (r.along.kernel == 5) return SlideBytes<5, kStride, false, T>(r, q);
+  r.rows == 3 ? SlideBytes<3, kStride, true, T>(r, q) : SlideBytes<3, kStride, false, T>(r, q);
+}
+
+void Depthwise(const DepthwiseRow& r, DType dtype, const Requantization& q) {
+  if (dtype == DType::kInt8) {
+    r.along.stride == 1 ? SlideAnyKernel<1, int8_t>(r, q) : SlideAnyKernel<2, int8_t>(r, q);
+  } else {
+    r.along.stride == 1 ? SlideAnyKernel<1, uint8_t>(r, q) : SlideAnyKernel<2, uint8_t>(r, q);
+  }
 }
 
 const ByteRoutines* Routines() {
-  static constexpr ByteRoutines kRoutines = {Quantize, Dequantize,   Relu,
-                                             Widen,    MakeUnsigned, Requantize};
+  static constexpr ByteRoutines kRoutines = {Quantize,     Dequantize, Relu,       Widen,
+                                             MakeUnsigned, Interleave, Requantize, Depthwise};
   return &kRoutines;
 }
 

@@ -1,6 +1,7 @@
 // The one instruction in which the products of different element types differ. A vector holds
 // 32-bit words, and each word of `sum` gets the dot product of the same words of `a` and `b`.
-// Highway 1.0 has none of those for integers.
+// Highway 1.0 has none of those but for floats. Off x86 they are spelt out, which also lets any
+// machine test the code around them.
 #if defined(OPREG_BACKENDS_CPU_SIMD_DOT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPREG_BACKENDS_CPU_SIMD_DOT_INL_H_
 #undef OPREG_BACKENDS_CPU_SIMD_DOT_INL_H_
@@ -18,22 +19,45 @@ namespace opreg::cpu::HWY_NAMESPACE {
 
 using Words = hn::Vec<Full>;
 
-struct FloatDot {
-  static constexpr int64_t kTerms = 1;
-  static HWY_INLINE void Add(Words a, Words b, Words& sum) { Accumulate(a, b, sum); }
+struct FloatSums {
+  static constexpr bool kSumsFloats = true;
+  static constexpr int kRows = kTileRows;
   static HWY_INLINE Words Sum(Words a, Words b) { return hn::Add(a, b); }
 };
 
 struct IntegerSums {
+  static constexpr bool kSumsFloats = false;
+  static constexpr int kRows = kTileRows;
   static HWY_INLINE Words Sum(Words a, Words b) {
     const hn::Rebind<uint32_t, Full> d;
     return hn::BitCast(Full(), hn::Add(hn::BitCast(d, a), hn::BitCast(d, b)));
   }
 };
 
+struct FloatDot : FloatSums {
+  static HWY_INLINE void Add(Words a, Words b, Words& sum) { Accumulate(a, b, sum); }
+};
+
+// Two bfloat16 by two bfloat16.
+struct Bfloat16Dot : FloatSums {
+  static HWY_INLINE void Add(Words a, Words b, Words& sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+    const hn::Rebind<uint32_t, Full> d;
+    const auto first = [&](Words x) HWY_ATTR {
+      return hn::BitCast(Full(), hn::ShiftLeft<16>(hn::BitCast(d, x)));
+    };
+    const auto second = [&](Words x) HWY_ATTR {
+      return hn::BitCast(Full(), hn::And(hn::BitCast(d, x), hn::Set(d, 0xffff0000)));
+    };
+    sum = hn::MulAdd(first(a), first(b), hn::MulAdd(second(a), second(b), sum));
+#endif
+  }
+};
+
 // Four uint8 by four int8, as in VNNI.
 struct ByteDot : IntegerSums {
-  static constexpr int64_t kTerms = 4;
   static HWY_INLINE void Add(Words a, Words b, Words& sum) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
     asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
@@ -43,10 +67,10 @@ struct ByteDot : IntegerSums {
     hn::StoreU(b, Full(), words[1]);
     hn::StoreU(sum, Full(), words[2]);
     for (int64_t lane = 0; lane < kLanes; ++lane) {
-      const auto x = std::bit_cast<std::array<uint8_t, kTerms>>(words[0][lane]);
-      const auto y = std::bit_cast<std::array<int8_t, kTerms>>(words[1][lane]);
+      const auto x = std::bit_cast<std::array<uint8_t, 4>>(words[0][lane]);
+      const auto y = std::bit_cast<std::array<int8_t, 4>>(words[1][lane]);
       auto total = std::bit_cast<uint32_t>(words[2][lane]);
-      for (int64_t i = 0; i < kTerms; ++i) total += x[i] * y[i];
+      for (size_t i = 0; i < x.size(); ++i) total += x[i] * y[i];
       words[2][lane] = std::bit_cast<float>(total);
     }
     sum = hn::LoadU(Full(), words[2]);
@@ -55,9 +79,9 @@ struct ByteDot : IntegerSums {
 };
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-// Two int16 by two int16. x86's older instruction for bytes is a third faster, but saturates.
+
+// Two int16 by two int16.
 struct ShortDot : IntegerSums {
-  static constexpr int64_t kTerms = 2;
   static HWY_INLINE void Add(Words a, Words b, Words& sum) {
 #if HWY_TARGET <= HWY_AVX2
     Words products;
@@ -65,11 +89,44 @@ struct ShortDot : IntegerSums {
                  : "+v"(sum.raw), "=&v"(products.raw)
                  : "v"(a.raw), "v"(b.raw));
 #else
-    const __m128i products = _mm_madd_epi16(_mm_castps_si128(a.raw), _mm_castps_si128(b.raw));
-    sum = Sum(sum, Words{_mm_castsi128_ps(products)});
+    asm volatile("pmaddwd %2, %1\n\tpaddd %1, %0" : "+x"(sum.raw), "+&x"(a.raw) : "x"(b.raw));
 #endif
   }
 };
+
+// Each int16 of the result is two uint8 by two int8, saturated.
+template <typename V>
+HWY_INLINE V SaturatedPairs(V unsigned_bytes, V signed_bytes) {
+  V pairs = unsigned_bytes;
+#if HWY_TARGET <= HWY_AVX2
+  asm volatile("vpmaddubsw %2, %1, %0"
+               : "=v"(pairs.raw)
+               : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+#else
+  asm volatile("pmaddubsw %1, %0" : "+x"(pairs.raw) : "x"(signed_bytes.raw));
+#endif
+  return pairs;
+}
+
+// Adds both int16 of each word to its sum.
+HWY_INLINE void AddPairs(Words pairs, Words& sum) {
+  ShortDot::Add(pairs, hn::BitCast(Full(), hn::Set(hn::ScalableTag<int16_t>(), 1)), sum);
+}
+
+// Four bytes by four bytes, of which `a` are of type T and `b` of the other. It is a third faster
+// than ShortDot, but wrong where a pair saturates: see integer_gemm.cc.
+template <typename T>
+struct SaturatingDot : IntegerSums {
+  static constexpr int kRows =
+      kLanes >= 16 ? kTileRows : kTileRows - 1;  // The ones need a register.
+
+  template <typename V>
+  static HWY_INLINE V Pairs(V a, V b) {
+    return std::is_signed_v<T> ? SaturatedPairs(b, a) : SaturatedPairs(a, b);
+  }
+  static HWY_INLINE void Add(Words a, Words b, Words& sum) { AddPairs(Pairs(a, b), sum); }
+};
+
 #endif
 
 }  // namespace opreg::cpu::HWY_NAMESPACE

@@ -1,212 +1,61 @@
-// The micro-kernel of all products and convolutions. A tile of 6 rows by 2 vectors (4 with AVX-512)
-// stays in registers while it takes one broadcast from each row of `a` and one row of the panel per
-// step: enough independent sums to hide the latency of the multiply-adds, from few enough loads.
-#include <algorithm>
-
+// Products with float32 sums, of float32 or of bfloat16.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cc"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 
 #include "backends/cpu/simd/dot-inl.h"
 #include "backends/cpu/simd/sparse-inl.h"
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/tiles-inl.h"
+#include "base/elements.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 namespace {
 
-// Consecutive tiles of one panel that have the same number of rows.
-struct Tiles {
-  int64_t count;
-  const int64_t* row_offsets;
-  const float* b;
-  const float* bias;  // Padded to whole vectors, as is the next, and the rows of the two after it.
-  const float* late_bias;
-  const float* addend;
-  float* c;
-  int64_t c_stride;
-  uintptr_t fetch;  // Moves through the next panel, a little at each request.
-  int64_t fetch_step;
-  VectorActivation activation;
-};
-
-// The loop takes so many steps at a time, and asks for so many lines of the next panel meanwhile.
-constexpr int kSteps = 4;
-constexpr int kFetches = kPanelVectors;
-
-template <typename Dot, int kRows, int kVectors>
-HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t k, const float* b,
-                     hn::Vec<Full> (&sums)[kRows * kVectors]) {
-  const Full d;
-  hn::Vec<Full> weights[kVectors];
-  OPREG_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(d, b + v * kLanes);
-  OPREG_UNROLL for (int r = 0; r < kRows; ++r) {
-    const auto x = hn::Set(d, rows[r][k]);
-    OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-      Dot::Add(x, weights[v], sums[r * kVectors + v]);
-    }
-  }
-}
-
-template <typename Dot, int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
-  constexpr int64_t kWidth = kVectors * kLanes;
-  const Full d;
-  const int64_t c_stride = tiles.c_stride;
-  const int64_t fetch_step = tiles.fetch_step;
-  uintptr_t fetch = tiles.fetch;
-  for (int64_t row = 0, end_row = tiles.count * kRows; row != end_row; row += kRows) {
-    hn::Vec<Full> sums[kRows * kVectors];
-    OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = hn::LoadU(d, tiles.bias + i % kVectors * kLanes);
-    }
-    if (tiles.addend != nullptr) {
-      const float* addend = tiles.addend + row * c_stride;
-      OPREG_UNROLL for (int r = 0; r < kRows; ++r, addend += c_stride) {
-        addend = Opaque(addend);
-        OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sums[r * kVectors + v] =
-              Dot::Sum(sums[r * kVectors + v], hn::LoadU(d, addend + v * kLanes));
-        }
-      }
-    }
-    const float* rows[kRows];
-    OPREG_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = p.a + tiles.row_offsets[row + r];
-    const float* b = tiles.b;
-    for (int64_t run = 0; run < p.runs; ++run) {
-      int64_t k = p.run_offsets[run];
-      for (const int64_t end = k + p.run_length; k != end;) {
-        OPREG_UNROLL for (int i = 0; i < kFetches; ++i) FetchLine<2>(fetch += fetch_step);
-        OPREG_UNROLL for (int i = 0; i < kSteps; ++i) {
-          Step<Dot, kRows, kVectors>(rows, k, b, sums);
-          b += kWidth;
-          if (++k == end) break;
-        }
-      }
-    }
-    if constexpr (Dot::kTerms == 1) {
-      if (const float* bias = Opaque(tiles.late_bias)) [[unlikely]] {
-        OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
-          sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + i % kVectors * kLanes));
-        }
-      }
-      tiles.activation(d, sums);
-    }
-    float* c = tiles.c + row * c_stride;
-    OPREG_UNROLL for (int r = 0; r < kRows; ++r, c += c_stride) {
-      c = Opaque(c);
-      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-        hn::StoreU(sums[r * kVectors + v], d, c + v * kLanes);
-      }
-    }
-  }
-  tiles.fetch = fetch;
-}
-
-using TileFunction = void (*)(const PanelProduct&, Tiles&);
-
-template <typename Dot, int kVectors>
-TileFunction ChooseTile(int64_t rows, int64_t vectors) {
-  static_assert(kTileRows == 6);
-  static constexpr TileFunction kByRows[] = {
-      MultiplyTiles<Dot, 1, kVectors>, MultiplyTiles<Dot, 2, kVectors>,
-      MultiplyTiles<Dot, 3, kVectors>, MultiplyTiles<Dot, 4, kVectors>,
-      MultiplyTiles<Dot, 5, kVectors>, MultiplyTiles<Dot, 6, kVectors>};
-  if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return ChooseTile<Dot, kVectors - 1>(rows, vectors);
-  }
-  return kByRows[rows - 1];
-}
-
-// A panel that ends inside a vector goes through a padded copy of each tile.
-void MultiplyRaggedTiles(const PanelProduct& p, TileFunction multiply, int64_t rows, Tiles& tiles) {
-  float bias[kPanelWidth] = {};
-  std::copy_n(tiles.late_bias != nullptr ? tiles.late_bias : tiles.bias, p.columns, bias);
-  float padded[kTileRows * kPanelWidth] = {};
-  Tiles one = tiles;
-  one.count = 1;
-  (tiles.late_bias != nullptr ? one.late_bias : one.bias) = bias;
-  one.addend = tiles.addend != nullptr ? padded : nullptr;
-  one.c = padded;
-  one.c_stride = kPanelWidth;
-  for (int64_t row = 0; row < tiles.count * rows; row += rows, one.row_offsets += rows) {
-    for (int64_t r = 0; r < rows && tiles.addend != nullptr; ++r) {
-      CopyFloats(tiles.addend + (row + r) * tiles.c_stride, p.columns, padded + r * kPanelWidth);
-    }
-    multiply(p, one);
-    for (int64_t r = 0; r < rows; ++r) {
-      CopyFloats(padded + r * kPanelWidth, p.columns, tiles.c + (row + r) * tiles.c_stride);
-    }
-  }
-  tiles.fetch = one.fetch;
-}
-
-template <typename Dot>
-void Multiply(const PanelProduct& p) {
-  static constexpr float kZeros[kPanelWidth] = {};
-  const int64_t vectors = (std::min(p.columns, kPanelWidth) + kLanes - 1) / kLanes;
-  // The rows are shared out evenly, because a tile of one or two would run at a fraction of the
-  // speed: 49 are 6 + 6 + 6 + 6 + 5 + 5 + 5 + 5 + 5.
-  const int64_t count = CeilDiv(p.rows, kTileRows);
-  const int64_t shorter = p.rows / count;
-  const int64_t longer_tiles = p.rows % count;
-
-  Tiles tiles{};
-  tiles.c_stride = p.c_stride;
-  tiles.activation = VectorActivation(p.activation);
-  // Weights that are used once come from main memory. Spreading the requests for the next panel
-  // over all steps of this one keeps the memory busy without ever filling its queue.
-  if (p.next_b != nullptr) {
-    tiles.fetch_step =
-        std::min<int64_t>(64, CeilDiv(kSteps * kPanelWidth * sizeof(float) / kFetches, count));
-  }
-  tiles.b = p.b;
-  for (int64_t column = 0; column < p.columns; column += kPanelWidth) {
-    const bool is_last = column + kPanelWidth >= p.columns;
-    const float* next = is_last ? p.next_b : tiles.b + p.panel_stride;
-    tiles.fetch = reinterpret_cast<uintptr_t>(p.next_b != nullptr ? next : tiles.b);
-    tiles.bias = p.bias == nullptr ? kZeros : p.bias + column;
-    tiles.late_bias = p.late_bias == nullptr ? nullptr : p.late_bias + column;
-    const auto run = [&](int64_t first_row, int64_t tile_count, int64_t rows) HWY_ATTR {
-      const TileFunction multiply = ChooseTile<Dot, kPanelVectors>(rows, vectors);
-      const int64_t corner = first_row * p.c_stride + column;
-      tiles.count = tile_count;
-      tiles.row_offsets = p.row_offsets + first_row;
-      tiles.addend = p.addend == nullptr ? nullptr : p.addend + corner;
-      tiles.c = p.c + corner;
-      if (p.columns % kLanes == 0) return multiply(p, tiles);
-      MultiplyRaggedTiles(p, multiply, rows, tiles);
-    };
-    if (longer_tiles > 0) run(0, longer_tiles, shorter + 1);
-    run(longer_tiles * (shorter + 1), count - longer_tiles, shorter);
-    tiles.b = next;
-  }
-}
-
 const GemmRoutines* Routines() {
-  static constexpr GemmRoutines kRoutines = {
-      kLanes,        kPanelWidth, FloatDot::kTerms, Multiply<FloatDot>,
-      kFewestPanels, IsSparse,    MultiplySparse};
+  static constexpr GemmRoutines kRoutines = {kLanes,        kPanelWidth, Multiply<FloatDot>,
+                                             kFewestPanels, IsSparse,    MultiplySparse};
   return &kRoutines;
 }
 
-template <typename Dot>
-const GemmRoutines* IntegerRoutines() {
-  static constexpr GemmRoutines kRoutines = {kLanes,    kPanelWidth, Dot::kTerms, Multiply<Dot>,
-                                             INT64_MAX, nullptr,     nullptr};
-  return &kRoutines;
-}
+// The targets without vectors emulate the instructions, for the sake of tests.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
 
-const GemmRoutines* ByteGemmRoutines() {
+void RoundToBfloat16(const float* x, int64_t count, float* words) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  return __builtin_cpu_supports("avx512vnni") ? IntegerRoutines<ByteDot>()
-                                              : IntegerRoutines<ShortDot>();
-#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-  return IntegerRoutines<ShortDot>();
+  const auto round = [&](Words floats, int64_t first) HWY_ATTR {
+    __m256i rounded;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(floats.raw));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(words + first / 2), rounded);
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) round(hn::LoadU(Full(), x + i), i);
+  if (i < count) round(hn::MaskedLoad(hn::FirstN(Full(), count - i), Full(), x + i), i);
 #else
-  return IntegerRoutines<ByteDot>();
+  for (int64_t i = 0; i < count; i += 2) {
+    const Bfloat16 pair[] = {Bfloat16::Nearest(x[i]),
+                             Bfloat16::Nearest(i + 1 < count ? x[i + 1] : 0)};
+    words[i / 2] = std::bit_cast<float>(pair);
+  }
 #endif
 }
+
+const GemmRoutines* Bfloat16Routines() {
+  static constexpr GemmRoutines kRoutines = {.lanes = kLanes,
+                                             .panel_width = kPanelWidth,
+                                             .multiply = Multiply<Bfloat16Dot>,
+                                             .round = RoundToBfloat16};
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if (!__builtin_cpu_supports("avx512bf16")) return nullptr;
+#endif
+  return &kRoutines;
+}
+
+#else
+
+const GemmRoutines* Bfloat16Routines() { return nullptr; }
+
+#endif
 
 }  // namespace
 }  // namespace opreg::cpu::HWY_NAMESPACE
@@ -218,8 +67,8 @@ namespace opreg::cpu {
 HWY_EXPORT(Routines);
 const GemmRoutines& ChooseGemmRoutines() { return *OPREG_DISPATCH(Routines)(); }
 
-HWY_EXPORT(ByteGemmRoutines);
-const GemmRoutines& ChooseByteGemmRoutines() { return *OPREG_DISPATCH(ByteGemmRoutines)(); }
+HWY_EXPORT(Bfloat16Routines);
+const GemmRoutines* ChooseBfloat16GemmRoutines() { return OPREG_DISPATCH(Bfloat16Routines)(); }
 
 }  // namespace opreg::cpu
 #endif

@@ -43,69 +43,76 @@ struct PanelProduct {
 struct GemmRoutines {
   int64_t lanes;
   int64_t panel_width;
-  int64_t terms_per_word;
   void (*multiply)(const PanelProduct&);
 
   // For products of at least so many whole panels, there is a kernel that skips the zeros in `a`.
-  int64_t fewest_sparse_panels;
+  int64_t fewest_sparse_panels = INT64_MAX;
   // Whether the rows of `a`, judged by a few of them, have enough zeros for that to be faster.
-  bool (*is_sparse)(const PanelProduct&);
-  void (*multiply_sparse)(const PanelProduct&);
+  bool (*is_sparse)(const PanelProduct&) = nullptr;
+  void (*multiply_sparse)(const PanelProduct&) = nullptr;
+
+  // If there is one, a word of `a` or `b` holds two bfloat16, and this makes such words. It fills
+  // the last with 0, and may overwrite `lanes` more.
+  void (*round)(const float* x, int64_t count, float* words) = nullptr;
 };
 const GemmRoutines& ChooseGemmRoutines();
-// A word holds four uint8 of `a` and four int8 of `b`, or else two int16 of each. The sums are
-// int32, and exact. There is no late bias, no activation and no sparse kernel.
-const GemmRoutines& ChooseByteGemmRoutines();
+const GemmRoutines* ChooseBfloat16GemmRoutines();  // Null without the instructions.
 
-// A block of exact sums.
+// A word of `a` or `b` holds four bytes or two int16. The sums are int32, and exact. The columns
+// must be whole vectors, and there is no late bias and no activation.
+struct IntegerGemmRoutines : GemmRoutines {
+  int terms_per_word;
+  // A dot product of bytes needs one unsigned side, so int8 may have to be held plus 128. The
+  // product makes up for that of the weights. That of the data is left for the bias.
+  uint8_t data_zero;
+  uint8_t weight_zero;
+};
+// The weights are int8. A product `is_small` if it has short runs or few columns.
+const IntegerGemmRoutines& ChooseIntegerGemmRoutines(DType data, bool is_small);
+
+// A block of exact sums: int32, float32, or bytes, of which 1 stands for `unit`.
 struct Sums {
-  const float* data;
+  const void* data;
   int64_t stride;
-  bool are_integers;  // The words are int32.
+  DType dtype = DType::kInt32;
+  float unit = 1;
 };
 
 // output = activation(sums * scale + shift + residual * residual_unit), with a scale and a shift
-// for each column. For an 8-bit output that is multiplied by `factor`, rounded and saturated.
+// for each column. Each term and bound is multiplied by `factor` first. An 8-bit output is rounded
+// and saturated.
 struct Requantization {
+  static bool IsPlain(DType dtype, const FusedActivation& activation) {
+    return dtype != DType::kFloat32 && activation.slope == 1 && activation.low <= activation.high;
+  }
+
   int64_t rows;
   int64_t columns;
   Sums sums;
   const float* scale;
   const float* shift;
-  const void* residual;  // Laid out like `output`, which it may be; or null.
-  DType residual_dtype;
-  float residual_unit;
-  FusedActivation activation;  // No hard swish.
-  float factor;
+  const void* residual = nullptr;  // Laid out like `output`, which it may be.
+  DType residual_dtype = DType::kUnknown;
+  float residual_unit = 0;
+  FusedActivation activation = {};  // No hard swish.
+  float factor = 1;
   void* output;
-  DType dtype;
+  DType dtype = DType::kFloat32;
   int64_t pitch;
 };
 
-// The bytes are int8 or uint8, as the dtype says.
-struct ByteRoutines {
-  using WriteTerms = void (*)(const uint8_t* x, DType, uint8_t* terms, int64_t count);
-
-  void (*quantize)(const float* x, float factor, DType, uint8_t* y, int64_t count);
-  void (*dequantize)(const uint8_t* x, DType, float unit, float* y, int64_t count);
-  void (*relu)(const int8_t* x, int8_t* y, int64_t count);
-  WriteTerms widen;          // To int16.
-  WriteTerms make_unsigned;  // Adds 128 to int8.
-  void (*requantize)(const Requantization&);
-};
-const ByteRoutines& ChooseByteRoutines();
-
-// F(2x2, 3x3) from bytes, through int16, to int32. The 16 positions are `stride` words apart.
+// F(m x m, 3x3) from bytes, through int16, to int32. The positions are `stride` words apart.
 struct ShortWinogradRoutines {
   static constexpr int64_t kMultiple = 16;  // Of the channels, and of the filters.
 
   void (*transform_input)(const uint8_t* const* pixels, DType, int64_t channels, float* positions,
                           int64_t stride);
-  // Each position is (tiles, filters), and the sums are (2, 2 * tiles, filters).
+  // Each position is (tiles, filters), and the sums are (m, m * tiles, filters).
   void (*transform_output)(const float* positions, int64_t stride, int64_t tiles, int64_t filters,
                            float* sums);
 };
-const ShortWinogradRoutines* ChooseShortWinogradRoutines();  // Null without a dot product of int16.
+// For an m of 2 or 4. Null without a dot product of int16.
+const ShortWinogradRoutines* ChooseShortWinogradRoutines(int m);
 
 // Winograd's F(m x m, r x r) turns a tile of m + r - 1 squared pixels into as many "positions".
 struct WinogradSize {
@@ -147,14 +154,15 @@ const WinogradRoutines& ChooseWinogradRoutines(WinogradSize size);  // One of kW
 // One output row of an operator that treats each channel by itself. Only the rows of the window
 // that fall on the input are given.
 struct WindowRow {
-  const float* Input(int64_t row) const {
+  template <typename T = float>
+  const T* Input(int64_t row) const {
     const int64_t at = first + row * row_stride;
-    return input + (at < wrap ? at : at - wrap);
+    return static_cast<const T*>(input) + (at < wrap ? at : at - wrap);
   }
 
   ops::Slide along;
   int64_t channels;
-  const float* input;  // A ring of `wrap` floats, in which the first of those rows is at `first`.
+  const void* input;  // A ring of `wrap` elements, in which the first of those rows is at `first`.
   int64_t wrap;
   int64_t first;
   int64_t rows;
@@ -210,6 +218,24 @@ struct WindowRoutines {
   void (*sum)(const WindowRow&, float row_factor, const float* column_factors);
 };
 const WindowRoutines& ChooseWindowRoutines();
+
+// The bytes are int8 or uint8, as the dtype says.
+struct ByteRoutines {
+  using WriteTerms = void (*)(const uint8_t* x, DType, uint8_t* terms, int64_t count);
+
+  void (*quantize)(const float* x, float factor, DType, uint8_t* y, int64_t count);
+  void (*dequantize)(const uint8_t* x, DType, float unit, float* y, int64_t count);
+  void (*relu)(const int8_t* x, int8_t* y, int64_t count);
+  WriteTerms widen;          // To int16.
+  WriteTerms make_unsigned;  // Adds 128 to int8.
+  // Makes `count` groups of four bytes, each with one byte of each row.
+  void (*interleave)(const uint8_t* const (&rows)[4], uint8_t* y, int64_t count);
+  void (*requantize)(const Requantization&);
+  // For a plain requantization without a residual, at least kGroup channels, and square windows of
+  // 3 or 5 that move by 1 or 2.
+  void (*depthwise)(const DepthwiseRow&, DType, const Requantization&);
+};
+const ByteRoutines& ChooseByteRoutines();
 
 // See ops/common/elementwise.h for the meaning of the arguments.
 struct RowRoutines {

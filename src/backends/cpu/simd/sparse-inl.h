@@ -1,8 +1,7 @@
 // The micro-kernel for a left operand with many zeros, as follows a relu. It takes one row at a
 // time against a group of panels, and visits only the elements that are not 0, found in a bit mask.
 // Each weight is then used once for each load, so the depth goes in pieces whose weights stay in
-// the first-level cache. The terms are added in the same order as in gemm.cc, of which this is a
-// part.
+// the first-level cache. The terms are added in the same order as in tiles-inl.h.
 #if defined(OPREG_BACKENDS_CPU_SIMD_SPARSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPREG_BACKENDS_CPU_SIMD_SPARSE_INL_H_
 #undef OPREG_BACKENDS_CPU_SIMD_SPARSE_INL_H_
@@ -30,9 +29,7 @@ inline constexpr double kMostDensity = kLanes >= 16 ? 0.5 : 0.66;
 HWY_INLINE uint64_t MaskOf(const float* x, int64_t count) {
   uint64_t mask = 0;
   ForEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
-    uint8_t bits[8] = {};
-    hn::StoreMaskBits(d, hn::Not(hn::Eq(hn::LoadU(d, x + i), hn::Zero(d))), bits);
-    mask |= (bits[0] | uint64_t{bits[1]} << 8) << i;
+    mask |= BitsOf(d, hn::Not(hn::Eq(hn::LoadU(d, x + i), hn::Zero(d)))) << i;
   });
   return mask;
 }

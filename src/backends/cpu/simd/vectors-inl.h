@@ -77,6 +77,27 @@ HWY_INLINE void CopyFloats(const float* from, int64_t count, float* to) {
   });
 }
 
+template <typename D, typename T>
+HWY_INLINE hn::Vec<D> LoadReals(D d, const T* from) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadU(d, from);
+  } else if constexpr (std::is_same_v<T, int32_t>) {  // Which were stored as floats.
+    const auto words = hn::LoadU(d, reinterpret_cast<const float*>(from));
+    return hn::ConvertTo(d, hn::BitCast(hn::Rebind<int32_t, D>(), words));
+  } else {
+    const hn::Rebind<int32_t, D> wide;
+    return hn::ConvertTo(d, hn::PromoteTo(wide, hn::LoadU(hn::Rebind<T, D>(), from)));
+  }
+}
+
+// Bit i is lane i, of at most 16.
+template <typename D, typename Mask>
+HWY_INLINE uint64_t BitsOf(D d, Mask mask) {
+  uint8_t bits[8] = {};
+  hn::StoreMaskBits(d, mask, bits);
+  return bits[0] | uint64_t{bits[1]} << 8;
+}
+
 // max(x, low) and min(x, high), except that a NaN in x stays. x86 has that for free.
 template <typename V>
 HWY_INLINE V AtLeast(V x, V low) {

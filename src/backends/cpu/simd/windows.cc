@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/windows.cc"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/depthwise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
@@ -28,52 +28,23 @@ HWY_INLINE void Finish(D d, const DepthwiseRow& r, const VectorActivation& activ
       hn::StoreU(sums[v], d, r.output + at + v * kLanes);
 }
 
-// Moves along the row with kCount vectors of channels, from `c` on. Each column of the input is
-// loaded once, and added to all the windows that hold it. Window 0 is the one that began last.
 // A plain row has no padding above or below, no residual and no more than bounds for an activation.
 // Not asking about those at each pixel saves a fifth of the time.
 template <int kKernel, int kStride, int kCount, bool kIsPlain, typename D>
-HWY_INLINE void Slide(D d, const DepthwiseRow& r, const float* const (&rows)[kKernel],
-                      const VectorActivation& activation, int64_t c) {
-  constexpr int kWindows = (kKernel + kStride - 1) / kStride;
-  const float* const weights = r.WeightsOf(c, kCount * hn::MaxLanes(D()));
-  const float* const bias = r.bias + c;
-  const auto row_size = static_cast<uint64_t>(r.along.in * r.channels);
-  hn::Vec<D> sums[kWindows][kCount];
-  OPREG_UNROLL for (int i = 0; i < kWindows * kCount; ++i) sums[i / kCount][i % kCount] =
-      hn::Zero(d);
-  int64_t from = c - r.along.pad * r.channels;
-  for (int64_t to = c - (kWindows - 1) * r.channels; to < r.along.out * r.channels;
-       to += r.channels) {
-    const float* const taps = Opaque(weights);
-    OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
-      OPREG_UNROLL for (int w = kWindows - 1; w > 0; --w) sums[w][v] = sums[w - 1][v];
-      sums[0][v] = hn::LoadU(d, bias + v * kLanes);
-    }
-    OPREG_UNROLL for (int column = 0; column < kStride; ++column, from += r.channels) {
-      if (static_cast<uint64_t>(from) >= row_size) continue;
-      OPREG_UNROLL for (int row = 0; row < kKernel; ++row) {
-        if (!kIsPlain && row == r.rows) break;
-        if (row >= kKernel - kStride) Fetch(rows[row], from + kGroup, 1);
-        OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
-          const auto x = hn::LoadU(d, rows[row] + from + v * kLanes);
-          OPREG_UNROLL for (int k = column; k < kKernel; k += kStride) {
-            const auto tap = hn::LoadU(d, taps + (row * kKernel + k) * kGroup + v * kLanes);
-            sums[k / kStride][v] = hn::MulAdd(x, tap, sums[k / kStride][v]);
-          }
-        }
-      }
-    }
-    if (to < 0) continue;
+HWY_INLINE void SlideFloats(D d, const DepthwiseRow& r, const float* const (&rows)[kKernel],
+                            const VectorActivation& activation, int64_t c) {
+  const auto finish = [&](int64_t to, hn::Vec<D>(&sums)[kCount]) __attribute__((always_inline))
+  HWY_ATTR {
     if constexpr (kIsPlain) {
       OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
-        const auto y = AtLeast(sums[kWindows - 1][v], hn::Set(d, r.activation.low));
+        const auto y = AtLeast(sums[v], hn::Set(d, r.activation.low));
         hn::StoreU(AtMost(y, hn::Set(d, r.activation.high)), d, r.output + to + v * kLanes);
       }
     } else {
-      Finish(d, r, activation, to, sums[kWindows - 1]);
+      Finish(d, r, activation, to, sums);
     }
-  }
+  };
+  Slide<kKernel, kStride, kCount, kIsPlain>(d, r, rows, c, finish);
 }
 
 template <int kKernel, int kStride>
@@ -87,15 +58,15 @@ HWY_NOINLINE void ConvolveKnownRow(const DepthwiseRow r) {  // A copy, which no 
   if (kKernel == 3 && r.rows == kKernel && r.residual == nullptr && r.activation.slope == 1 &&
       !r.activation.is_hard_swish) {
     for (; done < wide; done += kCount * kLanes) {
-      Slide<kKernel, kStride, kCount, true>(Full(), r, rows, activation, done);
+      SlideFloats<kKernel, kStride, kCount, true>(Full(), r, rows, activation, done);
     }
   }
   for (; done < wide; done += kCount * kLanes) {
-    Slide<kKernel, kStride, kCount, false>(Full(), r, rows, activation, done);
+    SlideFloats<kKernel, kStride, kCount, false>(Full(), r, rows, activation, done);
   }
   // A residual may be in the output's place, and then a channel cannot be computed twice.
   ForEachVectorFrom(wide, r.channels, r.residual == nullptr, [&](auto d, int64_t c) HWY_ATTR {
-    Slide<kKernel, kStride, 1, false>(d, r, rows, activation, c);
+    SlideFloats<kKernel, kStride, 1, false>(d, r, rows, activation, c);
   });
 }
 

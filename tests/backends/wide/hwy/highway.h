@@ -21,7 +21,8 @@
 #define HWY_NAMESPACE wide
 #define HWY_NOINLINE
 #define HWY_ONCE 1
-#define HWY_TARGET 1
+#define HWY_SCALAR 1
+#define HWY_TARGET HWY_SCALAR
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace hwy::wide {
@@ -60,6 +61,7 @@ auto EachLane(Function function, const First& first, const Rest&... rest) {
   }
 OPREG_LANEWISE(Abs, (float a), std::abs(a))
 OPREG_LANEWISE(Add, (auto a, auto b), a + b)
+OPREG_LANEWISE(And, (uint32_t a, uint32_t b), a & b)
 OPREG_LANEWISE(Div, (float a, float b), a / b)
 OPREG_LANEWISE(Eq, (float a, float b), a == b)
 OPREG_LANEWISE(Gt, (float a, float b), a > b)

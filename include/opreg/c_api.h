@@ -207,6 +207,47 @@ OPREG_API OpregStatus OpregSessionRunInto(OpregSession* session, const OpregTens
                                           size_t num_inputs, const OpregTensor* outputs,
                                           size_t num_outputs, const OpregRunOptions* options);
 
+/* opreg/quantize.h. A sample has the inputs of one request. */
+typedef struct OpregSample {
+  const OpregTensor* inputs;
+  size_t num_inputs;
+} OpregSample;
+
+typedef struct OpregQuantizeOptions {
+  size_t struct_size;
+  double tolerance;
+  const char* parameters;
+  /* Is called on the caller's thread. Unless it returns 0, the work ends with OPREG_CANCELLED. */
+  int (*progress)(void* context, const char* stage, int64_t done, int64_t total);
+  void* context;
+} OpregQuantizeOptions;
+
+typedef struct OpregModelCosts {
+  int64_t file_bytes;
+  int64_t weight_bytes;
+  double seconds;
+} OpregModelCosts;
+
+/* Only the library makes one. */
+typedef struct OpregQuantizeReport {
+  const char* symbol_file;
+  const char* parameter_file;
+  int64_t int8_layers;
+  const char* const* float_layers;
+  size_t num_float_layers;
+  OpregModelCosts before;
+  OpregModelCosts after;
+  double error;
+  double agreement; /* -1 if the first output has no rows of scores. */
+} OpregQuantizeReport;
+
+/* The report needs OpregQuantizeReportFree. A failure stores NULL. */
+OPREG_API OpregStatus OpregQuantize(const char* model, const OpregSample* samples,
+                                    size_t num_samples, const char* prefix,
+                                    const OpregQuantizeOptions* options,
+                                    OpregQuantizeReport** report);
+OPREG_API void OpregQuantizeReportFree(OpregQuantizeReport* report);
+
 #ifdef __cplusplus
 }
 #endif

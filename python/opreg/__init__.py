@@ -7,17 +7,21 @@ model = opreg.Model("resnet18")
 from ._errors import Cancelled, DeadlineExceeded, Error, MemoryLimitExceeded
 from ._model import Cancellation, Counters, Model, StepTime
 from ._native import library as _library
+from ._quantize import Costs, QuantizeReport, quantize
 from ._tensors import TensorInfo
 
 __all__ = [
     "Cancellation",
     "Cancelled",
+    "Costs",
     "Counters",
     "DeadlineExceeded",
     "Error",
     "MemoryLimitExceeded",
     "Model",
+    "QuantizeReport",
     "StepTime",
     "TensorInfo",
+    "quantize",
 ]
 __version__: str = _library.OpregGetVersion().decode()

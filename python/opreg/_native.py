@@ -1,4 +1,4 @@
-"""opreg/c_api.h for ctypes, which releases the GIL for each call. Nothing here is a callback."""
+"""opreg/c_api.h for ctypes, which releases the GIL for each call. No run has a callback."""
 
 from __future__ import annotations
 
@@ -74,6 +74,41 @@ class RunOptions(ctypes.Structure):
     )
 
 
+class Sample(ctypes.Structure):
+    _fields_ = (("inputs", POINTER(Tensor)), ("num_inputs", c_size_t))
+
+
+Progress = ctypes.CFUNCTYPE(c_int, c_void_p, c_char_p, c_int64, c_int64)
+
+
+class QuantizeOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("tolerance", c_double),
+        ("parameters", c_char_p),
+        ("progress", Progress),
+        ("context", c_void_p),
+    )
+
+
+class ModelCosts(ctypes.Structure):
+    _fields_ = (("file_bytes", c_int64), ("weight_bytes", c_int64), ("seconds", c_double))
+
+
+class QuantizeReport(ctypes.Structure):
+    _fields_ = (
+        ("symbol_file", c_char_p),
+        ("parameter_file", c_char_p),
+        ("int8_layers", c_int64),
+        ("float_layers", POINTER(c_char_p)),
+        ("num_float_layers", c_size_t),
+        ("before", ModelCosts),
+        ("after", ModelCosts),
+        ("error", c_double),
+        ("agreement", c_double),
+    )
+
+
 def encode(text: str) -> bytes:
     if "\0" in text:
         raise Error(f"{text!r} has a NUL character")
@@ -128,11 +163,15 @@ def _load() -> ctypes.CDLL:
         "ModelRunInto": (c_void_p, *tensors, *tensors, POINTER(RunOptions)),
         "ModelCount": (c_void_p, c_int, POINTER(Device), POINTER(c_int64)),
         "ModelReleaseMemory": (c_void_p,),
+        "Quantize": (
+            *(c_char_p, POINTER(Sample), c_size_t, c_char_p),
+            *(POINTER(QuantizeOptions), POINTER(POINTER(QuantizeReport))),
+        ),
     }
     for name, arguments in with_status.items():
         function = getattr(loaded, "Opreg" + name)
         function.argtypes, function.errcheck = arguments, _raise_on_failure
-    for name in ("Tensor", "Profile", "Cancellation", "Model"):
+    for name in ("Tensor", "Profile", "Cancellation", "Model", "QuantizeReport"):
         function = getattr(loaded, f"Opreg{name}Free")
         function.argtypes, function.restype = (c_void_p,), None
     loaded.OpregGetLastError.restype = loaded.OpregGetVersion.restype = c_char_p

@@ -41,11 +41,6 @@ struct OpregCancellation {
 
 namespace {
 
-template <typename T>
-std::span<T> ListAt(T* items, size_t count, const char* name) {
-  return {count == 0 ? items : NotNull(items, name), count};
-}
-
 std::vector<TensorInfo> ReadInfos(const OpregTensor* tensors, size_t count) {
   std::vector<TensorInfo> infos;
   for (const OpregTensor& tensor : ListAt(tensors, count, "inputs")) {

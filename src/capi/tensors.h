@@ -2,6 +2,9 @@
 #ifndef OPREG_CAPI_TENSORS_H_
 #define OPREG_CAPI_TENSORS_H_
 
+#include <span>
+
+#include "base/c_boundary.h"
 #include "opreg/c_api.h"
 #include "opreg/function_ref.h"
 #include "opreg/tensor.h"
@@ -10,6 +13,11 @@ namespace opreg::capi {
 
 // CallFromC, with a status for each kind of failure.
 OpregStatus StatusOf(FunctionRef<void()> body);
+
+template <typename T>
+std::span<T> ListAt(T* items, size_t count, const char* name) {
+  return {count == 0 ? items : NotNull(items, name), count};
+}
 
 DeviceId ReadDevice(const OpregDevice& device);
 TensorInfo ReadInfo(const OpregTensor& tensor);

@@ -145,6 +145,24 @@ std::string ToJson(const RunReport& report) {
                {"requests_per_second", timing.requests / timing.seconds}});
 }
 
+std::string ToJson(const Quantization& quantization) {
+  const QuantizeReport& report = quantization.report;
+  const auto costs = [](const QuantizeReport::Costs& of) {
+    return Tree{{"file_bytes", of.file_bytes},
+                {"weight_bytes", of.weight_bytes},
+                {"latency_ms", 1000 * of.seconds}};
+  };
+  return Dump({{"files", FilesTree(quantization.files)},
+               {"written", FilesTree({report.symbol_file, report.parameter_file})},
+               {"samples", quantization.samples},
+               {"int8_layers", report.int8_layers},
+               {"float_layers", report.float_layers},
+               {"error", report.error},
+               {"agreement", OrNull(report.agreement)},
+               {"before", costs(report.before)},
+               {"after", costs(report.after)}});
+}
+
 std::string ToJson(const ProfileReport& report) {
   const std::optional<Peak>& peak = report.peak;
   const auto kernel = [&](const ProfileReport::KernelTotal& total) {

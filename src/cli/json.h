@@ -9,12 +9,14 @@
 #include "cli/inspect.h"
 #include "cli/ops.h"
 #include "cli/profile.h"
+#include "cli/quantize.h"
 #include "cli/run.h"
 
 namespace opreg::cli {
 
 std::string ToJson(const RunReport& report);
 std::string ToJson(const ProfileReport& report);
+std::string ToJson(const Quantization& quantization);
 std::string ToJson(const Inspection& inspection);
 std::string ToJson(const OpReference& op);
 std::string ToJson(const std::vector<OpReference>& ops);

@@ -25,6 +25,7 @@ constexpr int kMostThreads = 1024;
 struct Options {
   RunOptions run;
   ProfileOptions profile;
+  QuantizeCommand quantize;
   std::string trace;
   bool sort = false;
   ModelOptions inspect;
@@ -57,7 +58,7 @@ CLI::App& AddCommonOptions(CLI::App& command, Options& options) {
   return command;
 }
 
-void AddModelOptions(CLI::App& command, ModelOptions& model) {
+void AddFileAndShapeOptions(CLI::App& command, ModelOptions& model) {
   command.add_option("MODEL", model.name.path, "A prefix, a folder, or either of the two files")
       ->required()
       ->type_name("");
@@ -71,6 +72,10 @@ void AddModelOptions(CLI::App& command, ModelOptions& model) {
       ->type_name("[NAME=]EXTENTS");
   command.add_option("--size", model.size, "The size at which the model takes a picture (guessed)")
       ->type_name("SIDE|HxW");
+}
+
+void AddModelOptions(CLI::App& command, ModelOptions& model) {
+  AddFileAndShapeOptions(command, model);
   AddList(command, "--dtype", model.dtypes, "The dtype of an input (the model's own)")
       ->type_name("[NAME=]DTYPE");
   AddList(command, "--output", model.outputs, "A node or output to compute (the model's own)")
@@ -170,6 +175,31 @@ void AddProfileOptions(CLI::App& command, Options& options) {
   AddDurationOptions(command, profile.duration);
 }
 
+void AddQuantizeOptions(CLI::App& command, QuantizeCommand& quantize) {
+  AddFileAndShapeOptions(command, quantize.model);
+  command
+      .add_option("SAMPLE", quantize.samples,
+                  "A typical request: a picture, .npy, .npz or .nd; or a folder")
+      ->required()
+      ->type_name("");
+  AddImageOptions(command, quantize.image);
+
+  command.option_defaults()->group("Quantising");
+  command.add_option("--out", quantize.prefix, "Write PREFIX-symbol.json and PREFIX-0000.params")
+      ->required()
+      ->type_name("PREFIX");
+  command
+      .add_option(
+          "--tolerance", quantize.tolerance,
+          Str("Leave layers in float32 until the error is this low (", quantize.tolerance, ")"))
+      ->check(Within(1e-6, 100))
+      ->type_name("SHARE");
+  command
+      .add_option("--limit", quantize.limit, Str("The most samples to use (", quantize.limit, ")"))
+      ->check(Within(1, kMaxExtent))
+      ->type_name("N");
+}
+
 void Print(const std::string& text) {
   const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
   Require(is_written && std::fflush(stdout) == 0, "cannot write to the standard output");
@@ -186,6 +216,8 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
     if (!options.trace.empty()) WriteFile(options.trace, ToTrace(report));
     if (options.sort) SortSlowestFirst(report);
     print(report);
+  } else if (app.got_subcommand("quantize")) {
+    print(Quantize(options.quantize));
   } else if (app.got_subcommand("inspect")) {
     const Inspection inspection =
         Inspect(options.inspect, DeviceId::Parse(options.inspected_device));
@@ -203,7 +235,7 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
 
 ExitCode ParseAndExecute(int argc, char** argv) {
   Options options;
-  CLI::App app("Runs and inspects MXNet models.", "opreg");
+  CLI::App app("Runs, inspects and quantises MXNet models.", "opreg");
   app.require_subcommand(0, 1)->footer(
       "Defaults are in parentheses. Exit status: 0 success, 1 failure, 2 bad usage.");
   app.get_formatter()->column_width(32);
@@ -222,6 +254,8 @@ ExitCode ParseAndExecute(int argc, char** argv) {
                   "With gpu, also show what would run on the host (cpu)")
       ->type_name("cpu|gpu");
   AddModelOptions(inspect, options.inspect);
+  AddQuantizeOptions(add_command("quantize", "Write a model in int8, calibrated on samples"),
+                     options.quantize);
   CLI::App& ops = add_command("ops", "List the operators, or describe one");
   ops.add_option("NAME", options.op, "An operator or an alias")->type_name("");
   ops.add_flag("--markdown", options.markdown, "Print the reference of all operators")

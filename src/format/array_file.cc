@@ -114,4 +114,29 @@ std::vector<Value> ReadArrayFile(std::string_view bytes) {
   return arrays;
 }
 
+std::string WriteArrayFile(std::span<const Value> arrays, bool numpy_shapes) {
+  std::string bytes(kListMagic);
+  const auto put = [&](auto number) {
+    bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+  };
+  put(uint64_t{0});
+  put(uint64_t{arrays.size()});
+  for (const Value& array : arrays) {
+    put(numpy_shapes || array.shape.rank() == 0 ? kMagicV3 : kMagicV2);
+    put(kDense);
+    put(int32_t{array.shape.rank()});
+    for (const int64_t extent : array.shape) put(extent);
+    put(int32_t{1});  // The CPU,
+    put(int32_t{0});  // and its index.
+    put(static_cast<int32_t>(array.dtype));
+    bytes.append(reinterpret_cast<const char*>(array.constant->bytes.data()), array.bytes());
+  }
+  put(uint64_t{arrays.size()});
+  for (const Value& array : arrays) {
+    put(uint64_t{array.name.size()});
+    bytes += array.name;
+  }
+  return bytes;
+}
+
 }  // namespace opreg

@@ -1,7 +1,10 @@
 // Reads MXNet's files of arrays (.params and .nd), of any version, NumPy's .npz and .npy included.
+// Writes them as MXNet 1.9.1 does.
 #ifndef OPREG_FORMAT_ARRAY_FILE_H_
 #define OPREG_FORMAT_ARRAY_FILE_H_
 
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,6 +16,9 @@ namespace opreg {
 // without names they are empty. Sparse arrays are made dense, and an array that was saved as "none"
 // has no constant. Throws Error.
 std::vector<Value> ReadArrayFile(std::string_view bytes);
+
+// `arrays` are constants, whose names have their prefixes.
+std::string WriteArrayFile(std::span<const Value> arrays, bool numpy_shapes);
 
 // A constant with a copy of `bytes`.
 ConstantPtr CopyConstant(std::string_view bytes);

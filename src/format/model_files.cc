@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "graph/attr_text.h"
+#include "opreg/buffer.h"
 
 namespace opreg {
 namespace {
@@ -124,6 +125,43 @@ ModelFiles FindModel(const ModelName& name) {
           ": expected a folder, a file, or the PREFIX of PREFIX-symbol.json");
   if (files.params.empty()) files.params = ParamsOf(PrefixOf(files.symbol), name.epoch);
   return files;
+}
+
+ModelFiles NameNewModel(const std::string& prefix, const ModelFiles& source) {
+  std::error_code missing;
+  const fs::path folder = fs::path(prefix).parent_path();
+  Require(fs::path(prefix).has_filename(), "expected a prefix such as 'folder/name', but found ",
+          Quoted(prefix));
+  Require(folder.empty() || fs::is_directory(folder, missing), "there is no folder ",
+          Quoted(folder.string()));
+  ModelFiles files{Str(prefix, kSymbolSuffixes[0]), Str(prefix, "-0000", kParamsSuffix)};
+  for (const std::string& path : {files.symbol, files.params}) {
+    for (const std::string& input : {source.symbol, source.params}) {
+      Require(!fs::equivalent(path, input, missing), "writing ", Quoted(path),
+              " would replace the model's own ", Quoted(input), "; choose another prefix");
+    }
+    Require(!Exists(path) || fs::is_regular_file(path, missing), "cannot write ", Quoted(path),
+            ": it is not a plain file");
+  }
+  const std::string latest = ParamsOf(prefix, std::nullopt);
+  Require(latest.empty() || fs::equivalent(latest, files.params, missing), Quoted(latest),
+          " belongs to another model of that name; choose another prefix");
+  return files;
+}
+
+void WriteModel(const ModelFiles& files, std::string_view symbol, std::string_view params) {
+  const std::string suffix = Str(".", Digest::Of(files.symbol).Then(Digest::Unique()).low, ".part");
+  const ModelFiles parts{files.symbol + suffix, files.params + suffix};
+  const absl::Cleanup remove_parts = [&] {
+    std::remove(parts.symbol.c_str());
+    std::remove(parts.params.c_str());
+  };
+  WriteFile(parts.params, params);
+  WriteFile(parts.symbol, symbol);
+  if (std::rename(parts.params.c_str(), files.params.c_str()) != 0) FailOn("write", files.params);
+  absl::Cleanup remove_params = [&] { std::remove(files.params.c_str()); };
+  if (std::rename(parts.symbol.c_str(), files.symbol.c_str()) != 0) FailOn("write", files.symbol);
+  std::move(remove_params).Cancel();
 }
 
 std::optional<std::string> FindBeside(const std::string& other, std::string_view name) {

@@ -24,6 +24,13 @@ struct ModelFiles {
 // Takes the latest epoch, unless the name says otherwise. Throws Error.
 ModelFiles FindModel(const ModelName& name);
 
+// The files of a model that is to be made from `source`. Throws Error if they would replace one of
+// its files, under any name, or if `prefix` would not find them afterwards.
+ModelFiles NameNewModel(const std::string& prefix, const ModelFiles& source);
+
+// Both files are complete before either gets its name. Throws Error, and leaves no part behind.
+void WriteModel(const ModelFiles& files, std::string_view symbol, std::string_view params);
+
 // The path of a file in the same folder as `other`, if it exists.
 std::optional<std::string> FindBeside(const std::string& other, std::string_view name);
 

@@ -5,9 +5,19 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-LAYERS = ["base", "registry", "graph", "format", "ops", "compiler", "backends", "runtime"]
+LAYERS = [
+    "base",
+    "registry",
+    "graph",
+    "format",
+    "ops",
+    "compiler",
+    "backends",
+    "runtime",
+    "quantize",
+]
 EDGES = ["capi", "mxnet", "cli"]  # They stand on the layers, and not on each other.
-NEVER = {"compiler": {"format", "ops"}, "cli": {"ops", "compiler", "runtime"}}
+NEVER = {"compiler": {"format", "ops"}, "cli": {"ops", "compiler", "runtime", "quantize"}}
 EXCEPT = {("cli", "runtime/signature.h")}
 
 

@@ -1,4 +1,4 @@
-"""Says what a photograph shows, with the model from convert_resnet.py."""
+"""Says what a photograph shows, with a model from convert_resnet.py or convert_mobilenet.py."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def preprocess(photo: Path, config: dict[str, Any]) -> NDArray[np.float32]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="that convert_resnet.py wrote")
+    parser.add_argument("folder", type=Path, help="that a converter wrote")
     parser.add_argument("photo", type=Path)
     arguments = parser.parse_args()
 

@@ -17,20 +17,27 @@ def script(name, *arguments, typed=""):
 
 
 class HuggingFace(unittest.TestCase):
-    def convert(self, name):
+    def convert(self, name, *options):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
-        done = script(name, folder.name)
+        done = script(name, folder.name, *options)
         self.assertEqual(done.returncode, 0, done.stderr)
         return folder.name
 
     def test_photographs_are_classified(self):
-        model = self.convert("convert_resnet.py")
-        for photo, name in {"chelsea.png": "cat", "coffee.png": "espresso"}.items():
-            self.assertRegex(
-                script("classify.py", model, PHOTOS / photo).stdout, rf"\A.*\b{name}\b"
-            )
+        resnets = (self.convert("convert_resnet.py", "--depth", depth) for depth in ("18", "50"))
+        for model in *resnets, self.convert("convert_mobilenet.py"):
+            for photo, name in {"chelsea.png": "cat", "coffee.png": "espresso"}.items():
+                self.assertRegex(
+                    script("classify.py", model, PHOTOS / photo).stdout, rf"\A.*\b{name}\b"
+                )
         self.assertIn("cannot identify image", script("classify.py", model, __file__).stderr)
+
+    def test_accuracy_is_the_share_of_right_labels(self):
+        model = self.convert("convert_mobilenet.py")
+        labels = Path(model, "labels.txt")
+        labels.write_text(f"{PHOTOS / 'coffee.png'}, 967\n{PHOTOS / 'chelsea.png'}, 967\n")
+        self.assertIn("50.00% right", script("evaluate.py", labels, model).stdout)
 
     def test_typed_sentences_are_tagged(self):
         model = self.convert("convert_bert.py")

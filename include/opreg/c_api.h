@@ -220,7 +220,16 @@ typedef struct OpregQuantizeOptions {
   /* Is called on the caller's thread. Unless it returns 0, the work ends with OPREG_CANCELLED. */
   int (*progress)(void* context, const char* stage, int64_t done, int64_t total);
   void* context;
+  const char* const* outputs;
+  size_t num_outputs;
+  const char* const* keep_float;
+  size_t num_keep_float;
 } OpregQuantizeOptions;
+
+typedef struct OpregFloatLayer {
+  const char* name;
+  const char* reason;
+} OpregFloatLayer;
 
 typedef struct OpregModelCosts {
   int64_t file_bytes;
@@ -232,9 +241,12 @@ typedef struct OpregModelCosts {
 typedef struct OpregQuantizeReport {
   const char* symbol_file;
   const char* parameter_file;
+  int64_t samples;
+  int64_t held_out;
   int64_t int8_layers;
-  const char* const* float_layers;
+  const OpregFloatLayer* float_layers;
   size_t num_float_layers;
+  int32_t has_dynamic_ranges;
   OpregModelCosts before;
   OpregModelCosts after;
   double error;

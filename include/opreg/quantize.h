@@ -21,7 +21,7 @@
 namespace opreg {
 
 // The inputs of one typical request, as Model::Run takes them. They must be on the host, and are
-// converted to the model's dtypes.
+// converted to the model's dtypes. Each picture of a batch counts as a sample.
 using Sample = std::vector<TensorView>;
 
 // It only ever grows at its end, as LoadOptions does. Thread-compatible.
@@ -34,6 +34,18 @@ struct QuantizeOptions {
   std::filesystem::path parameters = {};
   // Is called on the caller's thread before each step of each stage. It may throw to end the work.
   std::function<void(std::string_view stage, int64_t done, int64_t total)> progress = {};
+  // Nodes, or outputs of nodes, that the new model computes in place of the model's own outputs.
+  std::vector<std::string> outputs = {};
+  // Convolution, FullyConnected and Embedding nodes that stay in float32 in any case.
+  std::vector<std::string> keep_float = {};
+  // What errors call each sample, such as the name of its file. By default its number.
+  std::vector<std::string> sample_names = {};
+};
+
+// A layer that stays in float32. Thread-compatible.
+struct FloatLayer {
+  std::string name;
+  std::string reason;
 };
 
 // Thread-compatible.
@@ -46,11 +58,15 @@ struct QuantizeReport {
 
   std::string symbol_file;
   std::string parameter_file;
+  int64_t samples = 0;
+  int64_t held_out = 0;  // Those that `error` is of. If 0, it is of those that calibrated.
   int64_t int8_layers = 0;
-  std::vector<std::string> float_layers;  // Where int8 hurts, the most harmful first.
+  std::vector<FloatLayer> float_layers;  // Those where int8 hurts come first, the worst first.
+  bool has_dynamic_ranges = false;       // Some layers measure their data in each request.
   Costs before;
   Costs after;
-  // The RMS error of what the last layers compute, such as logits, over its standard deviation.
+  // The RMS error of the outputs over their standard deviation. It is taken before a final softmax
+  // or sigmoid, and before a detector chooses its boxes.
   double error = 0;
   // The share of the first output's rows whose top class is unchanged, if it has rows of scores.
   std::optional<double> agreement;

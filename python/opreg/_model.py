@@ -129,7 +129,7 @@ class Model(_Handle):
             ctypes.sizeof(_native.LoadOptions),
             *_array(_native.Device, [_parse_device(text) for text in _names(devices)]),
             *_array(_native.Tensor, inputs),
-            *_array(ctypes.c_char_p, [encode(name) for name in _names(outputs)]),
+            *_native.encode_all(outputs),
             clamp(threads, 32),
             allow_tf32,
             clamp(memory_limit),

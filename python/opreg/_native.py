@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,15 @@ class QuantizeOptions(ctypes.Structure):
         ("parameters", c_char_p),
         ("progress", Progress),
         ("context", c_void_p),
+        ("outputs", POINTER(c_char_p)),
+        ("num_outputs", c_size_t),
+        ("keep_float", POINTER(c_char_p)),
+        ("num_keep_float", c_size_t),
     )
+
+
+class FloatLayer(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("reason", c_char_p))
 
 
 class ModelCosts(ctypes.Structure):
@@ -99,9 +108,12 @@ class QuantizeReport(ctypes.Structure):
     _fields_ = (
         ("symbol_file", c_char_p),
         ("parameter_file", c_char_p),
+        ("samples", c_int64),
+        ("held_out", c_int64),
         ("int8_layers", c_int64),
-        ("float_layers", POINTER(c_char_p)),
+        ("float_layers", POINTER(FloatLayer)),
         ("num_float_layers", c_size_t),
+        ("has_dynamic_ranges", c_int32),
         ("before", ModelCosts),
         ("after", ModelCosts),
         ("error", c_double),
@@ -113,6 +125,12 @@ def encode(text: str) -> bytes:
     if "\0" in text:
         raise Error(f"{text!r} has a NUL character")
     return text.encode(errors="surrogateescape")
+
+
+def encode_all(names: str | Sequence[str]) -> tuple[Any, int]:
+    """An array of C strings, and its length."""
+    texts = [encode(name) for name in ([names] if isinstance(names, str) else names)]
+    return (c_char_p * len(texts))(*texts), len(texts)
 
 
 def decode(text: bytes) -> str:

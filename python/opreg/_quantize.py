@@ -4,14 +4,15 @@ import ctypes
 import dataclasses
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _native
 from ._errors import Cancelled, Error
-from ._native import decode, encode, library
+from ._native import decode, encode, encode_all, library
 from ._tensors import Borrowed
 
 
@@ -29,11 +30,14 @@ class QuantizeReport:
 
     symbol_file: str
     parameter_file: str
+    samples: int
+    held_out: int  # Those that `error` is of. If 0, it is of those that calibrated.
     int8_layers: int
-    float_layers: tuple[str, ...]  # Where int8 hurts, the most harmful first.
+    float_layers: Mapping[str, str]  # With the reasons. Where int8 hurts most comes first.
+    has_dynamic_ranges: bool  # Some layers measure their data in each request.
     before: Costs
     after: Costs
-    error: float  # RMS at the last layers, over the standard deviation there.
+    error: float  # RMS of the outputs, before any softmax, over their standard deviation.
     agreement: float | None  # The share of top classes that are unchanged.
 
 
@@ -62,11 +66,15 @@ def _read(report: _native.QuantizeReport) -> QuantizeReport:
         Costs(costs.file_bytes, costs.weight_bytes, costs.seconds)
         for costs in (report.before, report.after)
     )
+    layers = report.float_layers[: report.num_float_layers]
     return QuantizeReport(
         decode(report.symbol_file),
         decode(report.parameter_file),
+        report.samples,
+        report.held_out,
         report.int8_layers,
-        tuple(decode(report.float_layers[i]) for i in range(report.num_float_layers)),
+        {decode(layer.name): decode(layer.reason) for layer in layers},
+        bool(report.has_dynamic_ranges),
         before,
         after,
         report.error,
@@ -80,6 +88,8 @@ def quantize(
     out: str | os.PathLike[str],
     *,
     tolerance: float | None = None,
+    keep_float: str | Sequence[str] = (),
+    outputs: str | Sequence[str] = (),
     progress: Callable[[str, int, int], object] | None = _draw_bar,
 ) -> QuantizeReport:
     """Writes a float32 model in int8, as OUT-symbol.json and OUT-0000.params. Thread-safe.
@@ -87,13 +97,16 @@ def quantize(
     Args:
         model: A path, as for Model. Its files are never replaced.
         samples: Typical requests. Each is an array with its batch axis, a tuple of arrays in the
-            order of the model's inputs, or a mapping from names to arrays.
+            order of the model's inputs, or a mapping from names to arrays. One array or mapping may
+            stand for the list. Each picture of a batch counts as a sample.
         tolerance: Layers stay in float32 until the report's error is at most this (0.1).
-        progress: Gets the stage, the steps done and their total. What it raises ends the work.
-            By default a bar is drawn, if stderr is a terminal.
+        keep_float: Layers that stay in float32 in any case.
+        outputs: What the new model computes, as for Model.
+        progress: Gets the stage, the steps done and their total, on another thread. What it raises
+            ends the work. By default a bar is drawn, if stderr is a terminal.
     """
-    if isinstance(samples, (str, os.PathLike, Mapping)):
-        raise TypeError(f"samples must be a list of requests, not a {type(samples).__name__}")
+    if isinstance(samples, (str, os.PathLike, Mapping, np.ndarray)):
+        samples = [samples]
     if tolerance == 0:  # To the library, that is the default.
         raise Error("the tolerance must be above 0, but is 0")
     borrowed = [_borrow(sample) for sample in samples]
@@ -109,18 +122,32 @@ def quantize(
         return len(raised)
 
     options = _native.QuantizeOptions(
-        ctypes.sizeof(_native.QuantizeOptions), tolerance or 0, None, _native.Progress(on_progress)
+        ctypes.sizeof(_native.QuantizeOptions),
+        tolerance or 0,
+        None,
+        _native.Progress(on_progress),
+        None,
+        *encode_all(outputs),
+        *encode_all(keep_float),
     )
     source, prefix = (encode(os.fsdecode(path)) for path in (model, out))
-    report = ctypes.POINTER(_native.QuantizeReport)()
-    try:
-        library.OpregQuantize(source, requests, len(requests), prefix, options, report)
-        return _read(report.contents)
-    except Cancelled:
-        if raised:
+
+    def work(_keep_alive: object) -> QuantizeReport:
+        report = ctypes.POINTER(_native.QuantizeReport)()
+        try:
+            library.OpregQuantize(source, requests, len(requests), prefix, options, report)
+            return _read(report.contents)
+        finally:
+            library.OpregQuantizeReportFree(report)
+            if progress is _draw_bar:
+                _draw("")
+
+    # On the main thread, Ctrl-C would be raised as the callback is entered, where nothing sees it.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(work, borrowed).result()
+        except Cancelled:
             raise raised[0] from None
-        raise KeyboardInterrupt from None  # It came as the callback was entered.
-    finally:
-        library.OpregQuantizeReportFree(report)
-        if progress is _draw_bar:
-            _draw("")
+        except BaseException as error:
+            raised.append(error)  # It stops the work, should that still be going on.
+            raise

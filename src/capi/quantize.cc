@@ -15,12 +15,17 @@ namespace {
 struct OwnedQuantizeReport : OpregQuantizeReport {
   explicit OwnedQuantizeReport(QuantizeReport given)
       : OpregQuantizeReport{}, report(std::move(given)) {
-    for (const std::string& name : report.float_layers) names.push_back(name.c_str());
+    for (const auto& [name, reason] : report.float_layers) {
+      layers.push_back({name.c_str(), reason.c_str()});
+    }
     symbol_file = report.symbol_file.c_str();
     parameter_file = report.parameter_file.c_str();
+    samples = report.samples;
+    held_out = report.held_out;
     int8_layers = report.int8_layers;
-    float_layers = names.data();
-    num_float_layers = names.size();
+    float_layers = layers.data();
+    num_float_layers = layers.size();
+    has_dynamic_ranges = report.has_dynamic_ranges ? 1 : 0;
     before = {report.before.file_bytes, report.before.weight_bytes, report.before.seconds};
     after = {report.after.file_bytes, report.after.weight_bytes, report.after.seconds};
     error = report.error;
@@ -28,7 +33,7 @@ struct OwnedQuantizeReport : OpregQuantizeReport {
   }
 
   const QuantizeReport report;
-  std::vector<const char*> names;
+  std::vector<OpregFloatLayer> layers;
 };
 
 QuantizeOptions ReadQuantizeOptions(const OpregQuantizeOptions* given) {
@@ -37,6 +42,12 @@ QuantizeOptions ReadQuantizeOptions(const OpregQuantizeOptions* given) {
   CheckStructSize(*given);
   if (given->tolerance != 0) options.tolerance = given->tolerance;
   if (given->parameters != nullptr) options.parameters = given->parameters;
+  for (const char* name : ListAt(given->outputs, given->num_outputs, "outputs")) {
+    options.outputs.emplace_back(NotNull(name, "outputs[i]"));
+  }
+  for (const char* name : ListAt(given->keep_float, given->num_keep_float, "keep_float")) {
+    options.keep_float.emplace_back(NotNull(name, "keep_float[i]"));
+  }
   if (given->progress == nullptr) return options;
   options.progress = [given](std::string_view stage, int64_t done, int64_t total) {
     if (given->progress(given->context, std::string(stage).c_str(), done, total) != 0) {

@@ -147,6 +147,9 @@ std::string ToJson(const RunReport& report) {
 
 std::string ToJson(const Quantization& quantization) {
   const QuantizeReport& report = quantization.report;
+  const auto layer = [](const FloatLayer& of) {
+    return Tree{{"name", of.name}, {"reason", of.reason}};
+  };
   const auto costs = [](const QuantizeReport::Costs& of) {
     return Tree{{"file_bytes", of.file_bytes},
                 {"weight_bytes", of.weight_bytes},
@@ -154,9 +157,12 @@ std::string ToJson(const Quantization& quantization) {
   };
   return Dump({{"files", FilesTree(quantization.files)},
                {"written", FilesTree({report.symbol_file, report.parameter_file})},
-               {"samples", quantization.samples},
+               {"samples", report.samples},
+               {"held_out", report.held_out},
+               {"skipped", quantization.skipped},
                {"int8_layers", report.int8_layers},
-               {"float_layers", report.float_layers},
+               {"float_layers", Each(report.float_layers, layer)},
+               {"dynamic_ranges", report.has_dynamic_ranges},
                {"error", report.error},
                {"agreement", OrNull(report.agreement)},
                {"before", costs(report.before)},

@@ -74,12 +74,16 @@ void AddFileAndShapeOptions(CLI::App& command, ModelOptions& model) {
       ->type_name("SIDE|HxW");
 }
 
+void AddOutputOption(CLI::App& command, ModelOptions& model) {
+  AddList(command, "--output", model.outputs, "A node or output to compute (the model's own)")
+      ->type_name("NAME");
+}
+
 void AddModelOptions(CLI::App& command, ModelOptions& model) {
   AddFileAndShapeOptions(command, model);
   AddList(command, "--dtype", model.dtypes, "The dtype of an input (the model's own)")
       ->type_name("[NAME=]DTYPE");
-  AddList(command, "--output", model.outputs, "A node or output to compute (the model's own)")
-      ->type_name("NAME");
+  AddOutputOption(command, model);
 }
 
 void AddImageOptions(CLI::App& command, ImageOptions& image) {
@@ -177,9 +181,10 @@ void AddProfileOptions(CLI::App& command, Options& options) {
 
 void AddQuantizeOptions(CLI::App& command, QuantizeCommand& quantize) {
   AddFileAndShapeOptions(command, quantize.model);
+  AddOutputOption(command, quantize.model);
   command
       .add_option("SAMPLE", quantize.samples,
-                  "A typical request: a picture, .npy, .npz or .nd; or a folder")
+                  "[NAME=]PATH: a picture, .npy, .npz or .nd; or a folder of them")
       ->required()
       ->type_name("");
   AddImageOptions(command, quantize.image);
@@ -194,6 +199,9 @@ void AddQuantizeOptions(CLI::App& command, QuantizeCommand& quantize) {
           Str("Leave layers in float32 until the error is this low (", quantize.tolerance, ")"))
       ->check(Within(1e-6, 100))
       ->type_name("SHARE");
+  AddList(command, "--keep-float", quantize.keep_float, "Leave these layers in float32 in any case")
+      ->delimiter(',')
+      ->type_name("LIST");
   command
       .add_option("--limit", quantize.limit, Str("The most samples to use (", quantize.limit, ")"))
       ->check(Within(1, kMaxExtent))

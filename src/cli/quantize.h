@@ -4,23 +4,20 @@
 
 #include <string>
 
-#include "cli/inputs.h"
+#include "cli/sample_files.h"
 #include "opreg/quantize.h"
 
 namespace opreg::cli {
 
-struct QuantizeCommand {
-  ModelOptions model;
-  Names samples;  // Files and folders.
-  ImageOptions image;
+struct QuantizeCommand : SampleOptions {
   std::string prefix;
-  int64_t limit = 200;  // Of files.
   double tolerance = QuantizeOptions().tolerance;
+  Names keep_float;
 };
 
 struct Quantization {
   ModelFiles files;
-  int64_t samples = 0;
+  Names skipped;  // Why, for each file of a folder that could not be read.
   QuantizeReport report;
 };
 

@@ -1,6 +1,8 @@
 #include "format/model_files.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -101,6 +103,15 @@ std::string ParamsOf(const fs::path& prefix, std::optional<int64_t> epoch) {
   Fail("cannot ", action, " ", Quoted(path), ": ", reason);
 }
 
+// Without this, a crash after a rename could leave an empty file under the new name.
+void WriteDurably(const std::string& path, std::string_view bytes) {
+  WriteFile(path, bytes);
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (file < 0) FailOn("write", path);
+  const absl::Cleanup close_file = [file] { close(file); };
+  if (fsync(file) != 0) FailOn("write", path);
+}
+
 }  // namespace
 
 ModelFiles FindModel(const ModelName& name) {
@@ -156,8 +167,8 @@ void WriteModel(const ModelFiles& files, std::string_view symbol, std::string_vi
     std::remove(parts.symbol.c_str());
     std::remove(parts.params.c_str());
   };
-  WriteFile(parts.params, params);
-  WriteFile(parts.symbol, symbol);
+  WriteDurably(parts.params, params);
+  WriteDurably(parts.symbol, symbol);
   if (std::rename(parts.params.c_str(), files.params.c_str()) != 0) FailOn("write", files.params);
   absl::Cleanup remove_params = [&] { std::remove(files.params.c_str()); };
   if (std::rename(parts.symbol.c_str(), files.symbol.c_str()) != 0) FailOn("write", files.symbol);

@@ -1,184 +1,234 @@
 #include "quantize/layers.h"
 
 #include <algorithm>
-#include <set>
+#include <cmath>
 
-#include "graph/attr_text.h"
+#include "base/text.h"
+#include "opreg/op_traits.h"
 #include "opreg/rewriter.h"
 #include "ops/nn/batch_norm.h"
+#include "quantize/weights.h"
 
 namespace opreg::quantize {
 namespace {
 
-// It follows MXNet's format, so unlike a pass it knows operators by name.
+// Smaller tables are not worth the error.
+constexpr int64_t kLeastEmbeddingRows = 1024;
+
+bool IsChannelsFirstImage(const NodeView& node) {
+  const auto layout = AttrOf<std::string>(node.node(), "layout", "None");
+  return node.in(0).shape.rank() == 4 && (layout == "NCHW" || layout == "None");
+}
+
+bool HasAttention(const Graph& graph) {
+  const auto has = [&](std::initializer_list<std::string_view> ops) {
+    return std::ranges::any_of(graph.nodes, [&](const Node& node) { return IsOneOf(node, ops); });
+  };
+  return has({"LayerNorm"}) || has({"_contrib_interleaved_matmul_selfatt_qk"}) ||
+         (has({"batch_dot", "_linalg_gemm2"}) && has({"softmax"}));
+}
+
 class LayerFinder {
  public:
-  LayerFinder(Graph& graph, const Graph& inferred)
-      : graph_(graph),
-        inferred_(inferred),
-        uses_(CountUses(graph)),
-        readers_(graph.values.size()),
-        is_taken_(graph.nodes.size()) {
-    for (size_t i = 0; i < graph.nodes.size(); ++i) {
-      for (const ValueId id : graph.nodes[i].inputs) readers_[id] = i;
+  explicit LayerFinder(const Network& network)
+      : network_(network),
+        graph_(network.inferred),
+        is_transformer_(HasAttention(graph_)),
+        uses_(CountUses(graph_)),
+        readers_(graph_.values.size()),
+        is_taken_(graph_.nodes.size()) {
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId id : node.inputs) readers_[id] = &node;
     }
-    for (const ValueId id : graph.variables) names_.insert(graph.values[id].name);
   }
 
-  std::optional<Layer> StartingAt(size_t place) {
-    const Node& node = graph_.nodes[place];
-    const std::string& op = node.attrs->op->name;
-    if (op != "Convolution" && op != "FullyConnected") return std::nullopt;
-    const Value& data = inferred_.values[node.inputs[0]];
-    if (data.dtype != DType::kFloat32 || data.constant || !HasWeights(node)) return std::nullopt;
+  bool StartsLayer(const Node& node) const {
+    return IsOneOf(node, {"Convolution", "FullyConnected"}) ||
+           (IsOneOf(node, {"Embedding"}) &&
+            AttrOf<int64_t>(node, "input_dim", 0) >= kLeastEmbeddingRows);
+  }
+
+  // Null if it need not.
+  const char* WhyItStaysFloat(const Node& node) const {
+    const NodeView view(graph_, node);
+    if (network_.follows_choice[node.outputs[0]]) {
+      return "it follows a choice, such as of boxes, so its error cannot be measured";
+    }
+    if (!HasWeights(node, 1)) return "its weights are computed, or are not finite";
+    if (view.out().dtype != DType::kFloat32) return "it does not compute in float32";
+    if (IsOneOf(node, {"Embedding"})) return nullptr;
+    if (view.in(0).constant) return "its data is a weight";
+    if (!view.in(0).shape.is_known() || view.in(0).shape.rank() < 2) {
+      return "the shape of its data is not that of a batch, or depends on the request's elements";
+    }
+    if (IsOneOf(node, {"FullyConnected"})) return nullptr;
+    if (!IsChannelsFirstImage(view)) return "only 2-D convolutions in NCHW have an int8 form";
+    const auto groups = AttrOf<int64_t>(node, "num_group", 1);
+    if (groups > 1 && groups != view.in(1).shape[0]) {
+      return "MXNet gets int8 wrong for groups of several filters";
+    }
+    return nullptr;
+  }
+
+  Layer StartingAt(const Node& node) {
+    const NodeView view(graph_, node);
+    const int64_t rows = view.in(1).shape[0];
     Layer layer{.name = node.attrs->name,
-                .nodes = {place},
-                .is_convolution = op == "Convolution",
-                .data = node.inputs[0],
-                .weights = {node.inputs.begin() + 1, node.inputs.end()},
-                .output = node.outputs[0]};
-    if (!layer.is_convolution) {
-      layer.is_dynamic =
-          data.shape.rank() > 2 && ParseBool(TextOf(node, "flatten", "true")) == false;
+                .data = {node.inputs[0]},
+                .weight = node.inputs[1],
+                .shares_weight = uses_[node.inputs[1]] > 1,
+                .scales = std::vector<float>(rows, 1),
+                .bias = node.inputs.size() > 2 ? Floats(node.inputs[2]) : std::vector<float>(rows)};
+    Take(layer, node);
+    if (IsOneOf(node, {"Embedding"})) {
+      layer.kind = Layer::kEmbedding;
       return layer;
     }
-    const std::string layout = TextOf(node, "layout", "NCHW");
-    if (data.shape.rank() != 4 || (layout != "NCHW" && !IsNone(layout))) return std::nullopt;
-    // MXNet computes wrong int8 results for groups of several filters.
-    const std::optional<int64_t> groups = ParseInteger(TextOf(node, "num_group", "1"));
-    if (groups != 1 && groups != graph_.values[node.inputs[1]].shape[0]) return std::nullopt;
+    layer.flops = CountFlops(network_.registry, view);
+    if (IsOneOf(node, {"FullyConnected"})) {
+      const int rank = view.in(0).shape.rank();
+      layer.kind = Layer::kFullyConnected;
+      if (!AttrOf(node, "flatten", true)) layer.data.axis = rank - 1;
+      layer.is_dynamic = is_transformer_ && (rank != 4 || layer.data.axis != 1);
+      return layer;
+    }
     TakeBatchNorm(layer);
-    TakeAddition(layer);
-    TakeRectifier(layer);
+    TakeEpilogues(layer);
     return layer;
   }
 
  private:
-  // Whether all inputs but the first are float32 weights.
-  bool HasWeights(const Node& node) const {
-    return std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId id) {
+  std::vector<float> Floats(ValueId id) const { return ToFloats(network_.graph.values[id]); }
+
+  // Whether the inputs from `first` on are finite weights.
+  bool HasWeights(const Node& node, int first) const {
+    return std::all_of(node.inputs.begin() + first, node.inputs.end(), [&](ValueId id) {
       const Value& value = graph_.values[id];
-      return value.constant && value.dtype == DType::kFloat32 && value.shape.size() > 0;
+      return value.constant && value.shape.size() > 0 &&
+             std::ranges::all_of(Floats(id), [](float x) { return std::isfinite(x); });
     });
   }
 
-  // The only reader of the layer's output, if it has that operator and no layer has taken it.
-  const Node* Next(const Layer& layer, std::string_view op) const {
-    const std::optional<size_t> place = readers_[layer.output];
-    if (uses_[layer.output] != 1 || !place || is_taken_[*place]) return nullptr;
-    const Node& node = graph_.nodes[*place];
-    const bool has_other_results = std::any_of(node.outputs.begin() + 1, node.outputs.end(),
-                                               [&](ValueId id) { return uses_[id] > 0; });
-    return node.attrs->op->name == op && !has_other_results ? &node : nullptr;
+  // The only reader of `id`, if it has one result and no layer has taken it.
+  const Node* ReaderOf(ValueId id) const {
+    const Node* node = readers_[id];
+    if (uses_[id] != 1 || node == nullptr || is_taken_[node - graph_.nodes.data()]) return nullptr;
+    const bool has_other_results = std::any_of(node->outputs.begin() + 1, node->outputs.end(),
+                                               [&](ValueId other) { return uses_[other] > 0; });
+    return has_other_results || network_.follows_choice[node->outputs[0]] ? nullptr : node;
   }
 
-  void Take(Layer& layer, const Node& next) {
-    layer.nodes.push_back(&next - graph_.nodes.data());
+  // What that reader does, if it is of this kind.
+  std::optional<Epilogue> EpilogueAfter(ValueId id, Epilogue::Kind kind) const {
+    const Node* node = ReaderOf(id);
+    const FEpilogue* describe =
+        node != nullptr ? network_.registry.Find(node->attrs->op, kEpilogue) : nullptr;
+    if (describe == nullptr) return std::nullopt;
+    const std::optional<Epilogue> epilogue = (*describe)({graph_, *node});
+    return epilogue && epilogue->kind == kind ? epilogue : std::nullopt;
+  }
+
+  void Take(Layer& layer, const Node& node) {
+    layer.nodes.push_back(&node - graph_.nodes.data());
     is_taken_[layer.nodes.back()] = true;
-    layer.output = next.outputs[0];
-  }
-
-  const float* Elements(ValueId id) const {
-    return reinterpret_cast<const float*>(graph_.values[id].constant->bytes.data());
-  }
-
-  // `element` gives each of its elements by index.
-  ValueId AddWeight(std::string name, const Shape& shape, FunctionRef<double(int64_t)> element) {
-    while (!names_.insert(name).second) name += '_';
-    Buffer bytes(shape.size() * WidthOf(DType::kFloat32));
-    auto* elements = reinterpret_cast<float*>(bytes.data());
-    for (int64_t i = 0; i < shape.size(); ++i) elements[i] = static_cast<float>(element(i));
-    const auto constant = std::make_shared<Constant>(Constant{std::move(bytes), Digest::Unique()});
-    return graph_.variables.emplace_back(graph_.Add({shape, DType::kFloat32, constant, name}));
+    layer.output = node.outputs[0];
   }
 
   void TakeBatchNorm(Layer& layer) {
-    const Node* norm = Next(layer, "BatchNorm");
-    if (norm == nullptr || !HasWeights(*norm)) return;
+    const Node* norm = ReaderOf(layer.output);
+    if (norm == nullptr || !IsOneOf(*norm, {"BatchNorm"})) return;
     const auto& params = norm->attrs->params<ops::BatchNormParams>();
-    if (params.axis != 1) return;
-    const Shape shape = graph_.values[layer.weights[0]].shape;
-    std::vector<ops::BatchNormTerms<float>> terms;
-    terms.reserve(shape[0]);
-    for (int64_t c = 0; c < shape[0]; ++c) {
-      terms.emplace_back(params, c, Elements(norm->inputs[1]), Elements(norm->inputs[2]),
-                         Elements(norm->inputs[3]), Elements(norm->inputs[4]));
+    if (params.axis != 1 || !HasWeights(*norm, params.fix_gamma ? 2 : 1)) return;
+    const std::vector<float> gamma = params.fix_gamma ? layer.scales : Floats(norm->inputs[1]);
+    const std::vector<float> beta = Floats(norm->inputs[2]);
+    const std::vector<float> mean = Floats(norm->inputs[3]);
+    const std::vector<float> variance = Floats(norm->inputs[4]);
+    for (int64_t c = 0; c < std::ssize(layer.bias); ++c) {
+      const ops::BatchNormTerms<float> terms(params, c, gamma.data(), beta.data(), mean.data(),
+                                             variance.data());
+      layer.scales[c] = terms.scale;
+      layer.bias[c] = layer.bias[c] * terms.scale + terms.shift;
     }
-    const float* weight = Elements(layer.weights[0]);
-    const float* bias = layer.weights.size() > 1 ? Elements(layer.weights[1]) : nullptr;
-    const int64_t row = shape.size() / shape[0];
-    layer.weights = {AddWeight(layer.name + "_folded_weight", shape,
-                               [&](int64_t i) { return weight[i] * terms[i / row].scale; }),
-                     AddWeight(layer.name + "_folded_bias", {shape[0]}, [&](int64_t c) {
-                       return (bias != nullptr ? bias[c] : 0) * terms[c].scale + terms[c].shift;
-                     })};
     Take(layer, *norm);
   }
 
-  void TakeAddition(Layer& layer) {
-    const Node* add = Next(layer, "elemwise_add");
-    if (add == nullptr) return;
-    const ValueId addend = add->inputs[add->inputs[0] == layer.output ? 1 : 0];
-    if (addend == layer.data || graph_.values[addend].constant) return;
+  bool TakeAddition(Layer& layer) {
+    if (!EpilogueAfter(layer.output, Epilogue::kAdd)) return false;
+    const Node& add = *ReaderOf(layer.output);
+    const ValueId addend = add.inputs[add.inputs[0] == layer.output ? 1 : 0];
+    if (addend == layer.data.value || graph_.values[addend].constant) return false;
     layer.addend = addend;
-    Take(layer, *add);
+    Take(layer, add);
+    return true;
   }
 
-  // MXNet applies an activation after scaling, which only a rectifier survives. After an addition
-  // it accepts no ceiling.
-  void TakeRectifier(Layer& layer) {
-    const Node* next = Next(layer, "relu");
-    if (const Node* activation = Next(layer, "Activation")) {
-      if (TextOf(*activation, "act_type") == "relu") next = activation;
-    } else if (const Node* clip = Next(layer, "clip"); clip != nullptr && !layer.addend) {
-      if (ParseReal(TextOf(*clip, "a_min")) != 0 || ParseReal(TextOf(*clip, "a_max")) <= 0) return;
-      layer.ceiling = TextOf(*clip, "a_max");
-      next = clip;
+  // MXNet applies an activation after scaling, which only these survive. A ceiling is applied by
+  // saturation, so nothing may follow it, and the range must not need room for a signed addend.
+  void TakeEpilogues(Layer& layer) {
+    const bool has_addend = TakeAddition(layer);
+    const std::optional<Epilogue> epilogue = EpilogueAfter(layer.output, Epilogue::kActivation);
+    if (!epilogue) return;
+    const FusedActivation& f = epilogue->activation;
+    const bool rectifies = !f.is_hard_swish && f.slope >= 0 && f.low == 0 && f.high > 0;
+    const bool leaks = f == FusedActivation{.slope = f.slope} && f.slope > 0 && f.slope < 1;
+    const bool has_ceiling = std::isfinite(f.high);
+    if (has_addend ? !rectifies || has_ceiling : !rectifies && !leaks) return;
+    Take(layer, *ReaderOf(layer.output));
+    if (!has_addend && !has_ceiling && (TakeAddition(layer) || leaks)) {
+      layer.slope = leaks ? f.slope : 0;
+    } else {
+      layer.is_rectified = true;
+      layer.ceiling = f.high;
     }
-    if (next == nullptr) return;
-    layer.is_rectified = true;
-    Take(layer, *next);
   }
 
-  Graph& graph_;
-  const Graph& inferred_;
+  const Network& network_;
+  const Graph& graph_;
+  const bool is_transformer_;
   const std::vector<int> uses_;
-  std::vector<std::optional<size_t>> readers_;  // The last of each value.
+  std::vector<const Node*> readers_;  // The last of each value.
   std::vector<bool> is_taken_;
-  std::set<std::string> names_;  // Of variables.
 };
 
 }  // namespace
 
-std::vector<Layer> FindLayers(Graph& graph, const Graph& inferred) {
-  LayerFinder finder(graph, inferred);
-  std::vector<Layer> layers;
-  for (size_t place = 0; place < graph.nodes.size(); ++place) {
-    if (std::optional<Layer> layer = finder.StartingAt(place)) layers.push_back(std::move(*layer));
+Layers FindLayers(const Network& network, const Names& keep_float) {
+  LayerFinder finder(network);
+  Layers layers;
+  std::vector<std::string_view> names;
+  for (const Node& node : network.inferred.nodes) {
+    if (!finder.StartsLayer(node)) continue;
+    const std::string& name = node.attrs->name;
+    names.push_back(name);
+    if (std::ranges::count(keep_float, name) > 0) {
+      layers.refused.push_back({name, "that was asked for"});
+    } else if (const char* reason = finder.WhyItStaysFloat(node)) {
+      layers.refused.push_back({name, reason});
+    } else {
+      layers.candidates.push_back(finder.StartingAt(node));
+    }
+  }
+  for (const std::string& name : keep_float) {
+    if (std::ranges::count(names, name) > 0) continue;
+    Fail(Quoted(name), " is to stay in float32, but the model has no such layer",
+         Suggestion(name, names));
   }
   return layers;
 }
 
-std::vector<ValueId> LastOutputs(const Graph& graph, const std::vector<Layer>& layers) {
-  std::vector<bool> feeds_layer(graph.values.size());
-  for (const Layer& layer : layers) {
-    feeds_layer[layer.data] = true;
-    if (layer.addend) feeds_layer[*layer.addend] = true;
+std::string_view QuantizedTwinOf(const NodeView& view) {
+  const Node& node = view.node();
+  if (IsOneOf(node, {"Concat"})) {
+    return AttrOf<int64_t>(node, "dim", 1) == 1 ? "_contrib_quantized_concat" : "";
   }
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return feeds_layer[id]; })) continue;
-    for (const ValueId id : node->inputs) feeds_layer[id] = true;
+  // The average of a whole picture is far smaller than the range that it would inherit.
+  if (!IsOneOf(node, {"Pooling"}) || !IsChannelsFirstImage(view) ||
+      view.out().shape.size(2, 4) == 1 || AttrOf(node, "kernel", Ints()).size() != 2) {
+    return "";
   }
-  std::vector<ValueId> outputs;
-  for (const Layer& layer : layers) {
-    if (!feeds_layer[layer.output]) outputs.push_back(layer.output);
-  }
-  return outputs;
-}
-
-std::string TextOf(const Node& node, std::string_view key, std::string_view fallback) {
-  const auto found = node.attrs->dict.find(key);
-  return std::string(found == node.attrs->dict.end() ? fallback : found->second);
+  const auto type = AttrOf<std::string>(node, "pool_type", "max");
+  const bool is_valid = AttrOf<std::string>(node, "pooling_convention", "valid") == "valid";
+  return type == "max" || (type == "avg" && is_valid) ? "_contrib_quantized_pooling" : "";
 }
 
 }  // namespace opreg::quantize

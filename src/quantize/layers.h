@@ -1,38 +1,60 @@
-// Finds what can become one of MXNet's fused int8 nodes.
+// Finds what can become one of MXNet's int8 nodes. That follows MXNet's format, so unlike a pass it
+// knows operators by name.
 #ifndef OPREG_QUANTIZE_LAYERS_H_
 #define OPREG_QUANTIZE_LAYERS_H_
 
+#include <compare>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "opreg/graph.h"
+#include "opreg/quantize.h"
+#include "quantize/network.h"
 
 namespace opreg::quantize {
 
-// A convolution with its batch norm, residual add and activation, or a fully connected node.
+// A value, and the axis along which a layer sees its channels.
+struct Channels {
+  auto operator<=>(const Channels&) const = default;  // NOLINT(modernize-use-nullptr)
+
+  ValueId value = 0;
+  int axis = 1;
+};
+
+// rectify(leak(product(data, weight) * scales + bias) + addend). Only a convolution has more than
+// the product and the bias.
 struct Layer {
-  std::string name;
-  std::vector<size_t> nodes;  // Places in the graph, in order.
-  bool is_convolution = false;
-  bool is_dynamic = false;  // It reads tokens, whose range is measured in each request.
-  ValueId data = 0;
-  std::vector<ValueId> weights = {};  // And the bias, if any. The batch norm is folded into them.
+  enum Kind { kConvolution, kFullyConnected, kEmbedding };
+
+  Kind kind = kConvolution;
+  std::string name = {};
+  std::vector<size_t> nodes = {};  // Places in the graph, in order.
+  double flops = 0;
+
+  Channels data = {};
+  bool is_dynamic = false;  // The range of the data is measured in each request.
+  ValueId weight = 0;
+  bool shares_weight = false;
+  std::vector<float> scales = {};  // For each row of the weight. A batch norm is folded into these.
+  std::vector<float> bias = {};
+  float slope = 1;
   std::optional<ValueId> addend = {};
   bool is_rectified = false;
-  std::optional<std::string> ceiling = {};  // Of a rectifier such as ReLU6.
+  float ceiling = std::numeric_limits<float>::infinity();  // Of a rectifier such as ReLU6.
   ValueId output = 0;
 };
 
-// Adds the folded weights to `graph`, as variables that nothing reads yet. `inferred` is the same
-// graph with its shapes and dtypes.
-std::vector<Layer> FindLayers(Graph& graph, const Graph& inferred);
+struct Layers {
+  std::vector<Layer> candidates;  // In the order of the graph.
+  std::vector<FloatLayer> refused;
+};
 
-// The outputs of the layers that feed no other layer. Unlike what follows them, such as a softmax
-// or a choice of boxes, they change in proportion to an error.
-std::vector<ValueId> LastOutputs(const Graph& graph, const std::vector<Layer>& layers);
+// Throws Error if one of `keep_float` is no layer.
+Layers FindLayers(const Network& network, const Names& keep_float);
 
-std::string TextOf(const Node& node, std::string_view key, std::string_view fallback = "");
+// The 8-bit operator that does the work of a node between convolutions, or an empty string.
+std::string_view QuantizedTwinOf(const NodeView& node);
 
 }  // namespace opreg::quantize
 

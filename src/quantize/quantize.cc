@@ -5,6 +5,7 @@
 
 #include "base/c_boundary.h"
 #include "base/elements.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "format/array_file.h"
 #include "format/model_files.h"
@@ -78,7 +79,7 @@ struct Original {
     const std::string arrays = ReadFile(files.params);
     return WithContext([&] { return Str(Quoted(files.symbol), " with ", Quoted(files.params)); },
                        [&]() -> Original {
-                         return {ReadSymbol(symbol, registry), ReadParameters(arrays),
+                         return {ReadSymbolLeniently(symbol, registry), ReadParameters(arrays),
                                  symbol.size() + arrays.size()};
                        });
   }
@@ -88,35 +89,49 @@ struct Original {
   size_t file_bytes;
 };
 
+void RequireCandidates(const Layers& layers) {
+  if (!layers.candidates.empty()) return;
+  const char* problem = "the model has nothing to quantise: ";
+  Require(!layers.refused.empty(), problem, "it has no Convolution or FullyConnected node");
+  Fail(problem, "layer ", Quoted(layers.refused[0].name), " stays in float32, because ",
+       layers.refused[0].reason, layers.refused.size() > 1 ? ", and so do all others" : "");
+}
+
 QuantizeReport QuantizeFiles(const ModelFiles& source, std::span<const Sample> given,
                              const ModelFiles& target, const QuantizeOptions& options) {
   const Snapshot registry = RegisterBuiltins().snapshot();
   const Original original = Original::Read(source, registry);
-  Signature signature(original.graph, original.parameters, {}, registry);
+  Signature signature(original.graph, original.parameters, options.outputs, registry);
+  RequireSupported(signature.graph(), registry);
   const Names missing = signature.List(Variable::kMissingWeight);
   Require(missing.empty(), "these weights are not in the parameter file: ", FirstFew(missing));
-  Graph graph = signature.graph();
-  const Model before = Model::FromGraph(graph, {});
-  const Samples samples(given, before, signature.List(Variable::kLabel));
+  const Model before = Model::FromGraph(signature.graph(), {});
+  const Samples samples(given, options.sample_names, before, signature.List(Variable::kLabel));
   QuantizeReport report;
-  report.before = CostsOf(before, original.file_bytes, samples);
-
-  for (const TensorInfo& input : samples.Describe(before, 0)) signature.Declare(input);
-  const std::vector<Layer> layers = FindLayers(graph, signature.Infer());
-  Require(!layers.empty(), "the model has nothing to quantise: expected a 2-D Convolution or a ",
-          "FullyConnected node, with float32 data and weights");
-  const Choice choice = Search(graph, layers, samples, options, registry);
-
-  const Graph quantized = Rewrite(graph, choice.int8_layers, choice.ranges, registry);
-  const std::string symbol = WriteSymbol(quantized);
-  const std::string arrays = WriteWeights(quantized, registry);
-  const Model after = Model::FromMemory(symbol, arrays);  // So the report is of what is written.
   report.symbol_file = target.symbol;
   report.parameter_file = target.params;
+  report.samples = samples.size();
+  report.held_out = samples.size() - std::ssize(samples.calibrating());
+  report.before = CostsOf(before, original.file_bytes, samples);
+
+  const Network network(signature, samples.Describe(before, 0), registry);
+  const Layers layers = FindLayers(network, options.keep_float);
+  RequireCandidates(layers);
+  const Choice choice = Search(network, layers.candidates, samples, options);
   report.int8_layers = std::ssize(choice.int8_layers);
-  report.float_layers = choice.float_layers;
+  for (const Layer* layer : choice.harmful_layers) {
+    report.float_layers.push_back({layer->name, "int8 hurts"});
+  }
+  std::ranges::copy(layers.refused, std::back_inserter(report.float_layers));
+  report.has_dynamic_ranges = std::ranges::any_of(choice.int8_layers, &Layer::is_dynamic);
   report.error = choice.error;
-  report.agreement = Agreement(before, after, samples, options);
+
+  const std::string symbol = WriteSymbol(choice.graph);
+  const std::string arrays = WriteWeights(choice.graph, registry);
+  const Model after = Model::FromMemory(symbol, arrays);  // So the report is of what is written.
+  if (!network.follows_choice[network.graph.outputs[0]]) {
+    report.agreement = Agreement(before, after, samples, options);
+  }
   report.after = CostsOf(after, symbol.size() + arrays.size(), samples);
   WriteModel(target, symbol, arrays);
   return report;
@@ -128,6 +143,7 @@ QuantizeReport QuantizeFiles(const ModelFiles& source, std::span<const Sample> g
 QuantizeReport QuantizeModel(const std::filesystem::path& model, std::span<const Sample> samples,
                              const std::filesystem::path& prefix, const QuantizeOptions& options) {
   const KeepErrno keep;
+  const ScopedFloatMode mode;
   CheckStructSize(options);
   Require(options.tolerance > 0, "the tolerance must be above 0, but is ", options.tolerance);
   const ModelFiles source = FindModel({model, std::nullopt, options.parameters});

@@ -1,57 +1,53 @@
 #include "quantize/rewrite.h"
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
+#include "format/array_file.h"
 #include "format/validate.h"
-#include "graph/attr_text.h"
 #include "opreg/rewriter.h"
+#include "quantize/weights.h"
 
 namespace opreg::quantize {
 namespace {
 
 class Int8Builder {
  public:
-  Int8Builder(const Graph& original, const Ranges& ranges, const Snapshot& registry)
-      : original_(original),
-        ranges_(ranges),
-        registry_(registry),
-        graph_(original),
-        names_(original.values.size()),
-        is_real_(original.values.size(), true) {
-    graph_.nodes.clear();
-    for (const ValueId id : original.variables) names_[id] = original.values[id].name;
-    for (const Node& node : original.nodes) {
+  Int8Builder(const Network& network, const Calibration& calibration, const Scheme& scheme)
+      : network_(network),
+        calibration_(calibration),
+        scheme_(scheme),
+        graph_(network.graph),
+        names_(graph_.values.size()) {
+    for (const ValueId id : graph_.variables) taken_.insert(names_[id] = graph_.values[id].name);
+    for (const Node& node : std::exchange(graph_.nodes, {})) {
       for (const ValueId id : node.outputs) names_[id] = node.attrs->name;
     }
   }
 
+  void Keep(const Node& node) { graph_.nodes.push_back(node); }
+
   void AddLayer(const Layer& layer) {
-    layer.is_convolution ? AddConvolution(layer) : AddFullyConnected(layer);
+    if (layer.kind == Layer::kConvolution) AddConvolution(layer);
+    if (layer.kind == Layer::kFullyConnected) AddFullyConnected(layer);
+    if (layer.kind == Layer::kEmbedding) AddEmbedding(layer);
   }
 
-  void AddOther(const Node& node) {
-    const bool has_bytes =
-        std::ranges::all_of(node.inputs, [&](ValueId id) { return computed_.contains(id); });
-    const std::string_view twin = has_bytes ? TwinOf(node) : "";
-    if (twin.empty()) {
-      for (const ValueId id : node.inputs) MakeReal(id);
-      graph_.nodes.push_back(node);
-      return;
-    }
+  void AddTwin(const Node& node) {
     std::vector<ValueId> inputs;
     std::vector<Bytes> operands;
     for (const ValueId id : node.inputs) {
-      inputs.push_back(operands.emplace_back(computed_.at(id)).integers);
+      inputs.push_back(operands.emplace_back(BytesOf({id})).integers);
     }
-    AddComputed(Attrs(twin, "quantized_" + node.attrs->name, node.attrs->dict), inputs, operands,
-                node.outputs[0], std::ranges::any_of(operands, &Bytes::is_signed));
+    const std::string_view op = QuantizedTwinOf({network_.inferred, node});
+    AddComputed(Attrs(op, "quantized_" + node.attrs->name, node.attrs->dict), inputs, operands,
+                node.outputs[0]);
   }
 
-  Graph Finish() && {
-    for (const ValueId id : graph_.outputs) MakeReal(id);
+  Graph Finish(std::vector<ValueId> outputs) && {
+    graph_.outputs = std::move(outputs);
     RemoveUnused(graph_);
-    return Validate(graph_, registry_);
+    return Validate(graph_, network_.registry);
   }
 
  private:
@@ -60,73 +56,109 @@ class Int8Builder {
     ValueId integers;
     ValueId low;
     ValueId high;
-    bool is_signed;
   };
-
-  // Averages are left out: they are far smaller than the range that they would inherit.
-  static std::string_view TwinOf(const Node& node) {
-    const std::string& op = node.attrs->op->name;
-    if (op == "Concat" && TextOf(node, "dim", "1") == "1") return "_contrib_quantized_concat";
-    const std::string layout = TextOf(node, "layout", "NCHW");
-    const bool is_max_pooling = op == "Pooling" && TextOf(node, "pool_type", "max") == "max" &&
-                                (layout == "NCHW" || IsNone(layout)) &&
-                                ParseBool(TextOf(node, "global_pool", "false")) == false;
-    return is_max_pooling ? "_contrib_quantized_pooling" : "";
-  }
 
   std::shared_ptr<NodeAttrs> Attrs(std::string_view op, std::string name, AttrDict dict) const {
     auto attrs = std::make_shared<NodeAttrs>();
-    attrs->op = registry_.FindOp(op);
+    attrs->op = network_.registry.FindOp(op);
     attrs->name = std::move(name);
     attrs->dict = std::move(dict);
     return attrs;
   }
 
-  static void Calibrate(AttrDict& dict, float bound, bool is_signed) {
+  const Node& FirstNodeOf(const Layer& layer) const { return network_.graph.nodes[layer.nodes[0]]; }
+
+  static void SetRange(AttrDict& dict, float bound, bool is_signed) {
     dict["min_calib_range"] = Str(is_signed ? -bound : 0);
     dict["max_calib_range"] = Str(bound);
   }
 
-  // MXNet divides by it, so one that the samples left at 0 becomes 1.
-  float BoundOf(ValueId id) const { return ranges_.at(id).bound > 0 ? ranges_.at(id).bound : 1; }
+  ValueId Emit(std::shared_ptr<NodeAttrs> attrs, std::vector<ValueId> inputs,
+               std::optional<ValueId> output = {}) {
+    if (!output) output = graph_.Add({});
+    graph_.nodes.push_back({std::move(attrs), std::move(inputs), {*output}});
+    return *output;
+  }
 
-  Bytes Emit(std::shared_ptr<NodeAttrs> attrs, std::vector<ValueId> inputs, bool is_signed) {
-    const Bytes bytes{graph_.Add({}), graph_.Add({}), graph_.Add({}), is_signed};
+  Bytes EmitBytes(std::shared_ptr<NodeAttrs> attrs, std::vector<ValueId> inputs) {
+    const Bytes bytes{graph_.Add({}), graph_.Add({}), graph_.Add({})};
     graph_.nodes.push_back(
         {std::move(attrs), std::move(inputs), {bytes.integers, bytes.low, bytes.high}});
     return bytes;
   }
 
-  // A node that computes `output` in 8 bits. The bounds of its operands follow its inputs.
+  // Equal arrays are stored once, so layers that shared a weight still do.
+  template <typename T>
+  ValueId AddArray(std::string name, const Shape& shape, const std::vector<T>& elements) {
+    const std::string_view bytes(reinterpret_cast<const char*>(elements.data()),
+                                 elements.size() * sizeof(T));
+    const auto [found, is_new] = arrays_.try_emplace(Digest::Of(bytes).Then(Str(shape)));
+    if (!is_new) return found->second;
+    while (!taken_.insert(name).second) name += '_';
+    graph_.variables.push_back(graph_.Add({shape, kDTypeOf<T>, CopyConstant(bytes), name}));
+    return found->second = graph_.variables.back();
+  }
+
+  // Nothing if they are all 1.
+  std::optional<ValueId> AddFactors(Channels channels, bool inverts) {
+    std::vector<float> factors = scheme_.encodings.at(channels).factors;
+    if (std::ranges::count(factors, 1) == std::ssize(factors)) return std::nullopt;
+    for (float& factor : factors) factor = inverts ? 1 / factor : factor;
+    const int rank = network_.inferred.values[channels.value].shape.rank();
+    return AddArray(names_[channels.value] + (inverts ? "_inverse_factors" : "_factors"),
+                    Shape::OfRank(rank, 1).With(channels.axis, std::ssize(factors)), factors);
+  }
+
+  // A node that computes `output` in 8 bits. The bounds of its operands follow its inputs. The real
+  // value is made of it too, and is dropped later if nothing reads it.
   void AddComputed(std::shared_ptr<NodeAttrs> attrs, std::vector<ValueId> inputs,
-                   const std::vector<Bytes>& operands, ValueId output, bool is_signed) {
+                   const std::vector<Bytes>& operands, ValueId output) {
     for (const Bytes& operand : operands) inputs.insert(inputs.end(), {operand.low, operand.high});
-    computed_.emplace(output, Emit(std::move(attrs), std::move(inputs), is_signed));
-    is_real_[output] = false;
-  }
-
-  void MakeReal(ValueId id) {
-    if (is_real_[id]) return;
-    const Bytes& bytes = computed_.at(id);
-    graph_.nodes.push_back({Attrs("_contrib_dequantize", names_[id], {}),
-                            {bytes.integers, bytes.low, bytes.high},
-                            {id}});
-    is_real_[id] = true;
-  }
-
-  Bytes BytesOf(ValueId id, bool must_be_signed = false, bool is_dynamic = false) {
-    const auto computed = computed_.find(id);
-    if (computed != computed_.end() && (computed->second.is_signed || !must_be_signed)) {
-      return computed->second;
+    const Bytes bytes = EmitBytes(std::move(attrs), std::move(inputs));
+    bytes_[{{output}, scheme_.encodings.at({output}).is_signed}] = bytes;
+    const std::vector<ValueId> ranged = {bytes.integers, bytes.low, bytes.high};
+    if (const std::optional<ValueId> inverses = AddFactors({output}, true)) {
+      const ValueId real = Emit(Attrs("_contrib_dequantize", names_[output] + "_real", {}), ranged);
+      Emit(Attrs("broadcast_mul", names_[output], {}), {real, *inverses}, output);
+    } else {
+      Emit(Attrs("_contrib_dequantize", names_[output], {}), ranged, output);
     }
-    const bool is_signed = is_dynamic || must_be_signed || ranges_.at(id).is_signed;
-    const std::tuple key(id, is_signed, is_dynamic);
-    if (const auto found = converted_.find(key); found != converted_.end()) return found->second;
-    MakeReal(id);
+  }
+
+  Bytes BytesOf(Channels channels, bool must_be_signed = false, bool is_dynamic = false) {
+    const Encoding& encoding = scheme_.encodings.at(channels);
+    const bool is_signed = encoding.is_signed || must_be_signed || is_dynamic;
+    if (const auto found = bytes_.find({channels, is_signed}); found != bytes_.end()) {
+      return found->second;
+    }
+    const std::string& name = names_[channels.value];
+    ValueId real = channels.value;
+    if (const std::optional<ValueId> factors = AddFactors(channels, false)) {
+      real = Emit(Attrs("broadcast_mul", name + "_equalized", {}), {real, *factors});
+    }
     AttrDict dict = {{"out_type", is_signed ? "int8" : "uint8"}};
-    if (!is_dynamic) Calibrate(dict, BoundOf(id), is_signed);
-    const std::string name = Str(names_[id], "_to_", dict["out_type"]);
-    return converted_[key] = Emit(Attrs("_contrib_quantize_v2", name, dict), {id}, is_signed);
+    if (!is_dynamic) SetRange(dict, encoding.bound, is_signed);
+    const auto attrs = Attrs("_contrib_quantize_v2", Str(name, "_to_", dict["out_type"]), dict);
+    return bytes_[{channels, is_signed}] = EmitBytes(attrs, {real});
+  }
+
+  // The inputs of a fused node that follow its data. It scales by rows only a float weight, so the
+  // file has that as a product of int8 and float32.
+  std::vector<ValueId> AddWeightAndBias(const Layer& layer, std::span<const float> output_factors) {
+    const Value& weight = network_.graph.values[layer.weight];
+    const RoundedWeights rounded =
+        RoundWeights(layer, weight, scheme_.encodings.at(layer.data).factors,
+                     calibration_.at(layer.data).means, output_factors);
+    const Shape rows = Shape::OfRank(weight.shape.rank(), 1).With(0, weight.shape[0]);
+    const ValueId integers = AddArray(layer.name + "_int8_weight", weight.shape, rounded.integers);
+    const ValueId scales = AddArray(layer.name + "_scale_weight", rows, rounded.scales);
+    const auto [product, is_new] = products_.try_emplace({integers, scales});
+    if (is_new) {
+      const ValueId reals =
+          Emit(Attrs("Cast", layer.name + "_cast", {{"dtype", "float32"}}), {integers});
+      product->second = Emit(Attrs("broadcast_mul", layer.name + "_scaled", {}), {reals, scales});
+    }
+    return {product->second, AddArray(layer.name + "_int8_bias", {rows[0]}, rounded.bias)};
   }
 
   // The float computation, whose variables stand for the first inputs of the fused node.
@@ -141,38 +173,35 @@ class Int8Builder {
       inner->nodes.push_back({Attrs(op, Str(layer.name, "_", op), std::move(dict)),
                               std::move(inputs), inner->outputs});
     };
-    const NodeAttrs& first = *original_.nodes[layer.nodes[0]].attrs;
+    const NodeAttrs& first = *FirstNodeOf(layer).attrs;
     AttrDict dict = first.dict;
-    std::vector<ValueId> inputs = {variable("data"), variable("weight")};
-    if (layer.weights.size() > 1) inputs.push_back(variable("bias"));
-    dict["no_bias"] = layer.weights.size() > 1 ? "False" : "True";
-    apply(first.op->name, dict, inputs);
-    if (layer.addend) apply("elemwise_add", {}, {inner->outputs[0], variable("addend")});
-    if (layer.ceiling) {
-      apply("clip", {{"a_min", "0"}, {"a_max", *layer.ceiling}}, inner->outputs);
-    } else if (layer.is_rectified) {
-      apply("Activation", {{"act_type", "relu"}}, inner->outputs);
+    dict["no_bias"] = "False";
+    apply(first.op->name, dict, {variable("data"), variable("weight"), variable("bias")});
+    if (layer.slope != 1) {
+      apply("LeakyReLU", {{"act_type", "leaky"}, {"slope", Str(layer.slope)}}, inner->outputs);
     }
+    if (layer.addend) apply("elemwise_add", {}, {inner->outputs[0], variable("addend")});
+    // The range of the output is the ceiling.
+    if (layer.is_rectified) apply("Activation", {{"act_type", "relu"}}, inner->outputs);
     return inner;
   }
 
   void AddConvolution(const Layer& layer) {
-    const bool is_signed = !layer.is_rectified;
+    const Encoding& output = scheme_.encodings.at({layer.output});
     const auto attrs = Attrs("_sg_mkldnn_conv", "quantized_" + layer.name, {{"quantized", "true"}});
     attrs->subgraphs = {SubgraphOf(layer)};
+    SetRange(attrs->dict, output.bound, output.is_signed);
+    if (layer.slope != 1) attrs->dict["with_act"] = "true";
     if (layer.is_rectified) attrs->dict[layer.addend ? "with_postsum_act" : "with_act"] = "true";
     std::vector<Bytes> operands = {BytesOf(layer.data)};
-    std::vector<ValueId> inputs = layer.weights;
+    std::vector<ValueId> inputs = AddWeightAndBias(layer, output.factors);
     inputs.insert(inputs.begin(), operands[0].integers);
     if (layer.addend) {
       attrs->dict["with_sum"] = "true";
-      // MXNet adds in place, so a signed sum needs a signed addend.
-      inputs.push_back(operands.emplace_back(BytesOf(*layer.addend, is_signed)).integers);
+      // MXNet computes a sum in the dtype of its addend.
+      inputs.push_back(operands.emplace_back(BytesOf({*layer.addend}, output.is_signed)).integers);
     }
-    // For the same reason, an unsigned sum with a signed addend ends at 127 there.
-    const bool has_seven_bits = layer.addend && !is_signed && operands.back().is_signed;
-    Calibrate(attrs->dict, BoundOf(layer.output) * (has_seven_bits ? 2.0F : 1.0F), is_signed);
-    AddComputed(attrs, inputs, operands, layer.output, is_signed);
+    AddComputed(attrs, inputs, operands, layer.output);
   }
 
   void AddFullyConnected(const Layer& layer) {
@@ -182,47 +211,61 @@ class Int8Builder {
                               {"enable_float_output", "True"}});
     attrs->subgraphs = {SubgraphOf(layer)};
     const Bytes data = BytesOf(layer.data, false, layer.is_dynamic);
-    std::vector<ValueId> inputs = layer.weights;
+    std::vector<ValueId> inputs = AddWeightAndBias(layer, {});
     inputs.insert(inputs.begin(), data.integers);
     inputs.insert(inputs.end(), {data.low, data.high});
-    graph_.nodes.push_back({attrs, inputs, {layer.output}});
+    Emit(attrs, inputs, layer.output);
   }
 
-  const Graph& original_;
-  const Ranges& ranges_;
-  const Snapshot& registry_;
-  Graph graph_;                     // The original's values keep their numbers in it.
-  std::vector<std::string> names_;  // Of the node or variable that each value comes from.
-  std::vector<bool> is_real_;
-  std::map<ValueId, Bytes> computed_;
-  std::map<std::tuple<ValueId, bool, bool>, Bytes> converted_;
+  // Rows and their scales are looked up apart, so the table is never widened.
+  void AddEmbedding(const Layer& layer) {
+    const Value& table = network_.graph.values[layer.weight];
+    const RoundedWeights rounded = RoundTable(table);
+    const auto look_up = [&](const char* suffix, int64_t width, const auto& elements) {
+      const ValueId array =
+          AddArray(Str(layer.name, suffix, "_weight"), table.shape.With(1, width), elements);
+      const AttrDict dict = {{"input_dim", Str(table.shape[0])},
+                             {"output_dim", Str(width)},
+                             {"dtype", Str(graph_.values[array].dtype)}};
+      return Emit(Attrs("Embedding", layer.name + suffix, dict), {layer.data.value, array});
+    };
+    const ValueId reals = Emit(Attrs("Cast", layer.name + "_cast", {{"dtype", "float32"}}),
+                               {look_up("_int8", table.shape[1], rounded.integers)});
+    Emit(Attrs("broadcast_mul", layer.name, {}), {reals, look_up("_scale", 1, rounded.scales)},
+         layer.output);
+  }
+
+  const Network& network_;
+  const Calibration& calibration_;
+  const Scheme& scheme_;
+  Graph graph_;
+  std::vector<std::string> names_;  // Of the node or variable that each original value comes from.
+  NameSet taken_;                   // By variables.
+  std::map<std::pair<Channels, bool>, Bytes> bytes_;  // By whether they are signed.
+  std::map<Digest, ValueId> arrays_;
+  std::map<std::pair<ValueId, ValueId>, ValueId> products_;
 };
 
 }  // namespace
 
-std::vector<ValueId> CalibratedValues(const Layer& layer) {
-  std::vector<ValueId> values;
-  if (!layer.is_dynamic) values.push_back(layer.data);
-  if (layer.addend) values.push_back(*layer.addend);
-  if (layer.is_convolution) values.push_back(layer.output);
-  return values;
-}
-
-Graph Rewrite(const Graph& graph, std::span<const Layer> layers, const Ranges& ranges,
-              const Snapshot& registry) {
-  std::vector<const Layer*> owners(graph.nodes.size());
-  for (const Layer& layer : layers) {
-    for (const size_t place : layer.nodes) owners[place] = &layer;
+Graph Rewrite(const Network& network, const Calibration& calibration, const Scheme& scheme,
+              std::vector<ValueId> outputs) {
+  const std::vector<Node>& nodes = network.graph.nodes;
+  std::vector<const Layer*> owners(nodes.size());
+  for (const Layer* layer : scheme.layers) {
+    for (const size_t place : layer->nodes) owners[place] = layer;
   }
-  Int8Builder builder(graph, ranges, registry);
-  for (size_t place = 0; place < graph.nodes.size(); ++place) {
-    if (owners[place] == nullptr) {
-      builder.AddOther(graph.nodes[place]);
+  Int8Builder builder(network, calibration, scheme);
+  for (size_t place = 0; place < nodes.size(); ++place) {
+    if (scheme.has_twin[place]) {
+      builder.AddTwin(nodes[place]);
+    } else if (owners[place] == nullptr) {
+      builder.Keep(nodes[place]);
     } else if (owners[place]->nodes.back() == place) {  // By now its addend exists too.
       builder.AddLayer(*owners[place]);
     }
   }
-  return std::move(builder).Finish();
+  return std::move(builder).Finish(std::move(outputs));
 }
 
 }  // namespace opreg::quantize

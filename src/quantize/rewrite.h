@@ -2,24 +2,14 @@
 #ifndef OPREG_QUANTIZE_REWRITE_H_
 #define OPREG_QUANTIZE_REWRITE_H_
 
-#include <map>
-#include <span>
-
-#include "opreg/registry.h"
-#include "quantize/histogram.h"
-#include "quantize/layers.h"
+#include "quantize/scheme.h"
 
 namespace opreg::quantize {
 
-using Ranges = std::map<ValueId, Range>;
-
-// The values whose ranges Rewrite needs for this layer.
-std::vector<ValueId> CalibratedValues(const Layer& layer);
-
-// `graph` with those layers in int8. Values stay 8-bit between them, and through max pooling and
-// concatenation. The outputs stay real, and keep their names.
-Graph Rewrite(const Graph& graph, std::span<const Layer> layers, const Ranges& ranges,
-              const Snapshot& registry);
+// The values of the network keep their numbers, their meaning and the names of their nodes, so any
+// that no layer has swallowed may be one of the `outputs`.
+Graph Rewrite(const Network& network, const Calibration& calibration, const Scheme& scheme,
+              std::vector<ValueId> outputs);
 
 }  // namespace opreg::quantize
 

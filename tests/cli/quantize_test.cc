@@ -7,6 +7,7 @@ namespace opreg::test {
 namespace {
 
 using testing::AllOf;
+using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -63,7 +64,7 @@ class Quantizing : public Cli {
   std::vector<std::string> OperatorsOf(const std::string& prefix) {
     const std::string text = Read(prefix + "-symbol.json");
     std::vector<std::string> ops = Column(ParseJson(text).Get("nodes"), "op");
-    std::erase(ops, "null");
+    for (const char* of_weights : {"null", "Cast", "broadcast_mul"}) std::erase(ops, of_weights);
     return ops;
   }
 
@@ -85,7 +86,8 @@ class Quantizing : public Cli {
 
 TEST_F(Quantizing, ValuesStayInEightBitsFromLayerToLayer) {
   const Json report = Report("quantize net samples --out q");
-  EXPECT_EQ(report.Get("samples").integer, 6);
+  EXPECT_EQ(report.Get("samples").integer, 12);
+  EXPECT_EQ(report.Get("held_out").integer, 3);
   EXPECT_EQ(report.Get("int8_layers").integer, 4);
   EXPECT_THAT(report.Get("float_layers").items, IsEmpty());
   EXPECT_EQ(report.Get("after").Get("file_bytes").integer,
@@ -109,16 +111,15 @@ TEST_F(Quantizing, OutputsKeepTheirNamesWhateverTheyHold) {
 }
 
 TEST_F(Quantizing, ALayerThatInt8HurtsStaysInFloat) {
-  // The second layer needs a channel that is a thousandth of the other.
+  // The second layer needs a channel that is a hundred-thousandth of the other.
   Net net;
-  auto x = Dense(net, net.Variable("data"), Tensor::Of({2, 2}, {1000, 0, 0, 1}), "spread");
+  auto x = Dense(net, net.Variable("data"), Tensor::Of({2, 2}, {1e5, 0, 0, 1}), "spread");
   x = Dense(net, x, Tensor::Of({2, 2}, {0, 1, 0, -1}), "fragile");
   net.Output(Dense(net, x, Tensor::Of({2, 2}, {1, 0, 1, 2}), "sturdy"));
   Save("uneven", net);
   Write("rows.npy", RandomNpy({50, 2}, 1));
   const Json report = Report("quantize uneven rows.npy --out q");
-  ASSERT_EQ(report.Get("float_layers").items.size(), 1);
-  EXPECT_EQ(report.Get("float_layers").items[0].text, "fragile");
+  EXPECT_THAT(Column(report.Get("float_layers"), "name"), ElementsAre("fragile"));
   EXPECT_GT(Number(report.Get("agreement")), 0.95);
   EXPECT_LT(RelativeError("uneven", "rows.npy"), 0.02);
   EXPECT_EQ(Report("quantize uneven rows.npy --out q --tolerance 9").Get("int8_layers").integer, 3);
@@ -126,11 +127,13 @@ TEST_F(Quantizing, ALayerThatInt8HurtsStaysInFloat) {
 
 TEST_F(Quantizing, TokensGetTheirRangeFromEachRequest) {
   Net net;
-  net.Output(Dense(net, net.Variable("data"), Tensor::Random({5, 8}, 1), "dense"));
+  const auto x = Dense(net, net.Variable("data"), Tensor::Random({5, 8}, 1), "dense");
+  net.Output(net.Op("LayerNorm",
+                    {x, net.Weight(Tensor::Random({5}, 2)), net.Weight(Tensor::Random({5}, 3))}));
   Save("tokens", net);
   Write("quiet.npy", RandomNpy({1, 6, 8}, 2));
   Write("loud.npy", RandomNpy({1, 9, 8}, 3, 100));
-  Report("quantize tokens quiet.npy --out q");
+  EXPECT_THAT(Opreg("quantize tokens quiet.npy --out q").out, HasSubstr("QFC_DYNAMIC_PARAMS=1"));
   EXPECT_THAT(Read("q-symbol.json"), Not(HasSubstr("calib_range")));
   EXPECT_LT(RelativeError("tokens", "loud.npy"), 0.02);
 }
@@ -167,9 +170,116 @@ TEST_F(Quantizing, ReadsPicturesAndListsOfArrays) {
   Write("mixed/b.nd", WriteArrays({{"data", Tensor::Random({3, 1, 28, 28}, 1)},
                                    {"softmax_label", Tensor::Of({3}, {0, 1, 2})}}));
   Write("mixed/notes.txt", "no sample");
-  EXPECT_EQ(Report("quantize lenet mixed --out q").Get("samples").integer, 2);
+  EXPECT_EQ(Report("quantize lenet mixed --out q").Get("samples").integer, 4);
   EXPECT_THAT(Opreg("quantize lenet mixed --out q --limit 1").out,
-              AllOf(HasSubstr("Samples    1\n"), HasSubstr("2 in int8"), HasSubstr("Agreement")));
+              AllOf(HasSubstr("Samples    3\n"), HasSubstr("2 in int8"), HasSubstr("Agreement")));
+}
+
+TEST_F(Quantizing, UnreadableFilesOfAFolderAreSkippedAndNamed) {
+  Write("samples/cut.npy", Read("samples/0.npy").substr(0, 200));
+  Write("samples/page.jpg", "<html>");
+  Execute("ln -s absent samples/link.png");
+  const Result result = Opreg("quantize net samples --out q");
+  EXPECT_THAT(result.out, AllOf(HasSubstr("Samples  12\n"), HasSubstr("samples/cut.npy"),
+                                HasSubstr("samples/page.jpg"), HasSubstr("samples/link.png")));
+  EXPECT_EQ(result.err, "");  // No progress bar, since it is no terminal.
+}
+
+TEST_F(Quantizing, SeveralInputsComeFromOneFileOrFromOneFolderEach) {
+  Net net;
+  const auto a = Dense(net, net.Variable("a"), Tensor::Random({3, 4}, 1), "left");
+  const auto b = Dense(net, net.Variable("b"), Tensor::Random({3, 2}, 2), "right");
+  Save("two", net.Output(net.Op("elemwise_add", {a, b})).Output(b));
+  const Tensor first = Tensor::Random({9, 4}, 3);
+  const Tensor second = Tensor::Random({9, 2}, 4);
+  Write("both.nd", WriteArrays({{"a", first}, {"b", second}, {"label", second}}));
+  Write("as/0.npy", Npy("(9, 4)", first.elements()));
+  Write("bs/0.npy", Npy("(9, 2)", second.elements()));
+
+  Report("quantize two both.nd --out q");
+  EXPECT_LT(RelativeError("two", "as/0.npy bs/0.npy"), 0.02);
+  EXPECT_EQ(RunOnce("q as/0.npy bs/0.npy").Get("outputs").items.size(), 2);
+  for (const char* samples : {"b=bs a=as", "bs a=as"}) {
+    Report(Str("quantize two --out again ", samples));
+    EXPECT_EQ(Read("again-symbol.json"), Read("q-symbol.json"));
+  }
+  EXPECT_EQ(Report("quantize two as --shape b=9,2 --out q").Get("int8_layers").integer, 2);
+  EXPECT_EQ(Report("quantize two as --output left --out q").Get("int8_layers").integer, 1);
+  EXPECT_THAT(Failure("quantize two as --out q"), HasSubstr("'b'"));
+}
+
+TEST_F(Quantizing, AWeightIsStoredOnceAndInEightBits) {
+  Net net;
+  const auto weight = net.Weight(Tensor::Random({128, 128}, 99, -0.15F, 0.15F));
+  auto x = net.Variable("data");
+  for (int step = 0; step < 3; ++step) {
+    x = net.Op("FullyConnected", {x, weight}, {{"num_hidden", "128"}, {"no_bias", "1"}});
+  }
+  Save("unrolled", net.Output(x));
+  for (int i = 0; i < 16; ++i) Write(Str("rows/", i, ".npy"), RandomNpy({4, 128}, i));
+  EXPECT_EQ(Report("quantize unrolled rows --out q").Get("int8_layers").integer, 3);
+  EXPECT_LT(Read("q-0000.params").size(), Read("unrolled-0000.params").size() / 3);
+  EXPECT_LT(RelativeError("unrolled", "rows/0.npy"), 0.03);
+}
+
+TEST_F(Quantizing, ALargeTableIsLookedUpInEightBits) {
+  Net net;
+  net.Output(net.Op("Embedding", {net.Variable("data"), net.Weight(Tensor::Random({2000, 64}, 1))},
+                    {{"input_dim", "2000"}, {"output_dim", "64"}}));
+  Save("table", net);
+  Write("words.npy", Npy("(1, 3)", {0, 1999, 7}));
+  Report("quantize table x.npy --out q");
+  EXPECT_LT(Read("q-0000.params").size(), Read("table-0000.params").size() / 3);
+  EXPECT_LT(RelativeError("table", "words.npy"), 0.01);
+}
+
+TEST_F(Quantizing, WeakChannelsKeepTheirPrecisionAndTheirCeiling) {
+  // With one range for both, the second channel would have four levels.
+  Net net;
+  const auto scale = [&](Net::Entry x, const std::vector<double>& by) {
+    return net.Op("Convolution", {x, net.Weight(Tensor::Of({2, 1, 1, 1}, by))},
+                  {{"kernel", "(1,1)"}, {"num_filter", "2"}, {"num_group", "2"}, {"no_bias", "1"}});
+  };
+  const auto x = scale(net.Variable("data"), {8, 0.1});
+  net.Output(scale(net.Op("clip", {x}, {{"a_min", "0"}, {"a_max", "6"}}), {1, -60}));
+  Save("weak", net);
+  Write("pixels.npy", RandomNpy({16, 2, 16, 16}, 1));
+  EXPECT_EQ(Report("quantize weak pixels.npy --out q").Get("int8_layers").integer, 2);
+  EXPECT_LT(RelativeError("weak", "pixels.npy"), 0.015);
+}
+
+TEST_F(Quantizing, ActivationsAndSumsFuseInEitherOrder) {
+  Net net;
+  const auto x = net.Op("relu", {Convolve(net, net.Variable("data"), "stem", 1)});
+  const auto leak = [&](Net::Entry y) { return net.Op("LeakyReLU", {y}, {{"slope", "0.1"}}); };
+  const auto y = leak(Convolve(net, net.Op("Dropout", {x}), "leaky", 2));
+  const auto sum = net.Op("elemwise_add", {x, leak(Convolve(net, y, "sum", 3))});
+  const auto last = net.Op("relu", {Convolve(net, sum, "last", 4)});
+  Save("darknet", net.Output(net.Op("broadcast_add", {last, y})));
+  Report("quantize darknet samples --out q");
+  EXPECT_THAT(OperatorsOf("q"), AllOf(Not(Contains("LeakyReLU")), Not(Contains("elemwise_add")),
+                                      Not(Contains("broadcast_add")), Not(Contains("Dropout"))));
+  EXPECT_LT(RelativeError("darknet", "samples/1.npy"), 0.05);
+}
+
+TEST_F(Quantizing, ADetectorIsJudgedBeforeItChoosesBoxes) {
+  Net net;
+  const auto rows = Dense(net, net.Variable("data"), Tensor::Random({6, 8}, 1), "head");
+  const auto boxes = net.Op("_contrib_box_nms", {rows});
+  Save("detector", net.Output(Dense(net, boxes, Tensor::Random({3, 6}, 2), "second_stage")));
+  Write("anchors.npy", RandomNpy({1, 500, 8}, 1));
+  const Json report = Report("quantize detector anchors.npy --out q");
+  EXPECT_EQ(report.Get("int8_layers").integer, 1);
+  EXPECT_THAT(Column(report.Get("float_layers"), "name"), ElementsAre("second_stage"));
+  EXPECT_THAT(Column(report.Get("float_layers"), "reason"), ElementsAre(HasSubstr("a choice")));
+  EXPECT_LT(Number(report.Get("error")), 0.02);
+  EXPECT_EQ(report.Get("agreement").kind, Json::kNull);
+}
+
+TEST_F(Quantizing, LayersStayInFloatOnRequest) {
+  EXPECT_THAT(Opreg("quantize net samples --out q --keep-float stem,sum").out,
+              AllOf(HasSubstr("2 in int8, 2 left"), HasSubstr("asked for:\n  stem, sum\n")));
+  EXPECT_LT(RelativeError("net", "samples/0.npy"), 0.05);
 }
 
 TEST_F(Quantizing, NeverReplacesItsInput) {
@@ -199,6 +309,8 @@ TEST_F(Quantizing, BadInputIsExplainedAndWritesNothing) {
   Save("later", Classifier(), "0007");
   Write("empty/notes.txt", "no sample");
   Write("nan.npy", Npy("(1, 2)", {1, std::nan("")}));
+  Write("huge.npy", Npy("(1, 2)", {3e38, 3e38}));
+  Write("broken/a.npy", "");
   Write("other.nd", WriteArrays({{"image", Tensor::Random({1, 2}, 1)}}));
   Write("folder-symbol.json/file", "");
   const std::string before = Files();
@@ -206,11 +318,17 @@ TEST_F(Quantizing, BadInputIsExplainedAndWritesNothing) {
            {"net absent.npy --out q", "cannot read 'absent.npy'"},
            {"net empty --out q", "the folder 'empty' has no JPEG"},
            {"net empty/notes.txt --out q", "'empty/notes.txt': expected"},
-           {"net samples x.npy --out q", "sample 7: "},
-           {"m nan.npy --out q", "NaN or infinite"},
+           {"net samples x.npy --out q", "sample 'x.npy': "},
+           {"m x.npy nan.npy --out q", "sample 'nan.npy': element 1 of input 'data' is NaN"},
+           {"m huge.npy --out q", "sample 'huge.npy' leads to NaN or infinity"},
+           {"m broken --out q", "none of the samples can be read: 'broken/a.npy'"},
+           {"m x.npy x.npy data=x.npy --out q", "2 with no name and 1 with 'data'"},
+           {"m image=x.npy --out q", "no input 'image'"},
+           {"m x.npy --out q --keep-float fcc", "no such layer (did you mean 'fc'?)"},
+           {"m x.npy --out q --keep-float fc", "layer 'fc' stays in float32, because that was"},
            {"m other.nd --out q", "no input 'image'"},
            {"echo x.npy --out q", "nothing to quantise"},
-           {"int8 samples --out q", "nothing to quantise"},
+           {"int8 samples --out q", "quantised already"},
            {"net samples --out q --tolerance 1e-6", "no layer can be int8"},
            {"net samples --out absent/q", "there is no folder 'absent'"},
            {"net samples --out samples/", "expected a prefix"},

@@ -14,7 +14,7 @@ need_pinned() {
 
 bench_peers() {
   need python3 libgomp1 libquadmath0
-  local -x PYTHONPATH=$PWD LIBMXNET=${LIBMXNET:-} \
+  local -x PYTHONPATH=$PWD:$PWD/python LIBMXNET=${LIBMXNET:-} \
     MXNET_PYTHON=${MXNET_PYTHON:-} OPREG_LIBRARY=${OPREG_LIBRARY:-}
   in_caller_dir python3 -m bench.peers.options "$@"
   [[ ! " $* " =~ \ (-h|--help)\  ]] || return 0

@@ -38,19 +38,22 @@ def main() -> None:
         measure: [find_or_make(m, options.models_dir) for m in choose_models(options, measure)]
         for measure in options.measure
     }
-    engines.prepare_environment(options.avx2)
+    engines.prepare_environment(options.avx2, options.precision)
     machine = processor() + (", held to AVX2" if options.avx2 else "")
     print(
         f"{machine}, {len(os.sched_getaffinity(0))} CPUs. "
-        f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}."
+        f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}, "
+        f"ncnn {version('ncnn')}, MNN {version('mnn')}."
     )
     if "latency" in folders:
-        leads = latency.report(folders["latency"], options.threads, options.avx2)
+        leads = latency.report(folders["latency"], options.threads, options.avx2, options.precision)
         if options.chart:
             if not leads:
                 raise Failure("there is nothing to draw: no peer ran any model")
             threads = f"{options.threads} thread{'s' * (options.threads > 1)}"
-            options.chart.write_text(chart.draw(leads, f"float32, {threads}, {machine}."))
+            options.chart.write_text(
+                chart.draw(leads, f"{options.precision}, {threads}, {machine}.")
+            )
     for folder in folders.get("footprint", []):
         startup.report_footprint(folder)
     for folder in folders.get("throughput", []):

@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 
 TOLERANCE = 1e-3  # Of the largest expected magnitude.
 
+# What convert.py adds to the folder.
+NCNN_FILE, MNN_FILE, ONNX_INT8 = "model.ncnn.param", "model.mnn", "int8/model.onnx"
+MXNET_INT8, OPREG_INT8 = "int8/mxnet-symbol.json", "int8/opreg-symbol.json"
+
 
 def read_arrays(path: Path) -> list[NDArray[np.float32]]:
     """From a file in which MXNet 1.x saved dense arrays of float32."""
@@ -38,17 +42,32 @@ def read_arrays(path: Path) -> list[NDArray[np.float32]]:
 class Case:
     """The model has one input, named "data"."""
 
-    def __init__(self, folder: Path) -> None:
-        self.symbol = folder / "model-symbol.json"
-        self.params = folder / "model-0000.params"
+    def __init__(self, folder: Path, symbol: str = "model-symbol.json") -> None:
+        self.folder = folder
+        self.symbol = folder / symbol
+        self.params = folder / symbol.replace("-symbol.json", "-0000.params")
         self.onnx = folder / "model.onnx"
         (self.input,) = read_arrays(folder / "inputs.nd")
         self.expected = read_arrays(folder / "outputs.nd")
 
+    @property
+    def detects(self) -> bool:
+        """Whether the outputs are classes, scores and boxes."""
+        return [o.shape[2:] for o in self.expected[:3]] == [(1,), (1,), (4,)]
+
+    def fits(self, outputs: list[NDArray[Any]]) -> bool:
+        return [(o.shape, o.dtype) for o in outputs] == [(o.shape, o.dtype) for o in self.expected]
+
+    def relative_error(self, outputs: list[NDArray[Any]]) -> float:
+        """Of the worst output. Of a detector only the scores count, since boxes swap places."""
+        pairs = list(zip(outputs, self.expected))
+        errors = [np.linalg.norm(got - want) / np.linalg.norm(want) for got, want in pairs]
+        return float(errors[1] if self.detects else np.max(errors))
+
     def accepts(self, outputs: list[NDArray[Any]]) -> bool:
-        if [(o.shape, o.dtype) for o in outputs] != [(o.shape, o.dtype) for o in self.expected]:
+        if not self.fits(outputs):
             return False
-        if [o.shape[2:] for o in outputs[:3]] == [(1,), (1,), (4,)]:  # Classes, scores and boxes.
+        if self.detects:
             return self._accepts_detections(outputs)
         return all(
             np.allclose(got, want, 0, TOLERANCE * np.abs(want).max(), equal_nan=True)

@@ -6,6 +6,8 @@ compares turns that follow each other, which meet the same noise.
 
 from __future__ import annotations
 
+import itertools
+import math
 import os
 import statistics
 import time
@@ -16,7 +18,8 @@ from pathlib import Path
 from . import engines
 from .case import Case
 from .display import print_table, rounded, say
-from .engines import ONNX_RUNTIME, OPREG, PEERS
+from .engines import BEYOND_AVX2, OPREG, PEERS
+from .options import BFLOAT16, FLOAT32
 from .worker import Failure, Turn, Worker, let_threads_fall_asleep
 
 SECONDS_PER_TURN = 0.04
@@ -26,12 +29,15 @@ LEAST_ROUNDS, SECONDS_PER_ENGINE = 12, 1.3
 Times = Mapping[str, Sequence[float]]  # For each engine, its milliseconds in each round.
 
 
-def prepare(engine: str, folder: Path, threads: int) -> Turn:
+def prepare(engine: str, folder: Path, threads: int, precision: str) -> Turn:
+    """The first turn gives the relative error, and each later one a time."""
     if threads == 1:  # Each virtual CPU has noise of its own, so all engines get the same one.
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     case = Case(folder)
-    request = engines.start(engine, case, threads)
-    if not case.accepts(request()):
+    request = engines.start(engine, case, threads, precision)
+    outputs = request()
+    is_right = case.accepts(outputs) if precision == FLOAT32 else case.fits(outputs)
+    if not is_right or not math.isfinite(error := case.relative_error(outputs)):
         raise Failure("its output is wrong")
 
     def median_milliseconds() -> float:
@@ -44,7 +50,7 @@ def prepare(engine: str, folder: Path, threads: int) -> Turn:
         # The first refills the caches. If it fills the turn too, that is a small part of it.
         return 1000 * statistics.median(times[1:] or times)
 
-    return median_milliseconds
+    return itertools.chain([error], iter(median_milliseconds, None)).__next__
 
 
 def fastest(times: Times, rivals: Sequence[str]) -> str | None:
@@ -64,27 +70,48 @@ def take_turns(workers: Mapping[str, Worker], rivals: Sequence[str], threads: in
     return times
 
 
-def race(folder: Path, rivals: Sequence[str], threads: int) -> Times:
-    """Of opreg, and of the peers that can run the model."""
+def race(
+    folder: Path, peers: Sequence[str], rivals: Sequence[str], threads: int, precision: str
+) -> tuple[Times, dict[str, float]]:
+    """The times and the errors of opreg, and of the peers that can run the model."""
     with ExitStack() as stack:
         workers = {}
-        for engine in (OPREG, *PEERS):
+        for engine in (OPREG, *peers):
             try:
-                workers[engine] = stack.enter_context(Worker(prepare, engine, folder, threads))
+                engines.convert(engine, folder, precision)
+                worker = Worker(prepare, engine, folder, threads, precision)
+                workers[engine] = stack.enter_context(worker)
             except Failure as failure:
                 if engine == OPREG:
                     raise Failure(f"opreg fails on {folder.name}: {failure}") from None
                 say(f"  {engine} is left out: {failure}")
-        return take_turns(workers, rivals, threads)
+        errors = {engine: worker.take_turn() for engine, worker in workers.items()}
+        return take_turns(workers, rivals, threads), errors
 
 
-def report(folders: Sequence[Path], threads: int, avx2: bool) -> dict[str, float]:
-    """Prints the table, and returns the lead on each model that has one."""
-    rivals = [peer for peer in PEERS if not (avx2 and peer == ONNX_RUNTIME)]
-    rows, leads = [["Model", *PEERS, OPREG, "Lead"]], {}
+def caption(threads: int, uncounted: Sequence[str], precision: str) -> str:
+    text = (
+        f"Milliseconds per request in {precision} on {threads} thread{'s' * (threads > 1)}. "
+        "The lead is the median, over the rounds, of the\nfastest peer's time over opreg's. "
+        "A dash means that the peer cannot load the model or gives a wrong output."
+    )
+    if precision == BFLOAT16:
+        text += "\nOnly opreg, OpenVINO and ncnn are asked for it. The others run float32."
+    if uncounted:
+        text += f"\nNot held to AVX2, and so not counted towards the lead: {', '.join(uncounted)}."
+    return text
+
+
+def report(folders: Sequence[Path], threads: int, avx2: bool, precision: str) -> dict[str, float]:
+    """Prints the tables, and returns the lead on each model that has one."""
+    peers = [peer for peer in PEERS if peer in engines.files_for(precision)]
+    uncounted = [peer for peer in peers if avx2 and peer in BEYOND_AVX2]
+    rivals = [peer for peer in peers if peer not in uncounted]
+    columns = [*peers, OPREG]
+    rows, error_rows, leads = [["Model", *columns, "Lead"]], [["Model", *columns]], {}
     for index, folder in enumerate(folders, 1):
         say(f"Latency, {index} of {len(folders)}: {folder.name}")
-        times = race(folder, rivals, threads)
+        times, errors = race(folder, peers, rivals, threads, precision)
         cells = {engine: rounded(statistics.median(ms)) for engine, ms in times.items()}
         figures = ", ".join(f"{engine} {cell} ms" for engine, cell in cells.items())
         say(f"  {figures}, in {len(times[OPREG])} rounds")
@@ -92,16 +119,13 @@ def report(folders: Sequence[Path], threads: int, avx2: bool) -> dict[str, float
             pairs = zip(times[rival], times[OPREG])
             leads[folder.name] = statistics.median(theirs / ours for theirs, ours in pairs)
         lead = f"{leads[folder.name]:.2f}" if rival else "-"
-        rows.append([folder.name, *(cells.get(engine, "-") for engine in (*PEERS, OPREG)), lead])
+        rows.append([folder.name, *(cells.get(engine, "-") for engine in columns), lead])
+        shares = {engine: f"{error:.1%}" for engine, error in errors.items()}
+        error_rows.append([folder.name, *(shares.get(engine, "-") for engine in columns)])
     if len(leads) > 1:
         for name, summarize in ("Geometric mean", statistics.geometric_mean), ("Lowest", min):
-            rows.append([name, "", "", "", "", f"{summarize(list(leads.values())):.2f}"])
-    caption = (
-        f"Milliseconds per request on {threads} thread{'s' * (threads > 1)}. "
-        "The lead is the median, over the rounds, of the fastest\npeer's time over opreg's. "
-        "A dash means that the peer cannot load the model or gives a wrong output."
-    )
-    if avx2:
-        caption += "\nONNX Runtime cannot be held to AVX2, so it does not count towards the lead."
-    print_table(caption, rows)
+            rows.append([name, *[""] * len(columns), f"{summarize(list(leads.values())):.2f}"])
+    print_table(caption(threads, uncounted, precision), rows)
+    if precision != FLOAT32:
+        print_table("The relative error of the outputs, against float32.", error_rows)
     return leads

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+FLOAT32, BFLOAT16, INT8 = "float32", "bfloat16", "int8"
 PICTURE = (1, 3, 224, 224)
 ZOO = {
     "tiny_cnn": (1, 3, 24, 24),
@@ -68,7 +69,7 @@ def choose_models(options: argparse.Namespace, measure: str) -> list[Model]:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
-        description="Compares opreg with MXNet, ONNX Runtime and OpenVINO, in float32.",
+        description="Compares opreg with MXNet, ONNX Runtime, OpenVINO, ncnn and MNN.",
         epilog=f"The default models: {', '.join(ZOO)}.",
     )
     add = parser.add_argument
@@ -84,11 +85,17 @@ def parse() -> argparse.Namespace:
         "--measure",
         action="append",
         choices=MEASURES,
-        help="may be repeated (all, or latency alone if models are given)",
+        help="may be repeated (all, or latency alone if models or a precision are given)",
+    )
+    add(
+        "--precision",
+        choices=(FLOAT32, BFLOAT16, INT8),
+        default=FLOAT32,
+        help="for latency; below float32, each engine's error is shown too (float32)",
     )
     add("--threads", type=positive, default=1, metavar="N", help="per request, for latency (1)")
     add("--batch", type=positive, metavar="N", help="replaces the first extent of every shape")
-    add("--avx2", action="store_true", help="hold the engines to AVX2; ONNX Runtime cannot be")
+    add("--avx2", action="store_true", help="hold opreg, MXNet and OpenVINO to AVX2")
     add("--chart", type=Path, metavar="FILE", help="draw the leads in latency as SVG")
     add(
         "--models-dir",
@@ -98,7 +105,11 @@ def parse() -> argparse.Namespace:
         help="where models are kept, and made if they are missing (build/models)",
     )
     options = parser.parse_intermixed_args()
-    options.measure = options.measure or (["latency"] if options.models else list(MEASURES))
+    is_narrow = options.precision != FLOAT32
+    if not options.measure:
+        options.measure = ["latency"] if options.models or is_narrow else list(MEASURES)
+    if is_narrow and set(options.measure) != {"latency"}:
+        parser.error(f"--precision {options.precision} is only for --measure latency")
     if options.chart and "latency" not in options.measure:
         parser.error("--chart needs --measure latency")
     if options.chart and not options.chart.parent.is_dir():

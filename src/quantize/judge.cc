@@ -10,11 +10,14 @@ namespace opreg::quantize {
 namespace {
 
 constexpr double kUnusable = std::numeric_limits<double>::infinity();
+// Logits this low, down to minus infinity, are a mask. They would hide every error.
+constexpr float kMasked = -1e9F;
 
 struct ErrorSums {
   void Add(std::span<const float> expected, std::span<const float> found) {
     for (size_t i = 0; i < expected.size(); ++i) {
       const double x = expected[i];
+      if (x <= kMasked) continue;
       count += 1;
       sum += x;
       squares += x * x;
@@ -40,9 +43,8 @@ Judge::Judge(const Graph& reference, const Samples& samples) : samples_(samples)
   const Model model = Model::FromGraph(reference, {});
   for (const int64_t index : samples.judging()) {
     for (const Tensor& output : expected_.emplace_back(samples.Run(model, index))) {
-      Require(
-          std::ranges::all_of(output.elements<float>(), [](float x) { return std::isfinite(x); }),
-          samples.name(index), " leads to NaN or infinity in ", Quoted(output.name()));
+      Require(std::ranges::all_of(output.elements<float>(), [](float x) { return x < INFINITY; }),
+              samples.name(index), " leads to NaN or infinity in ", Quoted(output.name()));
     }
   }
 }

@@ -12,7 +12,7 @@ namespace opreg::quantize {
 // Compares the outputs of graphs with those of one, on the samples for judging. Thread-compatible.
 class Judge {
  public:
-  // `samples` must outlive it. Throws Error if an output is not finite.
+  // `samples` must outlive it. Throws Error if an output has NaN or plus infinity.
   Judge(const Graph& reference, const Samples& samples);
 
   // The RMS error over the standard deviation. Each output counts alike, whatever its size and

@@ -54,7 +54,7 @@ struct Layers {
 Layers FindLayers(const Network& network, const Names& keep_float);
 
 // The 8-bit operator that does the work of a node between convolutions, or an empty string.
-std::string_view QuantizedTwinOf(const NodeView& node);
+std::string_view QuantizedTwinOf(const NodeView& view);
 
 }  // namespace opreg::quantize
 

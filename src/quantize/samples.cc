@@ -49,7 +49,7 @@ Samples::Samples(std::span<const Sample> given, std::span<const std::string> nam
           " samples, but ", names.size(), " names for them");
   const std::span<const TensorInfo> inputs = model.inputs();
   for (size_t i = 0; i < given.size(); ++i) {
-    const std::string name = "sample " + (names.empty() ? Str(i + 1) : Quoted(names[i]));
+    std::string name = "sample " + (names.empty() ? Str(i + 1) : Quoted(names[i]));
     WithContext([&] { return name; },
                 [&] {
                   Sample own;

@@ -276,6 +276,16 @@ TEST_F(Quantizing, ADetectorIsJudgedBeforeItChoosesBoxes) {
   EXPECT_EQ(report.Get("agreement").kind, Json::kNull);
 }
 
+TEST_F(Quantizing, MaskedLogitsDoNotCountTowardsTheError) {
+  Net net;
+  const auto logits = Dense(net, net.Variable("data"), Tensor::Random({4, 8}, 1), "dense");
+  const auto mask = net.Weight(Tensor::Of({1, 4}, {0, -1e18, 0, -INFINITY}));
+  Save("masked", net.Output(net.Op("softmax", {net.Op("broadcast_add", {logits, mask})})));
+  Write("rows.npy", RandomNpy({20, 8}, 2));
+  EXPECT_THAT(Number(Report("quantize masked rows.npy --out q").Get("error")),
+              AllOf(testing::Gt(0.001), testing::Lt(0.02)));
+}
+
 TEST_F(Quantizing, LayersStayInFloatOnRequest) {
   EXPECT_THAT(Opreg("quantize net samples --out q --keep-float stem,sum").out,
               AllOf(HasSubstr("2 in int8, 2 left"), HasSubstr("asked for:\n  stem, sum\n")));

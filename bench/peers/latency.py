@@ -7,7 +7,6 @@ compares turns that follow each other, which meet the same noise.
 from __future__ import annotations
 
 import itertools
-import math
 import os
 import statistics
 import time
@@ -25,6 +24,7 @@ from .worker import Failure, Turn, Worker, let_threads_fall_asleep
 SECONDS_PER_TURN = 0.04
 # The rounds go on until both of these are reached.
 LEAST_ROUNDS, SECONDS_PER_ENGINE = 12, 1.3
+MOST_ERROR = 0.9  # Below float32. An output of zeros has 1.
 
 Times = Mapping[str, Sequence[float]]  # For each engine, its milliseconds in each round.
 
@@ -37,7 +37,7 @@ def prepare(engine: str, folder: Path, threads: int, precision: str) -> Turn:
     request = engines.start(engine, case, threads, precision)
     outputs = request()
     is_right = case.accepts(outputs) if precision == FLOAT32 else case.fits(outputs)
-    if not is_right or not math.isfinite(error := case.relative_error(outputs)):
+    if not is_right or not (error := case.relative_error(outputs)) < MOST_ERROR:
         raise Failure("its output is wrong")
 
     def median_milliseconds() -> float:

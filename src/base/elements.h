@@ -28,11 +28,14 @@ struct Half {
   }
 
   OPREG_HD explicit operator float() const {
+    // Without a branch, so that loops are vectorised. A subnormal gets a leading 1, and loses it.
     const uint32_t magnitude = bits & 0x7fffU;
-    const uint32_t bias = magnitude >= 0x7c00 ? 0x70000000 : 0x38000000;
-    const float value = magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24F
-                                          : std::bit_cast<float>((magnitude << 13) + bias);
-    return (bits & 0x8000) != 0 ? -value : value;
+    const uint32_t leading = -uint32_t{magnitude < 0x400} & 0x38800000;
+    const uint32_t bias = 0x38000000 + (-uint32_t{magnitude >= 0x7c00} & 0x38000000);
+    const float value =
+        std::bit_cast<float>((magnitude << 13) + (bias | leading)) - std::bit_cast<float>(leading);
+    return std::bit_cast<float>((std::bit_cast<uint32_t>(value) & 0x7fffffff) | (bits & 0x8000U)
+                                                                                    << 16);
   }
 
   OPREG_HD static uint32_t RoundedShift(uint32_t value, uint32_t by) {

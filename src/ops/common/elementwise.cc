@@ -7,11 +7,13 @@
 #include "opreg/op_traits.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
+#include "ops/common/tiled_view.h"
 
 namespace opreg::ops {
 namespace {
 
 constexpr int64_t kCostPerElement = 1;
+constexpr int kInt32KernelLevel = 3;  // Beside that of OpDef::integer_kernel.
 
 // Where a range is cut decides which elements a vectorised row leaves to its scalar tail, so cuts
 // fall only between blocks, wherever the threads divide the work.
@@ -64,8 +66,27 @@ OpDef WithKernels(OpDef op, Rows<Row> rows, Build build,
                   const FNodeTest& accepts_integers = nullptr) {
   const auto of = [&](auto row) { return [=](KernelSetup& setup) { return build(setup, row); }; };
   if (rows.for_float != nullptr) op.real_kernel(of(rows.for_float), of(rows.for_double));
-  if (rows.for_integer != nullptr) op.integer_kernel(of(rows.for_integer), accepts_integers);
-  return op;
+  if (rows.for_integer == nullptr) return op;
+  const auto accepts_int32 = [=](const NodeView& node) {
+    return node.is_all(DType::kInt32) && (!accepts_integers || accepts_integers(node));
+  };
+  return op.integer_kernel(of(rows.for_integer), accepts_integers)
+      .set(KernelKey(DeviceType::kCpu), {"int32", of(rows.for_int32), accepts_int32, true},
+           kInt32KernelLevel);
+}
+
+template <typename T>
+Kernel ZipTiles(const TiledView& left, const TiledView& right, BinaryRow<T> row) {
+  return [=](const KernelCall& call) {
+    call.ParallelFor(left.tiles(), left.tile_size(), [&](int64_t begin, int64_t end) {
+      TiledView::Reader<T> a(left, call.in<T>(0));
+      TiledView::Reader<T> b(right, call.in<T>(1));
+      for (int64_t i = begin; i < end; ++i) {
+        const TiledView::Tile tile = left.At(i);
+        row(a.Read(i), 1, b.Read(i), 1, call.out<T>() + tile.first, tile.size);
+      }
+    });
+  };
 }
 
 OpDef DefineBinary(Transaction& tx, std::string_view name, std::string description,
@@ -89,8 +110,13 @@ Kernel BuildUnary(KernelSetup& setup, UnaryRow<T> row) {
 template <typename T>
 Kernel BuildBinary(KernelSetup& setup, BinaryRow<T> row) {
   const Shape& shape = setup.out().shape;
-  const RowOffsets offsets(shape, BroadcastStrides(setup.in(0).shape, shape),
-                           BroadcastStrides(setup.in(1).shape, shape));
+  const Strides left = BroadcastStrides(setup.in(0).shape, shape);
+  const Strides right = BroadcastStrides(setup.in(1).shape, shape);
+  const RowOffsets offsets(shape, left, right);
+  constexpr int64_t kShortestRow = 48;
+  if (shape.size() > 0 && offsets.rows() > 1 && offsets.row_length() < kShortestRow) {
+    return ZipTiles<T>({shape, left}, {shape, right}, row);
+  }
   return [=](const KernelCall& call) {
     ForEachPiece(
         call, offsets.rows(), offsets.row_length(), [&](int64_t at, int64_t first, int64_t count) {
@@ -157,7 +183,12 @@ OpDef DefineBroadcast(Transaction& tx, std::string_view name, std::string descri
 OpDef DefineWithScalar(Transaction& tx, std::string_view name, std::string description,
                        Rows<BinaryRow> rows, ScalarSide side, SourceLocation where) {
   const auto build = [side]<typename T>(KernelSetup& setup, BinaryRow<T> row) {
-    return BuildWithScalar(setup, row, static_cast<T>(ScalarParams::ValueFor(setup)), side);
+    const double scalar = ScalarParams::ValueFor(setup);
+    if constexpr (std::is_same_v<T, int32_t>) {
+      return BuildWithScalar(setup, row, ConvertElement<T>(scalar), side);
+    } else {
+      return BuildWithScalar(setup, row, static_cast<T>(scalar), side);
+    }
   };
   // A comparison of integers with 2.5 has no float among its tensors.
   const auto has_integer_scalar = [rows](const NodeView& node) {

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "base/vector_loop.h"
 #include "opreg/op_def.h"
 #include "ops/common/wrapping_int.h"
 
@@ -30,23 +31,46 @@ struct Rows {
   Row<float> for_float = nullptr;
   Row<double> for_double = nullptr;
   Row<WrappingInt> for_integer = nullptr;
+  Row<int32_t> for_int32 = nullptr;  // The same, without the conversions to int64 and back.
 };
+
+// What a function gets for an element of type T.
+template <typename T>
+using ArgumentOf = std::conditional_t<std::is_same_v<T, int32_t>, WrappingInt, T>;
+
+template <typename F, typename T, typename... Rest>
+T ApplyTo(T first, Rest... rest) {
+  const auto result = F()(ArgumentOf<T>{first}, ArgumentOf<T>{rest}...);
+  if constexpr (std::is_same_v<decltype(result), const bool>) {
+    return result ? T{1} : T{0};  // Unlike a cast, this is vectorised.
+  } else if constexpr (std::is_same_v<T, int32_t>) {
+    return static_cast<int32_t>(WrappingInt(result).value());
+  } else {
+    return static_cast<T>(result);
+  }
+}
 
 template <typename F, typename T>
 void MapRow(const T* x, T* y, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<T>(F()(x[i]));
+  SetEach(y, count, [=](int64_t i) { return ApplyTo<F>(x[i]); });
 }
 
 template <typename F, typename T>
 void ZipRows(const T* a, int64_t a_step, const T* b, int64_t b_step, T* y, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<T>(F()(a[i * a_step], b[i * b_step]));
+  if (a_step == 1 && b_step == 1) {
+    SetEach(y, count, [=](int64_t i) { return ApplyTo<F>(a[i], b[i]); });
+  } else if (a_step == 1) {
+    SetEach(y, count, [a, right = *b](int64_t i) { return ApplyTo<F>(a[i], right); });
+  } else {
+    for (int64_t i = 0; i < count; ++i) y[i] = ApplyTo<F>(*a, b[i * b_step]);
+  }
 }
 
 template <typename F, typename T>
 auto RowOf() {
-  if constexpr (std::is_invocable_v<F, T>) {
+  if constexpr (std::is_invocable_v<F, ArgumentOf<T>>) {
     return MapRow<F, T>;
-  } else if constexpr (std::is_invocable_v<F, T, T>) {
+  } else if constexpr (std::is_invocable_v<F, ArgumentOf<T>, ArgumentOf<T>>) {
     return ZipRows<F, T>;
   } else {
     return nullptr;
@@ -59,10 +83,10 @@ template <typename F>
 auto RowsOf(F /*function*/) {
   constexpr bool kIsUnary = std::is_invocable_v<F, float> || std::is_invocable_v<F, WrappingInt>;
   return std::conditional_t<kIsUnary, Rows<UnaryRow>, Rows<BinaryRow>>{
-      RowOf<F, float>(), RowOf<F, double>(), RowOf<F, WrappingInt>()};
+      RowOf<F, float>(), RowOf<F, double>(), RowOf<F, WrappingInt>(), RowOf<F, int32_t>()};
 }
 
-// For T of float, double or WrappingInt.
+// For T of float, double, WrappingInt or int32_t.
 template <typename T>
 Kernel BuildUnary(KernelSetup& setup, UnaryRow<T> row);
 // Of inputs 0 and 1, which broadcast to the output.

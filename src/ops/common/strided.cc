@@ -5,6 +5,7 @@
 
 #include "base/integers.h"
 #include "ops/common/for_each.h"
+#include "ops/common/tiled_view.h"
 
 namespace opreg::ops {
 namespace {
@@ -18,16 +19,27 @@ int64_t ExtentFromEnd(const Shape& shape, int back) {
 template <typename Word>
 OPREG_HD void CopyRows(const Word* x, int64_t row_step, int64_t step, Word* y, int64_t length,
                        int64_t begin, int64_t end) {
-  constexpr int64_t kShortestWorthACall = 8;
   for (int64_t row = begin; row < end; ++row) {
     const Word* from = x + row * row_step;
     Word* to = y + row * length;
-    if (step == 1 && length >= kShortestWorthACall) {
+    if (step == 1) {
       std::memcpy(to, from, length * sizeof(Word));
     } else {
       for (int64_t i = 0; i < length; ++i) to[i] = from[i * step];
     }
   }
+}
+
+template <typename Word>
+Kernel CopyTiles(const TiledView& view, int64_t first) {
+  return [=](const KernelCall& call) {
+    call.ParallelFor(view.tiles(), view.tile_size(), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const TiledView::Tile tile = view.At(i);
+        view.Gather(call.in<Word>(0) + first, tile, call.out<Word>() + tile.first);
+      }
+    });
+  };
 }
 
 }  // namespace
@@ -78,13 +90,18 @@ RowOffsets::RowOffsets(const Shape& shape, const Strides& first, const Strides& 
   for (int axis = 1; axis < rank_; ++axis) rows_ *= axes_[axis].extent;
 }
 
-// The work is cut into runs of evenly spaced rows, so that short rows do not each pay for finding
-// their start.
+// The work is cut into runs of evenly spaced rows, so that rows do not each pay for finding their
+// start.
 Kernel StridedCopy(DType dtype, const Shape& shape, const Strides& strides, int64_t first) {
   constexpr int64_t kElementsPerRun = 2048;
   const RowOffsets offsets(shape, strides);
   const int64_t length = offsets.row_length();
   const int64_t step = offsets.step(0);
+  if (shape.size() > 0 && offsets.rows() > 1 && length < kShortestCopiedRow) {
+    return ByWidth(dtype, [&]<typename Word>(Word) {
+      return CopyTiles<Word>({shape, strides}, first);
+    });
+  }
   int leading = shape.rank();
   while (shape.size(leading, shape.rank()) < length) --leading;
   const RowOffsets starts(shape.Slice(0, leading), strides.Slice(0, leading));

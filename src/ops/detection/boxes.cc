@@ -1,7 +1,11 @@
 // box_iou, box_encode, box_decode and bipartite_matching.
 #include <algorithm>
+#include <bit>
+#include <tuple>
 
 #include "base/elements.h"
+#include "base/integers.h"
+#include "base/vector_loop.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/detection/box.h"
@@ -28,17 +32,65 @@ Shape IouShape(const ShapeInference& shapes) {
   return BoxesOf(shapes, 0).Append(BoxesOf(shapes, 1));
 }
 
+// Some boxes with each number in an array of its own, so that one box meets a vector of them.
+template <typename T>
+class BoxColumns {
+ public:
+  static constexpr int64_t kMostBoxes = 256;
+
+  BoxColumns(const T* boxes, int64_t count, BoxFormat format) : count_(count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const auto box = Box<T>::Load(boxes + 4 * i, format);
+      std::tie(left_[i], top_[i], right_[i], bottom_[i], area_[i]) =
+          std::tuple(box.left, box.top, box.right, box.bottom, box.width() * box.height());
+    }
+  }
+
+  // What Overlap gives for each. Compilers vectorise its steps only one by one.
+  void Overlaps(const Box<T>& a, T* y) const {
+    const auto shared_side = [this](T low, T high, const T* lows, const T* highs, T* sides) {
+      SetEach(sides, count_, [=](int64_t i) {
+        return std::max<T>(std::min<T>(high, T{highs[i]}) - std::max<T>(low, T{lows[i]}), 0);
+      });
+    };
+    T shared[kMostBoxes];
+    shared_side(a.left, a.right, left_, right_, shared);
+    shared_side(a.top, a.bottom, top_, bottom_, y);
+    SetEach(shared, count_, [&](int64_t i) { return shared[i] * y[i]; });
+    const T area = a.width() * a.height();
+    SetEach(y, count_, [&](int64_t i) { return shared[i] / (area + area_[i] - shared[i]); });
+    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    SetEach(y, count_, [&](int64_t i) {
+      return std::bit_cast<T>(std::bit_cast<Bits>(y[i]) & -Bits{shared[i] > 0});
+    });
+  }
+
+ private:
+  int64_t count_;
+  T left_[kMostBoxes];
+  T top_[kMostBoxes];
+  T right_[kMostBoxes];
+  T bottom_[kMostBoxes];
+  T area_[kMostBoxes];
+};
+
 template <typename T>
 Kernel BuildIou(KernelSetup& setup) {
+  constexpr int64_t kBand = 32;  // Rows.
+  constexpr int64_t kWidth = BoxColumns<T>::kMostBoxes;
   const BoxFormat format = setup.params<IouParams>().format;
+  const int64_t rows = setup.in(0).shape.size() / 4;
   const int64_t columns = setup.in(1).shape.size() / 4;
-  return ForEach(setup.in(0).shape.size() / 4, 20 * columns,
-                 [=] OPREG_HD(int64_t row, const T* lhs, const T* rhs, T* y) {
-                   const auto box = Box<T>::Load(lhs + 4 * row, format);
-                   for (int64_t i = 0; i < columns; ++i) {
-                     y[row * columns + i] = Overlap(box, Box<T>::Load(rhs + 4 * i, format));
-                   }
-                 });
+  return ForEach(
+      CeilDiv(rows, kBand), 4 * kBand * columns,
+      [=](int64_t band, const T* lhs, const T* rhs, T* y) {
+        for (int64_t first = 0; first < columns; first += kWidth) {
+          const BoxColumns<T> others(rhs + 4 * first, std::min(kWidth, columns - first), format);
+          for (int64_t row = band * kBand; row < std::min((band + 1) * kBand, rows); ++row) {
+            others.Overlaps(Box<T>::Load(lhs + 4 * row, format), y + row * columns + first);
+          }
+        }
+      });
 }
 
 enum EncodeInput { kSamples, kMatches, kAnchors, kTruths, kMeans, kUnits };

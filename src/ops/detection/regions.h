@@ -69,6 +69,20 @@ struct Regions {
   Planes out;  // Of one region.
 };
 
+// The kChannelsLast rule. With NHWC all channels share the work of finding a cell, which pays for
+// transposing the feature maps unless the regions are few.
+template <typename Params>
+std::optional<ChannelsLast> RegionsChannelsLast(const NodeView& node) {
+  constexpr int64_t kMostCellsPerBin = 16;
+  std::optional<ChannelsLast> way = SwitchLayout<Params>(node);
+  const Shape& maps = node.in(0).shape;
+  if (way) {
+    way->preferred =
+        maps[1] >= kManyChannels && maps.size() / kMostCellsPerBin <= node.out().shape.size();
+  }
+  return way;
+}
+
 // The cells that [from, to) touches, on an axis with `extent` of them.
 template <typename T>
 OPREG_HD Span CellsTouched(T from, T to, int64_t extent) {

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "base/integers.h"
+#include "base/vector_loop.h"
 #include "ops/detection/regions.h"
 #include "ops/image/interpolation.h"
 
@@ -87,25 +88,48 @@ class AxisWeights {
 
  private:
   void Weigh(T start, T length, const AlignParams& p, Tap* taps) const {
-    for (int64_t cell = 0; cell < extent_; ++cell) taps[cell] = {cell, 0};
     const T samples = p.SamplesAlong(length);
     // However large a bin is, samples that it chose itself are over half a cell apart, so only a
     // few are near the feature map.
     const bool skips = p.samples <= 0 && start < -1 && length > 0;
     const T skipped = skips ? std::floor((-1 - start) / length * samples) : 0;
     const int64_t most = std::max(p.samples, 2 * extent_ + 4);
-    for (int64_t i = 0; i < most && skipped + i < samples; ++i) {
-      const auto near = Around(start + (skipped + i + T{0.5}) * length / samples, extent_);
-      taps[near.low].weight += near.low_weight / samples;
-      taps[near.high].weight += near.high_weight / samples;
-    }
-    *std::remove_if(taps, taps + extent_, [](const Tap& tap) { return tap.weight == 0; }) = {0, 0};
+    const auto for_each_sample = [&](const auto& visit) {
+      for (int64_t i = 0; i < most && skipped + i < samples; ++i) {
+        const auto near = Around(start + (skipped + i + T{0.5}) * length / samples, extent_);
+        if (!near.is_none()) visit(near);
+      }
+    };
+    Span cells = {extent_, 0};
+    for_each_sample([&](const Neighbours<T>& near) {
+      cells = {std::min(cells.begin, near.low), std::max(cells.end, near.high + 1)};
+    });
+    for (int64_t i = 0; i < cells.size(); ++i) taps[i] = {cells.begin + i, 0};
+    for_each_sample([&](const Neighbours<T>& near) {
+      taps[near.low - cells.begin].weight += near.low_weight / samples;
+      taps[near.high - cells.begin].weight += near.high_weight / samples;
+    });
+    *std::remove_if(taps, taps + cells.size(), [](const Tap& tap) { return tap.weight == 0; }) = {
+        0, 0};
   }
 
   Tap* taps_;
   int64_t bins_;
   int64_t extent_;
 };
+
+// One bin of one channel.
+template <typename T, typename Tap>
+T WeighCells(const T* plane, int64_t width, const Tap* rows, const Tap* columns) {
+  T total = 0;
+  for (; rows->weight != 0; ++rows) {
+    const T* x = plane + rows->cell * width;
+    T sum = 0;
+    for (const Tap* h = columns; h->weight != 0; ++h) sum += h->weight * x[h->cell];
+    total += rows->weight * sum;
+  }
+  return total;
+}
 
 template <typename T>
 void AlignRegion(const AlignParams& p, const Regions& g, const T* image, const AxisWeights<T>& rows,
@@ -115,11 +139,15 @@ void AlignRegion(const AlignParams& p, const Regions& g, const T* image, const A
     for (int64_t row = 0; row < g.out.height; ++row) {
       for (int64_t column = 0; column < g.out.width; ++column, y += g.out.depth) {
         const int64_t source = p.is_sensitive ? plane * bins + row * g.out.width + column : plane;
+        if (g.in.depth == 1) {
+          *y = WeighCells(image + g.in.At(source, 0), g.in.width, rows[row], columns[column]);
+          continue;
+        }
         for (const auto* v = rows[row]; v->weight != 0; ++v) {
           for (const auto* h = columns[column]; h->weight != 0; ++h) {
             const T* x = image + g.in.At(source, v->cell, h->cell);
             const T weight = v->weight * h->weight;
-            SetChannels(y, g.in.depth, [&](int64_t c) { return y[c] + weight * x[c]; });
+            SetEach(y, g.in.depth, [=](int64_t c) { return y[c] + weight * x[c]; });
           }
         }
       }
@@ -162,7 +190,8 @@ Kernel BuildAlign(KernelSetup& setup) {
 }
 
 std::optional<ChannelsLast> UnlessSensitive(const NodeView& node) {
-  return node.params<AlignParams>().is_sensitive ? std::nullopt : SwitchLayout<AlignParams>(node);
+  return node.params<AlignParams>().is_sensitive ? std::nullopt
+                                                 : RegionsChannelsLast<AlignParams>(node);
 }
 
 constexpr int64_t kRotatedColumns = 6;
@@ -215,8 +244,7 @@ void AlignRotated(const RotatedParams& p, const Regions& g, const T* image, cons
       for (int64_t plane = 0; plane < g.in.count; ++plane) {
         const T* x = image + g.in.At(plane, 0);
         T* sum = y + g.out.At(plane, 0, bin);
-        SetChannels(sum, g.in.depth,
-                    [&](int64_t c) { return sum[c] + weight * sample.Inside(x + c); });
+        SetEach(sum, g.in.depth, [&](int64_t c) { return sum[c] + weight * sample.Inside(x + c); });
       }
     }
   }
@@ -249,7 +277,7 @@ void RegisterRoiAlign(Transaction& tx) {
       .inputs({"data", "rois"})
       .params<RotatedParams>()
       .output_shape(RotatedShape)
-      .set(kChannelsLast, SwitchLayout<RotatedParams>)
+      .set(kChannelsLast, RegionsChannelsLast<RotatedParams>)
       .real_kernel(BuildRotated<float>, BuildRotated<double>);
 }
 

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "base/integers.h"
+#include "base/vector_loop.h"
 #include "ops/common/for_each.h"
 #include "ops/detection/regions.h"
 #include "ops/image/interpolation.h"
@@ -38,11 +39,11 @@ OPREG_HD void MaxOfBin(const Planes& in, const T* plane, Span rows, Span columns
     for (int64_t column = columns.begin; column < columns.end; ++column) {
       const T* x = plane + in.At(0, row, column);
       const T here = row * in.width + column;
-      SetChannels(place, in.depth, [&](int64_t c) {
+      SetEach(place, in.depth, [&](int64_t c) {
         const T before = place[c];
         return x[c] > y[c] ? here : before;
       });
-      SetChannels(y, in.depth, [&](int64_t c) { return std::max(T{y[c]}, T{x[c]}); });
+      SetEach(y, in.depth, [&](int64_t c) { return std::max(T{y[c]}, T{x[c]}); });
     }
   }
 }
@@ -251,7 +252,7 @@ void RegisterRoiPooling(Transaction& tx) {
       .outputs({"output", "maxidx"})
       .visible_outputs(1)
       .forward_shapes(InferMaxPooling)
-      .set(kChannelsLast, SwitchLayout<MaxPoolingParams>)
+      .set(kChannelsLast, RegionsChannelsLast<MaxPoolingParams>)
       .real_kernel(BuildMaxPooling<float>, BuildMaxPooling<double>);
 
   OpDef(tx, "_contrib_PSROIPooling",

@@ -1,6 +1,9 @@
 // Functions of two numbers. Each comes in up to four forms: for tensors of one shape, for tensors
 // that broadcast, and for a tensor with a scalar on its right or on its left. NumPy mode has twins
 // of the last three, with other dtype rules.
+#include <algorithm>
+
+#include "base/vector_loop.h"
 #include "opreg/op_traits.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/elementwise.h"
@@ -231,12 +234,18 @@ struct AddNParams {
 
 template <typename T>
 Kernel BuildAddN(KernelSetup& setup) {
+  static constexpr int64_t kCached = 2048;
   return [size = setup.out().shape.size()](const KernelCall& call) {
     call.ParallelFor(size, std::ssize(call.inputs), [&](int64_t begin, int64_t end) {
-      T* sum = call.out<T>();
-      for (size_t input = 0; input < call.inputs.size(); ++input) {
-        const T* term = call.in<T>(input);
-        for (int64_t i = begin; i < end; ++i) sum[i] = input == 0 ? term[i] : sum[i] + term[i];
+      for (int64_t first = begin; first < end; first += kCached) {
+        const int64_t count = std::min(kCached, end - first);
+        T* y = call.out<T>() + first;
+        const T* sum = call.in<T>(0) + first;
+        for (size_t input = 1; input < call.inputs.size(); ++input, sum = y) {
+          const T* term = call.in<T>(input) + first;
+          SetEach(y, count, [=](int64_t i) { return sum[i] + term[i]; });
+        }
+        if (sum != y) std::copy_n(sum, count, y);
       }
     });
   };

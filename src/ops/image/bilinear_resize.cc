@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
+#include "base/vector_loop.h"
 #include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
@@ -96,7 +97,11 @@ Kernel BuildBilinearResize(KernelSetup& setup) {
     y += row * out.row_length();
     for (int64_t column = 0; column < out.width; ++column, y += out.depth) {
       const Bilinear<T> sample(vertical, columns(column), in.width, in.depth);
-      SetChannels(y, in.depth, [&](int64_t c) { return sample.Inside(x + c); });
+      if (in.depth == 1) {
+        *y = sample.Inside(x);
+      } else {
+        SetEach(y, in.depth, [=](int64_t c) { return sample.Inside(x + c); });
+      }
     }
   });
 }

@@ -67,20 +67,6 @@ class Bilinear {
   T weights_[4];
 };
 
-// y[c] = value(c) for the channels of one pixel. Whole blocks are computed before they are stored,
-// which lets compilers vectorise them without knowing that `y` overlaps nothing.
-template <typename T, typename F>
-OPREG_HD inline void SetChannels(T* y, int64_t depth, const F& value) {
-  constexpr int kBlock = 4;
-  int64_t c = 0;
-  for (; c + kBlock <= depth; c += kBlock) {
-    T block[kBlock];
-    for (int i = 0; i < kBlock; ++i) block[i] = value(c + i);
-    for (int i = 0; i < kBlock; ++i) y[c + i] = block[i];
-  }
-  for (; c < depth; ++c) y[c] = value(c);
-}
-
 }  // namespace opreg::ops
 
 #endif  // OPREG_OPS_IMAGE_INTERPOLATION_H_

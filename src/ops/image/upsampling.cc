@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/vector_loop.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
 #include "ops/common/image_layout.h"
 #include "ops/common/rules.h"
-#include "ops/image/interpolation.h"
 
 namespace opreg::ops {
 namespace {
@@ -89,7 +89,7 @@ void RepeatPixels(const Part& part, const Planes& out, const T* x, T* y) {
   for (int64_t column = 0; column < part.in.width; ++column, x += depth) {
     for (int64_t i = 0; i < repeats; ++i, y += out.depth) {
       if (part.is_added) {
-        SetChannels(y, depth, [&](int64_t c) { return y[c] + x[c]; });
+        SetEach(y, depth, [&](int64_t c) { return y[c] + x[c]; });
       } else if (depth == 1) {
         *y = *x;
       } else {
@@ -159,7 +159,7 @@ void DeconvolveRow(const Planes& in, const Planes& filter, int64_t scale, int64_
       for (int64_t kx = std::max<int64_t>(0, -left); kx < last; ++kx) {
         const T* weight = weights + filter.At(0, ky, kx);
         T* target = y + (left + kx) * in.depth;
-        SetChannels(target, in.depth, [&](int64_t c) { return target[c] + pixel[c] * weight[c]; });
+        SetEach(target, in.depth, [&](int64_t c) { return target[c] + pixel[c] * weight[c]; });
       }
     }
   }

@@ -1,6 +1,8 @@
 // Operators that write indices in another form: one_hot, ravel and unravel.
 #include <algorithm>
 
+#include "base/integers.h"
+#include "base/vector_loop.h"
 #include "ops/common/expanding.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -26,16 +28,23 @@ Kernel BuildOneHot(KernelSetup& setup) {
   const auto& p = setup.params<OneHotParams>();
   const DType index_dtype = setup.in(0).dtype;
   const int64_t depth = p.depth;
+  const int64_t rows = setup.in(0).shape.size();
+  constexpr int64_t kBandElements = 2048;
+  const int64_t band = CeilDiv(kBandElements, depth + 1);
   return ByWidth(p.dtype, [&]<typename Word>(Word) {
     const Word on = WordOf<Word>(p.on, p.dtype);
     const Word off = WordOf<Word>(p.off, p.dtype);
-    return ForEach(setup.in(0).shape.size(), depth,
-                   [=] OPREG_HD(int64_t row, const void* indices, Word* y) {
-                     const auto index = LoadElement<int64_t>(indices, index_dtype, row);
-                     y += row * depth;
-                     for (int64_t i = 0; i < depth; ++i) y[i] = off;
-                     if (index >= 0 && index < depth) y[index] = on;
-                   });
+    return ForEach(CeilDiv(rows, band), band * depth, [=](int64_t i, const void* indices, Word* y) {
+      const int64_t end = std::min((i + 1) * band, rows);
+      SetEach(y + i * band * depth, (end - i * band) * depth,
+              [off](int64_t /*at*/) { return off; });
+      VisitDType(index_dtype, [=]<typename T>(T) {
+        for (int64_t row = i * band; row < end; ++row) {
+          const auto index = ConvertElement<int64_t>(static_cast<const T*>(indices)[row]);
+          if (index >= 0 && index < depth) y[row * depth + index] = on;
+        }
+      });
+    });
   });
 }
 

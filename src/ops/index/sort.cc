@@ -2,7 +2,7 @@
 #include "ops/index/sort.h"
 
 #include <algorithm>
-#include <cstring>
+#include <span>
 #include <utility>
 
 #include "base/elements.h"
@@ -87,42 +87,71 @@ using Entry = std::pair<uint64_t, int64_t>;
 class RowSorter {
  public:
   RowSorter(const Value& input, const Ordering& p)
-      : p_(p), dtype_(input.dtype), in_(p.ShapeToSort(input.shape), p.axis.value_or(0)), out_(in_) {
+      : p_(p), in_(p.ShapeToSort(input.shape), p.axis.value_or(0)), out_(in_) {
     out_.extent = p.Count(in_.extent);
   }
 
   int64_t rows() const { return in_.rows(); }
   int64_t extent() const { return in_.extent; }
+  // How many entries a row needs.
+  int64_t room() const { return std::min(extent(), 2 * out_.extent + kFewestSpareEntries); }
 
+  template <typename T>
   void Run(const KernelCall& call, int64_t row, Entry* entries) const {
+    const int64_t step = in_.inner;
     const int64_t start = in_.RowStart(row);
-    VisitDType(dtype_, [&]<typename T>(T) {
-      const uint64_t flip = p_.ascending ? 0 : UINT64_MAX;
-      const T* x = call.in<T>(0) + start;
-      for (int64_t i = 0; i < extent(); ++i) entries[i] = {KeyOf(x[i * in_.inner]) ^ flip, i};
-    });
-    std::nth_element(entries, entries + out_.extent, entries + extent());
+    const T* x = call.in<T>(0) + start;
+    Select(x, entries);
+    const std::span<Entry> taken(entries, out_.extent);
     if (p_.result == Ordering::kMask) {
-      for (int64_t i = 0; i < extent(); ++i) {
-        StoreElement(call.out(), dtype_, start + entries[i].second * in_.inner,
-                     i < out_.extent ? 1 : 0);
-      }
+      T* mask = call.out<T>() + start;
+      for (int64_t i = 0; i < extent(); ++i) mask[i * step] = T{};
+      for (const Entry& entry : taken) mask[entry.second * step] = ConvertElement<T>(1);
       return;
     }
     std::sort(entries, entries + out_.extent);
-    const int64_t width = WidthOf(dtype_);
-    for (int64_t i = 0, to = out_.RowStart(row); i < out_.extent; ++i, to += out_.inner) {
-      const int64_t position = entries[i].second;
-      StoreElement(call.outputs.back(), p_.index_dtype, to, position);
-      if (p_.result == Ordering::kIndices) continue;
-      std::memcpy(call.out<std::byte>() + to * width,
-                  call.in<std::byte>(0) + (start + position * in_.inner) * width, width);
+    const int64_t first = out_.RowStart(row);
+    WriteIndices(taken, call.outputs.back(), first);
+    for (int64_t i = 0; i < out_.extent && p_.result != Ordering::kIndices; ++i) {
+      call.out<T>()[first + i * step] = x[entries[i].second * step];
     }
   }
 
  private:
+  static constexpr int64_t kFewestSpareEntries = 4;
+
+  void WriteIndices(std::span<const Entry> entries, void* indices, int64_t at) const {
+    VisitDType(p_.index_dtype, [&]<typename Index>(Index) {
+      for (const Entry& entry : entries) {
+        static_cast<Index*>(indices)[at] = ConvertElement<Index>(entry.second);
+        at += out_.inner;
+      }
+    });
+  }
+
+  // Brings the entries to be taken to the front. Whenever the room is full, only the best stay, and
+  // the worst of those is a bar that few of the later elements pass.
+  template <typename T>
+  void Select(const T* x, Entry* entries) const {
+    const uint64_t flip = p_.ascending ? 0 : UINT64_MAX;
+    const int64_t length = extent();
+    const int64_t step = in_.inner;
+    const int64_t full = room();
+    const auto key = [=](int64_t i) { return KeyOf(x[i * step]) ^ flip; };
+    for (int64_t i = 0; i < full; ++i) entries[i] = {key(i), i};
+    for (int64_t i = full, count = full; count > out_.extent;) {
+      std::nth_element(entries, entries + out_.extent - 1, entries + count);
+      const uint64_t bar = entries[out_.extent - 1].first;
+      for (count = out_.extent; i < length; ++i) {
+        if (key(i) >= bar) [[likely]]
+          continue;
+        if (count == full) break;
+        entries[count++] = {key(i), i};
+      }
+    }
+  }
+
   Ordering p_;
-  DType dtype_;
   AroundAxis in_;
   AroundAxis out_;
 };
@@ -130,13 +159,15 @@ class RowSorter {
 Kernel BuildOrdering(KernelSetup& setup, const Ordering& p) {
   constexpr int64_t kCostPerElement = 32;
   const RowSorter sorter(setup.in(0), p);
-  setup.ReserveLaneScratch(sorter.extent() * int64_t{sizeof(Entry)});
-  return [sorter](const KernelCall& call) {
+  setup.ReserveLaneScratch(sorter.room() * int64_t{sizeof(Entry)});
+  return [sorter, dtype = setup.in(0).dtype](const KernelCall& call) {
     call.ParallelFor(sorter.rows(), sorter.extent() * kCostPerElement,
                      [&](int64_t begin, int64_t end, std::byte* scratch) {
-                       for (int64_t row = begin; row < end; ++row) {
-                         sorter.Run(call, row, reinterpret_cast<Entry*>(scratch));
-                       }
+                       VisitDType(dtype, [&]<typename T>(T) {
+                         for (int64_t row = begin; row < end; ++row) {
+                           sorter.Run<T>(call, row, reinterpret_cast<Entry*>(scratch));
+                         }
+                       });
                      });
   };
 }

@@ -18,7 +18,7 @@ uint64_t KeyOf(T element) {
     const auto real = ConvertElement<double>(element);
     if (std::isnan(real)) return UINT64_MAX;
     const auto bits = std::bit_cast<uint64_t>(real);
-    return real < 0 ? ~bits : bits | kSign;
+    return (bits | kSign) ^ -uint64_t{real < 0};  // Without a branch on the sign.
   }
 }
 

@@ -1,6 +1,7 @@
 // Operators that look elements up along one axis: take, Embedding, pick and batch_take.
 #include "ops/index/take.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/elements.h"
@@ -23,24 +24,48 @@ LookupDesc DescribeLookup(const NodeView& node, int table, int64_t axis, Mode mo
   return {table, around, {node.in(1 - table).dtype, around.extent, mode}};
 }
 
+// Rows of kBytes to twice as many go as two moves that may overlap. With 0 they have any size.
+template <int64_t kBytes>
+void CopyListedRows(const std::byte* table, const int64_t* rows, int64_t count, int64_t bytes,
+                    std::byte* to) {
+  for (int64_t i = 0; i < count; ++i, to += bytes) {
+    const std::byte* from = table + rows[i] * bytes;
+    std::memcpy(to, from, kBytes > 0 ? kBytes : bytes);
+    if (kBytes > 0) std::memcpy(to + bytes - kBytes, from + bytes - kBytes, kBytes);
+  }
+}
+
+// The indices are read in batches, so that many loads from a large table are under way at once.
 Kernel BuildLookup(const KernelSetup& setup, const LookupDesc& desc) {
-  const int table = desc.table;
-  const AroundAxis around = desc.around;
-  const Positions position = desc.positions;
-  const int64_t count = setup.in(1 - table).shape.size();
-  return ByWidth(setup.out().dtype, [&]<typename Word>(Word) {
-    return ForEach(around.outer * count, around.inner + 4,
-                   [=] OPREG_HD(int64_t i, const void* first, const void* second, Word* y) {
-                     const int64_t at = position(table == 0 ? second : first, i % count);
-                     const Word* x = static_cast<const Word*>(table == 0 ? first : second) +
-                                     (i / count * around.extent + at) * around.inner;
-                     if (around.inner == 1) {
-                       y[i] = *x;
-                     } else {
-                       std::memcpy(y + i * around.inner, x, around.inner * sizeof(Word));
-                     }
-                   });
-  });
+  constexpr int64_t kBatch = 256;
+  const int64_t count = setup.in(1 - desc.table).shape.size();
+  const int64_t bytes = desc.around.inner * WidthOf(setup.out().dtype);
+  const auto copy = bytes > 64    ? CopyListedRows<0>
+                    : bytes > 32  ? CopyListedRows<32>
+                    : bytes >= 16 ? CopyListedRows<16>
+                    : bytes >= 8  ? CopyListedRows<8>
+                    : bytes >= 4  ? CopyListedRows<4>
+                    : bytes >= 2  ? CopyListedRows<2>
+                                  : CopyListedRows<1>;
+  return [=](const KernelCall& call) {
+    const auto look_up = [&](int64_t begin, int64_t end) {
+      int64_t rows[kBatch];
+      while (begin < end) {
+        const int64_t first = begin % count;
+        const int64_t size = std::min({kBatch, end - begin, count - first});
+        const Positions position = desc.positions;
+        VisitDType(position.dtype, [&]<typename T>(T) {
+          const T* indices = call.in<T>(1 - desc.table) + first;
+          for (int64_t i = 0; i < size; ++i)
+            rows[i] = position.Of(ConvertElement<int64_t>(indices[i]));
+        });
+        copy(call.in<std::byte>(desc.table) + begin / count * desc.around.extent * bytes, rows,
+             size, bytes, call.out<std::byte>() + begin * bytes);
+        begin += size;
+      }
+    };
+    call.ParallelFor(desc.around.outer * count, desc.around.inner + 4, look_up);
+  };
 }
 
 struct TakeParams {

@@ -11,7 +11,9 @@ struct Positions {
   enum Mode { kClip, kWrap, kRaise };
 
   OPREG_HD int64_t operator()(const void* indices, int64_t i) const {
-    const auto index = LoadElement<int64_t>(indices, dtype, i);
+    return Of(LoadElement<int64_t>(indices, dtype, i));
+  }
+  OPREG_HD int64_t Of(int64_t index) const {
     if (index >= 0 && index < extent) return index;
     if (mode == kWrap) return (index % extent + extent) % extent;
     return index < 0 ? 0 : extent - 1;

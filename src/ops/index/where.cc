@@ -1,47 +1,56 @@
 // where, and its twins in NumPy mode.
 #include <algorithm>
 
+#include "base/vector_loop.h"
 #include "opreg/op_traits.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/expanding.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
+#include "ops/common/tiled_view.h"
 #include "ops/common/words.h"
 
 namespace opreg::ops {
 namespace {
 
-Kernel BuildSelect(const KernelSetup& setup, const SelectDesc& desc) {
+template <typename Word>
+Kernel SelectTiles(const KernelSetup& setup, const SelectDesc& desc) {
   const Value& output = setup.out();
-  const DType condition_dtype = setup.in(0).dtype;
   const auto broadcast = [&](const Shape& shape) {
-    return RowOffsets(output.shape, BroadcastStrides(shape, output.shape));
+    return TiledView(output.shape, BroadcastStrides(shape, output.shape));
   };
-  const RowOffsets test = broadcast(desc.condition);
-  const RowOffsets first = broadcast(setup.in(1).shape);
-  const RowOffsets second = broadcast(setup.in(setup.num_inputs() - 1).shape);
-  // The shortest row divides the others.
-  const int64_t run =
-      std::max<int64_t>(std::min({test.row_length(), first.row_length(), second.row_length()}), 1);
-  const bool scalar_is_first = desc.scalar_is_first;
-  return ByWidth(output.dtype, [&]<typename Word>(Word) {
-    const Word word = WordOf<Word>(desc.scalar.value_or(0), output.dtype);
-    return ForEach(
-        output.shape.size() / run, 2 * run,
-        [=] OPREG_HD(int64_t index, const void* condition, const Word* a, const Word* b, Word* y) {
-          const int64_t start = index * run;
-          const int64_t at = test.Offset(start);
-          const int64_t b_step = b != nullptr ? second.step(0) : 0;
-          a += first.Offset(start);
-          b = b != nullptr ? b + second.Offset(start) : &word;
-          for (int64_t i = 0; i < run; ++i) {
-            const bool holds =
-                LoadElement<Bool>(condition, condition_dtype, at + i * test.step(0)).byte != 0;
-            y[start + i] = holds != scalar_is_first ? a[i * first.step(0)] : b[i * b_step];
-          }
-        });
-  });
+  return [test = broadcast(desc.condition), first = broadcast(setup.in(1).shape),
+          second = broadcast(desc.scalar ? Shape() : setup.in(2).shape),
+          scalar = WordOf<Word>(desc.scalar.value_or(0), output.dtype), dtype = setup.in(0).dtype,
+          swaps = desc.scalar_is_first](const KernelCall& call) {
+    call.ParallelFor(test.tiles(), 2 * test.tile_size(), [&](int64_t begin, int64_t end) {
+      TiledView::Reader<Word> firsts(first, call.in<Word>(1));
+      TiledView::Reader<Word> seconds(second, call.inputs.size() > 2 ? call.in<Word>(2) : &scalar);
+      VisitDType(dtype, [&]<typename Condition>(Condition) {
+        TiledView::Reader<Condition> conditions(test, call.in<Condition>(0));
+        for (int64_t index = begin; index < end; ++index) {
+          const TiledView::Tile tile = test.At(index);
+          const Condition* condition = conditions.Read(index);
+          const Word* a = firsts.Read(index);
+          const Word* b = seconds.Read(index);
+          if (swaps) std::swap(a, b);
+          // A mask, because no branch could be predicted.
+          SetEach(call.out<Word>() + tile.first, tile.size, [=](int64_t i) {
+            const auto mask =
+                static_cast<Word>(-Word{ConvertElement<Bool>(condition[i]).byte != 0});
+            return static_cast<Word>((a[i] & mask) | (b[i] & ~mask));
+          });
+        }
+      });
+    });
+  };
+}
+
+Kernel BuildSelect(const KernelSetup& setup, const SelectDesc& desc) {
+  if (setup.out().shape.size() == 0) return [](const KernelCall& /*call*/) {};
+  return ByWidth(setup.out().dtype,
+                 [&]<typename Word>(Word) { return SelectTiles<Word>(setup, desc); });
 }
 
 // Makes the choices and the output alike. Input 1 comes again, to learn what the other one told.

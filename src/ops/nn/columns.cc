@@ -2,9 +2,11 @@
 #include <algorithm>
 
 #include "base/integers.h"
+#include "base/vector_loop.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 #include "ops/nn/convolution.h"
+#include "ops/nn/tap_windows.h"
 
 namespace opreg::ops {
 namespace {
@@ -62,14 +64,26 @@ void InferImages(ShapeInference& shapes) {
   shapes.set_out(0, images);
 }
 
-// Calls visit(element of the images, element of the columns) for all pairs in one channel.
+// Calls visit(element of the images, element of the columns, count) for all pairs in one channel, a
+// row of windows at a time. Along that, the elements of the images are a stride apart.
 template <typename Visitor>
-OPREG_HD void VisitChannel(const Window& window, int64_t channel, const Visitor& visit) {
-  const int64_t windows = window.out_pixels();
-  for (int64_t i = 0; i < windows; ++i) {
-    window.ForEachTap(i, [&](int64_t pixel, int64_t tap) {
-      visit(channel * window.in_pixels() + pixel, (channel * window.taps() + tap) * windows + i);
-    });
+void VisitChannel(const Window& w, int64_t channel, const Visitor& visit) {
+  for (int64_t tap = 0; tap < w.taps(); ++tap) {
+    const int64_t i = tap / w.width.kernel / w.height.kernel;
+    const int64_t j = tap / w.width.kernel % w.height.kernel;
+    const int64_t k = tap % w.width.kernel;
+    const Span deep = WindowsOfTap(w.depth, i, {0, w.depth.in});
+    const Span down = WindowsOfTap(w.height, j, {0, w.height.in});
+    const Span along = WindowsOfTap(w.width, k, {0, w.width.in});
+    for (int64_t z = deep.begin; z < deep.end && along.size() > 0; ++z) {
+      const int64_t plane = channel * w.depth.in + w.depth.Start(z) + i * w.depth.dilate;
+      for (int64_t y = down.begin; y < down.end; ++y) {
+        const int64_t row = plane * w.height.in + w.height.Start(y) + j * w.height.dilate;
+        const int64_t cells = ((channel * w.taps() + tap) * w.depth.out + z) * w.height.out + y;
+        visit(row * w.width.in + w.width.Start(along.begin) + k * w.width.dilate,
+              cells * w.width.out + along.begin, along.size());
+      }
+    }
   }
 }
 
@@ -78,9 +92,12 @@ Kernel BuildColumns(KernelSetup& setup) {
   const Shape& images = setup.in(0).shape;
   const Window window = setup.params<ColumnsParams>().Over(images);
   const int64_t size = CheckedProduct({window.taps(), window.out_pixels()});
-  return ForEach(images.size(0, 2), size, [=] OPREG_HD(int64_t channel, const T* x, T* y) {
-    for (int64_t i = 0; i < size; ++i) y[channel * size + i] = 0;
-    VisitChannel(window, channel, [&](int64_t pixel, int64_t cell) { y[cell] = x[pixel]; });
+  const int64_t stride = window.width.stride;
+  return ForEach(images.size(0, 2), size, [=](int64_t channel, const T* x, T* y) {
+    std::fill_n(y + channel * size, size, T{0});
+    VisitChannel(window, channel, [=](int64_t pixel, int64_t cell, int64_t count) {
+      SetEach(y + cell, count, [=](int64_t i) { return x[pixel + i * stride]; });
+    });
   });
 }
 
@@ -89,9 +106,15 @@ Kernel BuildImages(KernelSetup& setup) {
   const Shape& images = setup.out().shape;
   const Window window = setup.params<ImagesParams>().Over(images);
   const int64_t size = window.in_pixels();
-  return ForEach(images.size(0, 2), 10 * size, [=] OPREG_HD(int64_t channel, const T* x, T* y) {
-    for (int64_t i = 0; i < size; ++i) y[channel * size + i] = 0;
-    VisitChannel(window, channel, [&](int64_t pixel, int64_t cell) { y[pixel] += x[cell]; });
+  const int64_t stride = window.width.stride;
+  return ForEach(images.size(0, 2), 10 * size, [=](int64_t channel, const T* x, T* y) {
+    std::fill_n(y + channel * size, size, T{0});
+    VisitChannel(window, channel, [=](int64_t pixel, int64_t cell, int64_t count) {
+      if (stride == 1) {
+        return SetEach(y + pixel, count, [=](int64_t i) { return y[pixel + i] + x[cell + i]; });
+      }
+      for (int64_t i = 0; i < count; ++i) y[pixel + i * stride] += x[cell + i];
+    });
   });
 }
 

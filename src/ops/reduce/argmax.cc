@@ -53,29 +53,35 @@ OPREG_HD T Oriented(T x, T sign) {
 template <typename T>
 Kernel BuildSearchOf(const AroundAxis& around, T sign, DType dtype) {
   constexpr int64_t kTile = 64;
-  const int64_t tiles = CeilDiv(around.inner, kTile);
-  const int64_t cost = around.extent * std::min(around.inner, kTile);
-  return ForEach(around.outer * tiles, cost, [=] OPREG_HD(int64_t tile, const T* x, void* y) {
-    const int64_t first = tile % tiles * kTile;
-    const int64_t width = around.inner - first < kTile ? around.inner - first : kTile;
-    const int64_t row = tile / tiles * around.inner + first;
-    x += around.RowStart(row);
-    T best[kTile];
-    int64_t where[kTile];
-    for (int64_t i = 0; i < width; ++i) {
-      best[i] = Oriented(x[i], sign);
-      where[i] = 0;
-    }
-    for (int64_t k = 1; k < around.extent; ++k) {
-      for (int64_t i = 0; i < width; ++i) {
-        const T value = Oriented(x[k * around.inner + i], sign);
-        if (value <= best[i] || std::isnan(best[i])) continue;
-        best[i] = value;
-        where[i] = k;
-      }
-    }
-    for (int64_t i = 0; i < width; ++i) StoreElement(y, dtype, row + i, where[i]);
-  });
+  constexpr int64_t kShortestLoneRow = 16;
+  // Short rows that follow each other are neighbours too.
+  const bool are_short = around.inner == 1 && around.extent < kShortestLoneRow;
+  const int64_t neighbours = are_short ? around.outer : around.inner;
+  const int64_t apart = are_short ? around.extent : 1;
+  const int64_t tiles = CeilDiv(neighbours, kTile);
+  const int64_t cost = around.extent * std::min(neighbours, kTile);
+  return ForEach((are_short ? 1 : around.outer) * tiles, cost,
+                 [=] OPREG_HD(int64_t tile, const T* x, void* y) {
+                   const int64_t first = tile % tiles * kTile;
+                   const int64_t width = neighbours - first < kTile ? neighbours - first : kTile;
+                   const int64_t row = tile / tiles * neighbours + first;
+                   x += around.RowStart(row);
+                   T best[kTile];
+                   int64_t where[kTile];
+                   for (int64_t i = 0; i < width; ++i) {
+                     best[i] = Oriented(x[i * apart], sign);
+                     where[i] = 0;
+                   }
+                   for (int64_t k = 1; k < around.extent; ++k) {
+                     for (int64_t i = 0; i < width; ++i) {
+                       const T value = Oriented(x[k * around.inner + i * apart], sign);
+                       if (value <= best[i] || std::isnan(best[i])) continue;
+                       best[i] = value;
+                       where[i] = k;
+                     }
+                   }
+                   for (int64_t i = 0; i < width; ++i) StoreElement(y, dtype, row + i, where[i]);
+                 });
 }
 
 Kernel BuildSearch(const KernelSetup& setup, const ArgParams& p, Extreme extreme) {

@@ -5,6 +5,8 @@
 
 #include "base/elements.h"
 #include "base/integers.h"
+#include "opreg/op_traits.h"
+#include "opreg/rewriter.h"
 #include "ops/common/reals.h"
 #include "ops/common/rules.h"
 
@@ -26,6 +28,7 @@ struct CtcParams {
   bool use_data_lengths = false;
   bool use_label_lengths = false;
   Blank blank = kFirst;
+  bool skips_gradient = false;  // Lowering sets it if nobody reads that.
 };
 
 Names CtcInputs(const NodeAttrs& attrs) {
@@ -145,6 +148,7 @@ class CtcKernel {
     const double likelihood = Entering(states, forward + steps * count, count - 1, 1);
     const bool fits = likelihood != kImpossible;
     call.out<T>()[sample] = static_cast<T>(fits ? -likelihood : 0);
+    if (p_.skips_gradient) return;
     for (int64_t t = fits ? steps : 0; t < steps_; ++t) std::fill_n(row(gradient, t), classes_, 0);
     if (!fits) return;
 
@@ -187,6 +191,12 @@ Kernel BuildCtc(KernelSetup& setup) {
   return CtcKernel<double>(setup);
 }
 
+std::optional<ValueId> SkipGradient(Rewriter& rewriter, const Node& node) {
+  CtcParams p = node.attrs->params<CtcParams>();
+  p.skips_gradient = true;
+  return rewriter.Emit(WithParams(*node.attrs, p), node.inputs).at(0);
+}
+
 }  // namespace
 
 void RegisterCtcLoss(Transaction& tx) {
@@ -201,6 +211,7 @@ void RegisterCtcLoss(Transaction& tx) {
       .visible_outputs(1)
       .shapes(InferCtc)
       .types(FloatData)
+      .set(kLower, SkipGradient)
       .kernel(BuildCtc, HasRealData);
 }
 

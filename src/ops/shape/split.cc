@@ -2,10 +2,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/integers.h"
 #include "opreg/op_traits.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
+#include "ops/common/tiled_view.h"
 
 namespace opreg::ops {
 namespace {
@@ -97,13 +99,45 @@ void InferSliceChannel(ShapeInference& shapes) {
   InferSplit<SliceChannelParams>(shapes);
 }
 
+// For short rows. Each part takes its share of some rows while those are in the cache.
+template <typename Word>
+Kernel SplitByTiles(const Ints& cuts, int64_t rows) {
+  const int64_t total = cuts.back();
+  const int64_t band = std::min(rows, TiledView::kMostElements / total);
+  std::vector<std::optional<TiledView>> parts(cuts.size() - 1);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (cuts[i + 1] > cuts[i])
+      parts[i].emplace(Shape{band, cuts[i + 1] - cuts[i]}, Strides{total, 1});
+  }
+  return [=](const KernelCall& call) {
+    call.ParallelFor(CeilDiv(rows, band), band * total, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin * band; row < end * band; row += band) {
+        for (size_t i = 0; i < parts.size(); ++i) {
+          const int64_t length = cuts[i + 1] - cuts[i];
+          if (const std::optional<TiledView>& part = parts[i]) {
+            part->Gather(call.in<Word>(0),
+                         {0, std::min(band, rows - row) * length, row * total + cuts[i]},
+                         call.out<Word>(i) + row * length);
+          }
+        }
+      }
+    });
+  };
+}
+
 template <typename Params>
 Kernel BuildSplit(KernelSetup& setup) {
   const auto& p = setup.params<Params>();
   const AroundAxis around(setup.in(0).shape, p.AxisOf(setup.in(0).shape));
-  const int64_t step = around.inner * WidthOf(setup.in(0).dtype);
-  Ints cuts(setup.num_outputs() + 1);  // In bytes, within one block of the outer axes.
-  for (int i = 0; i < std::ssize(cuts); ++i) cuts[i] = p.Start(i, around.extent) * step;
+  Ints cuts(setup.num_outputs() + 1);  // Within one block of the outer axes.
+  for (int i = 0; i < std::ssize(cuts); ++i) cuts[i] = p.Start(i, around.extent) * around.inner;
+  const DType dtype = setup.in(0).dtype;
+  if (around.outer > 1 && cuts.back() > 0 &&
+      cuts.back() < std::min(setup.num_outputs() * kShortestCopiedRow, TiledView::kMostElements)) {
+    return ByWidth(dtype,
+                   [&]<typename Word>(Word) { return SplitByTiles<Word>(cuts, around.outer); });
+  }
+  for (int64_t& cut : cuts) cut *= WidthOf(dtype);
   return [cuts, blocks = around.outer](const KernelCall& call) {
     const int64_t parts = std::ssize(cuts) - 1;
     const int64_t cost = cuts.back() / parts / int64_t{sizeof(float)} + 1;

@@ -19,7 +19,7 @@ TEST_P(TunedKernels, Convolution) {
       c.kernel.push_back(axes == 3 ? Draw(1, 2) : Pick({1, 2, 4, 5}));
     c.attrs = DrawWindow(c.kernel, c.data, axes == 3 ? 2 : 7);
     c.feeds_weight = i % 7 == 0;
-    CheckConv(c, "gemm");
+    CheckConv(c, StaysPlanar(c) ? "planar" : "gemm");
   }
 }
 
@@ -99,7 +99,7 @@ TEST_P(TunedKernels, Depthwise) {
            channels};
     c.attrs = DrawWindow(c.kernel, c.data, 19);
     c.feeds_weight = i % 7 == 0;
-    CheckConv(c, "depthwise");
+    CheckConv(c, StaysPlanar(c) ? "planar" : "depthwise");
   }
 }
 
@@ -190,6 +190,10 @@ TEST_P(TunedKernels, Pooling) {
                   {"pooling_convention", Draw(0, 1) == 1 ? "full" : "valid"},
                   {"count_include_pad", Str(Draw(0, 1))},
                   {"global_pool", i % 10 == 0 ? "1" : "0"}});
+    if (i % 4 != 0) {
+      data = data.Without(1).Append(data[1]);
+      attrs["layout"] = "NHWC";
+    }
     Net net = NewNet();
     net.Output(net.Op("Pooling", {net.Input("data", Random(data))}, attrs));
     EXPECT_TRUE(IsClose(RunTuned(net, "Pooling/simd"), net.Run(Mode::kPortable).at(0), 1e-5, 1e-5))
@@ -255,7 +259,7 @@ TEST_P(TunedKernels, Concatenation) {
 
 TEST_P(TunedKernels, Deconvolution) {
   for (int i = 0; i < 12; ++i) {
-    const int64_t filters = Pick({8, 13, 33});
+    const int64_t filters = Pick({64, 77});
     const Ints kernel = {Draw(1, 4), Draw(2, 4)};
     Net net = NewNet();
     net.Output(net.Op("Deconvolution",
@@ -276,14 +280,14 @@ TEST_P(TunedKernels, ADeconvolutionOfALargeImageIsAConvolutionAndAShuffle) {
            {{"kernel", "(4,4)"}, {"stride", "(2,2)"}, {"pad", "(1,1)"}},
            {{"kernel", "(3,2)"}, {"stride", "(1,2)"}, {"pad", "(2,0)"}, {"adj", "(0,1)"}},
            {{"kernel", "(2,6)"}, {"stride", "(2,3)"}, {"target_shape", "(20,33)"}}}) {
-    AttrDict attrs = {{"num_filter", "9"}};
+    AttrDict attrs = {{"num_filter", "65"}};
     attrs.insert(window.begin(), window.end());
     const Shape kernel = {window.at("kernel")[1] - '0', window.at("kernel")[3] - '0'};
     Net net = NewNet();
-    net.Output(net.Op(
-        "Deconvolution",
-        {net.Input("data", Random({2, 5, 11, 12})), net.Weight(Random(Shape{5, 9}.Append(kernel)))},
-        attrs));
+    net.Output(net.Op("Deconvolution",
+                      {net.Input("data", Random({2, 5, 11, 12})),
+                       net.Weight(Random(Shape{5, 65}.Append(kernel)))},
+                      attrs));
     Check(net, "_opreg_overlap_add/simd");
     const Predictor predictor = net.MakePredictor();
     EXPECT_GT(predictor.plan().first()->steps().at(1).input_shapes.at(1).size(2, 4), 1);

@@ -81,6 +81,12 @@ class TunedKernels : public testing::TestWithParam<int64_t> {
     float density = 1;  // The share of the data that is not 0.
   };
 
+  // For one from DrawWindow.
+  static bool StaysPlanar(const Conv& c) {
+    return c.kernel.size() == 2 && std::max(c.data[1], c.filters) <= 4 &&
+           !c.attrs.at("stride").ends_with("3)");
+  }
+
   static Net::Entry HardSwish(Net& net, Net::Entry x) {
     const Net::Entry clipped = net.Op("clip", {net.Op("_plus_scalar", {x}, {{"scalar", "3"}})},
                                       {{"a_min", "0"}, {"a_max", "6"}});

@@ -282,8 +282,8 @@ TEST_F(Cli, OpsDescribesAnOperatorByAnyName) {
   EXPECT_THAT(Column(op.Get("parameters"), "name"), testing::Contains("num_filter"));
   EXPECT_THAT(Column(op.Get("kernels"), "name"),
               testing::ElementsAre("int8 depthwise", "int8 winograd", "int8 gemm", "depthwise",
-                                   "bf16 winograd", "winograd", "bf16 gemm", "gemm", "portable",
-                                   "portable"));
+                                   "bf16 winograd", "winograd", "bf16 gemm", "gemm", "planar",
+                                   "transposed", "portable", "portable"));
   EXPECT_THAT(Opreg("ops BatchNorm").out, HasSubstr("simd (as _opreg_scale_shift)"));
   const Json& portable = op.Get("kernels").items.back();
   EXPECT_EQ(portable.Get("name").text, "portable");

@@ -205,7 +205,7 @@ TEST_F(Traits, ThePassesFollowTheBackEndsPreferences) {
     return StepsOf(net.Output(net.Op("relu", {x}, {}, name)));
   };
   EXPECT_THAT(steps("together"), ElementsAre("_opreg_conv/gemm", "transpose/simd"));
-  EXPECT_THAT(steps("apart"), ElementsAre("_opreg_conv/portable", "relu/simd clamp"));
+  EXPECT_THAT(steps("apart"), ElementsAre("_opreg_conv/planar", "relu/simd clamp"));
 }
 
 // The two fused nodes have the same inputs, and differ only in their typed parameters.

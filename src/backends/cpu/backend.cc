@@ -16,10 +16,14 @@ void RegisterBackend(Transaction& tx) {
   AddAxesKernels(tx);
   AddConcatKernels(tx);
   AddConvolutionKernels(tx);
+  AddDeconvolutionKernels(tx);
   AddDepthwiseKernels(tx);
   AddElementwiseKernels(tx);
+  AddFactorizationKernels(tx);
+  AddLinePoolingKernels(tx);
   AddMatmulKernels(tx);
   AddOverlapAddKernels(tx);
+  AddPlanarConvolutionKernels(tx);
   AddPoolingKernels(tx);
   AddQuantizeKernels(tx);
   AddQuantizedConvolutionKernels(tx);

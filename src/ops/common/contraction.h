@@ -61,11 +61,13 @@ Kernel BuildGemm(KernelSetup& setup, const GemmDesc& desc, const Multiplier<T>& 
   Kernel multiply = BuildContraction(setup, desc.contraction, multiplier);
   const auto beta = static_cast<T>(desc.beta);
   if (beta == 0) return multiply;  // As in BLAS, not even a NaN in C counts.
-  const Kernel add = ForEach(setup.out().shape.size(), 1,
-                             [=](int64_t i, const T* c, T* y) { y[i] += beta * c[i]; });
-  return [=](const KernelCall& call) {
+  return [=, size = setup.out().shape.size()](const KernelCall& call) {
     multiply(call);
-    RunOn(add, call, call.in(2), call.out());
+    call.ParallelFor(size, 1, [&](int64_t begin, int64_t end) {
+      const T* c = call.in<T>(2) + begin;
+      T* y = call.out<T>() + begin;
+      SetEach(y, end - begin, [=](int64_t i) { return y[i] + beta * c[i]; });
+    });
   };
 }
 

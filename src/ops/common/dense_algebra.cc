@@ -79,8 +79,7 @@ void SolveTriangular(Matrix t, bool lower, Matrix b) {
 void FactorCholesky(Matrix a, Matrix l) {
   const Eigen::LLT<MatrixXd> cholesky(Load(a));
   const MatrixXd factor = cholesky.matrixL();
-  Require(cholesky.info() == Eigen::Success && !factor.hasNaN(),
-          "a matrix is not positive definite");
+  Require(cholesky.info() == Eigen::Success && !factor.hasNaN(), kIndefinite);
   Store(factor, l);
 }
 
@@ -93,7 +92,7 @@ double FactorLu(Matrix a) {
 
 void Solve(Matrix a, Matrix b, Matrix x) {
   const Eigen::PartialPivLU<MatrixXd> lu(Load(a));
-  Require((lu.matrixLU().diagonal().array() != 0).all(), "a matrix is singular");
+  Require((lu.matrixLU().diagonal().array() != 0).all(), kSingular);
   Store(lu.solve(Load(b)), x);
 }
 

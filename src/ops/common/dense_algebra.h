@@ -7,6 +7,9 @@
 
 namespace opreg::ops {
 
+inline constexpr const char* kSingular = "a matrix is singular";
+inline constexpr const char* kIndefinite = "a matrix is not positive definite";
+
 // A view of elements that are held elsewhere. Thread-compatible.
 struct Matrix {
   double& operator()(int64_t row, int64_t column) const {

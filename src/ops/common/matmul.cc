@@ -4,25 +4,58 @@
 
 #include "base/integers.h"
 #include "opreg/params.h"
+#include "ops/common/sum_of.h"
 #include "ops/common/wrapping_int.h"
 
 namespace opreg::ops {
 namespace {
 
 constexpr int64_t kPortablePanelWidth = 32;
-// With fewer columns than this, a vectorised multiplier would work mostly on padding.
-constexpr int64_t kFewestWideColumns = 3;
 
 template <typename T>
 void MultiplyPortably(const PanelProduct<T>& p) {
   for (int64_t row = 0; row < p.rows; ++row) {
     T sums[kPortablePanelWidth] = {};
+    if (p.adds) std::copy_n(p.c + row * p.c_stride, p.columns, sums);
     for (int64_t k = 0; k < p.depth; ++k) {
       const T factor = p.a[row * p.a_stride + k];
       for (int64_t j = 0; j < p.columns; ++j) sums[j] += factor * p.panel[k * p.columns + j];
     }
     std::copy_n(sums, p.columns, p.c + row * p.c_stride);
   }
+}
+
+template <typename T>
+T DotPortably(const T* a, const T* b, int64_t count) {
+  return static_cast<T>(SumOf<Accumulator<T>>(count, [=](int64_t k) { return a[k] * b[k]; }));
+}
+
+template <typename T>
+void TransposePortably(const MatrixBlock<T>& m) {
+  constexpr int64_t kBand = 16;  // Columns at a time, so that whole cache lines are read.
+  for (int64_t band = 0; band < m.columns; band += kBand) {
+    const int64_t end = std::min(band + kBand, m.columns);
+    for (int64_t row = 0; row < m.rows; ++row) {
+      for (int64_t j = band; j < end; ++j)
+        m.to[j * m.to_stride + row] = m.from[row * m.from_stride + j];
+    }
+  }
+}
+
+// With fewer terms, a call for each sum costs more than its vectors save.
+constexpr int64_t kFewestDotTerms = 16;
+
+bool HasLongContiguousTerms(const MatrixProduct& p) {
+  return p.depth >= kFewestDotTerms && p.a.column_stride == 1 && p.b.row_stride == 1;
+}
+
+// Whether too little is done with each element of b to pay for packing it.
+bool SuitsDots(const MatrixProduct& p) {
+  constexpr int64_t kMostTinyProducts = 64;
+  constexpr int64_t kMostVectors = 2;
+  if (1.0 * p.rows * p.depth * p.columns <= kMostTinyProducts) return true;
+  return HasLongContiguousTerms(p) &&
+         (p.columns <= kMostVectors || (p.rows <= kMostVectors && !p.packed_input));
 }
 
 int64_t OffsetOf(const Shape& shape, const Strides& strides, int64_t index) {
@@ -46,44 +79,46 @@ Shape DistinctPart(Shape batch, const MatrixLayout& layout) {
   return batch;
 }
 
-// Copies `columns` columns, of which the first starts at `b`.
-template <typename T>
-void PackPanel(const MatrixProduct& product, int64_t granule, const T* b, int64_t columns,
-               T* panel) {
-  const int64_t row_stride = product.b.row_stride;
-  const int64_t column_stride = product.b.column_stride;
-  const int64_t width = RoundUp(columns, granule);
-  if (width > columns) std::fill_n(panel, product.depth * width, 0);
-  if (column_stride == 1) {
-    for (int64_t k = 0; k < product.depth; ++k) {
-      std::copy_n(b + k * row_stride, columns, panel + k * width);
-    }
-    return;
-  }
-  constexpr int64_t kBand = 16;  // Rows at a time, so that a transposed b is read by cache lines.
-  for (int64_t band = 0; band < product.depth; band += kBand) {
-    const int64_t end = std::min(band + kBand, product.depth);
-    for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t k = band; k < end; ++k) {
-        panel[k * width + j] = b[k * row_stride + j * column_stride];
-      }
-    }
-  }
-}
-
 }  // namespace
 
 template <typename T>
 Multiplier<T> PortableMultiplier() {
-  return {kPortablePanelWidth, 1, MultiplyPortably<T>};
+  return {kPortablePanelWidth, 1, MultiplyPortably<T>, DotPortably<T>, TransposePortably<T>};
+}
+
+template <typename T>
+void PackPanel(const Multiplier<T>& multiplier, const T* b, const MatrixLayout& layout,
+               int64_t depth, int64_t columns, T* panel) {
+  const int64_t width = RoundUp(columns, multiplier.granule);
+  const int64_t step = layout.column_stride;
+  if (width > columns) std::fill_n(panel, depth * width, 0);
+  if (step != 1 && layout.row_stride == 1) {
+    return multiplier.transpose({columns, depth, b, step, panel, width});
+  }
+  for (int64_t k = 0; k < depth; ++k, panel += width) {
+    const T* row = b + k * layout.row_stride;
+    if (step == 1) {
+      SetEach(panel, columns, [=](int64_t j) { return row[j]; });
+    } else {
+      for (int64_t j = 0; j < columns; ++j) panel[j] = row[j * step];
+    }
+  }
 }
 
 template <typename T>
 ProductStep<T>::ProductStep(KernelSetup& setup, const MatrixProduct& product,
                             const Multiplier<T>& multiplier)
-    : product_(product),
-      multiplier_(product.columns < kFewestWideColumns ? PortableMultiplier<T>() : multiplier) {
+    : product_(product), multiplier_(multiplier) {
   if (product.rows == 0 || product.depth == 0 || product.columns == 0) return;
+  is_by_dots_ = SuitsDots(product);
+  if (is_by_dots_) return;
+  // Unless b is packed ahead, each band packs it again.
+  constexpr int64_t kBandBytes = 2 << 20;
+  constexpr int64_t kFewestPackingTiles = 4;
+  band_tiles_ = product.packed_input
+                    ? 1
+                    : std::max(kFewestPackingTiles,
+                               kBandBytes / int64_t{sizeof(T)} / kMostPanelRows / product.depth);
   const int64_t width =
       RoundUp(std::min(product.columns, multiplier_.panel_width), multiplier_.granule);
   panel_size_ = RoundUp(product.depth * width, kAlignment / sizeof(T));
@@ -102,11 +137,12 @@ void ProductStep<T>::PackAhead(KernelSetup& setup, int input) {
   const int64_t width = multiplier_.panel_width;
   const int64_t granule = multiplier_.granule;
   const int64_t panels = CeilDiv(p.columns, width);
-  const auto pack = [=, size = panel_size_](std::span<const void* const> inputs, void* packed) {
+  const auto pack = [=, multiplier = multiplier_, size = panel_size_](
+                        std::span<const void* const> inputs, void* packed) {
     for (int64_t i = 0; i < distinct.size() * panels; ++i) {
       const int64_t column = i % panels * width;
       const T* matrix = static_cast<const T*>(inputs[0]) + MatrixStart(distinct, p.b, i / panels);
-      PackPanel(p, granule, matrix + column * p.b.column_stride,
+      PackPanel(multiplier, matrix + column * p.b.column_stride, p.b, p.depth,
                 std::min(width, p.columns - column), static_cast<T*>(packed) + i * size);
     }
   };
@@ -137,12 +173,48 @@ void ProductStep<T>::RunTile(PanelProduct<T> tile) const {
   const auto alpha = static_cast<T>(product_.alpha);
   for (int64_t row = 0; row < tile.rows; ++row) {
     T* c = tile.c + row * tile.c_stride;
-    for (int64_t j = 0; j < tile.columns; ++j) c[j] = tile.depth > 0 ? alpha * c[j] : 0;
+    if (tile.depth == 0) std::fill_n(c, tile.columns, 0);
+    if (tile.depth > 0) SetEach(c, tile.columns, [=](int64_t j) { return alpha * c[j]; });
   }
 }
 
 template <typename T>
+void ProductStep<T>::RunDots(const KernelCall& call, const T* a, const T* b, T* c) const {
+  const MatrixProduct& p = product_;
+  const auto alpha = static_cast<T>(p.alpha);
+  const auto sum = [&, is_long = HasLongContiguousTerms(p)](const T* row, const T* column) {
+    if (is_long) return multiplier_.dot(row, column, p.depth);
+    T total = 0;
+    for (int64_t k = 0; k < p.depth; ++k)
+      total += row[k * p.a.column_stride] * column[k * p.b.row_stride];
+    return total;
+  };
+  // The threads share out the longer side.
+  const bool is_tall = p.rows > p.columns;
+  const int64_t longer = std::max(p.rows, p.columns);
+  const int64_t shorter = std::min(p.rows, p.columns);
+  const auto run = [&](int64_t begin, int64_t end) {
+    for (int64_t matrix = begin / longer; matrix * longer < end; ++matrix) {
+      const T* left = a + MatrixStart(p.batch, p.a, matrix);
+      const T* right = b + MatrixStart(p.batch, p.b, matrix);
+      T* result = c + MatrixStart(p.batch, p.c, matrix);
+      const int64_t last = std::min(end - matrix * longer, longer);
+      for (int64_t i = std::max<int64_t>(begin - matrix * longer, 0); i < last; ++i) {
+        for (int64_t j = 0; j < shorter; ++j) {
+          const int64_t row = is_tall ? i : j;
+          const int64_t column = is_tall ? j : i;
+          result[row * p.c.row_stride + column] =
+              alpha * sum(left + row * p.a.row_stride, right + column * p.b.column_stride);
+        }
+      }
+    }
+  };
+  call.ParallelFor(p.batch.size() * longer, shorter * (4 + p.depth / 4), run);
+}
+
+template <typename T>
 void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) const {
+  if (is_by_dots_) return RunDots(call, a, b, c);
   const MatrixProduct& p = product_;
   if (copy_a_) {
     RunOn(copy_a_, call, a, call.get<T>(a_copy_));
@@ -155,8 +227,11 @@ void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) c
     const T* in_scratch = nullptr;  // The start of the columns that were packed last.
     for (int64_t i = begin; i < end; ++i) {
       const int64_t matrix = i / tiles / panels;
-      const int64_t panel = i / tiles % panels;
-      const int64_t row = i % tiles * kMostPanelRows;
+      const int64_t within = i % (tiles * panels);
+      const int64_t first_tile = within / (band_tiles_ * panels) * band_tiles_;
+      const int64_t band = std::min(band_tiles_, tiles - first_tile);
+      const int64_t panel = (within - first_tile * panels) / band;
+      const int64_t row = (first_tile + (within - first_tile * panels) % band) * kMostPanelRows;
       PanelProduct<T> tile = {
           .rows = std::min(kMostPanelRows, p.rows - row),
           .depth = p.depth,
@@ -173,7 +248,7 @@ void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) c
       } else if (p.depth > 0) {
         const T* source = b + MatrixStart(p.batch, p.b, matrix) + panel * width * p.b.column_stride;
         if (source != in_scratch) {
-          PackPanel(p, multiplier_.granule, source, tile.columns, reinterpret_cast<T*>(scratch));
+          PackPanel(multiplier_, source, p.b, p.depth, tile.columns, reinterpret_cast<T*>(scratch));
         }
         in_scratch = source;
       }
@@ -194,6 +269,10 @@ void RunOn(const Kernel& kernel, KernelCall call, const void* input, void* outpu
 template Multiplier<float> PortableMultiplier();
 template Multiplier<double> PortableMultiplier();
 template Multiplier<WrappingInt> PortableMultiplier();
+template void PackPanel(const Multiplier<float>&, const float*, const MatrixLayout&, int64_t,
+                        int64_t, float*);
+template void PackPanel(const Multiplier<double>&, const double*, const MatrixLayout&, int64_t,
+                        int64_t, double*);
 template class ProductStep<float>;
 template class ProductStep<double>;
 template class ProductStep<WrappingInt>;

@@ -1,9 +1,13 @@
-// Operators that factor, invert or solve with each matrix of a batch. They compute in float64.
+// Operators that factor, invert or solve with each matrix of a batch. Their portable kernels
+// compute in float64.
+#include "ops/linalg/factorizations.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "base/elements.h"
+#include "opreg/primitive.h"
 #include "ops/common/dense_algebra.h"
 #include "ops/common/expanding.h"
 #include "ops/common/strided.h"
@@ -95,7 +99,7 @@ void Potrf(const CholeskyParams& p, const Matrices& m) {
 }
 
 void Potri(const CholeskyParams& p, const Matrices& m) {
-  for (int64_t i = 0; i < m[0].rows; ++i) Require(m[0](i, i) != 0, "a matrix is singular");
+  for (int64_t i = 0; i < m[0].rows; ++i) Require(m[0](i, i) != 0, kSingular);
   SetIdentity(m[1]);
   SolveTriangular(m[0].TransposedIf(!p.lower), true, m[1]);
   SolveTriangular(m[0].TransposedIf(p.lower), false, m[1]);
@@ -258,6 +262,25 @@ ValueId BroadcastCutoff(Rewriter& rewriter, const Node& node) {
                        {a, EmitBroadcast(rewriter, node.inputs[1], BatchOf(rewriter.shape(a)))});
 }
 
+using Routine = FactorizationDesc::Routine;
+
+PrimitiveRule AsRoutine(Routine routine) { return FixedDesc(FactorizationDesc{routine}); }
+
+template <Routine kRoutine>
+FactorizationDesc DescribeCholesky(const NodeView& node) {
+  return {kRoutine, node.params<CholeskyParams>().lower};
+}
+
+template <Routine kRoutine>
+FactorizationDesc DescribeTriangular(const NodeView& node) {
+  const auto& p = node.params<TriangularParams>();
+  return {kRoutine, p.lower, p.transpose, p.rightside, p.alpha};
+}
+
+FactorizationDesc DescribeEigh(const NodeView& node) {
+  return {Routine::kEigh, node.params<EighParams>().triangle == EighParams::kLower};
+}
+
 void DefineNumpyFactorizations(Transaction& tx) {
   const auto define = [&](const char* name, const char* description, const Names& inputs = {"A"}) {
     return OpDef(tx, name, description).inputs(inputs).types(OutputsAreFloats);
@@ -266,6 +289,7 @@ void DefineNumpyFactorizations(Transaction& tx) {
   define("_npi_solve", "The X for which A * X is B, for batches of matrices or of vectors.",
          {"A", "B"})
       .output_shape(ShapeOfSolution)
+      .primitive(AsRoutine(Routine::kSolve))
       .kernel(BuildSolve);
 
   define("_npi_svd",
@@ -280,11 +304,13 @@ void DefineNumpyFactorizations(Transaction& tx) {
       .params<EighParams>()
       .outputs({"output0", "output1"})
       .forward_shapes(InferEigen<0>)
+      .primitive(DescribeEigh)
       .kernel(Computing(Eigh));
 
   define("_npi_eigvalsh", "The eigenvalues of each symmetric matrix, in ascending order.")
       .params<EighParams>()
       .forward_shapes(InferEigen<0>)
+      .primitive(DescribeEigh)
       .kernel(Computing(Eigh));
 
   define("_npi_eig",
@@ -327,21 +353,25 @@ void RegisterFactorizations(Transaction& tx) {
       .aliases({"_npi_cholesky"})
       .params<CholeskyParams>()
       .output_shape(SameSquare)
+      .primitive(DescribeCholesky<Routine::kPotrf>)
       .kernel(Computing(Potrf));
 
   define("potri", "The inverse of each matrix, from its Cholesky factor.")
       .params<CholeskyParams>()
       .output_shape(SameSquare)
+      .primitive(DescribeCholesky<Routine::kPotri>)
       .kernel(Computing(Potri));
 
   define("trmm", "alpha * A * B, where A is triangular.", {"A", "B"})
       .params<TriangularParams>()
       .output_shape(TriangularShape)
+      .primitive(DescribeTriangular<Routine::kTrmm>)
       .kernel(Computing(WithTriangle<MultiplyTriangular>));
 
   define("trsm", "alpha * inverse(A) * B, where A is triangular.", {"A", "B"})
       .params<TriangularParams>()
       .output_shape(TriangularShape)
+      .primitive(DescribeTriangular<Routine::kTrsm>)
       .kernel(Computing(WithTriangle<SolveTriangular>));
 
   define("sumlogdiag", "The sum of the logarithms on the diagonal of each square matrix.")
@@ -351,23 +381,27 @@ void RegisterFactorizations(Transaction& tx) {
   define("inverse", "The inverse of each square matrix.")
       .aliases({"_npi_inv"})
       .output_shape(SameSquare)
+      .primitive(AsRoutine(Routine::kInverse))
       .kernel(Computing(Inverse));
 
   define("det", "The determinant of each square matrix.")
       .aliases({"_npi_det"})
       .outputs({"output0"})
       .forward_shapes(NumbersOfSquare)
+      .primitive(AsRoutine(Routine::kDet))
       .kernel(Computing(Det));
 
   define("slogdet", "The sign of each determinant, and the logarithm of its magnitude.")
       .aliases({"_npi_slogdet"})
       .outputs({"output0", "output1"})
       .forward_shapes(NumbersOfSquare)
+      .primitive(AsRoutine(Routine::kSlogdet))
       .kernel(Computing(SignAndLogDet));
 
   define("gelqf", "Q with orthonormal rows, and a lower triangular L, such that A = L * Q.")
       .outputs({"output0", "output1"})
       .forward_shapes(InferLq)
+      .primitive(AsRoutine(Routine::kGelqf))
       .kernel(Computing([](const Matrices& m) { FactorLq(m[0], m[1], m[2]); }));
 
   define("syevd",
@@ -375,6 +409,7 @@ void RegisterFactorizations(Transaction& tx) {
          "order.")
       .outputs({"output0", "output1"})
       .forward_shapes(InferEigen<1>)
+      .primitive(AsRoutine(Routine::kSyevd))
       .kernel(Computing([](const Matrices& m) { DecomposeSymmetric(m[0], m[2], m[1]); }));
 
   DefineNumpyFactorizations(tx);

@@ -188,21 +188,26 @@ ValueId WeightOfPatches(Rewriter& rewriter, ValueId weight, const Ints& patch, c
                           Shape{Shape(patch).size() * shape[1], shape[0]}.Append(Shape(kernel)));
 }
 
-// All patches are one convolution, which is where the work is.
+// Whether the patches are better one convolution than the work of a deconvolution's own kernel:
+// where it suits Winograd's method, or where only a whole batch has the pixels for a large product.
+bool SuitsConvolution(const DeconvolutionParams& p, const Shape& data, const Ints& patch) {
+  constexpr int64_t kFewestFilters = 64;
+  constexpr int64_t kMostPixelsOfSmallImage = 64;
+  // Beyond this the patches would take far more memory than the node itself.
+  constexpr int64_t kMostPatchElements = int64_t{1} << 27;
+  const bool is_small = data.size(2, data.rank()) <= kMostPixelsOfSmallImage;
+  return p.num_group == 1 && p.num_filter >= kFewestFilters && data.size() > 0 &&
+         (is_small || (p.window.axes() == 2 && patch != p.window.kernel)) &&
+         data.size() / data[1] <= kMostPatchElements / (Shape(patch).size() * p.num_filter);
+}
+
 std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) {
   const auto& p = node.attrs->params<DeconvolutionParams>();
   if (PreferencesOf(rewriter.context()).has_deconvolution) return SplitOffBias(rewriter, node);
-  if (p.num_group > 1 || p.layout.channels_last() || !rewriter.View(node).is_all(DType::kFloat32)) {
-    return std::nullopt;
-  }
+  if (p.layout.channels_last() || !rewriter.View(node).is_all(DType::kFloat32)) return std::nullopt;
   const Shape data = rewriter.shape(node.inputs[0]);
   const Ints patch = ChoosePatch(p.window, p.layout.Spatial(data));
-  // Beyond this the patches would take far more memory than the node itself.
-  constexpr int64_t kMostPatchElements = int64_t{1} << 27;
-  if (data.size() == 0 ||
-      data.size() / data[1] > kMostPatchElements / (Shape(patch).size() * p.num_filter)) {
-    return std::nullopt;
-  }
+  if (!SuitsConvolution(p, data, patch)) return std::nullopt;
   WindowParams window;
   for (int axis = 0; axis < p.window.axes(); ++axis) {
     window.kernel.push_back(p.window.kernel[axis] / patch[axis]);
@@ -217,6 +222,14 @@ std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) 
   return rewriter.EmitTyped(
       "_opreg_overlap_add", std::move(overlap),
       {patches, p.no_bias ? rewriter.Filled(p.num_filter, 0) : node.inputs[2]});
+}
+
+// The weight has the layout of the data.
+std::optional<ChannelsLast> DeconvolutionChannelsLast(const NodeView& node) {
+  if (node.params<DeconvolutionParams>().layout.channels_last()) return std::nullopt;
+  return ChannelsLast{.changes = {{"layout", "NHWC"}},
+                      .inputs = {0, 1},
+                      .preferred = node.out().shape[1] >= kManyChannels};
 }
 
 std::optional<ChannelsLast> OverlapAddChannelsLast(const NodeView& node) {
@@ -237,6 +250,7 @@ void RegisterDeconvolution(Transaction& tx) {
       .types(AllFloats)
       .set(kLower, LowerDeconvolution)
       .set(kLoweredTo, {"_opreg_conv", "_opreg_overlap_add"})
+      .set(kChannelsLast, DeconvolutionChannelsLast)
       .set(kFlops, [](const NodeView& node) { return FlopsByWeightRows(node.in(0), node.in(1)); })
       .primitive(DescribeDeconvolution)
       .real_kernel(BuildDeconvolution<float>, BuildDeconvolution<double>);

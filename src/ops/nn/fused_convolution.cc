@@ -129,11 +129,15 @@ std::optional<ValueId> Absorb(Rewriter& rewriter, const Node& conv, const Epilog
 std::optional<ChannelsLast> ToChannelsLast(const NodeView& node) {
   P p = node.params<P>();
   if (p.input_layout.channels_last() || p.output_layout.channels_last()) return std::nullopt;
-  ChannelsLast way{.inputs = {P::kData}, .preferred = true};
+  // So few channels would leave most of a vector empty, and the pixels of a row fill it.
+  constexpr int64_t kMostPlanarChannels = 4;
+  const bool stays_narrow =
+      !p.quantized && p.window.stride.back() <= 2 &&
+      std::max(node.in(P::kData).shape[1], node.out().shape[1]) <= kMostPlanarChannels;
+  ChannelsLast way{.inputs = {P::kData}, .preferred = !stays_narrow};
   p.output_layout = {Layout::kNhwc};
   if (p.residual) way.inputs.push_back(P::kResidual);
   // A first layer copies its input to pad it anyway, and can transpose it on the way.
-  constexpr int64_t kMostPlanarChannels = 4;
   if (p.num_group == 1 && node.in(P::kData).shape[1] <= kMostPlanarChannels) {
     way.params_for_planar_input = p;
   }

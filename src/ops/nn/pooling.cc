@@ -55,8 +55,7 @@ Kernel BuildPooling(KernelSetup& setup) {
 
 std::optional<ChannelsLast> PoolChannelsLast(const NodeView& node) {
   if (node.params<PoolingParams>().layout.channels_last()) return std::nullopt;
-  return ChannelsLast{.changes = {{"layout", "NHWC"}},
-                      .preferred = node.in(0).shape[1] >= kManyChannels};
+  return ChannelsLast{.changes = {{"layout", "NHWC"}}};
 }
 
 // Where no window leaves the input, the two versions agree.

@@ -242,7 +242,8 @@ class RnnKernel {
 };
 
 template <typename T>
-typename RnnRoutines<T>::Product BuildPortableProduct(KernelSetup& setup, const RnnWeights& w) {
+typename RnnRoutines<T>::Product BuildStepProduct(const Multiplier<T>& multiplier,
+                                                  KernelSetup& setup, const RnnWeights& w) {
   const ProductStep<T> step(setup,
                             {.rows = w.rows,
                              .depth = w.depth,
@@ -251,20 +252,11 @@ typename RnnRoutines<T>::Product BuildPortableProduct(KernelSetup& setup, const 
                              .b = {.row_stride = 1, .column_stride = w.depth, .first = w.first},
                              .c = {w.columns},
                              .packed_input = kParameters},
-                            PortableMultiplier<T>());
+                            multiplier);
   return [=](const KernelCall& call, const T* a, const T* bias, T* c, int64_t /*turn*/) {
-    step.Run(call, a, nullptr, c);
-    for (int64_t i = 0; bias != nullptr && i < w.rows * w.columns; ++i) c[i] += bias[i % w.columns];
+    step.Run(call, a, call.in<T>(kParameters), c);
+    if (bias != nullptr) AddToRows(bias, w.rows, w.columns, c);
   };
-}
-
-template <typename T>
-Kernel BuildPortably(KernelSetup& setup) {
-  constexpr auto kSigmoid = [](T x) { return Sigmoid(x); };
-  constexpr auto kTanh = [](T x) { return std::tanh(x); };
-  return BuildRnn<T>(
-      setup, {BuildPortableProduct<T>, MapRow<decltype(kSigmoid), T>, MapRow<decltype(kTanh), T>,
-              ZipRows<std::plus<>, T>, ZipRows<std::multiplies<>, T>});
 }
 
 // Each parameter is used once for each step and item.
@@ -279,7 +271,17 @@ Kernel BuildRnn(KernelSetup& setup, const RnnRoutines<T>& routines) {
   return RnnKernel<T>(setup, routines);
 }
 
+template <typename T>
+Kernel BuildRnn(KernelSetup& setup, const Multiplier<T>& multiplier) {
+  constexpr auto kSigmoid = [](T x) { return Sigmoid(x); };
+  constexpr auto kTanh = [](T x) { return std::tanh(x); };
+  return RnnKernel<T>(
+      setup, {std::bind_front(BuildStepProduct<T>, multiplier), MapRow<decltype(kSigmoid), T>,
+              MapRow<decltype(kTanh), T>, ZipRows<std::plus<>, T>, ZipRows<std::multiplies<>, T>});
+}
+
 template Kernel BuildRnn(KernelSetup&, const RnnRoutines<float>&);
+template Kernel BuildRnn(KernelSetup&, const Multiplier<double>&);
 
 void RegisterRnn(Transaction& tx) {
   OpDef(tx, "RNN",
@@ -297,8 +299,9 @@ void RegisterRnn(Transaction& tx) {
       .primitive(ParamsOf<RnnParams>)
       .kernel(
           [](KernelSetup& setup) {
-            return setup.out().dtype == DType::kFloat32 ? BuildPortably<float>(setup)
-                                                        : BuildPortably<double>(setup);
+            return setup.out().dtype == DType::kFloat32
+                       ? BuildRnn(setup, PortableMultiplier<float>())
+                       : BuildRnn(setup, PortableMultiplier<double>());
           },
           HasRealData);
 }

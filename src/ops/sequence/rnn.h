@@ -2,6 +2,7 @@
 #define OPREG_OPS_SEQUENCE_RNN_H_
 
 #include "ops/common/elementwise.h"
+#include "ops/common/matmul.h"
 
 namespace opreg::ops {
 
@@ -23,7 +24,7 @@ struct RnnRoutines {
   using Product =
       std::function<void(const KernelCall&, const T* a, const T* bias, T* c, int64_t turn)>;
 
-  Product (*build_product)(KernelSetup&, const RnnWeights&);
+  std::function<Product(KernelSetup&, const RnnWeights&)> build_product;
   UnaryRow<T> sigmoid;
   UnaryRow<T> tanh;
   BinaryRow<T> add;
@@ -33,6 +34,10 @@ struct RnnRoutines {
 // Other files can use it with T of float. The lengths of the sequences may have any dtype.
 template <typename T>
 Kernel BuildRnn(KernelSetup& setup, const RnnRoutines<T>& routines);
+
+// The portable routines around another multiplier. Other files can use it with T of double.
+template <typename T>
+Kernel BuildRnn(KernelSetup& setup, const Multiplier<T>& multiplier);
 
 }  // namespace opreg::ops
 

@@ -2,6 +2,8 @@
 #include "ops/common/elementwise.h"
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/reals.h"
+#include "backends/cpu/simd/lines.h"
 #include "backends/cpu/simd/routines.h"
 #include "ops/common/descriptors.h"
 #include "ops/elementwise/activation.h"
@@ -64,6 +66,15 @@ Kernel ByParts(const KernelSetup& setup, Row row) {
 }
 
 Kernel BuildClamp(const KernelSetup& setup, FusedActivation activation) {
+  if (setup.out().dtype == DType::kFloat64) {
+    return [=, size = setup.out().shape.size(),
+            row = ChooseLineRoutines<double>().activate](const KernelCall& call) {
+      call.ParallelFor(size, 1, [&](int64_t begin, int64_t end) {
+        row(call.in<double>(0) + begin, 1, -0.0, activation, call.out<double>() + begin,
+            end - begin);
+      });
+    };
+  }
   return ByParts(
       setup, [=, row = ChooseRowRoutines().activation](const float* x, float* y, int64_t count) {
         row(x, activation, y, count);
@@ -84,7 +95,7 @@ void AddClampKernel(Transaction& tx) {
     return ops::AsFusedActivation(desc).has_value();
   };
   AddPrimitiveKernel<Desc>(tx, {.name = "simd clamp",
-                                .types = kAllFloat32,
+                                .types = kAllReals,
                                 .build = build,
                                 .accepts = accepts,
                                 .level = kTunedKernelLevel + 1});
@@ -126,7 +137,24 @@ Kernel BuildActivation(KernelSetup& setup, const ops::ActivationParams& p) {
   }
 }
 
-Kernel BuildScaleShift(KernelSetup& /*setup*/, const ScaleShiftDesc& desc) {
+// A row for each channel of each item.
+template <typename T, typename Row>
+Kernel ScaleShiftPlanes(const ScaleShiftDesc& desc, Row run) {
+  return [run, around = desc.channels, activation = desc.activation](const KernelCall& call) {
+    const int64_t size = around.inner;
+    call.ParallelFor(around.outer * around.extent, size / 2 + 1, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        run(call.in<T>(0) + row * size, call.in<T>(1)[row % around.extent],
+            call.in<T>(2)[row % around.extent], activation, call.out<T>() + row * size, size);
+      }
+    });
+  };
+}
+
+Kernel BuildScaleShift(KernelSetup& setup, const ScaleShiftDesc& desc) {
+  if (setup.out().dtype == DType::kFloat64) {
+    return ScaleShiftPlanes<double>(desc, ChooseLineRoutines<double>().activate);
+  }
   const AroundAxis around = desc.channels;
   if (around.inner == 1) {
     return [=, run = ChooseBlockRoutines().scale_shift,
@@ -139,17 +167,7 @@ Kernel BuildScaleShift(KernelSetup& /*setup*/, const ScaleShiftDesc& desc) {
       });
     };
   }
-  return [=, run = ChooseRowRoutines().scale_shift,
-          activation = desc.activation](const KernelCall& call) {
-    const int64_t size = around.inner;
-    call.ParallelFor(around.outer * around.extent, size / 2, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        run(call.in<float>(0) + row * size, call.in<float>(1)[row % around.extent],
-            call.in<float>(2)[row % around.extent], activation, call.out<float>() + row * size,
-            size);
-      }
-    });
-  };
+  return ScaleShiftPlanes<float>(desc, ChooseRowRoutines().scale_shift);
 }
 
 }  // namespace
@@ -175,7 +193,7 @@ void AddElementwiseKernels(Transaction& tx) {
                                            .accepts = IsSquareOrCube,
                                            .algorithm = "a to the power of b"});
   AddPrimitiveKernel<ops::UnaryDesc>(tx, {.name = "simd clamp",
-                                          .types = kAllFloat32,
+                                          .types = kAllReals,
                                           .build = BuildRelu,
                                           .level = kTunedKernelLevel + 1,
                                           .algorithm = "relu"});
@@ -189,7 +207,7 @@ void AddElementwiseKernels(Transaction& tx) {
   AddPrimitiveKernel<ops::HardSigmoid>(
       tx, {.name = "simd", .types = kAllFloat32, .build = BuildHardSigmoid});
   AddPrimitiveKernel<ScaleShiftDesc>(
-      tx, {.name = "simd", .types = kAllFloat32, .build = BuildScaleShift});
+      tx, {.name = "simd", .types = kAllReals, .build = BuildScaleShift});
 }
 
 }  // namespace opreg::cpu

@@ -14,16 +14,21 @@ inline constexpr TypeConstraint kFromBytes = {.input = {DType::kInt8, DType::kUi
 void AddAxesKernels(Transaction& tx);
 void AddConcatKernels(Transaction& tx);
 void AddConvolutionKernels(Transaction& tx);
+void AddDeconvolutionKernels(Transaction& tx);
 void AddDepthwiseKernels(Transaction& tx);
 void AddElementwiseKernels(Transaction& tx);
+void AddLinePoolingKernels(Transaction& tx);
 void AddMatmulKernels(Transaction& tx);
 void AddOverlapAddKernels(Transaction& tx);
+void AddPlanarConvolutionKernels(Transaction& tx);
 void AddPoolingKernels(Transaction& tx);
 void AddQuantizeKernels(Transaction& tx);
 void AddQuantizedConvolutionKernels(Transaction& tx);
 void AddQuantizedWinogradKernels(Transaction& tx);
 void AddTransposeKernels(Transaction& tx);
 void AddWinogradKernels(Transaction& tx);
+
+void AddFactorizationKernels(Transaction& tx);  // In ../algebra.
 
 }  // namespace opreg::cpu
 

@@ -1,51 +1,17 @@
 // The primitives that are made of matrix products, around the micro-kernel in simd/tiles-inl.h.
 #include "backends/cpu/kernels/matmul.h"
 
-#include <algorithm>
-
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/multiplier.h"
 #include "backends/cpu/kernels/precision.h"
-#include "base/integers.h"
+#include "backends/cpu/kernels/reals.h"
 #include "ops/common/contraction.h"
 #include "ops/sequence/rnn.h"
 #include "ops/sequence/rnn_params.h"
 
 namespace opreg::cpu {
 namespace {
-
-// A long panel is taken in slabs that stay in the cache for all rows.
-void MultiplyPanel(const GemmRoutines& simd, const ops::PanelProduct<float>& p) {
-  constexpr int64_t kSlabDepth = 512;
-  int64_t row_offsets[ops::kMostPanelRows];
-  for (int64_t row = 0; row < p.rows; ++row) row_offsets[row] = row * p.a_stride;
-  const int64_t width = RoundUp(p.columns, simd.lanes);
-  for (int64_t k = 0; k < p.depth; k += kSlabDepth) {
-    const int64_t length = std::min(kSlabDepth, p.depth - k);
-    simd.multiply({.rows = p.rows,
-                   .columns = p.columns,
-                   .a = p.a,
-                   .row_offsets = row_offsets,
-                   .run_offsets = &k,
-                   .runs = 1,
-                   .run_length = length,
-                   .b = p.panel + k * width,
-                   .panel_stride = 0,
-                   .bias = nullptr,
-                   .addend = k == 0 ? nullptr : p.c,
-                   .late_bias = nullptr,
-                   .activation = {},
-                   .c = p.c,
-                   .c_stride = p.c_stride,
-                   .next_b = p.panel + (k + length) * width});
-  }
-}
-
-ops::Multiplier<float> ChooseMultiplier() {
-  const GemmRoutines& simd = ChooseGemmRoutines();
-  return {simd.panel_width, simd.lanes,
-          [&simd](const ops::PanelProduct<float>& product) { MultiplyPanel(simd, product); }};
-}
 
 Kernel BuildDenseLayer(KernelSetup& setup, const MatmulDesc& desc) {
   const int64_t hidden = desc.product.columns;
@@ -73,17 +39,31 @@ bool SuitsMatmul(const NodeView& /*node*/, const MatmulDesc& desc) {
   return !desc.bias || IsDenseLayer(desc);
 }
 
+// Calls build(multiplier) with that of the node's dtype.
+template <typename Build>
+Kernel WithMultiplier(const KernelSetup& setup, const Build& build) {
+  return setup.out().dtype == DType::kFloat32 ? build(TunedMultiplier<float>())
+                                              : build(TunedMultiplier<double>());
+}
+
 Kernel BuildMatmul(KernelSetup& setup, const MatmulDesc& desc) {
-  return IsDenseLayer(desc) ? BuildDenseLayer(setup, desc)
-                            : ops::BuildMatmul(setup, desc, ChooseMultiplier());
+  // One column would leave all but one lane of a panel empty.
+  const bool is_dot = desc.product.columns == 1;
+  if (IsDenseLayer(desc) && !is_dot && setup.out().dtype == DType::kFloat32)
+    return BuildDenseLayer(setup, desc);
+  return WithMultiplier(
+      setup, [&](const auto& multiplier) { return ops::BuildMatmul(setup, desc, multiplier); });
 }
 
 Kernel BuildContraction(KernelSetup& setup, const ops::ContractionDesc& desc) {
-  return ops::BuildContraction(setup, desc.contraction, ChooseMultiplier());
+  return WithMultiplier(setup, [&](const auto& multiplier) {
+    return ops::BuildContraction(setup, desc.contraction, multiplier);
+  });
 }
 
 Kernel BuildGemm(KernelSetup& setup, const ops::GemmDesc& desc) {
-  return ops::BuildGemm(setup, desc, ChooseMultiplier());
+  return WithMultiplier(
+      setup, [&](const auto& multiplier) { return ops::BuildGemm(setup, desc, multiplier); });
 }
 
 // Every other turn goes through the weights backwards, since the cache may hold only the last part.
@@ -111,6 +91,7 @@ ops::RnnRoutines<float>::Product BuildRnnProduct(KernelSetup& setup, const ops::
 }
 
 Kernel BuildRnn(KernelSetup& setup, const ops::RnnParams& /*desc*/) {
+  if (setup.out().dtype == DType::kFloat64) return ops::BuildRnn(setup, TunedMultiplier<double>());
   const RowRoutines& rows = ChooseRowRoutines();
   return ops::BuildRnn<float>(setup,
                               {BuildRnnProduct, rows.sigmoid, rows.tanh, rows.add, rows.multiply});
@@ -130,7 +111,7 @@ bool IsDenseLayer(const MatmulDesc& desc) {
 
 void AddMatmulKernels(Transaction& tx) {
   AddPrimitiveKernel<MatmulDesc>(
-      tx, {.name = "gemm", .types = kAllFloat32, .build = BuildMatmul, .accepts = SuitsMatmul});
+      tx, {.name = "gemm", .types = kAllReals, .build = BuildMatmul, .accepts = SuitsMatmul});
   AddPrimitiveKernel<MatmulDesc>(tx, {.name = "bf16 gemm",
                                       .types = kAllFloat32,
                                       .build = BuildDenseLayer,
@@ -141,9 +122,9 @@ void AddMatmulKernels(Transaction& tx) {
                                           },
                                       .level = kTunedKernelLevel + 5});
   AddPrimitiveKernel<ops::ContractionDesc>(
-      tx, {.name = "gemm", .types = kAllFloat32, .build = BuildContraction});
-  AddPrimitiveKernel<ops::GemmDesc>(tx, {.name = "gemm", .types = kAllFloat32, .build = BuildGemm});
-  AddPrimitiveKernel<ops::RnnParams>(tx, {.name = "gemm", .types = kAllFloat32, .build = BuildRnn});
+      tx, {.name = "gemm", .types = kAllReals, .build = BuildContraction});
+  AddPrimitiveKernel<ops::GemmDesc>(tx, {.name = "gemm", .types = kAllReals, .build = BuildGemm});
+  AddPrimitiveKernel<ops::RnnParams>(tx, {.name = "gemm", .types = kAllReals, .build = BuildRnn});
 }
 
 }  // namespace opreg::cpu

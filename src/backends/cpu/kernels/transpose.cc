@@ -5,15 +5,19 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/routines.h"
 #include "base/integers.h"
+#include "ops/common/strided.h"
 
 namespace opreg::cpu {
 namespace {
 
-// The input of a transposition that only turns each matrix of a batch, as a change of layout does.
+// A copy as a batch of matrices that are turned. Their rows run along the last axis of the output,
+// and their columns along the one that is contiguous in the input.
 struct Matrices {
-  int64_t count = 1;
-  int64_t rows = 1;
-  int64_t columns = 1;
+  ops::RowOffsets starts;  // In the input and in the output.
+  int64_t rows;
+  int64_t columns;
+  int64_t from_stride;
+  int64_t to_stride;
 };
 
 std::optional<Matrices> AsMatrices(const StridedCopyDesc& desc) {
@@ -31,12 +35,18 @@ std::optional<Matrices> AsMatrices(const StridedCopyDesc& desc) {
       strides.Append(desc.strides[axis]);
     }
   }
-  const int rank = extents.rank();
-  if (desc.first != 0 || rank < 2 || rank > 3) return std::nullopt;
-  const Matrices m{rank == 3 ? extents[0] : 1, extents[rank - 1], extents[rank - 2]};
-  const bool fits = strides[rank - 2] == 1 && strides[rank - 1] == m.columns &&
-                    (rank == 2 || strides[0] == m.rows * m.columns);
-  return fits ? std::optional(m) : std::nullopt;
+  const int last = extents.rank() - 1;
+  const int across = std::find(strides.begin(), strides.end(), 1) - strides.begin();
+  if (across >= last || strides[last] <= 1) return std::nullopt;
+  // Many tiny matrices are gathered faster.
+  constexpr int64_t kFewestElements = 12;
+  if (last > 1 && extents[last] * extents[across] < kFewestElements) return std::nullopt;
+  const Strides dense = ops::DenseStrides(extents);
+  return Matrices{{extents.With(last, 1).With(across, 1), strides, dense},
+                  extents[last],
+                  extents[across],
+                  strides[last],
+                  dense[across]};
 }
 
 bool IsTranspose(const NodeView& /*node*/, const StridedCopyDesc& desc) {
@@ -44,21 +54,30 @@ bool IsTranspose(const NodeView& /*node*/, const StridedCopyDesc& desc) {
 }
 
 Kernel BuildTranspose(KernelSetup& /*setup*/, const StridedCopyDesc& desc) {
-  constexpr int64_t kBand = 128;  // Along the longer side.
+  constexpr int64_t kBandElements = 4096;
+  constexpr int64_t kNarrowestBand = 128;
   const Matrices m = AsMatrices(desc).value();
   const bool is_tall = m.rows > m.columns;
-  const int64_t bands = CeilDiv(std::max(m.rows, m.columns), kBand);
-  return [=, transpose = ChooseBlockRoutines().transpose](const KernelCall& call) {
-    call.ParallelFor(m.count * bands, m.rows * m.columns / bands, [&](int64_t begin, int64_t end) {
+  // Along the longer side.
+  const int64_t band = RoundUp(CeilDiv(kBandElements, std::min(m.rows, m.columns)), kNarrowestBand);
+  const int64_t bands = CeilDiv(std::max(m.rows, m.columns), band);
+  const int64_t count = m.starts.rows() * m.starts.row_length();
+  return [=, first = desc.first,
+          transpose = ChooseBlockRoutines().transpose](const KernelCall& call) {
+    call.ParallelFor(count * bands, m.rows * m.columns / bands, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const int64_t matrix = i / bands * m.rows * m.columns;
-        const int64_t row = is_tall ? i % bands * kBand : 0;
-        const int64_t column = is_tall ? 0 : i % bands * kBand;
-        transpose({is_tall ? std::min(kBand, m.rows - row) : m.rows,
-                   is_tall ? m.columns : std::min(kBand, m.columns - column),
-                   call.in<float>(0) + matrix + row * m.columns + column, m.columns,
-                   call.out<float>() + matrix + column * m.rows + row, m.rows},
-                  nullptr);
+        const auto start = [&, matrix = i / bands](int tensor) {
+          return m.starts.RowStart(tensor, matrix / m.starts.row_length()) +
+                 matrix % m.starts.row_length() * m.starts.step(tensor);
+        };
+        const int64_t row = is_tall ? i % bands * band : 0;
+        const int64_t column = is_tall ? 0 : i % bands * band;
+        transpose(
+            {is_tall ? std::min(band, m.rows - row) : m.rows,
+             is_tall ? m.columns : std::min(band, m.columns - column),
+             call.in<float>(0) + first + start(0) + row * m.from_stride + column, m.from_stride,
+             call.out<float>() + start(1) + column * m.to_stride + row, m.to_stride},
+            nullptr);
       }
     });
   };

@@ -55,10 +55,12 @@ HWY_INLINE int64_t TransposeBlocks([[maybe_unused]] const Block& m,
   return 0;
 #else
   const hn::CappedTag<float, 4> d;
-  // So many rows at a time that whole cache lines are written.
-  for (int64_t band = 0; band + 4 <= m.rows; band += 16) {
+  // Rows that lie far apart are taken a few at a time and for long, so that prefetchers follow
+  // them. The bands are high enough that whole cache lines are written.
+  const int64_t height = m.to_stride > m.from_stride && m.to_stride >= 256 ? 128 : 16;
+  for (int64_t band = 0; band + 4 <= m.rows; band += height) {
     for (int64_t c = 0; c + 4 <= m.columns; c += 4) {
-      for (int64_t r = band; r < band + 16 && r + 4 <= m.rows; r += 4) {
+      for (int64_t r = band; r < band + height && r + 4 <= m.rows; r += 4) {
         hn::Vec<decltype(d)> x[4];
         OPREG_UNROLL for (int i = 0; i < 4; ++i) {
           x[i] = hn::LoadU(d, m.from + (r + i) * m.from_stride + c);
@@ -82,22 +84,44 @@ HWY_INLINE int64_t TransposeBlocks([[maybe_unused]] const Block& m,
 #endif
 }
 
+// Between two or three planes, as of points or of a colour picture, and their dense pixels.
+template <int kPlanes>
+HWY_INLINE bool TransposePlanes(const Block& m) {
+  if (m.rows == kPlanes && m.to_stride == kPlanes) {
+    ForEachVector(m.columns, [&](auto d, int64_t c) HWY_ATTR {
+      const auto plane = [&](int i)
+                             HWY_ATTR { return hn::LoadU(d, m.from + i * m.from_stride + c); };
+      if constexpr (kPlanes == 2) hn::StoreInterleaved2(plane(0), plane(1), d, m.to + 2 * c);
+      if constexpr (kPlanes == 3)
+        hn::StoreInterleaved3(plane(0), plane(1), plane(2), d, m.to + 3 * c);
+    });
+    return true;
+  }
+  if (m.columns != kPlanes || m.from_stride != kPlanes) return false;
+  ForEachVector(m.rows, [&](auto d, int64_t r) HWY_ATTR {
+    hn::Vec<decltype(d)> x[kPlanes];
+    if constexpr (kPlanes == 2) hn::LoadInterleaved2(d, m.from + 2 * r, x[0], x[1]);
+    if constexpr (kPlanes == 3) hn::LoadInterleaved3(d, m.from + 3 * r, x[0], x[1], x[2]);
+    OPREG_UNROLL for (int i = 0; i < kPlanes; ++i) hn::StoreU(x[i], d, m.to + i * m.to_stride + r);
+  });
+  return true;
+}
+
 void Transpose(const Block& block, const float* scale) {
   const Block m = block;
-  if (m.rows == 3 && m.to_stride == 3 && scale == nullptr) {  // The planes of a colour picture.
-    ForEachVector(m.columns, [&](auto d, int64_t c) HWY_ATTR {
-      hn::StoreInterleaved3(hn::LoadU(d, m.from + c), hn::LoadU(d, m.from + m.from_stride + c),
-                            hn::LoadU(d, m.from + 2 * m.from_stride + c), d, m.to + 3 * c);
-    });
-    return;
-  }
+  if (scale == nullptr && (TransposePlanes<2>(m) || TransposePlanes<3>(m))) return;
   const int64_t done =
       scale == nullptr ? TransposeBlocks<false>(m, scale) : TransposeBlocks<true>(m, scale);
-  for (int64_t r = 0; r < m.rows; ++r) {
-    for (int64_t c = r < (m.rows & done) ? m.columns & done : 0; c < m.columns; ++c) {
-      const float x = m.from[r * m.from_stride + c];
-      m.to[c * m.to_stride + r] = scale == nullptr ? x : x * scale[r];
-    }
+  const auto move = [&](int64_t r, int64_t c) {
+    const float x = m.from[r * m.from_stride + c];
+    m.to[c * m.to_stride + r] = scale == nullptr ? x : x * scale[r];
+  };
+  // What is left is a few columns and a few rows. Each is a long loop.
+  for (int64_t c = m.columns & done; c < m.columns; ++c) {
+    for (int64_t r = 0; r < (m.rows & done); ++r) move(r, c);
+  }
+  for (int64_t r = m.rows & done; r < m.rows; ++r) {
+    for (int64_t c = 0; c < m.columns; ++c) move(r, c);
   }
 }
 

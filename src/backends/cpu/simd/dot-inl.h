@@ -20,12 +20,14 @@ namespace opreg::cpu::HWY_NAMESPACE {
 using Words = hn::Vec<Full>;
 
 struct FloatSums {
+  using Word = float;
   static constexpr bool kSumsFloats = true;
   static constexpr int kRows = kTileRows;
   static HWY_INLINE Words Sum(Words a, Words b) { return hn::Add(a, b); }
 };
 
 struct IntegerSums {
+  using Word = float;
   static constexpr bool kSumsFloats = false;
   static constexpr int kRows = kTileRows;
   static HWY_INLINE Words Sum(Words a, Words b) {
@@ -37,6 +39,29 @@ struct IntegerSums {
 struct FloatDot : FloatSums {
   static HWY_INLINE void Add(Words a, Words b, Words& sum) { Accumulate(a, b, sum); }
 };
+
+#if HWY_TARGET != HWY_SCALAR
+// Its words are twice as wide, and each counts as two of the others.
+struct DoubleDot {
+  using Word = double;
+  static constexpr bool kSumsFloats = false;
+  static constexpr int kRows = kTileRows;
+
+  static HWY_INLINE auto Doubles(Words words) {
+    return hn::BitCast(hn::ScalableTag<double>(), words);
+  }
+  static HWY_INLINE Words Sum(Words a, Words b) {
+    return hn::BitCast(Full(), hn::Add(Doubles(a), Doubles(b)));
+  }
+  static HWY_INLINE void Add(Words a, Words b, Words& sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    asm volatile("vfmadd231pd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+    sum = hn::BitCast(Full(), hn::MulAdd(Doubles(a), Doubles(b), Doubles(sum)));
+#endif
+  }
+};
+#endif
 
 // Two bfloat16 by two bfloat16.
 struct Bfloat16Dot : FloatSums {

@@ -1,4 +1,4 @@
-// Products with float32 sums, of float32 or of bfloat16.
+// Products of floats: float32 or bfloat16 with float32 sums, and float64.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cc"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
@@ -16,6 +16,15 @@ const GemmRoutines* Routines() {
   static constexpr GemmRoutines kRoutines = {kLanes,        kPanelWidth, Multiply<FloatDot>,
                                              kFewestPanels, IsSparse,    MultiplySparse};
   return &kRoutines;
+}
+
+const GemmRoutines* DoubleRoutines() {
+#if HWY_TARGET == HWY_SCALAR
+  return nullptr;
+#else
+  static constexpr GemmRoutines kRoutines = {kLanes, kPanelWidth, Multiply<DoubleDot>};
+  return &kRoutines;
+#endif
 }
 
 // The targets without vectors emulate the instructions, for the sake of tests.
@@ -66,6 +75,9 @@ namespace opreg::cpu {
 
 HWY_EXPORT(Routines);
 const GemmRoutines& ChooseGemmRoutines() { return *OPREG_DISPATCH(Routines)(); }
+
+HWY_EXPORT(DoubleRoutines);
+const GemmRoutines* ChooseDoubleGemmRoutines() { return OPREG_DISPATCH(DoubleRoutines)(); }
 
 HWY_EXPORT(Bfloat16Routines);
 const GemmRoutines* ChooseBfloat16GemmRoutines() { return OPREG_DISPATCH(Bfloat16Routines)(); }

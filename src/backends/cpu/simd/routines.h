@@ -57,6 +57,9 @@ struct GemmRoutines {
 };
 const GemmRoutines& ChooseGemmRoutines();
 const GemmRoutines* ChooseBfloat16GemmRoutines();  // Null without the instructions.
+// Each double counts as two words, in columns and in runs. There is no late bias and no activation.
+// Null if a vector is too small for one.
+const GemmRoutines* ChooseDoubleGemmRoutines();
 
 // A word of `a` or `b` holds four bytes or two int16. The sums are int32, and exact. The columns
 // must be whole vectors, and there is no late bias and no activation.

@@ -43,9 +43,9 @@ HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t k, const float* 
   hn::Vec<Full> weights[kVectors];
   OPREG_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(d, b + v * kLanes);
   OPREG_UNROLL for (int r = 0; r < kRows; ++r) {
-    float word;  // That of a tensor of bytes may not be aligned.
+    typename Dot::Word word;  // That of a tensor of bytes may not be aligned.
     std::memcpy(&word, static_cast<const void*>(rows[r] + k), sizeof word);
-    const auto x = hn::Set(d, word);
+    const auto x = hn::BitCast(d, hn::Set(hn::ScalableTag<typename Dot::Word>(), word));
     OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
       Dot::Add(x, weights[v], sums[r * kVectors + v]);
     }
@@ -84,7 +84,8 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
         OPREG_UNROLL for (int i = 0; i < kSteps; ++i) {
           Step<Dot, kRows, kVectors>(rows, k, b, sums);
           b += kWidth;
-          if (++k == end) break;
+          k += sizeof(typename Dot::Word) / sizeof(float);
+          if (k == end) break;
         }
       }
     }

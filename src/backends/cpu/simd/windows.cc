@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/windows.cc"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 
+#include "backends/cpu/simd/any_window-inl.h"
 #include "backends/cpu/simd/depthwise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -70,40 +71,17 @@ HWY_NOINLINE void ConvolveKnownRow(const DepthwiseRow r) {  // A copy, which no 
   });
 }
 
-template <int kCount, typename D>
-HWY_INLINE void ConvolvePixel(D d, const DepthwiseRow& r, const VectorActivation& activation,
-                              int64_t x, ops::Span taps, int64_t c) {
-  hn::Vec<D> sums[kCount];
-  const float* weights[kCount];
-  OPREG_UNROLL for (int64_t v = 0, channel = c; v < kCount; ++v, channel += kLanes) {
-    sums[v] = hn::LoadU(d, r.bias + channel);
-    weights[v] = r.WeightsOf(channel, hn::MaxLanes(D()));
-  }
-  for (int64_t row = 0; row < r.rows; ++row) {
-    for (int64_t k = taps.begin; k < taps.end; ++k) {
-      const float* pixel = r.Input(row) + (r.along.Start(x) + k * r.along.dilate) * r.channels + c;
-      OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
-        sums[v] =
-            hn::MulAdd(hn::LoadU(d, pixel + v * kLanes),
-                       hn::LoadU(d, weights[v] + (row * r.along.kernel + k) * kGroup), sums[v]);
-      }
-    }
-  }
-  Finish(d, r, activation, x * r.channels + c, sums);
-}
-
 HWY_NOINLINE void ConvolveAnyRow(const DepthwiseRow r) {
-  constexpr int kCount = 4;
+  constexpr int kCount = 2;
   const VectorActivation activation(r.activation);
+  const auto finish = [&](auto d, int64_t at, auto& sums) __attribute__((always_inline)) HWY_ATTR {
+    Finish(d, r, activation, at, sums);
+  };
   const int64_t wide = r.channels - r.channels % (kCount * kLanes);
-  for (int64_t x = 0; x < r.along.out; ++x) {
-    const ops::Span taps = r.along.Taps(x);
-    for (int64_t c = 0; c < wide; c += kCount * kLanes)
-      ConvolvePixel<kCount>(Full(), r, activation, x, taps, c);
-    ForEachVectorFrom(wide, r.channels, r.residual == nullptr, [&](auto d, int64_t c) HWY_ATTR {
-      ConvolvePixel<1>(d, r, activation, x, taps, c);
-    });
-  }
+  for (int64_t c = 0; c < wide; c += kCount * kLanes)
+    ConvolveChannels<kCount>(Full(), r, finish, c);
+  ForEachVectorFrom(wide, r.channels, r.residual == nullptr,
+                    [&](auto d, int64_t c) HWY_ATTR { ConvolveChannels<1>(d, r, finish, c); });
 }
 
 void Depthwise(const DepthwiseRow& r) {

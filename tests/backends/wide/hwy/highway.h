@@ -62,19 +62,19 @@ auto EachLane(Function function, const First& first, const Rest&... rest) {
 OPREG_LANEWISE(Abs, (float a), std::abs(a))
 OPREG_LANEWISE(Add, (auto a, auto b), a + b)
 OPREG_LANEWISE(And, (uint32_t a, uint32_t b), a & b)
-OPREG_LANEWISE(Div, (float a, float b), a / b)
+OPREG_LANEWISE(Div, (auto a, auto b), a / b)
 OPREG_LANEWISE(Eq, (float a, float b), a == b)
 OPREG_LANEWISE(Gt, (float a, float b), a > b)
-OPREG_LANEWISE(IfThenElse, (bool condition, float a, float b), condition ? a : b)
-OPREG_LANEWISE(Lt, (float a, float b), a < b)
+OPREG_LANEWISE(IfThenElse, (bool condition, auto a, auto b), condition ? a : b)
+OPREG_LANEWISE(Lt, (auto a, auto b), a < b)
 OPREG_LANEWISE(Max, (auto a, auto b), a > b ? a : b)
-OPREG_LANEWISE(Min, (float a, float b), a < b ? a : b)
-OPREG_LANEWISE(Mul, (float a, float b), (a * b))
-OPREG_LANEWISE(MulAdd, (float a, float b, float c), (a * b + c))
+OPREG_LANEWISE(Min, (auto a, auto b), a < b ? a : b)
+OPREG_LANEWISE(Mul, (auto a, auto b), (a * b))
+OPREG_LANEWISE(MulAdd, (auto a, auto b, auto c), (a * b + c))
 OPREG_LANEWISE(Neg, (float a), -a)
-OPREG_LANEWISE(NegMulAdd, (float a, float b, float c), (c - a * b))
+OPREG_LANEWISE(NegMulAdd, (auto a, auto b, auto c), (c - a * b))
 OPREG_LANEWISE(Not, (bool a), !a)
-OPREG_LANEWISE(Sqrt, (float a), std::sqrt(a))
+OPREG_LANEWISE(Sqrt, (auto a), std::sqrt(a))
 OPREG_LANEWISE(Sub, (float a, float b), a - b)
 OPREG_LANEWISE(Xor, (uint8_t a, uint8_t b), static_cast<uint8_t>(a ^ b))
 #undef OPREG_LANEWISE
@@ -121,9 +121,25 @@ void StoreU(Vec<D> v, D /*d*/, typename D::Lane* to) {
   std::copy(v.begin(), v.end(), to);
 }
 template <typename D>
+void StoreInterleaved2(Vec<D> a, Vec<D> b, D /*d*/, float* to) {
+  for (size_t i = 0; i < a.size(); ++i) to = std::copy_n(std::array{a[i], b[i]}.begin(), 2, to);
+}
+template <typename D>
 void StoreInterleaved3(Vec<D> a, Vec<D> b, Vec<D> c, D /*d*/, float* to) {
   for (size_t i = 0; i < a.size(); ++i)
     to = std::copy_n(std::array{a[i], b[i], c[i]}.begin(), 3, to);
+}
+template <typename D>
+void LoadInterleaved2(D /*d*/, const float* from, Vec<D>& a, Vec<D>& b) {
+  for (size_t i = 0; i < a.size(); ++i) {
+    for (Vec<D>* v : {&a, &b}) (*v)[i] = *from++;
+  }
+}
+template <typename D>
+void LoadInterleaved3(D /*d*/, const float* from, Vec<D>& a, Vec<D>& b, Vec<D>& c) {
+  for (size_t i = 0; i < a.size(); ++i) {
+    for (Vec<D>* v : {&a, &b, &c}) (*v)[i] = *from++;
+  }
 }
 
 using Four = std::array<float, 4>;
@@ -135,12 +151,12 @@ inline Four InterleaveUpper(CappedTag<float, 4> /*d*/, Four a, Four b) {
 }
 
 template <typename V>
-float GetLane(V v) {
+auto GetLane(V v) {
   return v[0];
 }
 template <typename D>
 Vec<D> SumOfLanes(D d, Vec<D> v) {
-  return Set(d, std::accumulate(v.begin(), v.end(), 0.0F));
+  return Set(d, std::accumulate(v.begin(), v.end(), typename D::Lane{0}));
 }
 template <typename D>
 Vec<D> MaxOfLanes(D d, Vec<D> v) {

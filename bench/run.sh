@@ -12,6 +12,15 @@ need_pinned() {
   echo "$PWD/build/venvs/$1/bin/python"
 }
 
+# Fills in those of MXNET_PYTHON and OPREG_LIBRARY that are empty.
+need_engines() {
+  [[ -n $MXNET_PYTHON ]] || MXNET_PYTHON=$(need_pinned bench-mxnet bench/peers/mxnet-requirements.txt)
+  if [[ -z $OPREG_LIBRARY ]]; then
+    build release opreg >&2
+    OPREG_LIBRARY=$PWD/build/release/libopreg.so
+  fi
+}
+
 bench_peers() {
   need python3 libgomp1 libquadmath0
   local -x PYTHONPATH=$PWD:$PWD/python LIBMXNET=${LIBMXNET:-} \
@@ -20,15 +29,20 @@ bench_peers() {
   [[ ! " $* " =~ \ (-h|--help)\  ]] || return 0
   local python=${PEERS_PYTHON:-}
   [[ -n $python ]] || python=$(need_pinned bench-peers bench/peers/requirements.txt)
-  [[ -n $MXNET_PYTHON ]] || MXNET_PYTHON=$(need_pinned bench-mxnet bench/peers/mxnet-requirements.txt)
-  if [[ -z $OPREG_LIBRARY ]]; then
-    build release opreg >&2
-    OPREG_LIBRARY=$PWD/build/release/libopreg.so
-  fi
+  need_engines
   cd "$caller_dir"
   [[ -n $LIBMXNET ]] || LIBMXNET=$("$MXNET_PYTHON" -c \
     'import sysconfig; print(sysconfig.get_path("platlib") + "/mxnet/libmxnet.so")')
   "$python" -m bench.peers "$@"
+}
+
+bench_sweep() {
+  need python3 libgomp1 libquadmath0
+  local -x PYTHONPATH=$PWD MXNET_PYTHON=${MXNET_PYTHON:-} OPREG_LIBRARY=${OPREG_LIBRARY:-}
+  python3 -m bench.sweep.options "$@"
+  [[ ! " $* " =~ \ (-h|--help)\  ]] || return 0
+  need_engines
+  in_caller_dir "$MXNET_PYTHON" -m bench.sweep "$@"
 }
 
 bench_scaling() {

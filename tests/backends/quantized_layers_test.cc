@@ -98,11 +98,25 @@ TEST_P(Int8Layers, ALargeImageIsPooledRowByRow) {
   for (const char* type : {"max", "avg"}) {
     net = NewNet();
     const Entry x =
-        Quantize(Convolve(Input({1, 2, SecondLevelCacheBytes() / 25 / 20, 25}), {20, 2, 1, 1}));
+        Quantize(Convolve(Input({1, 2, SecondLevelCacheBytes() / 25 / 70, 25}), {70, 2, 1, 1}));
     net.Output(net.Op("_contrib_quantized_pooling", {x, x[1], x[2]},
                       {{"pool_type", type}, {"kernel", "(3,3)"}, {"stride", "(2,1)"}}));
     EXPECT_THAT(Operators(), ElementsAre("_opreg_pipeline"));
     ExpectNearlyThePortableBytes("_opreg_pipeline");
+  }
+}
+
+TEST_P(Int8Layers, MaxPoolingComparesBytes) {
+  for (const auto& [channels, dtype] : {std::pair{17, "int8"}, {70, "uint8"}}) {
+    net = NewNet();
+    const Entry x = Input({2, 9, 8, channels}, 1, dtype);
+    net.Output(net.Op("_contrib_quantized_pooling", {x, x[1], x[2]},
+                      {{"kernel", "(3,2)"},
+                       {"stride", "(2,3)"},
+                       {"pad", "(1,1)"},
+                       {"layout", "NHWC"},
+                       {"pooling_convention", "full"}}));
+    EXPECT_TRUE(RunTuned(net, "Pooling/int8 max") == net.Run(Mode::kPortable).at(0));
   }
 }
 

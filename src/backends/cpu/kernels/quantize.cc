@@ -1,7 +1,8 @@
-// Elementwise work on 8-bit integers: conversions from and to float32, and the relu.
+// Simple work on 8-bit integers: conversions from and to float32, the relu and max pooling.
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/kernels/row_kernel.h"
+#include "backends/cpu/kernels/pipeline.h"
 #include "ops/elementwise/activation.h"
+#include "ops/nn/pooling.h"
 #include "ops/quantized/arithmetic.h"
 
 namespace opreg::cpu {
@@ -48,7 +49,28 @@ bool IsPlainRelu(const NodeView& /*node*/, const ops::ActivationParams& desc) {
   return ops::AsFusedActivation(desc) == FusedActivation{.low = 0};
 }
 
+bool SuitsByteMax(const NodeView& node, const ops::PoolDesc& desc) {
+  return desc.type == ops::PoolingParams::kMax && !desc.is_v1 && desc.is_channels_last &&
+         node.in(0).shape.rank() == 4 && desc.pool.input.channels >= DepthwiseRow::kGroup;
+}
+
 }  // namespace
+
+RowKernel BuildByteMaxRows(KernelSetup& setup) {
+  const ops::PoolGeometry pool = DescriptorOf<ops::PoolDesc>(setup).value().pool;
+  const ops::Window& w = pool.window;
+  const int64_t taps =
+      std::min(w.height.kernel, w.height.in) * std::min(w.width.kernel, w.width.in);
+  return {.down = w.height,
+          .cost = std::min(taps * pool.input.channels / 16, kMaxExtent) * w.width.out,
+          .compute =
+              [pool, dtype = setup.out().dtype, max = ChooseByteRoutines().max](
+                  const KernelCall& /*call*/, const RowCall& at) {
+                max(LocateWindowRow(pool.window, pool.input.channels, at), dtype,
+                    static_cast<uint8_t*>(at.output));
+              },
+          .reads_bytes = true};
+}
 
 RowKernel BuildQuantizeRows(KernelSetup& setup) {
   const Shape& image = setup.out().shape;
@@ -64,6 +86,11 @@ RowKernel BuildQuantizeRows(KernelSetup& setup) {
 }
 
 void AddQuantizeKernels(Transaction& tx) {
+  AddPrimitiveKernel<ops::PoolDesc>(tx, {.name = "int8 max",
+                                         .types = TypeConstraint::All(kBytes),
+                                         .build = ByRows<BuildByteMaxRows, ops::PoolDesc>,
+                                         .accepts = SuitsByteMax,
+                                         .level = kTunedKernelLevel + 10});
   AddPrimitiveKernel<ops::ActivationParams>(tx, {.name = "int8 relu",
                                                  .types = TypeConstraint::All({DType::kInt8}),
                                                  .build = BuildByteRelu,

@@ -41,11 +41,11 @@ class QuantizedConvolution {
   int64_t scratch_bytes() const {
     return row_bytes() + std::max(row_bytes(), gemm_.most_region_size() * int64_t{sizeof(float)});
   }
-  int64_t cost() const { return conv_.groups * gemm_.pieces() * gemm_.piece_cost(); }
+  int64_t cost() const { return conv_.groups * gemm_.pieces() * piece_cost(); }
 
   void operator()(const KernelCall& call) const {
     Prepare(call);
-    call.ParallelFor(conv_.groups * gemm_.pieces(), gemm_.piece_cost(),
+    call.ParallelFor(conv_.groups * gemm_.pieces(), piece_cost(),
                      [&](int64_t begin, int64_t end, std::byte* scratch) {
                        RunPieces(call, CanvasOf(call), {0, call.out<void>()}, scratch, begin, end);
                      });
@@ -79,6 +79,8 @@ class QuantizedConvolution {
   }
 
  private:
+  // A step in integers may take two or three instructions, and each sum is requantised.
+  int64_t piece_cost() const { return 3 * gemm_.piece_cost(); }
   int64_t row_bytes() const { return Aligned(CheckedProduct({canvas_.row, sizeof(float)})); }
   const float* CanvasOf(const KernelCall& call) const {
     return is_copy_ ? call.get<float>(copy_) : call.in<float>(0);

@@ -101,7 +101,7 @@ class QuantizedWinograd {
       }
     };
     call.ParallelFor(CeilDiv(tiles_, block_) * bands_,
-                     positions_ * gemm_.pieces() * gemm_.piece_cost(), run);
+                     3 * positions_ * gemm_.pieces() * gemm_.piece_cost(), run);
   }
 
  private:

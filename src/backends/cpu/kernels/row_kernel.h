@@ -35,6 +35,7 @@ struct RowKernel {
   bool reads_bytes = false;   // Otherwise an 8-bit image is given to it as floats.
 };
 
+RowKernel BuildByteMaxRows(KernelSetup& setup);
 RowKernel BuildConvolutionRows(KernelSetup& setup);
 RowKernel BuildDepthwiseRows(KernelSetup& setup);
 RowKernel BuildPoolingRows(KernelSetup& setup);

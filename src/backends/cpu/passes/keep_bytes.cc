@@ -1,5 +1,6 @@
 // The quantised layers without weights are float operators between conversions too: concatenation,
-// addition, batch norm and attention's products. This lets them read and write the bytes.
+// addition, batch norm, max pooling and attention's products. This lets them read and write the
+// bytes.
 #include <optional>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "opreg/rewriter.h"
 #include "ops/common/contraction.h"
 #include "ops/elementwise/activation.h"
+#include "ops/nn/pooling.h"
 #include "ops/quantized/arithmetic.h"
 
 namespace opreg::cpu {
@@ -27,7 +29,7 @@ class ByteKeeper {
   void Visit(Node& node) {
     const NodeView view(graph_, node);
     if (const auto desc = Match<ops::QuantizeDesc>(context_, view, {.output = kFromBytes.input})) {
-      if (!desc->truncates) JoinFloatWork(node, desc->levels);
+      if (!desc->truncates && !PoolBytes(node, desc->levels)) JoinFloatWork(node, desc->levels);
     } else if (const auto desc = Match<MatmulDesc>(context_, view)) {
       MultiplyIntegers(node, *desc);
     } else if (const auto desc = Match<ops::ContractionDesc>(context_, view)) {
@@ -86,6 +88,26 @@ class ByteKeeper {
     inputs->insert(inputs->end(), quantize.inputs.begin() + 1, quantize.inputs.end());
     quantize.attrs = MakeTypedAttrs(context_.registry.GetOp(kRequantizeOp), *work->attrs, *p);
     quantize.inputs = std::move(*inputs);
+  }
+
+  // Pooling is defined on the plain integers, which are rounded again with a factor of 1.
+  bool PoolBytes(Node& quantize, float levels) const {
+    const auto is_levels = [&](ValueId id) {
+      const ConstantPtr& bound = graph_.values[id].constant;
+      return bound && *reinterpret_cast<const float*>(bound->bytes.data()) == levels;
+    };
+    const Node* pool = UnsharedProducer(quantize.inputs[0]);
+    if (pool == nullptr || !Match<ops::PoolDesc>(context_, {graph_, *pool})) return false;
+    const Node* cast = producers_[pool->inputs[0]];
+    if (cast == nullptr || !Match<CastDesc>(context_, {graph_, *cast}, kFromBytes) ||
+        !is_levels(quantize.inputs[1]) || !is_levels(quantize.inputs[2])) {
+      return false;
+    }
+    Node on_bytes = {pool->attrs, {cast->inputs[0]}, quantize.outputs};
+    const KernelDef* kernel = SelectKernel(context_, {graph_, on_bytes});
+    if (kernel == nullptr || kernel->name != "int8 max") return false;
+    quantize = std::move(on_bytes);
+    return true;
   }
 
   void JoinRelu(Node& relu) const {

@@ -82,9 +82,11 @@ Candidate Assess(const PassContext& context, const NodeView& node) {
   if (MatchFusedConv(context, node, {}) != nullptr) {
     return out[2] < kNarrowest ? Candidate() : AssessConvolution(node, kernel());
   }
-  if (const auto desc = Match<ops::PoolDesc>(context, node)) {
-    const bool has_rows = desc->is_channels_last && kernel() == "simd";
-    return WithWindow(node, desc->pool.window.height, has_rows ? BuildPoolingRows : nullptr);
+  if (const auto desc = Match<ops::PoolDesc>(context, node, {}); desc && desc->is_channels_last) {
+    return WithWindow(node, desc->pool.window.height,
+                      kernel() == "simd"       ? BuildPoolingRows
+                      : kernel() == "int8 max" ? BuildByteMaxRows
+                                               : nullptr);
   }
   if (Match<ops::QuantizeDesc>(context, node, {}) && kernel() == "simd") {
     return WithWindow(node, {}, BuildQuantizeRows);

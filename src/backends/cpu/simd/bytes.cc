@@ -279,9 +279,39 @@ void Depthwise(const DepthwiseRow& r, DType dtype, const Requantization& q) {
   }
 }
 
+template <typename D>
+HWY_INLINE void MaxOfWindows(D d, const WindowRow r, uint8_t* output) {
+  using T = decltype(hn::GetLane(hn::Zero(d)));
+  constexpr int64_t kWidth = hn::MaxLanes(D());
+  for (int64_t x = 0; x < r.along.out; ++x, output += r.channels) {
+    const int64_t begin = std::clamp<int64_t>(r.along.Start(x), 0, r.along.in) * r.channels;
+    const int64_t end = std::min(r.along.Start(x) + r.along.kernel, r.along.in) * r.channels;
+    for (int64_t done = 0; done < r.channels; done += kWidth) {
+      const int64_t c = std::min(done, r.channels - kWidth);  // The last reaches back.
+      auto largest = hn::Set(d, std::numeric_limits<T>::lowest());
+      for (int64_t row = 0; row < r.rows; ++row) {
+        const T* const input = r.Input<T>(row) + c;
+        for (int64_t at = begin; at < end; at += r.channels) {
+          largest = hn::Max(largest, hn::LoadU(d, input + at));
+        }
+      }
+      hn::StoreU(largest, d, reinterpret_cast<T*>(output) + c);
+    }
+  }
+}
+
+void Max(const WindowRow& r, DType dtype, uint8_t* output) {
+  const auto run = [&]<typename T>(T) HWY_ATTR {
+    const hn::ScalableTag<T> full;
+    if (r.channels >= int64_t{hn::MaxLanes(full)}) return MaxOfWindows(full, r, output);
+    MaxOfWindows(hn::CappedTag<T, DepthwiseRow::kGroup>(), r, output);
+  };
+  dtype == DType::kInt8 ? run(int8_t{}) : run(uint8_t{});
+}
+
 const ByteRoutines* Routines() {
-  static constexpr ByteRoutines kRoutines = {Quantize,     Dequantize, Relu,       Widen,
-                                             MakeUnsigned, Interleave, Requantize, Depthwise};
+  static constexpr ByteRoutines kRoutines = {Quantize,   Dequantize, Relu,      Widen, MakeUnsigned,
+                                             Interleave, Requantize, Depthwise, Max};
   return &kRoutines;
 }
 

@@ -237,6 +237,7 @@ struct ByteRoutines {
   // For a plain requantization without a residual, at least kGroup channels, and square windows of
   // 3 or 5 that move by 1 or 2.
   void (*depthwise)(const DepthwiseRow&, DType, const Requantization&);
+  void (*max)(const WindowRow&, DType, uint8_t* output);  // For at least kGroup channels too.
 };
 const ByteRoutines& ChooseByteRoutines();
 

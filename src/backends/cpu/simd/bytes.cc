@@ -15,6 +15,22 @@ HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 namespace {
 
+#if HWY_TARGET == HWY_AVX2
+// Stores two or four vectors of int32 as uint8, saturated. Highway would cross the halves of each.
+template <size_t kCount, typename Integers>
+HWY_INLINE void StorePacked(const Integers& integers, uint8_t* to) {
+  const __m256i shorts = _mm256_packs_epi32(integers(0), integers(1));
+  const __m256i bytes = _mm256_packus_epi16(
+      shorts,
+      kCount == 4 ? _mm256_packs_epi32(integers(kCount - 2), integers(kCount - 1)) : shorts);
+  const __m128i lower = _mm256_castsi256_si128(bytes);
+  const __m128i upper = _mm256_extracti128_si256(bytes, 1);
+  auto* const halves = reinterpret_cast<__m128i*>(to);
+  _mm_storeu_si128(halves, _mm_unpacklo_epi32(lower, upper));
+  if constexpr (kCount == 4) _mm_storeu_si128(halves + 1, _mm_unpackhi_epi32(lower, upper));
+}
+#endif
+
 // Rounds `y`, which is within the range of a byte of either kind. Adding 1.5 * 2^23 leaves the
 // nearest integer in the lowest bits.
 template <typename D, size_t kCount>
@@ -25,18 +41,9 @@ HWY_INLINE void StoreBytes(D d, const hn::Vec<D> (&y)[kCount], uint8_t* to) {
     return hn::BitCast(wide, hn::Add(y[i], hn::Set(d, 0x1.8p23F)));
   };
 #if HWY_TARGET == HWY_AVX2
-  if constexpr (kCount > 1) {  // Crossing the halves of a vector is slow, so it is done once.
+  if constexpr (kCount > 1) {
     const auto low = [&](size_t i) HWY_ATTR { return hn::And(round(i), hn::Set(wide, 255)).raw; };
-    const __m256i shorts = _mm256_packus_epi32(low(0), low(1));
-    const __m256i more =
-        kCount == 4 ? _mm256_packus_epi32(low(kCount - 2), low(kCount - 1)) : shorts;
-    const __m256i bytes = _mm256_packus_epi16(shorts, more);
-    const __m128i lower = _mm256_castsi256_si128(bytes);
-    const __m128i upper = _mm256_extracti128_si256(bytes, 1);
-    auto* const halves = reinterpret_cast<__m128i*>(to);
-    _mm_storeu_si128(halves, _mm_unpacklo_epi32(lower, upper));
-    if constexpr (kCount == 4) _mm_storeu_si128(halves + 1, _mm_unpackhi_epi32(lower, upper));
-    return;
+    return StorePacked<kCount>(low, to);
   }
 #endif
   OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
@@ -157,6 +164,7 @@ struct Folded {
       : activation(ops::Scaled(q.activation, q.factor)),
         low(std::clamp(activation.low, LowestOf(q.dtype), LowestOf(q.dtype) + 255)),
         high(std::clamp(activation.high, LowestOf(q.dtype), LowestOf(q.dtype) + 255)),
+        is_rectified(low == 0),
         residual_unit(q.residual_unit * q.factor) {}
 
   HWY_INLINE void TakeColumns(const Requantization& q, int64_t first, int64_t count) {
@@ -175,13 +183,21 @@ struct Folded {
   // For an activation that is no more than bounds. A NaN stays, and its lowest bits are zeros.
   template <typename D, size_t kCount>
   HWY_INLINE void Store(D d, hn::Vec<D> (&y)[kCount], uint8_t* to) const {
-    OPREG_UNROLL for (auto& v : y) v = AtMost(AtLeast(v, hn::Set(d, low)), hn::Set(d, high));
+    OPREG_UNROLL for (auto& v : y) v = AtMost(v, hn::Set(d, high));
+#if HWY_TARGET == HWY_AVX2
+    if constexpr (kCount > 1) {  // Packing is the relu, and a NaN converts to a negative number.
+      const auto round = [&](size_t i) HWY_ATTR { return _mm256_cvtps_epi32(y[i].raw); };
+      if (is_rectified) return StorePacked<kCount>(round, to);
+    }
+#endif
+    OPREG_UNROLL for (auto& v : y) v = AtLeast(v, hn::Set(d, low));
     StoreBytes(d, y, to);
   }
 
   FusedActivation activation;
   float low;  // With the range of a byte.
   float high;
+  bool is_rectified;
   float residual_unit;
   alignas(kAlignment) float scale[kMostColumns];
   alignas(kAlignment) float shift[kMostColumns];

@@ -99,7 +99,7 @@ TEST_P(Bfloat16Kernels, RunInPipelines) {
       net.Input("x", Random({1, 17, SecondLevelCacheBytes() / 8 / 25 / 32 + 2, 25}));
   const Net::Entry deep = Convolve(net, Convolve(net, x, {32, 17, 1, 1}), {32, 1, 3, 3}, 32);
   net.Output(Convolve(net, deep, {19, 32, 1, 1}));
-  const Tensor rounded = RunRounding(net, "rows");
+  const Tensor rounded = RunRounding(net, "bf16 rows");
   EXPECT_TRUE(IsCloseToScale(rounded, net.Run().at(0), 1e-2));
   EXPECT_EQ(rounded != net.Run().at(0), HasBfloat16());
 }

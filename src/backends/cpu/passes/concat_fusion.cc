@@ -85,7 +85,7 @@ void JoinBranches(Graph& graph, const PassContext& context) {
     for (const ValueId id : node.inputs) {
       const Node* branch = uses[id] == 1 ? producers[id] : nullptr;
       if (const auto build = branch ? BuilderOfBranch(context, {graph, *branch}) : nullptr) {
-        p.stages.Append(context.registry, {graph, *branch});
+        p.stages.Append(context, {graph, *branch});
         p.builders.push_back(build);
         p.columns.push_back(column);
         inputs.insert(inputs.end(), branch->inputs.begin(), branch->inputs.end());
@@ -154,10 +154,10 @@ void AddConcatFusionPasses(Transaction& tx) {
       .set(KernelKey(DeviceType::kCpu), {"simd", scale_shift, nullptr, true}, kTunedKernelLevel);
   AddPass(tx, 920, "FuseJoins", "Lets a batch norm read the parts of a concatenation.", FuseJoins);
 
-  DefineFusedOp(tx, kBranchesOp, "A concatenation whose convolutions write their parts in place.")
-      .set(kFlops, [](const NodeView& node) { return node.params<BranchesParams>().stages.flops; })
-      .set(KernelKey(DeviceType::kCpu), {"in place", BuildBranches, nullptr, true},
-           kTunedKernelLevel);
+  SetStagedKernel<BranchesParams>(
+      DefineFusedOp(tx, kBranchesOp,
+                    "A concatenation whose convolutions write their parts in place."),
+      "in place", BuildBranches);
   AddPass(tx, 940, "JoinBranches", "Lets convolutions write into a concatenation.", JoinBranches);
 }
 

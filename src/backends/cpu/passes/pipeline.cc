@@ -158,7 +158,7 @@ Node MakePipeline(const Graph& graph, const PassContext& context, const ChainFin
     if (candidate.build == nullptr) continue;
     inputs.push_back(graph.nodes[chain[0]].inputs[0]);
     inputs.insert(inputs.end(), stage.inputs.begin() + 1, stage.inputs.end());
-    p.stages.Append(context.registry, {graph, stage});
+    p.stages.Append(context, {graph, stage});
     p.builders.push_back(candidate.build);
   }
   const Node& last = graph.nodes[chain.back()];
@@ -184,10 +184,10 @@ void BuildPipelines(Graph& graph, const PassContext& context) {
 }  // namespace
 
 void AddPipelinesPass(Transaction& tx) {
-  DefineFusedOp(tx, kPipelineOp,
-                "Convolutions and pooling, run together one row of pixels at a time.")
-      .set(kFlops, [](const NodeView& node) { return node.params<PipelineParams>().stages.flops; })
-      .set(KernelKey(DeviceType::kCpu), {"rows", BuildPipeline, nullptr, true}, kTunedKernelLevel);
+  SetStagedKernel<PipelineParams>(
+      DefineFusedOp(tx, kPipelineOp,
+                    "Convolutions and pooling, run together one row of pixels at a time."),
+      "rows", BuildPipeline);
   AddPass(tx, 930, "BuildPipelines", "Joins layers whose images would not stay in the cache.",
           BuildPipelines);
 }

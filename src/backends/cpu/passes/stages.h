@@ -4,16 +4,18 @@
 
 #include <vector>
 
+#include "compiler/kernel_selection.h"
 #include "graph/origin.h"
-#include "opreg/kernel.h"
+#include "opreg/op_def.h"
 #include "opreg/op_traits.h"
 
 namespace opreg::cpu {
 
 // The inputs of the whole node start with those of all stages in turn. Thread-compatible.
 struct Stages {
-  void Append(const Snapshot& registry, const NodeView& node) {
-    flops += CountFlops(registry, node);
+  void Append(const PassContext& context, const NodeView& node) {
+    flops += CountFlops(context.registry, node);
+    has_bfloat16 |= SelectKernel(context, node)->name.starts_with("bf16");
     first_inputs.push_back(first_inputs.back() + node.num_inputs());
     Node stage = node.node();
     for (std::vector<ValueId>* ids : {&stage.inputs, &stage.outputs}) {
@@ -26,7 +28,20 @@ struct Stages {
   Graph graph;
   std::vector<int> first_inputs = {0};
   double flops = 0;
+  bool has_bfloat16 = false;
 };
+
+// For an operator whose Params have `stages`. Its kernel's name tells if one of those rounds.
+template <typename Params>
+void SetStagedKernel(OpDef op, const std::string& name, const KernelBuilder& build) {
+  const auto rounds = [](const NodeView& node) {
+    return node.params<Params>().stages.has_bfloat16;
+  };
+  op.set(kFlops, [](const NodeView& node) { return node.params<Params>().stages.flops; })
+      .set(KernelKey(DeviceType::kCpu), {name, build, nullptr, true}, kTunedKernelLevel)
+      .set(KernelKey(DeviceType::kCpu), {"bf16 " + name, build, rounds, true},
+           kTunedKernelLevel + 1);
+}
 
 // Builds a stage as a part of the whole node's kernel. Thread-compatible.
 class StageSetup final : public KernelSetup {

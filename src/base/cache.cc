@@ -11,6 +11,12 @@ int64_t CacheBase::bytes() const {
   return bytes_;
 }
 
+CacheBase::Object CacheBase::Find(Digest key) const {
+  const ProcessLock lock(LockId::kCaches);
+  const auto entry = entries_.find(key);
+  return entry != entries_.end() ? entry->second.object.lock() : nullptr;
+}
+
 CacheBase::Object CacheBase::GetOrBuild(Digest key, FunctionRef<Object()> build) {
   Object object = FindOrClaim(key);
   if (!object) {

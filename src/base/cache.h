@@ -35,6 +35,7 @@ class CacheBase {
   CacheBase(CacheLimits limits, std::function<Footprint(const void*)> measure)
       : limits_(limits), measure_(std::move(measure)) {}
 
+  Object Find(Digest key) const;
   Object GetOrBuild(Digest key, FunctionRef<Object()> build);
   void Keep(Object object);
 
@@ -82,6 +83,9 @@ class Cache : public CacheBase {
       : CacheBase(limits, [measure = std::move(measure)](const void* object) {
           return measure(*static_cast<const T*>(object));
         }) {}
+
+  // Null if nobody holds it, or it is still being built.
+  Pointer Find(Digest key) const { return std::static_pointer_cast<const T>(CacheBase::Find(key)); }
 
   // Threads that ask for one key at once build it once; other keys do not wait. If `build` throws,
   // the next thread in line tries for itself.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include "base/text.h"
 #include "compiler/bind_kernel.h"
@@ -10,15 +11,6 @@ namespace opreg {
 namespace {
 
 using Outputs = std::vector<Constant>;
-
-// Everything that the node's outputs depend on, so that another plan finds them again.
-Digest Identify(const KernelDef& kernel, const NodeView& node) {
-  Digest id = DigestOf(kernel);
-  for (const auto& [key, text] : node.attrs().dict) id = id.Then(key).Then(text);
-  for (int i = 0; i < node.num_inputs(); ++i) id = WithValue(id, node.in(i));
-  for (int i = 0; i < node.num_outputs(); ++i) id = WithValue(id, node.out(i));
-  return id;
-}
 
 std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeView& node,
                                         const Digest& id) {
@@ -42,47 +34,114 @@ std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeVi
   return results;
 }
 
-// The kernel with which the node can be computed now, if it can.
-const KernelDef* FoldingKernel(const PassContext& context, const NodeView& node) {
-  if (!node.attrs().subgraphs.empty()) return nullptr;  // They may be random, or loop for long.
-  for (int i = 0; i < node.num_inputs(); ++i) {
-    if (!node.in(i).constant) return nullptr;
+// A weight may be folded in several steps, each of which gives a tensor as large as itself. So only
+// what no other plan has is computed, and each step's result goes as soon as it has been read.
+class Folder {
+ public:
+  Folder(Graph& graph, const PassContext& context)
+      : graph_(graph), context_(context), ids_(graph.values.size()), uses_(CountUses(graph)) {
+    for (size_t id = 0; id < ids_.size(); ++id) {
+      if (graph.values[id].constant) ids_[id] = graph.values[id].constant->id;
+    }
   }
-  return Holds(context.registry, kIsRandom, node) ? nullptr : SelectKernel(context, node);
-}
 
-}  // namespace
+  void Run() {
+    std::vector<Node> remaining;
+    for (Node& node : graph_.nodes) {
+      if (!Take(node)) remaining.push_back(std::move(node));
+    }
+    graph_.nodes = std::move(remaining);
+    uses_ = CountUses(graph_);
+    for (auto fold = folds_.rbegin(); fold != folds_.rend(); ++fold) Demand(*fold);
+    for (const Fold& fold : folds_) {
+      if (fold.is_due) Compute(fold);
+    }
+    RemoveUnused(graph_);
+  }
 
-void FoldConstants(Graph& graph, const PassContext& of_plan) {
-  const PassContext context = OnHost(of_plan);
-  const std::vector<int> uses = CountUses(graph);
-  int64_t room = kMaxPlanBytes / 8;  // Beyond it, nodes are left to run with the others.
-  std::vector<Node> remaining;
-  for (Node& node : graph.nodes) {
-    const NodeView view(graph, node);
-    const KernelDef* kernel = FoldingKernel(context, view);
-    if (kernel != nullptr && IsView(context, view, uses)) {
-      graph.values[node.outputs[0]].constant = view.in(0).constant;
-      continue;
+ private:
+  struct Fold {
+    Node node;
+    std::optional<Digest> id;  // All that its outputs depend on. A view has none.
+    bool is_due = false;
+  };
+
+  // Whether the node is to be computed now.
+  bool Take(const Node& node) {
+    const NodeView view(graph_, node);
+    if (!view.attrs().subgraphs.empty() ||  // They may be random, or loop for long.
+        !std::ranges::all_of(node.inputs, [&](ValueId id) { return ids_[id].has_value(); }) ||
+        Holds(context_.registry, kIsRandom, view)) {
+      return false;
+    }
+    const KernelDef* kernel = SelectKernel(context_, view);
+    if (kernel == nullptr) return false;
+    if (IsView(context_, view, uses_)) {
+      ids_[node.outputs[0]] = ids_[node.inputs[0]];
+      folds_.push_back({node, std::nullopt});
+      return true;
     }
     int64_t bytes = 0;
     for (int i = 0; i < view.num_outputs(); ++i) bytes += view.out(i).bytes();
-    if (kernel == nullptr || bytes > room) {
-      remaining.push_back(std::move(node));
-      continue;
+    if (bytes > room_) return false;
+    room_ -= bytes;
+
+    Digest id = DigestOf(*kernel);
+    for (const auto& [key, text] : view.attrs().dict) id = id.Then(key).Then(text);
+    for (const std::vector<ValueId>* values : {&node.inputs, &node.outputs}) {
+      for (const ValueId value : *values) {
+        const Value& described = graph_.values[value];
+        id = WithValue(id.Then(ids_[value].value_or(Digest())), {described.shape, described.dtype});
+      }
     }
-    room -= bytes;
-    const Digest id = Identify(*kernel, view);
-    const auto evaluate = [&] { return Evaluate(context, view, id); };
-    const auto results = context.constants == nullptr
-                             ? evaluate()
-                             : context.constants->folded.GetOrBuild(id, evaluate);
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      graph.values[node.outputs[i]].constant = ConstantPtr(results, &(*results)[i]);
+    for (size_t i = 0; i < node.outputs.size(); ++i) ids_[node.outputs[i]] = id.Then(Str(i));
+    folds_.push_back({node, id});
+    return true;
+  }
+
+  void Demand(Fold& fold) {
+    if (std::ranges::none_of(fold.node.outputs, [&](ValueId id) { return uses_[id] > 0; })) return;
+    if (fold.id && context_.constants != nullptr) {
+      if (const auto known = context_.constants->folded.Find(*fold.id)) return Store(fold, known);
+    }
+    fold.is_due = true;
+    for (const ValueId id : fold.node.inputs) ++uses_[id];
+  }
+
+  void Compute(const Fold& fold) {
+    const Node& node = fold.node;
+    const auto evaluate = [&] { return Evaluate(context_, {graph_, node}, *fold.id); };
+    if (!fold.id) {
+      graph_.values[node.outputs[0]].constant = graph_.values[node.inputs[0]].constant;
+    } else if (context_.constants == nullptr) {
+      Store(fold, evaluate());
+    } else {
+      Store(fold, context_.constants->folded.GetOrBuild(*fold.id, evaluate));
+    }
+    for (const ValueId id : node.inputs) {
+      if (--uses_[id] == 0) graph_.values[id].constant = nullptr;
     }
   }
-  graph.nodes = std::move(remaining);
-  RemoveUnused(graph);
+
+  void Store(const Fold& fold, const std::shared_ptr<const Outputs>& results) {
+    for (size_t i = 0; i < results->size(); ++i) {
+      graph_.values[fold.node.outputs[i]].constant = ConstantPtr(results, &(*results)[i]);
+    }
+  }
+
+  Graph& graph_;
+  const PassContext& context_;
+  std::vector<std::optional<Digest>> ids_;  // Of the values that are or will be constant.
+  std::vector<int> uses_;
+  std::vector<Fold> folds_;
+  int64_t room_ = kMaxPlanBytes / 8;  // Beyond it, nodes are left to run with the others.
+};
+
+}  // namespace
+
+void FoldConstants(Graph& graph, const PassContext& context) {
+  const PassContext on_host = OnHost(context);
+  Folder(graph, on_host).Run();
 }
 
 }  // namespace opreg

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "opreg/backend.h"
+#include "opreg/builtins.h"
 #include "opreg/descriptors.h"
 #include "opreg/op_def.h"
 #include "opreg/plugin.h"
@@ -217,6 +218,29 @@ TEST_F(Traits, FoldingTellsTypedNodesApart) {
   const auto data = net.Input("data", Tensor::Random({1, 16, 2, 2}, 1));
   net.Output(net.Op("elemwise_mul", {net.Op("elemwise_sub", {rectified, clipped}), data}));
   EXPECT_TRUE(IsCloseToScale(net.Run().at(0), net.Run(Mode::kPortable).at(0), 2e-5));
+}
+
+TEST_F(Traits, FoldingRepeatsNoStepWhoseResultAnotherPlanHolds) {
+  static int calls = 0;
+  RegisterBuiltins().Once("counted_copy", [](Transaction& tx) {
+    OpDef(tx, "counted_copy", "Counts its calls.")
+        .inputs({"data"})
+        .same_shape()
+        .kernel([](KernelSetup& setup) {
+          return [count = setup.out().shape.size()](const KernelCall& call) {
+            ++calls;
+            std::copy_n(call.in<float>(0), count, call.out<float>());
+          };
+        });
+  });
+  Net net;
+  const auto weight =
+      net.Op("negative", {net.Op("counted_copy", {net.Weight(Tensor::Of({1}, {3}))})});
+  net.Output(net.Op("broadcast_mul", {net.Input("data", Tensor::Of({1}, {2})), weight}));
+  const Predictor first = net.MakePredictor();
+  EXPECT_THAT(RunModel(net.json(), net.params(), {{"data", Tensor::Of({2, 1}, {1, 5})}}),
+              ElementsAre(Tensor::Of({2, 1}, {-3, -15})));
+  EXPECT_EQ(calls, 1);
 }
 
 TEST_F(Traits, OnlyTheHiddenAttributesOfATypedNodeChangeAsText) {

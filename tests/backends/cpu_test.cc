@@ -335,6 +335,21 @@ TEST_P(TunedKernels, SumsOfPairsAreExact) {
   EXPECT_EQ(RunTuned(net, "sum/simd"), net.Run(Mode::kPortable).at(0));
 }
 
+TEST_P(TunedKernels, ExtremesOfRowsAreExactAndKeepANan) {
+  std::vector<double> numbers = Random({5, 3, 71}).elements();
+  numbers[0 * 213 + 9] = -INFINITY;
+  numbers[1 * 213 + 212] = 7;
+  numbers[2 * 213 + 0] = numbers[3 * 213 + 70] = numbers[4 * 213 + 211] = NAN;
+  for (const char* op : {"max", "min"}) {
+    Net net = NewNet();
+    net.Output(net.Op(op, {net.Input("x", Tensor::Of({5, 3, 71}, numbers))}, {{"axis", "(1,2)"}}));
+    const std::vector<double> expected = net.Run(Mode::kPortable).at(0).elements();
+    EXPECT_THAT(RunTuned(net, Str(op, "/simd rows")).elements(),
+                testing::ElementsAre(expected[0], expected[1], testing::IsNan(), testing::IsNan(),
+                                     testing::IsNan()));
+  }
+}
+
 TEST_P(TunedKernels, LocalResponseNormalization) {
   for (const char* size : {"1", "5", "19"}) {
     Net net = NewNet();

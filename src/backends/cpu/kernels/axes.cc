@@ -186,6 +186,27 @@ Kernel BuildSumOfPairs(KernelSetup& setup, const ReduceDesc& desc) {
   });
 }
 
+// The largest or smallest of long contiguous rows, such as the range of a tensor to be quantised.
+bool IsExtremeOfRows(const NodeView& node, const ReduceDesc& desc) {
+  constexpr int64_t kShortest = 64;
+  return (desc.fold == ReduceDesc::kLargest || desc.fold == ReduceDesc::kSmallest) &&
+         !desc.skips_nan && std::is_sorted(desc.reduced.begin(), desc.reduced.end()) &&
+         node.in(0).shape.size() / node.out().shape.size() >= kShortest;
+}
+
+Kernel BuildExtremeOfRows(KernelSetup& setup, const ReduceDesc& desc) {
+  const int64_t rows = setup.out().shape.size();
+  return [rows, length = setup.in(0).shape.size() / rows,
+          sign = desc.fold == ReduceDesc::kLargest ? 1.0F : -1.0F,
+          extreme = ChooseRowRoutines().extreme](const KernelCall& call) {
+    call.ParallelFor(rows, length / 4, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        call.out<float>()[row] = extreme(call.in<float>(0) + row * length, sign, length);
+      }
+    });
+  };
+}
+
 // Contiguous rows, all with the same coefficients, one for each element.
 bool IsLayerNorm(const NodeView& node, const StandardizeDesc& desc) {
   return desc.around.inner == 1 && desc.row_step == 0 && desc.run_length == 1 &&
@@ -346,6 +367,11 @@ void AddAxesKernels(Transaction& tx) {
   AddPrimitiveKernel<ReduceDesc>(
       tx,
       {.name = "simd", .types = kAllFloat32, .build = BuildSumOfPairs, .accepts = IsSumOfPairs});
+  AddPrimitiveKernel<ReduceDesc>(tx, {.name = "simd rows",
+                                      .types = kAllFloat32,
+                                      .build = BuildExtremeOfRows,
+                                      .accepts = IsExtremeOfRows,
+                                      .level = kTunedKernelLevel + 1});
   AddPrimitiveKernel<StandardizeDesc>(
       tx, {.name = "simd", .types = kAllFloat32, .build = BuildLayerNorm, .accepts = IsLayerNorm});
   AddPrimitiveKernel<UnitLengthDesc>(

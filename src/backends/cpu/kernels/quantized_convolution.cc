@@ -148,8 +148,8 @@ class QuantizedConvolution {
     const int64_t step = conv_.input(0, 0, 1);
     const auto plane = [&](int64_t c) { return from + c * conv_.input.channel_stride; };
     if (step == 1 && conv_.groups == 1 && pixel == 4) {
-      interleave_({plane(0), plane(1 % channels), plane(2 % channels), plane(3 % channels)}, bytes,
-                  pixels);
+      interleave_({plane(0), plane(1 % channels), plane(2 % channels), plane(3 % channels)},
+                  reinterpret_cast<float*>(bytes), pixels);
       return bytes;
     }
     std::fill_n(bytes, pixels * pixel, 0);

@@ -132,14 +132,16 @@ void MakeUnsigned(const uint8_t* x, DType dtype, uint8_t* terms, int64_t count) 
   for (; i < count; ++i) terms[i] = x[i] ^ flip;
 }
 
-void Interleave(const uint8_t* const (&rows)[4], uint8_t* __restrict y, int64_t count) {
-  const auto [a, b, c, d] = rows;
-  for (int64_t i = 0; i < count; ++i, y += 4) {  // Compilers vectorise this.
-    y[0] = a[i];
-    y[1] = b[i];
-    y[2] = c[i];
-    y[3] = d[i];
-  }
+void Interleave(const uint8_t* const (&rows)[4], float* y, int64_t count) {
+  ForEachVectorFrom(0, count, true, [&](auto floats, int64_t i) HWY_ATTR {
+    const hn::Rebind<uint32_t, decltype(floats)> words;
+    const auto load = [&](const uint8_t* row) HWY_ATTR {
+      return hn::PromoteTo(words, hn::LoadU(hn::Rebind<uint8_t, decltype(floats)>(), row + i));
+    };
+    const auto low = hn::Add(load(rows[0]), hn::ShiftLeft<8>(load(rows[1])));
+    const auto high = hn::Add(load(rows[2]), hn::ShiftLeft<8>(load(rows[3])));
+    hn::StoreU(hn::BitCast(floats, hn::Add(low, hn::ShiftLeft<16>(high))), floats, y + i);
+  });
 }
 
 struct AnyType {};  // Is asked for at each vector.

@@ -231,8 +231,8 @@ struct ByteRoutines {
   void (*relu)(const int8_t* x, int8_t* y, int64_t count);
   WriteTerms widen;          // To int16.
   WriteTerms make_unsigned;  // Adds 128 to int8.
-  // Makes `count` groups of four bytes, each with one byte of each row.
-  void (*interleave)(const uint8_t* const (&rows)[4], uint8_t* y, int64_t count);
+  // Makes `count` words, each with one byte of each row.
+  void (*interleave)(const uint8_t* const (&rows)[4], float* words, int64_t count);
   void (*requantize)(const Requantization&);
   // For a plain requantization without a residual, at least kGroup channels, and square windows of
   // 3 or 5 that move by 1 or 2.
@@ -255,6 +255,8 @@ struct RowRoutines {
                       float* y, int64_t count);
   // y = scale * (x > 0 ? x : alpha * (exp(x) - 1)).
   void (*elu)(const float* x, float alpha, float scale, float* y, int64_t count);
+  // The largest of sign * x, times sign; or a NaN, if there is one.
+  float (*extreme)(const float* x, float sign, int64_t count);
   Unary softmax, log_softmax;
   // y = (x - mean) / deviation * gamma + beta. Writes the mean and the deviation too.
   void (*layer_norm)(const float* x, const float* gamma, const float* beta, float eps, float* y,

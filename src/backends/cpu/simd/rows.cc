@@ -264,6 +264,30 @@ void LayerNorm(const float* x, const float* gamma, const float* beta, float eps,
       Source(x, 1), Source(gamma, 1), Source(beta, 1));
 }
 
+float Extreme(const float* x, float sign, int64_t count) {
+  constexpr int kChains = 4;
+  const Full d;
+  V largest[kChains];
+  V nans[kChains];  // Any lane that has seen one keeps it.
+  OPREG_UNROLL for (int i = 0; i < kChains; ++i) largest[i] = nans[i] = Splat(sign * x[0]);
+  int64_t k = 0;
+  for (; k + kChains * kLanes <= count; k += kChains * kLanes) {
+    OPREG_UNROLL for (int i = 0; i < kChains; ++i) {
+      const V v = hn::Mul(hn::LoadU(d, x + k + i * kLanes), Splat(sign));
+      largest[i] = hn::Max(largest[i], v);
+      nans[i] = hn::IfThenElse(hn::Eq(v, v), nans[i], v);
+    }
+  }
+  float result = sign * x[0];
+  const auto take = [&](float v) { result = result > v || result != result ? result : v; };
+  for (int i = 0; i < kChains; ++i) {
+    if (hn::CountTrue(d, hn::Eq(nans[i], nans[i])) < kLanes) return std::nanf("");
+    take(hn::GetLane(hn::MaxOfLanes(d, largest[i])));
+  }
+  for (; k < count; ++k) take(sign * x[k]);
+  return sign * result;
+}
+
 const RowRoutines* Routines() {
   static constexpr RowRoutines kRoutines = {
       .abs = Unary<Abs>,
@@ -291,6 +315,7 @@ const RowRoutines* Routines() {
       .activation = ActivateRow,
       .scale_shift = ScaleShift,
       .elu = Elu,
+      .extreme = Extreme,
       .softmax = Softmax,
       .log_softmax = LogSoftmax,
       .layer_norm = LayerNorm,

@@ -86,7 +86,7 @@ class Folder {
     if (bytes > room_) return false;
     room_ -= bytes;
 
-    Digest id = DigestOf(*kernel);
+    Digest id = DigestOf(*kernel).Then(view.attrs().op->name);  // Operators may share a kernel.
     for (const auto& [key, text] : view.attrs().dict) id = id.Then(key).Then(text);
     for (const std::vector<ValueId>* values : {&node.inputs, &node.outputs}) {
       for (const ValueId value : *values) {

@@ -220,6 +220,15 @@ TEST_F(Traits, FoldingTellsTypedNodesApart) {
   EXPECT_TRUE(IsCloseToScale(net.Run().at(0), net.Run(Mode::kPortable).at(0), 2e-5));
 }
 
+TEST_F(Traits, FoldingTellsApartOperatorsThatShareAKernel) {
+  Net net;
+  const auto weight = net.Weight(Tensor::Random({2, 70}, 9));
+  for (const char* op : {"softmax", "log_softmax", "min", "max"}) net.Output(net.Op(op, {weight}));
+  const std::vector<Tensor> folded = net.Run();
+  const std::vector<Tensor> portable = net.Run(Mode::kPortable);
+  for (size_t i = 0; i < 4; ++i) EXPECT_TRUE(IsCloseToScale(folded.at(i), portable.at(i), 2e-5));
+}
+
 TEST_F(Traits, FoldingRepeatsNoStepWhoseResultAnotherPlanHolds) {
   static int calls = 0;
   RegisterBuiltins().Once("counted_copy", [](Transaction& tx) {

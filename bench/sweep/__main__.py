@@ -8,6 +8,7 @@ import sys
 
 from ..peers import engines
 from ..peers.display import print_table, rounded, say
+from ..peers.options import FLOAT32
 from .options import parse
 
 # The most that opreg's time may be, over MXNet's.
@@ -16,7 +17,7 @@ TARGET, FACTORIZATION_TARGET = 1.25, 2.0
 
 def main() -> None:
     options = parse()
-    engines.prepare_environment(avx2=False, precision="float32")
+    engines.prepare_environment(avx2=False, precision=FLOAT32)
     engines.limit_threads(1)
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     os.environ["MXNET_SUBGRAPH_VERBOSE"] = "0"
@@ -48,8 +49,8 @@ def main() -> None:
             rows.append((rank, [name, str(scale), *cells, verdict]))
     worst = [row for _, row in sorted(rows, reverse=True)[: options.worst]]
     print_table(
-        f"The worst {len(worst)} of {len(rows)} cases, in milliseconds on one thread. The target is "
-        f"{TARGET} times MXNet's time,\nand {FACTORIZATION_TARGET} for factorisations.",
+        f"The worst {len(worst)} of {len(rows)} cases, in milliseconds on one thread.\n"
+        f"The target is {TARGET} times MXNet's, and {FACTORIZATION_TARGET} for factorisations.",
         [["Case", "Scale", "MXNet", "opreg", "Times", "Verdict"], *worst],
     )
     if failures:

@@ -1,4 +1,4 @@
-"""The cases, by family. Each takes its inputs and n, and does about n times a deployed layer's work."""
+"""The cases, by family. Each takes its inputs and n, and is n times a deployed layer's work."""
 
 from __future__ import annotations
 
@@ -177,13 +177,30 @@ NORMALIZATION: dict[str, Case] = {
 ELEMENTWISE: dict[str, Case] = {
     **{
         name: unary(name)
-        for name in "relu sigmoid tanh exp log sqrt erf sin arctan floor round sign log1p".split()
+        for name in [
+            "relu",
+            "sigmoid",
+            "tanh",
+            "exp",
+            "log",
+            "sqrt",
+            "erf",
+            "sin",
+            "arctan",
+            "floor",
+            "round",
+            "sign",
+            "log1p",
+        ]
     },
     **{
         name: binary(f"broadcast_{name}")
-        for name in "add div maximum greater equal logical_and mod hypot".split()
+        for name in ["add", "div", "maximum", "greater", "equal", "logical_and", "mod", "hypot"]
     },
-    **{f"add_{t}": binary("elemwise_add", t) for t in "int32 int64 uint8 float16 float64".split()},
+    **{
+        f"add_{t}": binary("elemwise_add", t)
+        for t in ["int32", "int64", "uint8", "float16", "float64"]
+    },
     "mul_int32": binary("broadcast_mul", "int32"),
     "div_int32": binary("broadcast_div", "int32"),
     "greater_int32": binary("broadcast_greater", "int32"),
@@ -342,11 +359,11 @@ PRODUCT: dict[str, Case] = {
 }
 
 FACTORIZATION: dict[str, Case] = {
-    **{name: factor(name, 384) for name in "potrf potri inverse slogdet".split()},
-    **{f"{name}_float64": factor(name, 384, F64) for name in "potrf inverse".split()},
-    **{name: factor(name, 256) for name in "gelqf syevd".split()},
-    **{f"{name}_of_4": factor_many(name, 4, 2000) for name in "potrf inverse det syevd".split()},
-    **{f"{name}_of_32": factor_many(name, 32, 100) for name in "potrf inverse".split()},
+    **{name: factor(name, 384) for name in ["potrf", "potri", "inverse", "slogdet"]},
+    **{f"{name}_float64": factor(name, 384, F64) for name in ["potrf", "inverse"]},
+    **{name: factor(name, 256) for name in ["gelqf", "syevd"]},
+    **{f"{name}_of_4": factor_many(name, 4, 2000) for name in ["potrf", "inverse", "det", "syevd"]},
+    **{f"{name}_of_32": factor_many(name, 32, 100) for name in ["potrf", "inverse"]},
     "trsm": triangular("trsm"),
     "trsm_right": triangular("trsm", rightside=True),
     "trmm": triangular("trmm"),

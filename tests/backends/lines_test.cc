@@ -237,9 +237,12 @@ TEST_P(LineKernels, TranspositionOfAnyAxes) {
   const std::pair<Shape, Ints> cases[] = {
       {{9, 7, 13}, {2, 1, 0}}, {{2, 3000, 3}, {0, 2, 1}}, {{3, 5, 2, 6, 7}, {2, 4, 0, 3, 1}}};
   for (const auto& [shape, axes] : cases) {
-    Net net = NewNet();
-    net.Output(net.Op("transpose", {net.Input("data", Random(shape))}, {{"axes", Str(axes)}}));
-    EXPECT_EQ(RunTuned(net, "transpose/simd"), net.Run(Mode::kPortable).at(0)) << Str(shape);
+    for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+      Net net = NewNet();
+      net.Output(
+          net.Op("transpose", {net.Input("data", Reals(shape, dtype))}, {{"axes", Str(axes)}}));
+      EXPECT_EQ(RunTuned(net, "transpose/simd"), net.Run(Mode::kPortable).at(0)) << Str(shape);
+    }
   }
 }
 

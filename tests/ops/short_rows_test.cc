@@ -95,6 +95,19 @@ TEST(ShortRows, HaveTheirFirstLargestElementFound) {
             }));
 }
 
+TEST(Products, OfAVectorAndAWideMatrixSumItsRows) {
+  const Tensor expected = Tabulate({2, 1, 1031}, [](int64_t i) {
+    int64_t sum = 0;
+    for (int64_t k = i / 1031 * 5; k < i / 1031 * 5 + 5; ++k)
+      sum += Scrambled(k) * Scrambled(k * 1031 + i % 1031);
+    return 3 * sum;
+  });
+  EXPECT_EQ(
+      RunOp("_linalg_gemm2", {Tabulate({2, 1, 5}, Scrambled), Tabulate({2, 5, 1031}, Scrambled)},
+            {{"alpha", "3"}}),
+      expected);
+}
+
 TEST(Topk, OfALongRowIsTheStartOfAStableSort) {
   constexpr int64_t kLength = 1000;
   for (const int64_t slope : {-1, 0, 1}) {

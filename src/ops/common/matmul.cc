@@ -42,6 +42,8 @@ void TransposePortably(const MatrixBlock<T>& m) {
   }
 }
 
+// A side of a product that is no longer is a few vectors, not a matrix.
+constexpr int64_t kMostVectors = 2;
 // With fewer terms, a call for each sum costs more than its vectors save.
 constexpr int64_t kFewestDotTerms = 16;
 
@@ -52,7 +54,6 @@ bool HasLongContiguousTerms(const MatrixProduct& p) {
 // Whether too little is done with each element of b to pay for packing it.
 bool SuitsDots(const MatrixProduct& p) {
   constexpr int64_t kMostTinyProducts = 64;
-  constexpr int64_t kMostVectors = 2;
   if (1.0 * p.rows * p.depth * p.columns <= kMostTinyProducts) return true;
   return HasLongContiguousTerms(p) &&
          (p.columns <= kMostVectors || (p.rows <= kMostVectors && !p.packed_input));
@@ -71,12 +72,67 @@ int64_t MatrixStart(const Shape& batch, const MatrixLayout& layout, int64_t inde
   return layout.first + OffsetOf(batch, layout.batch_strides, index);
 }
 
+// A vector times a matrix that is stored by rows reads it once, so it reads it where it is.
+bool SuitsRowSums(const MatrixProduct& p) {
+  constexpr int64_t kFewestColumns = 64;
+  return p.rows == 1 && p.depth > 0 && p.columns >= kFewestColumns && p.b.column_stride == 1 &&
+         !p.packed_input;
+}
+
+template <typename T>
+void SumWeightedRows(const KernelCall& call, const MatrixProduct& p, const T* a, const T* b, T* c) {
+  constexpr int64_t kWidth = 1024;
+  const int64_t strips = CeilDiv(p.columns, kWidth);
+  const auto run = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t first = i % strips * kWidth;
+      const int64_t count = std::min(kWidth, p.columns - first);
+      const int64_t stride = p.b.row_stride;
+      const T* weights = a + MatrixStart(p.batch, p.a, i / strips);
+      const T* rows = b + MatrixStart(p.batch, p.b, i / strips) + first;
+      T* y = c + MatrixStart(p.batch, p.c, i / strips) + first;
+      const auto weight = [&](int64_t k) { return weights[k * p.a.column_stride]; };
+      std::fill_n(y, count, 0);
+      int64_t k = 0;
+      for (; k + 2 <= p.depth; k += 2) {
+        SetEach(y, count, [=, x = rows + k * stride, u = weight(k), v = weight(k + 1)](int64_t j) {
+          return y[j] + u * x[j] + v * x[stride + j];
+        });
+      }
+      if (k < p.depth) {
+        SetEach(y, count,
+                [=, x = rows + k * stride, u = weight(k)](int64_t j) { return y[j] + u * x[j]; });
+      }
+      SetEach(y, count, [y, alpha = static_cast<T>(p.alpha)](int64_t j) { return alpha * y[j]; });
+    }
+  };
+  call.ParallelFor(p.batch.size() * strips, p.depth * std::min(kWidth, p.columns) / 4, run);
+}
+
 // The batch without the axes along which an operand repeats.
 Shape DistinctPart(Shape batch, const MatrixLayout& layout) {
   for (int axis = 0; axis < batch.rank(); ++axis) {
     if (layout.batch_strides[axis] == 0) batch[axis] = 1;
   }
   return batch;
+}
+
+// A kernel that makes dense matrices of those of `a`, which are stored by columns.
+template <typename T>
+Kernel TransposeLeftOperand(const MatrixProduct& p, const Multiplier<T>& multiplier) {
+  constexpr int64_t kBand = 128;
+  const int64_t bands = CeilDiv(p.depth, kBand);
+  return [=, distinct = DistinctPart(p.batch, p.a),
+          transpose = multiplier.transpose](const KernelCall& call) {
+    call.ParallelFor(distinct.size() * bands, kBand * p.rows, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t k = i % bands * kBand;
+        transpose({std::min(kBand, p.depth - k), p.rows,
+                   call.in<T>(0) + MatrixStart(distinct, p.a, i / bands) + k * p.a.column_stride,
+                   p.a.column_stride, call.out<T>() + i / bands * p.rows * p.depth + k, p.depth});
+      }
+    });
+  };
 }
 
 }  // namespace
@@ -111,7 +167,7 @@ ProductStep<T>::ProductStep(KernelSetup& setup, const MatrixProduct& product,
     : product_(product), multiplier_(multiplier) {
   if (product.rows == 0 || product.depth == 0 || product.columns == 0) return;
   is_by_dots_ = SuitsDots(product);
-  if (is_by_dots_) return;
+  if (is_by_dots_ || SuitsRowSums(product)) return;
   // Unless b is packed ahead, each band packs it again.
   constexpr int64_t kBandBytes = 2 << 20;
   constexpr int64_t kFewestPackingTiles = 4;
@@ -160,7 +216,9 @@ void ProductStep<T>::CopyLeftOperandFirst(KernelSetup& setup) {
   const Shape matrix = {product_.rows, product_.depth};
   const Shape dense = DistinctPart(product_.batch, a).Append(matrix);
   const Strides strides = Strides(a.batch_strides).Append({a.row_stride, a.column_stride});
-  copy_a_ = StridedCopy(sizeof(T) == 4 ? DType::kInt32 : DType::kInt64, dense, strides, a.first);
+  copy_a_ = a.row_stride == 1 ? TransposeLeftOperand(product_, multiplier_)
+                              : StridedCopy(sizeof(T) == 4 ? DType::kInt32 : DType::kInt64, dense,
+                                            strides, a.first);
   a_copy_ = setup.ReserveScratch(dense.size() * sizeof(T));
   const Strides copied = BroadcastStrides(dense, Shape(product_.batch).Append(matrix));
   a = {product_.depth, 1, copied.Slice(0, product_.batch.rank())};
@@ -216,6 +274,7 @@ template <typename T>
 void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) const {
   if (is_by_dots_) return RunDots(call, a, b, c);
   const MatrixProduct& p = product_;
+  if (SuitsRowSums(p)) return SumWeightedRows(call, p, a, b, c);
   if (copy_a_) {
     RunOn(copy_a_, call, a, call.get<T>(a_copy_));
     a = call.get<T>(a_copy_);

@@ -86,12 +86,18 @@ template <typename T>
 void RepeatPixels(const Part& part, const Planes& out, const T* x, T* y) {
   const int64_t repeats = out.width / part.in.width;
   const int64_t depth = part.in.depth;
+  if (depth == 1 && !part.is_added) {
+    const int64_t width = part.in.width;
+    const int64_t step = out.depth;
+    for (int64_t i = 0; i < repeats; ++i, y += step) {
+      for (int64_t column = 0; column < width; ++column) y[column * repeats * step] = x[column];
+    }
+    return;
+  }
   for (int64_t column = 0; column < part.in.width; ++column, x += depth) {
     for (int64_t i = 0; i < repeats; ++i, y += out.depth) {
       if (part.is_added) {
         SetEach(y, depth, [&](int64_t c) { return y[c] + x[c]; });
-      } else if (depth == 1) {
-        *y = *x;
       } else {
         std::copy_n(x, depth, y);
       }

@@ -3,7 +3,8 @@
 #include <optional>
 
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/simd/routines.h"
+#include "backends/cpu/kernels/reals.h"
+#include "backends/cpu/simd/lines.h"
 #include "base/integers.h"
 #include "ops/common/strided.h"
 
@@ -53,7 +54,8 @@ bool IsTranspose(const NodeView& /*node*/, const StridedCopyDesc& desc) {
   return AsMatrices(desc).has_value();
 }
 
-Kernel BuildTranspose(KernelSetup& /*setup*/, const StridedCopyDesc& desc) {
+template <typename T>
+Kernel TransposeMatrices(const StridedCopyDesc& desc) {
   constexpr int64_t kBandElements = 4096;
   constexpr int64_t kNarrowestBand = 128;
   const Matrices m = AsMatrices(desc).value();
@@ -63,7 +65,7 @@ Kernel BuildTranspose(KernelSetup& /*setup*/, const StridedCopyDesc& desc) {
   const int64_t bands = CeilDiv(std::max(m.rows, m.columns), band);
   const int64_t count = m.starts.rows() * m.starts.row_length();
   return [=, first = desc.first,
-          transpose = ChooseBlockRoutines().transpose](const KernelCall& call) {
+          transpose = ChooseLineRoutines<T>().transpose](const KernelCall& call) {
     call.ParallelFor(count * bands, m.rows * m.columns / bands, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const auto start = [&, matrix = i / bands](int tensor) {
@@ -72,22 +74,25 @@ Kernel BuildTranspose(KernelSetup& /*setup*/, const StridedCopyDesc& desc) {
         };
         const int64_t row = is_tall ? i % bands * band : 0;
         const int64_t column = is_tall ? 0 : i % bands * band;
-        transpose(
-            {is_tall ? std::min(band, m.rows - row) : m.rows,
-             is_tall ? m.columns : std::min(band, m.columns - column),
-             call.in<float>(0) + first + start(0) + row * m.from_stride + column, m.from_stride,
-             call.out<float>() + start(1) + column * m.to_stride + row, m.to_stride},
-            nullptr);
+        transpose({is_tall ? std::min(band, m.rows - row) : m.rows,
+                   is_tall ? m.columns : std::min(band, m.columns - column),
+                   call.in<T>(0) + first + start(0) + row * m.from_stride + column, m.from_stride,
+                   call.out<T>() + start(1) + column * m.to_stride + row, m.to_stride});
       }
     });
   };
+}
+
+Kernel BuildTranspose(KernelSetup& setup, const StridedCopyDesc& desc) {
+  return setup.out().dtype == DType::kFloat32 ? TransposeMatrices<float>(desc)
+                                              : TransposeMatrices<double>(desc);
 }
 
 }  // namespace
 
 void AddTransposeKernels(Transaction& tx) {
   AddPrimitiveKernel<StridedCopyDesc>(
-      tx, {.name = "simd", .types = kAllFloat32, .build = BuildTranspose, .accepts = IsTranspose});
+      tx, {.name = "simd", .types = kAllReals, .build = BuildTranspose, .accepts = IsTranspose});
 }
 
 }  // namespace opreg::cpu

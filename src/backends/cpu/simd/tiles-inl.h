@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 #include "backends/cpu/simd/vectors-inl.h"
 #include "base/integers.h"
@@ -84,7 +85,7 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
         OPREG_UNROLL for (int i = 0; i < kSteps; ++i) {
           Step<Dot, kRows, kVectors>(rows, k, b, sums);
           b += kWidth;
-          k += sizeof(typename Dot::Word) / sizeof(float);
+          k += std::is_same_v<typename Dot::Word, double> ? 2 : 1;
           if (k == end) break;
         }
       }

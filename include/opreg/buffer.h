@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -47,12 +48,53 @@ struct OPREG_API Digest {
   uint64_t high = 0;
 };
 
+struct Constant;
+using ConstantPtr = std::shared_ptr<const Constant>;
+
+// The bytes of a constant. Once a kernel has packed all of them, only that copy is kept, and they
+// are unpacked for whoever still asks. Thread-safe.
+class OPREG_API ConstantBytes {
+ public:
+  // Another constant that has the same in another form.
+  struct Encoding {
+    ConstantPtr constant;
+    std::function<void(std::byte* bytes)> decode;
+  };
+
+  ConstantBytes() = default;
+  ConstantBytes(Buffer bytes);  // NOLINT(google-explicit-constructor): for Constant{Buffer(n), id}.
+  ConstantBytes(int64_t size, Encoding encoding);
+  ConstantBytes(ConstantBytes&&) = default;
+  ConstantBytes& operator=(ConstantBytes&&) = default;
+
+  int64_t size() const { return size_; }
+  // From then on they stay, for as long as the constant does. It takes a lock.
+  std::byte* data() { return Pin(); }
+  const std::byte* data() const { return Pin(); }
+  // They stay for as long as the result does.
+  std::shared_ptr<const std::byte> Borrow() const { return Find(); }
+
+  // Keeps `encoding` in their place, unless they have to stay or have been replaced before.
+  void Replace(Encoding encoding) const;
+  const Constant* replacement() const;  // Null if they are kept as they are.
+
+ private:
+  std::byte* Pin() const;
+  std::shared_ptr<std::byte> Find() const;
+
+  int64_t size_ = 0;
+  // Guarded by the lock of the caches.
+  mutable std::shared_ptr<std::byte> kept_;
+  mutable std::weak_ptr<std::byte> lent_;
+  mutable std::shared_ptr<const Encoding> encoding_;  // It is set once.
+  mutable bool is_pinned_ = false;
+};
+
 // The elements of a weight, or of something computed from weights. Immutable once shared.
 struct Constant {
-  Buffer bytes;
+  ConstantBytes bytes;
   Digest id;  // Stands for the contents: where they came from, not a hash of them.
 };
-using ConstantPtr = std::shared_ptr<const Constant>;
 
 }  // namespace opreg
 

@@ -123,6 +123,13 @@ class OPREG_API KernelSetup : public NodeView {
     Fail("this kernel cannot have subgraphs");
   }
 
+  // Derives all of one input in another order, for a kernel that reads only that: `call.in(input)`
+  // may be null. The model then need not keep both. `unpack` must give back every bit. Kernels
+  // that name the same `recipe` share the result.
+  using Converter = std::function<void(const void* from, void* to)>;
+  virtual Derived Repack(std::string_view recipe, int input, int64_t bytes, Converter pack,
+                         Converter unpack) = 0;
+
  protected:
   using NodeView::NodeView;
   ~KernelSetup() = default;

@@ -57,28 +57,19 @@ class Setup final : public KernelSetup {
 
   Derived Derive(std::string_view key, const std::vector<int>& inputs, int64_t bytes,
                  Deriver derive) override {
-    Require(inputs.size() <= kMostDerivedInputs, "a kernel may derive from at most ",
-            kMostDerivedInputs, " inputs at once");
-    if (!std::all_of(inputs.begin(), inputs.end(), [&](int i) { return in(i).constant; })) {
-      Require(context_.gpu == nullptr, "a kernel for a GPU can derive only from constant inputs");
-      late_prepacks_.push_back({inputs, std::move(derive), ReserveScratch(bytes)});
-      return {nullptr, late_prepacks_.back().target};
-    }
-    Digest id = DigestOf(*bound_.definition).Then(Str(key, "/", bytes));
-    std::vector<const void*> data;
-    for (const int index : inputs) {
-      id = WithValue(id, in(index));
-      data.push_back(in(index).constant->bytes.data());
-    }
-    const auto compute = [&] {
-      return ComputeConstant(context_, id, bytes, [&](std::byte* target) { derive(data, target); });
-    };
-    if (context_.gpu != nullptr) {
-      bound_.replaced_inputs.insert(bound_.replaced_inputs.end(), inputs.begin(), inputs.end());
-      return {bound_.derived_on_gpu.emplace_back(UploadConstant(context_, id, compute)).get(), {}};
-    }
-    bound_.derived.push_back(compute());
-    return {bound_.derived.back()->bytes.data(), {}};
+    return Derive(DigestOf(*bound_.definition).Then(key), inputs, bytes, std::move(derive));
+  }
+
+  Derived Repack(std::string_view recipe, int input, int64_t bytes, Converter pack,
+                 Converter unpack) override {
+    const Derived packed = Derive(Digest::Of(recipe), {input}, bytes,
+                                  [pack = std::move(pack)](std::span<const void* const> inputs,
+                                                           void* to) { pack(inputs[0], to); });
+    if (context_.gpu != nullptr || !in(input).constant) return packed;
+    bound_.replaced_inputs.push_back(input);
+    in(input).constant->bytes.Replace(
+        {bound_.derived.back(), std::bind_front(std::move(unpack), packed.ready)});
+    return packed;
   }
 
   std::shared_ptr<const CompiledSubgraph> Compile(const Subgraph& subgraph) override {
@@ -88,6 +79,29 @@ class Setup final : public KernelSetup {
   }
 
  private:
+  Derived Derive(Digest id, const std::vector<int>& inputs, int64_t bytes, Deriver derive) {
+    Require(inputs.size() <= kMostDerivedInputs, "a kernel may derive from at most ",
+            kMostDerivedInputs, " inputs at once");
+    if (!std::all_of(inputs.begin(), inputs.end(), [&](int i) { return in(i).constant; })) {
+      Require(context_.gpu == nullptr, "a kernel for a GPU can derive only from constant inputs");
+      late_prepacks_.push_back({inputs, std::move(derive), ReserveScratch(bytes)});
+      return {nullptr, late_prepacks_.back().target};
+    }
+    id = id.Then(Str(bytes));
+    for (const int index : inputs) id = WithValue(id, in(index));
+    const auto compute = [&] {
+      return ComputeConstant(context_, id, bytes, [&](std::byte* target) {
+        derive(BorrowedInputs(*this, inputs).data, target);
+      });
+    };
+    if (context_.gpu != nullptr) {
+      bound_.replaced_inputs.insert(bound_.replaced_inputs.end(), inputs.begin(), inputs.end());
+      return {bound_.derived_on_gpu.emplace_back(UploadConstant(context_, id, compute)).get(), {}};
+    }
+    bound_.derived.push_back(compute());
+    return {bound_.derived.back()->bytes.data(), {}};
+  }
+
   static int64_t Checked(int64_t bytes) {
     Require(bytes >= 0 && bytes <= kMaxPlanBytes, "its kernel needs ", bytes,
             " bytes of scratch memory; the limit is ", kMaxPlanBytes);

@@ -1,6 +1,7 @@
 #ifndef OPREG_COMPILER_BIND_KERNEL_H_
 #define OPREG_COMPILER_BIND_KERNEL_H_
 
+#include <algorithm>
 #include <vector>
 
 #include "compiler/kernel_selection.h"
@@ -11,6 +12,8 @@ namespace opreg {
 
 // A kernel that is ready to run, and the memory that it needs. Thread-safe.
 struct BoundKernel {
+  bool Reads(int input) const { return std::ranges::count(replaced_inputs, input) == 0; }
+
   Kernel run;
   const KernelDef* definition = nullptr;
   int64_t scratch_bytes = 0;
@@ -19,7 +22,7 @@ struct BoundKernel {
 
   Placement placement = Placement::kHost;
   std::vector<GpuConstantPtr> derived_on_gpu;
-  std::vector<int> replaced_inputs;  // By those, so that the GPU needs no copy of them.
+  std::vector<int> replaced_inputs;  // Constants that `run` reads only in a derived form.
 };
 
 // What stands behind KernelSetup::Compile. It adds what the result keeps alive to `constants`.

@@ -77,7 +77,8 @@ class LayoutChooser {
     }
     const auto fits = [&](int input) {
       const Value& value = rewriter.graph().values[node.inputs.at(input)];
-      const bool is_ignored = value.constant && value.constant->bytes.data() == nullptr;
+      const bool is_ignored = value.constant && value.constant->bytes.size() == 0 &&
+                              value.constant->bytes.data() == nullptr;
       return value.shape.rank() <= 4 && !is_ignored;
     };
     return std::all_of(way->inputs.begin(), way->inputs.end(), fits) ? way : std::nullopt;

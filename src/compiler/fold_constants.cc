@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "base/text.h"
@@ -14,23 +15,26 @@ using Outputs = std::vector<Constant>;
 
 std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeView& node,
                                         const Digest& id) {
+  std::vector<int> all(node.num_inputs());
+  std::iota(all.begin(), all.end(), 0);
+  const BorrowedInputs inputs(node, all);
   const BoundKernel kernel = BindKernel(context, node, nullptr);
-  std::vector<const void*> inputs(node.num_inputs());
-  for (int i = 0; i < node.num_inputs(); ++i) inputs[i] = node.in(i).constant->bytes.data();
   auto results = std::make_shared<Outputs>();
   std::vector<void*> outputs;
   for (int i = 0; i < node.num_outputs(); ++i) {
-    results->push_back({Buffer(node.out(i).bytes()), id.Then(Str(i))});
-    outputs.push_back(results->back().bytes.data());
+    Buffer bytes(node.out(i).bytes());
+    outputs.push_back(bytes.data());
+    results->push_back({std::move(bytes), id.Then(Str(i))});
   }
   Buffer scratch(kernel.scratch_bytes);
   Buffer thread_scratch(kernel.thread_scratch_bytes);
-  WithContext(
-      [&] { return Describe(node.attrs()); },
-      [&] {
-        kernel.run(
-            {inputs, outputs, scratch.data(), {1, thread_scratch.data(), thread_scratch.size()}});
-      });
+  WithContext([&] { return Describe(node.attrs()); },
+              [&] {
+                kernel.run({inputs.data,
+                            outputs,
+                            scratch.data(),
+                            {1, thread_scratch.data(), thread_scratch.size()}});
+              });
   return results;
 }
 
@@ -134,7 +138,7 @@ class Folder {
   std::vector<std::optional<Digest>> ids_;  // Of the values that are or will be constant.
   std::vector<int> uses_;
   std::vector<Fold> folds_;
-  int64_t room_ = kMaxPlanBytes / 8;  // Beyond it, nodes are left to run with the others.
+  int64_t room_ = kMostFoldedBytes;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "opreg/limits.h"
 #include "opreg/pass.h"
 
 namespace opreg {
@@ -28,6 +29,8 @@ void RemoveIdentities(Graph& graph, const PassContext& context);
 void LowerNodes(Graph& graph, const PassContext& context);
 void FuseEpilogues(Graph& graph, const PassContext& context);
 void ChooseLayouts(Graph& graph, const PassContext& context);
+// Once a graph has so much of them, nodes are left to run with the others.
+inline constexpr int64_t kMostFoldedBytes = kMaxPlanBytes / 8;
 void FoldConstants(Graph& graph, const PassContext& of_plan);
 void DetachOutputs(Graph& graph, const PassContext& context);
 void PlaceOnGpu(Graph& graph, const PassContext& context);

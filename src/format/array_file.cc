@@ -85,9 +85,9 @@ Value ReadArray(ByteReader& reader, Densifier& densifier) {
 }  // namespace
 
 ConstantPtr CopyConstant(std::string_view bytes) {
-  auto constant = std::make_shared<Constant>(Constant{Buffer(std::ssize(bytes)), Digest::Unique()});
-  if (!bytes.empty()) std::memcpy(constant->bytes.data(), bytes.data(), bytes.size());
-  return constant;
+  Buffer copy(std::ssize(bytes));
+  if (!bytes.empty()) std::memcpy(copy.data(), bytes.data(), bytes.size());
+  return std::make_shared<Constant>(Constant{std::move(copy), Digest::Unique()});
 }
 
 std::vector<Value> ReadArrayFile(std::string_view bytes) {

@@ -8,9 +8,9 @@ namespace opreg {
 ConstantPtr ComputeConstant(const PassContext& context, Digest id, int64_t bytes,
                             FunctionRef<void(std::byte*)> fill) {
   const auto build = [&]() -> ConstantPtr {
-    auto constant = std::make_shared<Constant>(Constant{Buffer(bytes), id});
-    fill(constant->bytes.data());
-    return constant;
+    Buffer buffer(bytes);
+    fill(buffer.data());
+    return std::make_shared<Constant>(Constant{std::move(buffer), id});
   };
   return context.constants == nullptr ? build() : context.constants->packed.GetOrBuild(id, build);
 }
@@ -21,9 +21,10 @@ GpuConstantPtr UploadConstant(const PassContext& context, Digest id,
   const auto build = [&]() -> GpuConstantPtr {
     const ConstantPtr constant = elements();
     std::shared_ptr<std::byte> copy = gpu.Allocate(constant->bytes.size());
+    const std::shared_ptr<const std::byte> bytes = constant->bytes.Borrow();
     const std::shared_ptr<Stream> stream = gpu.TakeStream();
     gpu.Use([&] {
-      stream->Copy(copy.get(), constant->bytes.data(), constant->bytes.size());
+      stream->Copy(copy.get(), bytes.get(), constant->bytes.size());
       stream->Wait();  // The streams that will read it know nothing of this one.
     });
     return copy;
@@ -32,6 +33,18 @@ GpuConstantPtr UploadConstant(const PassContext& context, Digest id,
   // The copy keeps its device alive, so no other can get the same address meanwhile.
   return context.constants->on_gpus.GetOrBuild(
       id.Then(Str("on device ", reinterpret_cast<uintptr_t>(&gpu))), build);
+}
+
+BorrowedInputs::BorrowedInputs(const NodeView& node, const std::vector<int>& inputs) {
+  for (const int input : inputs) {
+    data.push_back(owners.emplace_back(node.in(input).constant->bytes.Borrow()).get());
+  }
+}
+
+const Constant* HolderOf(const Constant& constant) {
+  const Constant* holder = &constant;
+  while (const Constant* next = holder->bytes.replacement()) holder = next;
+  return holder;
 }
 
 Digest DigestOf(const KernelDef& kernel) {

@@ -19,6 +19,17 @@ ConstantPtr ComputeConstant(const PassContext& context, Digest id, int64_t bytes
 GpuConstantPtr UploadConstant(const PassContext& context, Digest id,
                               FunctionRef<ConstantPtr()> elements);
 
+// The elements of some constant inputs of a node, for as long as this lives. Thread-compatible.
+struct BorrowedInputs {
+  BorrowedInputs(const NodeView& node, const std::vector<int>& inputs);
+
+  std::vector<std::shared_ptr<const std::byte>> owners;
+  std::vector<const void*> data;
+};
+
+// The constant in whose memory the elements are: this one, or what has replaced it.
+const Constant* HolderOf(const Constant& constant);
+
 // Identifies a kernel by its address, which is its own for as long as its registry lives.
 Digest DigestOf(const KernelDef& kernel);
 

@@ -1,6 +1,7 @@
 #include "runtime/compact_weights.h"
 
 #include <algorithm>
+#include <map>
 
 #include "compiler/passes.h"
 #include "graph/compact_form.h"
@@ -33,26 +34,28 @@ std::map<const Value*, const CompactForm*> FindForms(const Signature& signature,
   return forms;
 }
 
-std::vector<Value> Encode(const Value& array, const char* op, const Snapshot& registry) {
+std::vector<Value> Apply(const char* op, const std::vector<Value>& inputs,
+                         const PassContext& context) {
   Graph graph;
-  Node node = {MakeAttrs(registry, op, array.name, {}), {graph.Add(array)}, {}};
-  node.outputs.resize(registry.NumOutputs(*node.attrs));
+  Node node = {MakeAttrs(context.registry, op, "weight", {}), {}, {}};
+  for (const Value& input : inputs) node.inputs.push_back(graph.Add(input));
+  node.outputs.resize(context.registry.NumOutputs(*node.attrs));
   for (ValueId& id : node.outputs) id = graph.Add({});
   graph.outputs = node.outputs;
   graph.nodes = {node};
-  Propagate<Shape>(graph, registry);
-  Propagate<DType>(graph, registry);
-  FoldConstants(graph, {registry});
-  std::vector<Value> parts;
-  parts.reserve(graph.outputs.size());
-  for (const ValueId id : graph.outputs) parts.push_back(graph.values[id]);
-  return parts;
+  Propagate<Shape>(graph, context.registry);
+  Propagate<DType>(graph, context.registry);
+  FoldConstants(graph, context);
+  std::vector<Value> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const ValueId id : graph.outputs) outputs.push_back(graph.values[id]);
+  return outputs;
 }
 
 }  // namespace
 
-CompactWeights::CompactWeights(const Graph& graph, Parameters& parameters,
-                               const Snapshot& registry) {
+void CompactWeights(const Graph& graph, Parameters& parameters, const PassContext& context) {
+  const Snapshot& registry = context.registry;
   const auto has_form = [&](const Node& node) {
     return registry.Find(node.attrs->op, kCompactForm);
   };
@@ -61,48 +64,18 @@ CompactWeights::CompactWeights(const Graph& graph, Parameters& parameters,
   for (auto& [name, array] : parameters) {
     const CompactForm* form = forms[&array];
     if (form == nullptr || !array.constant || array.dtype != DType::kFloat32 ||
-        array.shape.rank() == 0 || array.shape.size() == 0) {
+        array.shape.rank() == 0 || array.shape.size() == 0 || array.bytes() > kMostFoldedBytes) {
       continue;
     }
-    std::vector<Value> parts = Encode(array, form->encode, registry);
-    if (!parts[0].constant) continue;  // It is too large to fold.
-    array.constant = std::make_shared<Constant>(Constant{{}, array.constant->id});
-    weights_[array.constant] = {form->decode, std::move(parts)};
+    const std::vector<Value> parts = Apply(form->encode, {array}, context);
+    const auto decode = [=](std::byte* bytes) {
+      const Value weight = Apply(form->decode, parts, {registry}).at(0);
+      std::copy_n(weight.constant->bytes.data(), weight.bytes(), bytes);
+    };
+    // A new constant, since the caller may hold the old one, and this form has lost digits.
+    array.constant = std::make_shared<Constant>(
+        Constant{{array.bytes(), {parts[0].constant, decode}}, array.constant->id});
   }
-}
-
-void CompactWeights::InsertDecoders(Graph& graph, const Snapshot& registry) const {
-  if (weights_.empty()) return;
-  std::vector<Node> nodes;
-  std::vector<bool> is_decoded(graph.values.size());
-  const auto decode = [&](ValueId id) {
-    const auto found = weights_.find(graph.values[id].constant);
-    if (found == weights_.end()) return;
-    const auto& [op, parts] = found->second;
-    Node& node =
-        nodes.emplace_back(Node{MakeAttrs(registry, op, graph.values[id].name, {}), {}, {id}});
-    for (const Value& part : parts) node.inputs.push_back(graph.Add(part));
-    graph.values[id].constant = nullptr;
-    is_decoded[id] = true;
-  };
-  for (Node& node : graph.nodes) {
-    std::ranges::for_each(node.inputs, decode);
-    nodes.push_back(std::move(node));
-  }
-  std::ranges::for_each(graph.outputs, decode);
-  graph.nodes = std::move(nodes);
-  const auto is_no_variable = [&](ValueId id) { return is_decoded[id]; };
-  std::erase_if(graph.variables, is_no_variable);
-  std::erase_if(std::any_cast<std::vector<ValueId>&>(graph.attrs.at(kConvertibleVariables)),
-                is_no_variable);
-}
-
-std::vector<const Constant*> CompactWeights::ListConstants() const {
-  std::vector<const Constant*> constants;
-  for (const auto& [array, encoded] : weights_) {
-    for (const Value& part : encoded.parts) constants.push_back(part.constant.get());
-  }
-  return constants;
 }
 
 }  // namespace opreg

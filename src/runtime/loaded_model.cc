@@ -5,6 +5,7 @@
 #include "format/symbol.h"
 #include "opreg/builtins.h"
 #include "opreg/device.h"
+#include "runtime/compact_weights.h"
 
 namespace opreg {
 namespace {
@@ -33,12 +34,11 @@ LoadedModel::LoadedModel(Graph graph, Parameters parameters, const Snapshot& reg
       graph_version_(registry.version()),
       symbol_json_(std::move(symbol_json)),
       parameters_(std::move(parameters)),
-      compact_(graph_, parameters_, registry),
       later_graphs_({1, 0}, [](const Graph& /*graph*/) { return Footprint(); }) {
-  std::vector<const Constant*> constants = compact_.ListConstants();
-  for (const auto& [name, array] : parameters_) constants.push_back(array.constant.get());
-  for (const Constant* constant : constants) {
-    if (constant && arrays_.insert(constant).second) parameter_bytes_ += constant->bytes.size();
+  CompactWeights(graph_, parameters_, {.registry = registry, .constants = &compiled_});
+  for (const auto& [name, array] : parameters_) {
+    if (!array.constant || !arrays_.insert(array.constant.get()).second) continue;
+    parameter_bytes_ += HolderOf(*array.constant)->bytes.size();
   }
   cpu_ = std::make_shared<DeviceCache>(*this, nullptr);
 }
@@ -79,7 +79,7 @@ std::shared_ptr<const Plan> LoadedModel::GetPlan(const PlanRequest& request,
     const PassContext context{registry, cache->gpu ? DeviceType::kGpu : DeviceType::kCpu,
                               request.optimize, &compiled_, cache->gpu.get()};
     return std::make_shared<Plan>(GetSignature(request.outputs, registry), request, context,
-                                  cache->gpu, &cache->segments, &compact_);
+                                  cache->gpu, &cache->segments);
   });
   if (plan->first()->rest()) has_later_segments_.store(true, std::memory_order_relaxed);
   if (!symbol_json_.empty()) models->Remeasure(shared_from_this());
@@ -98,8 +98,9 @@ Footprint LoadedModel::FootprintOf(const Segment& segment) const {
   constexpr int64_t kBytesPerStep = 4096;  // A rough figure for all but the constants.
   Footprint footprint = {{&segment, kBytesPerStep * std::ssize(segment.steps())}};
   for (const Constant* constant : segment.ListConstants()) {
-    if (!arrays_.contains(constant)) footprint.emplace(constant, constant->bytes.size());
+    footprint.emplace(constant, constant->bytes.size());
   }
+  for (const Constant* array : arrays_) footprint.erase(HolderOf(*array));
   return footprint;
 }
 

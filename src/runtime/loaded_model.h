@@ -30,7 +30,6 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   LoadedModel(Graph graph, Parameters parameters, const Snapshot& registry,
               std::string symbol_json = {});
 
-  // Some arrays may be without their elements: see CompactWeights.
   const Parameters& parameters() const { return parameters_; }
   Signature GetSignature(const Names& outputs, const Snapshot& registry) const;
 
@@ -59,8 +58,7 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   const Graph graph_;
   const uint64_t graph_version_;
   const std::string symbol_json_;
-  Parameters parameters_;  // Unchanged after the constructor.
-  const CompactWeights compact_;
+  Parameters parameters_;            // Unchanged after the constructor.
   HashSet<const Constant*> arrays_;  // Of the parameters.
   int64_t parameter_bytes_ = 0;
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/cache.h"
-#include "runtime/compact_weights.h"
 #include "runtime/segment.h"
 #include "runtime/signature.h"
 
@@ -43,8 +42,7 @@ class Plan {
   // The later segments go into `segments`, which must outlive the plan's runs, as must the cache of
   // `context`. Throws Error.
   Plan(Signature signature, const PlanRequest& request, const PassContext& context,
-       std::shared_ptr<Device> gpu = nullptr, Cache<Segment>* segments = nullptr,
-       const CompactWeights* compact = nullptr);
+       std::shared_ptr<Device> gpu = nullptr, Cache<Segment>* segments = nullptr);
 
   Digest id() const { return id_; }
   const std::shared_ptr<Device>& gpu() const { return gpu_; }

@@ -71,6 +71,7 @@ Segment::Segment(const Graph& graph, const PassContext& context,
     operands[id] = {Operand::kConstant, std::ssize(constants_)};
     constants_.push_back(graph.values[id].constant);
   }
+  elements_.resize(constants_.size());
   for (const ValueId id : graph.variables) {
     if (!graph.values[id].constant) operands[id] = {Operand::kInput, input_index(id)};
   }
@@ -90,23 +91,34 @@ Segment::Segment(const Graph& graph, const PassContext& context,
       step->outputs.push_back(operands[id]);
     }
     if (ReadsGpu(placements[i]) && context.gpu != nullptr) UploadConstants(context, *step);
+    BorrowConstants(*step);
     if (has_gpu && placements[i] == Placement::kHost) NoteHostUses(*step);
     (step++)->scratch_offset = (WritesGpu(placements[i]) ? gpu_memory : memory).scratch_offsets[i];
     most_operands = std::max(most_operands, node.inputs.size() + node.outputs.size());
   }
   for (const ValueId id : graph.outputs) output_operands_.push_back(operands[memory.owners[id]]);
+  for (const Operand& operand : output_operands_) Borrow(operand);
   table_offset_ = memory.bytes;
   arena_bytes_ = table_offset_ + Aligned(static_cast<int64_t>(most_operands * sizeof(void*)));
   gpu_arena_bytes_ = gpu_memory.bytes;
 }
 
+void Segment::BorrowConstants(const Step& step) {
+  for (int i = 0; i < std::ssize(step.inputs); ++i) {
+    if (step.kernel.Reads(i)) Borrow(step.inputs[i]);
+  }
+}
+
+void Segment::Borrow(const Operand& operand) {
+  if (operand.space != Operand::kConstant) return;
+  elements_[operand.at] = constants_[operand.at]->bytes.Borrow();
+}
+
 void Segment::UploadConstants(const PassContext& context, Step& step) {
-  const std::vector<int>& replaced = step.kernel.replaced_inputs;
   for (int i = 0; i < std::ssize(step.inputs); ++i) {
     if (step.inputs[i].space != Operand::kConstant) continue;
     const ConstantPtr& constant = constants_[step.inputs[i].at];
-    const bool is_needed = constant->bytes.size() > 0 &&
-                           std::find(replaced.begin(), replaced.end(), i) == replaced.end();
+    const bool is_needed = constant->bytes.size() > 0 && step.kernel.Reads(i);
     step.inputs[i] = {Operand::kGpuConstant, std::ssize(gpu_constants_)};
     gpu_constants_.push_back(
         is_needed ? UploadConstant(context, constant->id, [&] { return constant; }) : nullptr);
@@ -124,7 +136,9 @@ void Segment::NoteHostUses(const Step& step) {
 
 HashSet<const Constant*> Segment::ListConstants() const {
   HashSet<const Constant*> all;
-  for (const ConstantPtr& constant : constants_) all.insert(constant.get());
+  for (size_t i = 0; i < constants_.size(); ++i) {
+    all.insert(elements_[i] ? constants_[i].get() : HolderOf(*constants_[i]));
+  }
   for (const Step& step : steps_) {
     for (const ConstantPtr& constant : step.kernel.derived) all.insert(constant.get());
   }
@@ -140,7 +154,7 @@ void* Segment::ResolveComputed(const Operand& operand, const Frame& frame) {
 
 const void* Segment::Resolve(const Operand& operand, const Frame& frame) const {
   if (operand.space == Operand::kInput) return frame.inputs[operand.at];
-  if (operand.space == Operand::kConstant) return constants_[operand.at]->bytes.data();
+  if (operand.space == Operand::kConstant) return elements_[operand.at].get();
   if (operand.space == Operand::kGpuConstant) return gpu_constants_[operand.at].get();
   return ResolveComputed(operand, frame);
 }

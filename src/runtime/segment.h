@@ -81,12 +81,15 @@ class Segment {
  private:
   const void* Resolve(const Operand& operand, const Frame& frame) const;
   static void* ResolveComputed(const Operand& operand, const Frame& frame);
+  void BorrowConstants(const Step& step);
+  void Borrow(const Operand& operand);
   void UploadConstants(const PassContext& context, Step& step);
   void NoteHostUses(const Step& step);
 
   const std::vector<Value> outputs_;
   const std::optional<DeferredGraph> rest_;
   std::vector<ConstantPtr> constants_;
+  std::vector<std::shared_ptr<const std::byte>> elements_;  // Of those that the host reads.
   std::vector<GpuConstantPtr> gpu_constants_;
   std::vector<Step> steps_;
   std::vector<Operand> output_operands_;

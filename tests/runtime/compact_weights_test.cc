@@ -27,7 +27,8 @@ class CompactWeightsTest : public testing::Test {
                        Str(R"("subgraphs": [)", inner.json(), "],"));
   }
   int64_t KeptBytes() const {
-    return LoadedModel::Load(Json(), net.params())->parameters().at("arg:w").constant->bytes.size();
+    const auto model = LoadedModel::Load(Json(), net.params());
+    return HolderOf(*model->parameters().at("arg:w").constant)->bytes.size();
   }
   std::vector<Tensor> Run(Mode mode) const {
     return RunModel(Json(), net.params(), net.inputs(), mode);
@@ -39,7 +40,7 @@ class CompactWeightsTest : public testing::Test {
 };
 
 TEST_F(CompactWeightsTest, GiveTheBitsOfTheWholeOnes) {
-  EXPECT_EQ(KeptBytes(), 0);
+  EXPECT_EQ(KeptBytes(), 5 * 9);
   const Tensor tuned = Run(Mode::kOptimized).at(0);
   const Tensor portable = Run(Mode::kPortable).at(0);
 

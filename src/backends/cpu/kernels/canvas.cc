@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/integers.h"
+
 namespace opreg::cpu {
 namespace {
 
@@ -61,6 +63,27 @@ void Canvas::LocateWindows(int64_t first, int64_t count, int64_t* offsets) const
       *offsets++ = start + x * w.width.stride * pixel;
     }
   }
+}
+
+Derived RepackFilters(KernelSetup& setup, const FusedConv& conv, const Gemm& gemm) {
+  const int64_t groups = conv.groups;
+  const int64_t taps = conv.window.taps();
+  const int64_t size = conv.filters_per_group() * conv.channels_per_group() * taps;
+  return setup.Repack(
+      Str(groups, " ", gemm.packing()), FusedConv::Params::kWeight,
+      CheckedProduct({groups, gemm.packed_size(), sizeof(float)}),
+      [=](const void* filters, void* packed) {
+        for (int64_t g = 0; g < groups; ++g) {
+          gemm.Pack({static_cast<const float*>(filters) + g * size, nullptr, taps},
+                    static_cast<float*>(packed) + g * gemm.packed_size());
+        }
+      },
+      [=](const void* packed, void* filters) {
+        for (int64_t g = 0; g < groups; ++g) {
+          gemm.Unpack(static_cast<const float*>(packed) + g * gemm.packed_size(), taps,
+                      static_cast<float*>(filters) + g * size);
+        }
+      });
 }
 
 FusedConv WithWiderGroups(FusedConv conv) {

@@ -43,6 +43,9 @@ struct Canvas {
   int64_t item;
 };
 
+// The filters without their scale, as `gemm` packs those of one group. The model keeps only these.
+Derived RepackFilters(KernelSetup& setup, const FusedConv& conv, const Gemm& gemm);
+
 // Groups with fewer filters than a vector has lanes are joined, as many as fit.
 FusedConv WithWiderGroups(FusedConv conv);
 

@@ -48,7 +48,7 @@ Kernel BuildConcatScaleShift(const KernelSetup& setup, FusedActivation activatio
                      [=, run = ChooseBlockRoutines().scale_shift](
                          const KernelCall& call, const Block& block, int64_t column) {
                        run(block, call.in<float>(parts) + column,
-                           call.in<float>(parts + 1) + column, activation);
+                           call.in<float>(parts + 1) + column, nullptr, activation);
                      });
 }
 

@@ -30,6 +30,14 @@ bool RoundsOperands(const NodeView& node, const FusedConv& conv) {
          MultipliesBfloat16(node, FusedConv::Params::kWeight);
 }
 
+// Packing the scale into the weights saves a pass over the sums, but the model must then keep the
+// weights twice. Large ones are deep enough for that pass not to count.
+bool ScalesSums(const NodeView& node, const FusedConv& conv) {
+  constexpr int64_t kFewestWeights = 1 << 17;  // Of a group.
+  return node.in(FusedConv::Params::kWeight).shape.size() >= conv.groups * kFewestWeights &&
+         conv.filters_per_group() > ChooseGemmRoutines().lanes && !RoundsOperands(node, conv);
+}
+
 class Convolution {
  public:
   Convolution(KernelSetup& setup, const FusedConv& given, int64_t pitch, bool is_by_rows)
@@ -37,12 +45,17 @@ class Convolution {
         joined_(given.groups / conv_.groups),
         pitch_(pitch),
         is_narrow_(IsNarrow(conv_)),
+        scales_sums_(ScalesSums(setup, given)),
         canvas_(conv_, conv_.channels_per_group()),
         is_copy_(canvas_.is_padded() || conv_.input.channel_stride != 1),
         gemm_(canvas_.MakeGemm(ChooseGemmRoutines(RoundsOperands(setup, given)),
                                conv_.filters_per_group(), is_by_rows)) {
     if (is_copy_) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
+    }
+    if (scales_sums_) {
+      weights_ = RepackFilters(setup, conv_, gemm_);
+      return;
     }
     const auto pack = [conv = conv_, gemm = gemm_, joined = joined_](
                           const float* weight, const float* scale, float* packed) {
@@ -101,7 +114,9 @@ class Convolution {
     if (joined_ > 1) SeparateGroups(call, data, row * pixels, output, 0, pixels);
   }
 
-  int64_t scratch_bytes() const { return gemm_.scratch_bytes(); }
+  int64_t scratch_bytes() const {
+    return scales_sums_ ? gemm_.most_region_size() * sizeof(float) : gemm_.scratch_bytes();
+  }
   int64_t cost() const { return conv_.groups * gemm_.pieces() * gemm_.piece_cost(); }
 
  private:
@@ -176,17 +191,29 @@ class Convolution {
     const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
     const auto run = [&](int64_t g, int64_t first_piece, int64_t end_piece) {
       const int64_t filter = g * conv_.filters_per_group();
-      gemm_.RunPieces({.a = input + g * conv_.channels_per_group(),
-                       .a_stride = canvas_.pixel,
-                       .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
-                       .bias = call.in<float>(FusedConv::Params::kShift) + filter,
-                       .addend = FusedConv::Residual(call, first * pitch_ + filter),
-                       .activation = conv_.activation,
-                       .c = output + filter,
-                       .c_stride = pitch_,
-                       .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows,
-                       .scratch = scratch},
-                      first_piece, end_piece);
+      const float* const shift = call.in<float>(FusedConv::Params::kShift) + filter;
+      Gemm::Operands o = {.a = input + g * conv_.channels_per_group(),
+                          .a_stride = canvas_.pixel,
+                          .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
+                          .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows};
+      if (scales_sums_) {
+        o.c = reinterpret_cast<float*>(scratch);
+        return gemm_.StreamPieces(o, first_piece, end_piece, [&](const Gemm::Region& done) {
+          const int64_t corner = done.first_row * pitch_ + filter + done.first_column;
+          blocks_->scale_shift(
+              {done.rows, done.columns, o.c, done.columns, output + corner, pitch_},
+              call.in<float>(FusedConv::Params::kScale) + filter + done.first_column,
+              shift + done.first_column, FusedConv::Residual(call, first * pitch_ + corner),
+              conv_.activation);
+        });
+      }
+      o.bias = shift;
+      o.addend = FusedConv::Residual(call, first * pitch_ + filter);
+      o.activation = conv_.activation;
+      o.c = output + filter;
+      o.c_stride = pitch_;
+      o.scratch = scratch;
+      gemm_.RunPieces(o, first_piece, end_piece);
     };
     ForEachGroupsPieces(conv_.groups, begin, end, run);
   }
@@ -216,6 +243,7 @@ class Convolution {
   int64_t joined_;  // How many of the node's groups make one of those.
   int64_t pitch_;
   bool is_narrow_;
+  bool scales_sums_;
   Canvas canvas_;
   bool is_copy_;  // The canvas is not the input itself.
   Gemm gemm_;

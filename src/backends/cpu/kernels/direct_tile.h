@@ -13,17 +13,19 @@ struct TileCorner {
   int64_t x;
 };
 
-// Computes a tile that Winograd's method got wrong, each pixel from its own window. The filters are
-// the rows of the product and the windows are packed, so it needs no second packing of the weights.
-// Immutable and thread-safe.
+// Computes a tile that Winograd's method got wrong, each pixel from its own window. Immutable and
+// thread-safe.
 class DirectTile {
  public:
-  // For tiles of m by m pixels, and for so many filters of one group at a time.
-  DirectTile(const FusedConv& conv, int m, int64_t filters);
+  DirectTile(KernelSetup& setup, const FusedConv& conv, int m);  // For tiles of m by m pixels.
+
+  // The filters as they are in the model, packed for this product: one matrix for each group.
+  const Gemm& gemm() const { return gemm_; }
+  const Derived& filters() const { return filters_; }
 
   int64_t scratch_size() const;  // In floats.
 
-  // Writes `output` again, for the filters from `filter` on.
+  // Writes `output` again, for the filters from `filter` on, which starts a panel.
   void Compute(const KernelCall& call, TileCorner corner, int64_t filter,
                const WinogradRoutines::Output& output, float* scratch) const;
 
@@ -32,9 +34,9 @@ class DirectTile {
 
   FusedConv conv_;
   int64_t m_;
-  int64_t filters_;
   int64_t depth_;
   Gemm gemm_;
+  Derived filters_;
 };
 
 }  // namespace opreg::cpu

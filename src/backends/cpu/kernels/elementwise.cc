@@ -163,7 +163,7 @@ Kernel BuildScaleShift(KernelSetup& setup, const ScaleShiftDesc& desc) {
       call.ParallelFor(around.outer, size / 2 + 1, [&](int64_t begin, int64_t end) {
         run({end - begin, size, call.in<float>(0) + begin * size, size,
              call.out<float>() + begin * size, size},
-            call.in<float>(1), call.in<float>(2), activation);
+            call.in<float>(1), call.in<float>(2), nullptr, activation);
       });
     };
   }

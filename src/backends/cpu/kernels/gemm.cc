@@ -108,7 +108,7 @@ int64_t Gemm::FirstPanel(int64_t group) const {
 }
 
 void Gemm::Pack(const Matrix& matrix, float* packed) const {
-  if (!simd_->round) return PackTaps(matrix, depth_ / matrix.taps, false, packed);
+  if (!simd_->round) return PackFloats(matrix, packed);
   const Gemm wide = InFloat32();
   Buffer floats(wide.packed_size() * int64_t{sizeof(float)});
   wide.Pack(matrix, reinterpret_cast<float*>(floats.data()));
@@ -121,25 +121,32 @@ void Gemm::PackRounded(const float* packed_floats, float* packed) const {
   for (int64_t panel = 0; panel < panels_; ++panel) {
     const int64_t width = PaddedWidth(panel);
     const float* from = wide.Weights(packed_floats, panel, wide.slabs_[0]);
-    float* const to = ColumnOf(packed, panel * simd_->panel_width).first;
+    const int64_t first = ColumnOf(panel * simd_->panel_width).first;
     for (int64_t run = 0; run < std::ssize(run_offsets_); ++run) {
       for (int64_t k = 2 * run * run_length_, end = k + given_run_length_; k < end; ++k) {
         for (int64_t i = 0; i < width; ++i)
-          Column{to + i, width}.Set(k, Bfloat16::Nearest(*from++));
+          Column{first + i, width}.Set(packed, k, Bfloat16::Nearest(*from++));
       }
     }
   }
 }
 
-Gemm::Column Gemm::ColumnOf(float* packed, int64_t column) const {
-  const int64_t panel = column / simd_->panel_width;
-  return {packed + kHeaderFloats + panel * panel_stride_ + column % simd_->panel_width,
-          PaddedWidth(panel)};
+void Gemm::Unpack(const float* packed, int64_t taps, float* matrix) const {
+  const int64_t channels = depth_ / taps;
+  for (int64_t index = 0; index < columns_; ++index) {
+    const Column column = ColumnOf(index);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      for (int64_t k = channel; k < depth_; k += channels) *matrix++ = column.Get<float>(packed, k);
+    }
+  }
 }
 
-void Gemm::PackEachTap(const Matrix& matrix, float* packed) const {
-  PackTaps(matrix, depth_, true, packed);
+Gemm::Column Gemm::ColumnOf(int64_t column) const {
+  const int64_t panel = column / simd_->panel_width;
+  return {kHeaderFloats + panel * panel_stride_ + column % simd_->panel_width, PaddedWidth(panel)};
 }
+
+void Gemm::ClearHeader(float* packed) { std::fill_n(packed, kHeaderFloats, 0); }
 
 void Gemm::PackDiagonal(const Matrix& blocks, int64_t count, float* packed) const {
   const int64_t channels = depth_ / blocks.taps / count;  // Of one block.
@@ -156,24 +163,19 @@ void Gemm::PackDiagonal(const Matrix& blocks, int64_t count, float* packed) cons
   }
 }
 
-void Gemm::PackTaps(const Matrix& m, int64_t channels, bool is_split, float* packed) const {
+void Gemm::PackFloats(const Matrix& m, float* packed) const {
   constexpr int64_t kStripFloats = 2048;
   const BlockRoutines& routines = ChooseBlockRoutines();
-  const int64_t depth = channels * m.taps;
-  for (int64_t tap = 0; tap < (is_split ? m.taps : 1); ++tap) {
-    std::fill_n(packed + tap * packed_size(), kHeaderFloats, 0);
-  }
-  bool skips_zeros = !is_split && MaySkipZeros();
+  const int64_t depth = depth_;
+  ClearHeader(packed);
+  bool skips_zeros = MaySkipZeros();
   for (int64_t panel = 0; panel < panels_; ++panel) {
     const int64_t first = panel * simd_->panel_width;
     const int64_t width = PaddedWidth(panel);
     const int64_t columns = std::min(width, columns_ - first);
-    const int64_t tap_stride = is_split ? packed_size() : channels * width;
+    const int64_t tap_stride = depth / m.taps * width;
     const float* scale = m.scale == nullptr ? nullptr : m.scale + first;
     float* to = packed + kHeaderFloats + panel * panel_stride_;
-    for (int64_t tap = 0; tap < (is_split ? m.taps : 1) && panel < panels_ - 1; ++tap) {
-      std::fill(to + tap * tap_stride + width * depth_, to + tap * tap_stride + panel_stride_, 0);
-    }
     if (m.taps == 1 && columns == width) {
       routines.transpose({columns, depth, m.data + first * depth, depth, to, width}, scale);
     } else {
@@ -214,31 +216,38 @@ void Gemm::Run(const KernelCall& call, const Operands& operands) const {
   });
 }
 
-// Calls visit(block, first group, end group).
+// Calls visit(block, first panel, end panel).
 template <typename Visitor>
 void Gemm::ForEachBand(int64_t begin, int64_t end, const Visitor& visit) const {
   for (int64_t block = begin / groups_; block * groups_ < end; ++block) {
     const int64_t end_group = std::min(end - block * groups_, groups_);
     for (int64_t group = std::max<int64_t>(begin - block * groups_, 0); group < end_group;
          group += band_groups_) {
-      visit(block, group, std::min(group + band_groups_, end_group));
+      visit(block, FirstPanel(group), FirstPanel(std::min(group + band_groups_, end_group)));
     }
   }
 }
 
 void Gemm::RunPieces(const Operands& operands, int64_t begin, int64_t end) const {
-  ForEachBand(begin, end, [&](int64_t block, int64_t first_group, int64_t end_group) {
-    RunBlock(operands, block, first_group, end_group);
+  ForEachBand(begin, end, [&](int64_t block, int64_t first_panel, int64_t end_panel) {
+    RunBlock(operands, block, first_panel, end_panel);
   });
+}
+
+void Gemm::RunColumns(const Operands& operands, int64_t first, int64_t count) const {
+  const int64_t width = simd_->panel_width;
+  for (int64_t block = 0; block < blocks_; ++block) {
+    RunBlock(operands, block, first / width, CeilDiv(first + count, width), first);
+  }
 }
 
 void Gemm::StreamPieces(Operands operands, int64_t begin, int64_t end,
                         FunctionRef<void(const Region&)> consume) const {
-  ForEachBand(begin, end, [&](int64_t block, int64_t first_group, int64_t end_group) {
+  ForEachBand(begin, end, [&](int64_t block, int64_t first_panel, int64_t end_panel) {
     const int64_t row = block * block_rows_;
-    const int64_t column = FirstPanel(first_group) * simd_->panel_width;
-    operands.c_stride = std::min(FirstPanel(end_group) * simd_->panel_width, columns_) - column;
-    RunBlock(operands, block, first_group, end_group, row * operands.c_stride + column);
+    const int64_t column = first_panel * simd_->panel_width;
+    operands.c_stride = std::min(end_panel * simd_->panel_width, columns_) - column;
+    RunBlock(operands, block, first_panel, end_panel, row * operands.c_stride + column);
     consume({row, std::min(block_rows_, rows_ - row), column, operands.c_stride});
   });
 }
@@ -265,7 +274,7 @@ Gemm::Left Gemm::RoundRows(const Left& given, int64_t rows, int64_t skip,
   return {words, offsets, /*run_offsets=*/offsets, 1, length};
 }
 
-void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group,
+void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64_t end_panel,
                     int64_t origin) const {
   const int64_t first_row = block * block_rows_;
   const int64_t rows = std::min(block_rows_, rows_ - first_row);
@@ -276,8 +285,6 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_group, int64
     for (int64_t row = 0; row < rows; ++row) row_offsets[row] = (first_row + row) * o.a_stride;
   }
   const int64_t width = simd_->panel_width;
-  const int64_t first_panel = FirstPanel(first_group);
-  const int64_t end_panel = FirstPanel(end_group);
   const int64_t end_whole = std::min(end_panel, whole_panels_);
   const bool fetches = streams_weights_ || block == 0;
   for (const Slab& slab : slabs_) {

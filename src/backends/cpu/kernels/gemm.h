@@ -66,27 +66,36 @@ class Gemm {
   int64_t packed_size() const;  // In floats.
   std::string packing() const;  // For KernelSetup::Derive: what the packed order depends on.
   void Pack(const Matrix& matrix, float* packed) const;
-  // For a matrix with `taps` times this depth: packs one matrix after another, one for each tap.
-  // They may be transformed linearly afterwards, and no product with them looks for zeros.
-  // It is for float32 alone, as is PackDiagonal.
-  void PackEachTap(const Matrix& matrix, float* packed) const;
+  // Gives back a matrix that was packed in float32, without a scale.
+  void Unpack(const float* packed, int64_t taps, float* matrix) const;
 
   // For bfloat16: the same product in float32, and packing from what that has packed.
   Gemm InFloat32() const { return {rows_, columns_, run_offsets_, given_run_length_}; }
   void PackRounded(const float* packed_floats, float* packed) const;
 
-  // A column of the packed matrix, for writing terms of any type one by one.
+  // Where a column lies in the packed matrix, for reading and writing terms of any type one by one.
   struct Column {
     template <typename Term>
-    void Set(uint64_t k, Term term) const {
+    int64_t ByteOf(uint64_t k) const {
       constexpr uint64_t kTerms = sizeof(float) / sizeof(Term);
-      auto* const word = reinterpret_cast<std::byte*>(first + k / kTerms * stride);
-      std::memcpy(word + k % kTerms * sizeof term, &term, sizeof term);
+      return (first + k / kTerms * stride) * sizeof(float) + k % kTerms * sizeof(Term);
     }
-    float* first;
-    int64_t stride;
+    template <typename Term>
+    void Set(void* packed, uint64_t k, Term term) const {
+      std::memcpy(static_cast<std::byte*>(packed) + ByteOf<Term>(k), &term, sizeof term);
+    }
+    template <typename Term>
+    Term Get(const void* packed, uint64_t k) const {
+      Term term;
+      std::memcpy(&term, static_cast<const std::byte*>(packed) + ByteOf<Term>(k), sizeof term);
+      return term;
+    }
+
+    int64_t first;   // In words.
+    int64_t stride;  // The width of its panel.
   };
-  Column ColumnOf(float* packed, int64_t column) const;
+  Column ColumnOf(int64_t column) const;
+  static void ClearHeader(float* packed);  // For whoever fills the panels that way.
 
   // For a matrix that is 0 but for `count` blocks on its diagonal, which are stored one after
   // another. The columns must fit one vector.
@@ -99,6 +108,9 @@ class Gemm {
   void Run(const KernelCall& call, const Operands& operands) const;
   // On this thread, as inside a parallel loop.
   void Run(const Operands& operands) const { RunPieces(operands, 0, pieces()); }
+
+  // The same for some columns, of which the first starts a panel. They start `c` too.
+  void RunColumns(const Operands& operands, int64_t first, int64_t count) const;
 
   // The work as independent pieces, for loops over several products.
   int64_t pieces() const { return blocks_ * groups_; }
@@ -135,10 +147,10 @@ class Gemm {
     int64_t run_length;
   };
 
-  void PackTaps(const Matrix& matrix, int64_t channels, bool is_split, float* packed) const;
+  void PackFloats(const Matrix& matrix, float* packed) const;
   bool MaySkipZeros() const { return whole_panels_ >= simd_->fewest_sparse_panels; }
   // `c` starts at the element `origin` of the product.
-  void RunBlock(const Operands& o, int64_t block, int64_t first_group, int64_t end_group,
+  void RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64_t end_panel,
                 int64_t origin = 0) const;
   int64_t FirstPanel(int64_t group) const;
   int64_t PaddedWidth(int64_t panel) const;

@@ -33,17 +33,23 @@ void IntegerTerms::ClearWeights(const Gemm& gemm, float* packed) const {
 
 void IntegerTerms::SetWeights(const Gemm& gemm, Run run, int64_t column, int64_t first_term,
                               float* packed) const {
-  const Gemm::Column to = gemm.ColumnOf(packed, column);
+  const Gemm::Column to = gemm.ColumnOf(column);
   int32_t sum = 0;
   const auto set = [&]<typename Term>(Term zero) {
     for (int64_t i = 0; i < run.count; ++i) {
       sum += run.first[i * run.stride];
-      to.Set(first_term + i, static_cast<Term>(run.first[i * run.stride] + zero));
+      to.Set(packed, first_term + i, static_cast<Term>(run.first[i * run.stride] + zero));
     }
   };
   per_word() == 2 ? set(int16_t{0}) : set(simd_->weight_zero);
   float& bias = packed[gemm.packed_size() + column];
   bias = std::bit_cast<float>(std::bit_cast<int32_t>(bias) - simd_->data_zero * sum);
+}
+
+int8_t IntegerTerms::GetWeight(Gemm::Column column, int64_t term, const float* packed) const {
+  return static_cast<int8_t>(per_word() == 2
+                                 ? column.Get<int16_t>(packed, term)
+                                 : column.Get<uint8_t>(packed, term) - simd_->weight_zero);
 }
 
 }  // namespace opreg::cpu

@@ -33,6 +33,7 @@ class IntegerTerms {
   };
   void SetWeights(const Gemm& gemm, Run run, int64_t column, int64_t first_term,
                   float* packed) const;
+  int8_t GetWeight(Gemm::Column column, int64_t term, const float* packed) const;
 
  private:
   DType dtype_;

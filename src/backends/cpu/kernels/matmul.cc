@@ -16,14 +16,20 @@ namespace {
 Kernel BuildDenseLayer(KernelSetup& setup, const MatmulDesc& desc) {
   const int64_t hidden = desc.product.columns;
   const int64_t depth = desc.product.depth;
-  const Gemm gemm(desc.product.rows, hidden, {0}, depth, false,
-                  ChooseGemmRoutines(MultipliesBfloat16(setup, desc.b)));
+  const bool is_rounded = MultipliesBfloat16(setup, desc.b);
+  const Gemm gemm(desc.product.rows, hidden, {0}, depth, false, ChooseGemmRoutines(is_rounded));
   setup.ReserveLaneScratch(gemm.scratch_bytes());
+  const int64_t bytes = gemm.packed_size() * int64_t{sizeof(float)};
+  const auto pack = [gemm](const void* matrix, void* packed) {
+    gemm.Pack({static_cast<const float*>(matrix)}, static_cast<float*>(packed));
+  };
+  const auto unpack = [gemm](const void* packed, void* matrix) {
+    gemm.Unpack(static_cast<const float*>(packed), 1, static_cast<float*>(matrix));
+  };
   const Derived weights =
-      setup.Derive(gemm.packing(), {desc.b}, gemm.packed_size() * int64_t{sizeof(float)},
-                   [=](std::span<const void* const> inputs, void* packed) {
-                     gemm.Pack({static_cast<const float*>(inputs[0])}, static_cast<float*>(packed));
-                   });
+      is_rounded ? setup.Derive(gemm.packing(), {desc.b}, bytes,
+                                [pack](auto inputs, void* packed) { pack(inputs[0], packed); })
+                 : setup.Repack(gemm.packing(), desc.b, bytes, pack, unpack);
   return [=, data = desc.a, bias = desc.bias](const KernelCall& call) {
     gemm.Run(call, {.a = call.in<float>(data),
                     .a_stride = depth,

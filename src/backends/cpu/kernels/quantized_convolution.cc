@@ -28,13 +28,12 @@ class QuantizedConvolution {
     if (is_copy_ && !copies_each_row_) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
-    weights_ = setup.Derive(
-        Str(conv_.groups, " ", gemm_.packing(), " of ", terms_.packing()),
-        {FusedConv::Params::kWeight},
-        CheckedProduct({conv_.groups, IntegerTerms::PackedSize(gemm_), sizeof(float)}),
-        [self = *this](std::span<const void* const> inputs, void* packed) {
-          self.Pack(static_cast<const int8_t*>(inputs[0]), static_cast<float*>(packed));
-        });
+    weights_ =
+        setup.Repack(Str(conv_.groups, " ", gemm_.packing(), " of ", terms_.packing()),
+                     FusedConv::Params::kWeight,
+                     CheckedProduct({conv_.groups, IntegerTerms::PackedSize(gemm_), sizeof(float)}),
+                     std::bind_front(&QuantizedConvolution::Pack, *this),
+                     std::bind_front(&QuantizedConvolution::Unpack, *this));
   }
 
   // A row of the canvas, and then the sums or the bytes that such a row is made from.
@@ -113,21 +112,42 @@ class QuantizedConvolution {
     });
   }
 
-  // Groups that were joined have zeros for one another's channels.
-  void Pack(const int8_t* weight, float* packed) const {
+  // Calls visit(offset of the group, column, first term, offset in the weight) for each tap of each
+  // filter. Groups that were joined have zeros for one another's channels.
+  template <typename Visitor>
+  void ForEachTap(const Visitor& visit) const {
     const int64_t taps = conv_.window.taps();
-    const int64_t channels = conv_.channels_per_group() / joined_;
     const int64_t filters = conv_.filters_per_group();
-    for (int64_t g = 0; g < conv_.groups; ++g, packed += IntegerTerms::PackedSize(gemm_)) {
-      terms_.ClearWeights(gemm_, packed);
-      for (int64_t f = 0; f < filters; ++f, weight += channels * taps) {
-        const int64_t first = f / (filters / joined_) * channels;
-        for (int64_t tap = 0; tap < taps; ++tap) {
-          terms_.SetWeights(gemm_, {weight + tap, taps, channels}, f,
-                            tap * canvas_.group * terms_.per_word() + first, packed);
-        }
+    for (int64_t f = 0; f < conv_.output.channels; ++f) {
+      const int64_t first = f % filters / (filters / joined_) * own_channels();
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        visit(f / filters * IntegerTerms::PackedSize(gemm_), f % filters,
+              tap * canvas_.group * terms_.per_word() + first, f * own_channels() * taps + tap);
       }
     }
+  }
+  int64_t own_channels() const { return conv_.channels_per_group() / joined_; }
+
+  void Pack(const void* weight, void* words) const {
+    auto* const packed = static_cast<float*>(words);
+    for (int64_t g = 0; g < conv_.groups; ++g) {
+      terms_.ClearWeights(gemm_, packed + g * IntegerTerms::PackedSize(gemm_));
+    }
+    ForEachTap([&](int64_t group, int64_t column, int64_t term, int64_t at) {
+      terms_.SetWeights(
+          gemm_, {static_cast<const int8_t*>(weight) + at, conv_.window.taps(), own_channels()},
+          column, term, packed + group);
+    });
+  }
+
+  void Unpack(const void* packed, void* weight) const {
+    ForEachTap([&](int64_t group, int64_t column, int64_t term, int64_t at) {
+      const Gemm::Column from = gemm_.ColumnOf(column);
+      for (int64_t c = 0; c < own_channels(); ++c) {
+        static_cast<int8_t*>(weight)[at + c * conv_.window.taps()] =
+            terms_.GetWeight(from, term + c, static_cast<const float*>(packed) + group);
+      }
+    });
   }
 
   void CopyRow(const uint8_t* from, float* to, std::byte* scratch) const {

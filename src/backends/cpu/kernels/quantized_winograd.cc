@@ -33,7 +33,8 @@ bool FitsLargeTiles(const Value& weight) {
   const int64_t terms = weight.shape.size(1, weight.shape.rank());
   if (terms * 128 <= kMostTotal) return true;
   if (!weight.constant) return false;
-  const auto* filter = reinterpret_cast<const int8_t*>(weight.constant->bytes.data());
+  const std::shared_ptr<const std::byte> bytes = weight.constant->bytes.Borrow();
+  const auto* filter = reinterpret_cast<const int8_t*>(bytes.get());
   for (int64_t f = 0; f < weight.shape[0]; ++f, filter += terms) {
     const auto add = [](int total, int8_t w) { return total + std::abs(w); };
     if (std::accumulate(filter, filter + terms, 0, add) > kMostTotal) return false;
@@ -125,8 +126,8 @@ class QuantizedWinograd {
     std::fill_n(packed, bands_ * positions_ * size, 0);
     for (int64_t first = 0; first < conv_.output.channels; first += kPackedAtOnce) {
       const int64_t filters = std::min(kPackedAtOnce, conv_.output.channels - first);
-      const Gemm::Column corner =
-          gemm_.ColumnOf(packed + first / band_ * positions_ * size, first % band_);
+      float* const band = packed + first / band_ * positions_ * size;
+      const Gemm::Column corner = gemm_.ColumnOf(first % band_);
       for (int64_t c = 0; c < conv_.input.channels; ++c) {
         int16_t terms[kWidestSpan * kWidestSpan][kPackedAtOnce];
         for (int64_t f = 0; f < filters; ++f) {
@@ -141,7 +142,7 @@ class QuantizedWinograd {
         }
         for (int64_t p = 0; p < positions_; ++p) {
           for (int64_t f = 0; f < filters; ++f) {
-            Gemm::Column{corner.first + p * size + f, corner.stride}.Set(c, terms[p][f]);
+            Gemm::Column{corner.first + p * size + f, corner.stride}.Set(band, c, terms[p][f]);
           }
         }
       }

@@ -20,8 +20,19 @@ constexpr int kLargestSpan = 6;  // m + r - 1.
 constexpr int kDirect = 1;
 constexpr int64_t kBandFilters = WinogradRoutines::kMostChannels;
 
+constexpr int64_t kMostInOneBlock = 64;  // Tiles.
+
 int64_t CountTiles(const FusedConv& conv, int m) {
   return conv.batch * CeilDiv(conv.window.height.out, m) * CeilDiv(conv.window.width.out, m);
+}
+
+// Transformed filters are several times as large. Those of the largest layers are not kept if a
+// call goes through them only once: each band is transformed just before it is used.
+bool KeepsTransforms(const FusedConv& conv, int m) {
+  constexpr int64_t kMostKept = 36 * 256 * 256;
+  const int64_t span = m + conv.window.width.kernel - 1;
+  return CountTiles(conv, m) > kMostInOneBlock ||
+         span * span * conv.channels_per_group() * conv.output.channels <= kMostKept;
 }
 
 struct Method {
@@ -34,8 +45,9 @@ double EstimateCost(const FusedConv& conv, Method method) {
   const int m = method.m;
   // Fetching a weight from memory takes as long as using it on this many rows.
   constexpr double kRowsPerFetch = 10;
-  constexpr double kTransformCost = 24;  // Per position and channel, in and out alike.
-  constexpr double kNotZero = 0.6;       // The direct method skips the zeros that a relu leaves.
+  constexpr double kRowsPerTransform = 7;  // The same for making a position of a filter.
+  constexpr double kTransformCost = 24;    // Per position and channel, in and out alike.
+  constexpr double kNotZero = 0.6;         // The direct method skips the zeros that a relu leaves.
   constexpr double kFewestSparse = 64;
   const double channels = conv.channels_per_group();
   const double filters = conv.filters_per_group();
@@ -45,6 +57,9 @@ double EstimateCost(const FusedConv& conv, Method method) {
   const double transforms = m == kDirect ? 0 : tiles * (channels + filters) * kTransformCost;
   if (method.is_bfloat16) {
     return positions * (channels * filters * std::max(tiles, kRowsPerFetch) / 2 + transforms);
+  }
+  if (m != kDirect && !KeepsTransforms(conv, m)) {
+    return positions * (channels * filters * (tiles + kRowsPerTransform) + transforms);
   }
   const double share =
       m == kDirect && conv.is_rectified && channels >= kFewestSparse && filters >= kBandFilters
@@ -66,7 +81,8 @@ Method ChooseMethod(const NodeView& node, const FusedConv& conv) {
     return {};
   }
   constexpr int kLargestRoundedSpan = 4;  // Larger transforms magnify the rounding too much.
-  const bool may_round = MultipliesBfloat16(node, FusedConv::Params::kWeight);
+  const bool may_round = MultipliesBfloat16(node, FusedConv::Params::kWeight) &&
+                         node.in(FusedConv::Params::kScale).constant;
   Method best = {kDirect, may_round};
   for (const WinogradSize& size : kWinogradSizes) {
     const Method method = {size.m, may_round && size.m + r - 1 <= kLargestRoundedSpan};
@@ -100,7 +116,7 @@ class Winograd {
         input_stride_(Staggered(blocks_.size * conv_.input.channels)),
         product_stride_(Staggered(blocks_.size * bands_.size)),
         zeros_(conv_.input.channels),
-        direct_{{conv_, m_, bands_.size}, {conv_, m_, bands_.SizeOf(bands_.count() - 1)}} {
+        direct_(setup, conv_, m_) {
     for (const int64_t block : {int64_t{0}, blocks_.count() - 1}) {
       for (const int64_t band : {int64_t{0}, bands_.count() - 1}) {
         gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), std::vector<int64_t>{0},
@@ -111,17 +127,15 @@ class Winograd {
     const int64_t product_bytes = positions_ * product_stride_ * sizeof(float);
     direct_offset_ = (product_bytes + (blocks_.count() == 1 ? 0 : input_bytes)) / sizeof(float);
     if (blocks_.count() == 1) shared_input_ = setup.ReserveScratch(input_bytes);
-    int64_t bytes = direct_[0].scratch_size() * sizeof(float);  // The products use it too.
+    int64_t bytes = direct_.scratch_size() * sizeof(float);  // The products use it too.
     for (const Gemm& gemm : gemms_) bytes = std::max(bytes, gemm.scratch_bytes());
-    setup.ReserveLaneScratch(direct_offset_ * sizeof(float) + bytes);
-
-    const int64_t last = bands_.count() - 1;
-    weights_ = FusedConv::PackWeights(
-        setup, Str("m=", m_, " ", conv_.groups, " ", GemmOf(0, 0).packing()),
-        BandStart(last) + positions_ * GemmOf(0, last).packed_size(),
-        [self = *this](const float* weight, const float* scale, float* packed) {
-          self.PackFilters(weight, scale, packed);
-        });
+    filters_offset_ = direct_offset_ + Aligned(bytes) / sizeof(float);
+    if (direct_.filters().ready != nullptr && setup.in(FusedConv::Params::kScale).constant &&
+        (is_bfloat16_ || KeepsTransforms(conv_, m_))) {
+      stored_ = StoreTransforms(setup);
+    }
+    setup.ReserveLaneScratch((filters_offset_ + (stored_ != nullptr ? 0 : BandStart(1))) *
+                             sizeof(float));
   }
 
   void operator()(const KernelCall& call) const {
@@ -153,7 +167,6 @@ class Winograd {
   // Tiles go in blocks whose transforms stay in the cache, yet which are enough rows to pay for a
   // pass over the weights. Filters go in bands, so that the products stay there too.
   static Groups GroupTiles(int64_t tiles) {
-    constexpr int64_t kMostInOneBlock = 64;
     constexpr int64_t kUsual = 5 * kTileRows;
     if (tiles <= kMostInOneBlock) return {tiles, tiles};
     return {tiles, RoundUp(CeilDiv(tiles, CeilDiv(tiles, kUsual)), kTileRows)};
@@ -172,29 +185,50 @@ class Winograd {
   // The packed weights are (band, position, panel...), in the order in which they are used.
   int64_t BandStart(int64_t band) const { return band * positions_ * GemmOf(0, 0).packed_size(); }
 
-  // The taps are packed into the first positions, and transformed there.
-  void PackFilters(const float* weight, const float* scale, float* packed) const {
-    const int64_t depth = conv_.window.taps() * conv_.channels_per_group();
-    for (int64_t band = 0; band < bands_.count(); ++band) {
-      const Gemm& gemm = GemmOf(0, band);
-      const int64_t filter = band * bands_.size;
-      const Gemm::Matrix filters = {weight + filter * depth, scale + filter, conv_.window.taps()};
-      const auto transform = [&](const Gemm& in_floats, float* positions) {
-        in_floats.PackEachTap(filters, positions);
-        simd_->transform_filters(positions, in_floats.packed_size());
-      };
-      if (!is_bfloat16_) {
-        transform(gemm, packed + BandStart(band));
-        continue;
-      }
-      const Gemm wide = gemm.InFloat32();
-      std::vector<float> positions(positions_ * wide.packed_size());
-      transform(wide, positions.data());
-      for (int64_t p = 0; p < positions_; ++p) {
-        gemm.PackRounded(&positions[p * wide.packed_size()],
-                         packed + BandStart(band) + p * gemm.packed_size());
-      }
+  // From the packed filters of all groups to a matrix of `gemm` for each position.
+  void TransformFilters(const float* filters, const float* scale, int64_t band, const Gemm& gemm,
+                        float* positions) const {
+    const int64_t first = band * bands_.size;
+    filters += first / conv_.filters_per_group() * direct_.gemm().packed_size();
+    float padded_scale[kBandFilters] = {};
+    std::copy_n(scale + first, gemm.columns(), padded_scale);
+    for (int64_t p = 0; p < positions_; ++p) Gemm::ClearHeader(positions + p * gemm.packed_size());
+    for (int64_t column = 0; column < gemm.columns(); column += gemm.ColumnOf(column).stride) {
+      const Gemm::Column from = direct_.gemm().ColumnOf(first % conv_.filters_per_group() + column);
+      simd_->transform_filters({conv_.channels_per_group(), from.stride, filters + from.first,
+                                padded_scale + column, positions + gemm.ColumnOf(column).first,
+                                gemm.packed_size()});
     }
+  }
+
+  void StoreBand(const float* scale, int64_t band, float* stored) const {
+    const auto* filters = static_cast<const float*>(direct_.filters().ready);
+    const Gemm& gemm = GemmOf(0, band);
+    if (!is_bfloat16_) return TransformFilters(filters, scale, band, gemm, stored);
+    const Gemm wide = gemm.InFloat32();
+    std::vector<float> positions(positions_ * wide.packed_size());
+    TransformFilters(filters, scale, band, wide, positions.data());
+    for (int64_t p = 0; p < positions_; ++p) {
+      gemm.PackRounded(&positions[p * wide.packed_size()], stored + p * gemm.packed_size());
+    }
+  }
+
+  // They are made from the packed filters, so the recipe names the weight in place of an input.
+  const float* StoreTransforms(KernelSetup& setup) const {
+    const Digest weight = setup.in(FusedConv::Params::kWeight).constant->id;
+    const int64_t last = bands_.count() - 1;
+    const Derived stored =
+        setup.Derive(Str(weight.low, " ", weight.high, " m=", m_, " of ", span_, " ", conv_.groups,
+                         " ", GemmOf(0, 0).packing()),
+                     {FusedConv::Params::kScale},
+                     (BandStart(last) + positions_ * GemmOf(0, last).packed_size()) * sizeof(float),
+                     [&](std::span<const void* const> scale, void* bands) {
+                       for (int64_t band = 0; band <= last; ++band) {
+                         StoreBand(static_cast<const float*>(scale[0]), band,
+                                   static_cast<float*>(bands) + BandStart(band));
+                       }
+                     });
+    return static_cast<const float*>(stored.ready);
   }
 
   TileCorner Locate(int64_t tile) const {
@@ -236,7 +270,13 @@ class Winograd {
                     const float* inputs, float* products) const {
     for (int64_t band = begin; band < end; ++band) {
       const Gemm& gemm = GemmOf(block, band);
-      const float* weights = call.get<float>(weights_) + BandStart(band);
+      const float* weights =
+          stored_ != nullptr ? stored_ + BandStart(band) : products + filters_offset_;
+      if (stored_ == nullptr) {
+        TransformFilters(call.get<float>(direct_.filters()),
+                         call.in<float>(FusedConv::Params::kScale), band, gemm,
+                         products + filters_offset_);
+      }
       const float* group =
           inputs + band * bands_.size / conv_.filters_per_group() * conv_.channels_per_group();
       for (int64_t position = 0; position < positions_; ++position) {
@@ -276,7 +316,7 @@ class Winograd {
         .width = w.width.out - corner.x,
         .saved_residual = saved_residual};
     if (simd_->transform_output(output)) return;
-    direct_[bands_.IsLast(band) ? 1 : 0].Compute(call, corner, filter, output, scratch);
+    direct_.Compute(call, corner, filter, output, scratch);
   }
 
   FusedConv conv_;
@@ -290,12 +330,13 @@ class Winograd {
   Groups bands_;          // Of filters.
   int64_t input_stride_;  // Between positions.
   int64_t product_stride_;
-  std::vector<float> zeros_;   // A pixel of padding.
-  DirectTile direct_[2];       // The second is for the last band.
-  int64_t direct_offset_ = 0;  // Of their scratch in a thread's, in floats.
+  std::vector<float> zeros_;  // A pixel of padding.
+  DirectTile direct_;
+  int64_t direct_offset_ = 0;  // Of its scratch in a thread's, in floats.
+  int64_t filters_offset_ = 0;
   std::vector<Gemm> gemms_;
   Scratch shared_input_;
-  Derived weights_;
+  const float* stored_ = nullptr;  // The transformed filters, if they are kept.
 };
 
 template <bool kIsBfloat16>

@@ -60,6 +60,10 @@ class StageSetup final : public KernelSetup {
     for (int& input : shifted) input += first_input_;
     return whole_.Derive(recipe, shifted, bytes, std::move(derive));
   }
+  Derived Repack(std::string_view recipe, int input, int64_t bytes, Converter pack,
+                 Converter unpack) override {
+    return whole_.Repack(recipe, first_input_ + input, bytes, std::move(pack), std::move(unpack));
+  }
 
   int first_input() const { return first_input_; }
 

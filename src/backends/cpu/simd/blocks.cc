@@ -22,7 +22,8 @@ void Copy(const Block& block) {
   }
 }
 
-void ScaleShift(const Block& block, const float* scale, const float* shift, FusedActivation fused) {
+void ScaleShift(const Block& block, const float* scale, const float* shift, const float* addend,
+                FusedActivation fused) {
   constexpr int kVectors = 4;
   const VectorActivation activation(fused);
   const Block m = block;
@@ -33,6 +34,7 @@ void ScaleShift(const Block& block, const float* scale, const float* shift, Fuse
       OPREG_UNROLL for (int64_t i = 0, c = first; i < kCount; ++i, c += kLanes) {
         y[i] = hn::MulAdd(hn::LoadU(d, m.from + r * m.from_stride + c), hn::LoadU(d, scale + c),
                           hn::LoadU(d, shift + c));
+        if (addend != nullptr) y[i] = hn::Add(y[i], hn::LoadU(d, addend + r * m.to_stride + c));
       }
       activation(d, y);
       OPREG_UNROLL for (int i = 0; i < kCount; ++i) {

@@ -128,8 +128,16 @@ inline constexpr WinogradSize kWinogradSizes[] = {{2, 3}, {4, 3}, {3, 2}, {5, 2}
 struct WinogradRoutines {
   static constexpr int64_t kMostChannels = 64;  // Of an Output.
 
-  // Taps to positions, in place. Each is `count` floats.
-  void (*transform_filters)(float* data, int64_t count);
+  // The taps of a panel of filters, times their scale, to positions. Each is (depth, width).
+  struct Filters {
+    int64_t depth;
+    int64_t width;  // Whole vectors.
+    const float* taps;
+    const float* scale;
+    float* positions;
+    int64_t stride;  // Of those.
+  };
+  void (*transform_filters)(const Filters&);
   // The pixels of a tile, row by row, to positions that are `stride` apart.
   void (*transform_input)(const float* const* pixels, int64_t channels, float* positions,
                           int64_t stride);
@@ -277,8 +285,9 @@ struct Block {
 
 struct BlockRoutines {
   void (*copy)(const Block&);
-  // to = activation(from * scale + shift), with a scale and a shift for each column.
-  void (*scale_shift)(const Block&, const float* scale, const float* shift,
+  // to = activation(from * scale + shift + addend), with a scale and a shift for each column. The
+  // addend is laid out like `to`, which it may be; or null.
+  void (*scale_shift)(const Block&, const float* scale, const float* shift, const float* addend,
                       FusedActivation activation);
   // Row r becomes column r, and is multiplied by scale[r] unless that is null.
   void (*transpose)(const Block&, const float* scale);

@@ -100,16 +100,22 @@ HWY_INLINE void StoreRow(D d, const hn::Vec<D> (&row)[kSize], float* first, int6
 }
 
 template <int kTaps, int kSize>
-void TransformFilters(float* data, int64_t count) {
-  ForEachVector(count, [=](auto d, int64_t i) HWY_ATTR {
+void TransformFilters(const WinogradRoutines::Filters& filters) {
+  const WinogradRoutines::Filters f = filters;  // A copy, which no store can alias.
+  const Full d;
+  const int64_t count = f.depth * f.width;
+  for (int64_t i = 0, lane = 0; i < count; i += kLanes) {
+    const auto scale = hn::LoadU(d, f.scale + lane);
+    lane = lane + kLanes < f.width ? lane + kLanes : 0;
     Transform<kTaps, kSize>(
         d,
-        [=](int row, int column)
-            HWY_ATTR { return hn::LoadU(d, data + (row * kTaps + column) * count + i); },
-        [=](const auto& in, auto& out) HWY_ATTR { FilterLine(d, in, out); },
-        [=](int row, const auto& out)
-            HWY_ATTR { StoreRow(d, out, data + row * kSize * count + i, count); });
-  });
+        [&](int row, int column) HWY_ATTR {
+          return hn::Mul(hn::LoadU(d, f.taps + (row * kTaps + column) * count + i), scale);
+        },
+        [&](const auto& in, auto& out) HWY_ATTR { FilterLine(d, in, out); },
+        [&](int row, const auto& out)
+            HWY_ATTR { StoreRow(d, out, f.positions + row * kSize * f.stride + i, f.stride); });
+  }
 }
 
 template <int kSize>

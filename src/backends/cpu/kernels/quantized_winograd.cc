@@ -28,24 +28,32 @@ double EstimateCostInShorts(const FusedConv& conv, int m) {
 }
 
 // F(4, 3) spends six bits of an int32 on its scale, so the sums must fit the rest for any data.
-bool FitsLargeTiles(const Value& weight) {
-  constexpr int64_t kMostTotal = ((1 << 25) - 1) / 255;
-  const int64_t terms = weight.shape.size(1, weight.shape.rank());
-  if (terms * 128 <= kMostTotal) return true;
-  if (!weight.constant) return false;
-  const std::shared_ptr<const std::byte> bytes = weight.constant->bytes.Borrow();
-  const auto* filter = reinterpret_cast<const int8_t*>(bytes.get());
-  for (int64_t f = 0; f < weight.shape[0]; ++f, filter += terms) {
-    const auto add = [](int total, int8_t w) { return total + std::abs(w); };
-    if (std::accumulate(filter, filter + terms, 0, add) > kMostTotal) return false;
-  }
-  return true;
+constexpr int64_t kMostTotal = ((1 << 25) - 1) / 255;  // Of the magnitudes in a filter.
+
+bool AlwaysFitsLargeTiles(const FusedConv& conv) {
+  return 9 * conv.input.channels * 128 <= kMostTotal;
 }
 
-int ChooseExactTile(const NodeView& node, const FusedConv& conv) {
-  const bool is_large = EstimateCostInShorts(conv, 4) < EstimateCostInShorts(conv, 2) &&
-                        FitsLargeTiles(node.in(FusedConv::Params::kWeight));
-  return is_large ? 4 : 2;
+bool FitsLargeTiles(KernelSetup& setup, const FusedConv& conv) {
+  if (AlwaysFitsLargeTiles(conv)) return true;
+  if (!setup.in(FusedConv::Params::kWeight).constant) return false;
+  const auto check = [&](std::span<const void* const> weight, void* fits) {
+    const auto* filter = static_cast<const int8_t*>(weight[0]);
+    const int64_t terms = 9 * conv.input.channels;
+    const auto add = [](int total, int8_t w) { return total + std::abs(w); };
+    int most = 0;
+    for (int64_t f = 0; f < conv.output.channels; ++f, filter += terms) {
+      most = std::max(most, std::accumulate(filter, filter + terms, 0, add));
+    }
+    *static_cast<bool*>(fits) = most <= kMostTotal;
+  };
+  return *static_cast<const bool*>(
+      setup.Derive("fits large tiles", {FusedConv::Params::kWeight}, sizeof(bool), check).ready);
+}
+
+int ChooseExactTile(KernelSetup& setup, const FusedConv& conv) {
+  const bool is_faster = EstimateCostInShorts(conv, 4) < EstimateCostInShorts(conv, 2);
+  return is_faster && FitsLargeTiles(setup, conv) ? 4 : 2;
 }
 
 class QuantizedWinograd {
@@ -72,12 +80,11 @@ class QuantizedWinograd {
     setup.ReserveLaneScratch(
         (positions_ * (inputs_stride_ + products_stride_) + m_ * m_ * block_ * band_) *
         sizeof(float));
-    weights_ = setup.Derive(
-        Str(gemm_.packing(), " at ", positions_, " positions"), {FusedConv::Params::kWeight},
+    weights_ = setup.Repack(
+        Str(gemm_.packing(), " at ", positions_, " positions"), FusedConv::Params::kWeight,
         CheckedProduct({bands_, positions_, gemm_.packed_size(), sizeof(float)}),
-        [self = *this](std::span<const void* const> inputs, void* packed) {
-          self.Pack(static_cast<const int8_t*>(inputs[0]), static_cast<float*>(packed));
-        });
+        std::bind_front(&QuantizedWinograd::Pack, *this),
+        std::bind_front(&QuantizedWinograd::Unpack, *this));
   }
 
   void operator()(const KernelCall& call) const {
@@ -121,7 +128,9 @@ class QuantizedWinograd {
   }
 
   // For each band and position, a matrix. Filters beyond the last are zeros.
-  void Pack(const int8_t* weight, float* packed) const {
+  void Pack(const void* bytes, void* words) const {
+    const auto* const weight = static_cast<const int8_t*>(bytes);
+    auto* const packed = static_cast<float*>(words);
     const int64_t size = gemm_.packed_size();
     std::fill_n(packed, bands_ * positions_ * size, 0);
     for (int64_t first = 0; first < conv_.output.channels; first += kPackedAtOnce) {
@@ -143,6 +152,36 @@ class QuantizedWinograd {
         for (int64_t p = 0; p < positions_; ++p) {
           for (int64_t f = 0; f < filters; ++f) {
             Gemm::Column{corner.first + p * size + f, corner.stride}.Set(band, c, terms[p][f]);
+          }
+        }
+      }
+    }
+  }
+
+  // The taps of a line, from position(i).
+  template <typename Position>
+  std::array<int, 3> RestoreTaps(const Position& position) const {
+    const int ends = m_ == 2 ? 2 : 6;
+    return {position(0) / ends, (position(1) - position(2)) / (m_ == 2 ? 2 : -8),
+            position(span_ - 1) / ends};
+  }
+
+  void Unpack(const void* packed, void* bytes) const {
+    auto* weight = static_cast<int8_t*>(bytes);
+    for (int64_t f = 0; f < conv_.output.channels; ++f) {
+      const Gemm::Column column = gemm_.ColumnOf(f % band_);
+      for (int64_t c = 0; c < conv_.input.channels; ++c) {
+        std::array<int, 3> columns[kWidestSpan];
+        for (int x = 0; x < span_; ++x) {
+          columns[x] = RestoreTaps([&](int64_t y) {
+            const int64_t matrix = f / band_ * positions_ + y * span_ + x;
+            return column.Get<int16_t>(
+                static_cast<const float*>(packed) + matrix * gemm_.packed_size(), c);
+          });
+        }
+        for (int y = 0; y < 3; ++y) {
+          for (const int tap : RestoreTaps([&](int64_t x) { return columns[x][y]; })) {
+            *weight++ = static_cast<int8_t>(tap);
           }
         }
       }
@@ -220,12 +259,15 @@ bool SuitsQuantizedWinograd(const NodeView& node, const ops::ConvolutionDesc& de
   const auto is_plain = [](const ops::Slide& slide) {
     return slide.kernel == 3 && slide.stride == 1 && slide.dilate == 1 && slide.out >= 4;
   };
+  const auto is_faster = [&](int m) {
+    return EstimateCostInShorts(conv, m) < EstimateCostInShorts(conv, 1);
+  };
   const int64_t channels = conv.input.channels;
   return conv.groups == 1 && conv.is_channels_last() && conv.is_flat() &&
          is_plain(conv.window.height) && is_plain(conv.window.width) &&
          channels % ShortWinogradRoutines::kMultiple == 0 && conv.output.channels >= 16 &&
          4 * 9 * channels <= FusedConv::Params::kMostQuantizedTerms &&
-         EstimateCostInShorts(conv, ChooseExactTile(node, conv)) < EstimateCostInShorts(conv, 1);
+         (is_faster(2) || (is_faster(4) && AlwaysFitsLargeTiles(conv)));
 }
 
 }  // namespace

@@ -25,18 +25,20 @@ HWY_INLINE V Plus(D d, V sum, float factor, V x) {
 // G g: the taps as a polynomial, at each point.
 template <typename D, typename V, size_t kTaps, size_t kSize>
 HWY_INLINE void FilterLine(D d, const V (&g)[kTaps], V (&u)[kSize]) {
-  const auto at = [&](float point, float factor) HWY_ATTR {
-    V sum = g[kTaps - 1];
-    OPREG_UNROLL for (size_t i = 1; i < kTaps; ++i) sum = Plus(d, g[kTaps - 1 - i], point, sum);
-    return hn::Mul(hn::Set(d, factor), sum);
+  static_assert(kTaps <= 5);
+  const auto at_both_signs = [&](float point, float factor, V* pair) HWY_ATTR {
+    const float square = point * point;
+    V even = hn::Mul(hn::Set(d, factor), g[0]);
+    V odd = g[1];
+    if constexpr (kTaps > 2) even = Plus(d, even, factor * square, g[2]);
+    if constexpr (kTaps > 3) odd = Plus(d, odd, square, g[3]);
+    if constexpr (kTaps > 4) even = Plus(d, even, factor * square * square, g[4]);
+    pair[0] = hn::MulAdd(hn::Set(d, factor * point), odd, even);
+    pair[1] = hn::NegMulAdd(hn::Set(d, factor * point), odd, even);
   };
-  u[0] = hn::Mul(hn::Set(d, kSize == 4 ? 1 : 0.25F), g[0]);
-  u[1] = at(1, kSize == 4 ? 0.5F : -1.0F / 6);
-  u[2] = at(-1, kSize == 4 ? 0.5F : -1.0F / 6);
-  if constexpr (kSize == 6) {
-    u[3] = at(2, 1.0F / 24);
-    u[4] = at(-2, 1.0F / 24);
-  }
+  u[0] = kSize == 4 ? g[0] : hn::Mul(hn::Set(d, 0.25F), g[0]);
+  at_both_signs(1, kSize == 4 ? 0.5F : -1.0F / 6, u + 1);
+  if constexpr (kSize == 6) at_both_signs(2, 1.0F / 24, u + 3);
   u[kSize - 1] = g[kTaps - 1];
 }
 

@@ -17,18 +17,38 @@ bool Canvas::IsModest(const FusedConv& conv) {
   return pixels <= 16.0 * std::max(w.in_pixels(), w.out_pixels()) + 8192;
 }
 
-Canvas::Canvas(const FusedConv& convolution, int64_t words)
+Canvas::Canvas(const FusedConv& convolution, int64_t terms_per_word)
     : conv(convolution),
-      group(words),
+      // Without groups or dilation, the taps of one row of the window follow each other.
+      taps_per_run(conv.groups == 1 && conv.window.width.dilate == 1 ? conv.window.width.kernel
+                                                                     : 1),
+      terms(taps_per_run > 1 && conv.window.width.stride * conv.input.channels % terms_per_word == 0
+                ? conv.input.channels
+                : RoundUp(conv.channels_per_group(), terms_per_word)),
+      run_length(CeilDiv(taps_per_run * terms, terms_per_word)),
+      group(terms / terms_per_word),
       pixel(group * conv.groups),
-      row(pixel * Padded(conv.window.width)),
+      step(conv.window.width.stride * terms * conv.groups / terms_per_word),
+      row(CeilDiv(terms * conv.groups * Padded(conv.window.width), terms_per_word)),
       plane(row * Padded(conv.window.height)),
       item(plane * Padded(conv.window.depth)) {}
 
+bool Canvas::IsNarrow(const GemmRoutines& simd) const {
+  const ops::Slide& along = conv.window.width;
+  return simd.narrow != nullptr && conv.groups > 1 && conv.filters_per_group() == simd.lanes &&
+         conv.is_flat() && along.kernel == NarrowRow::kKernel && along.stride == 1 &&
+         along.dilate == 1 && along.out >= NarrowRow::kFewestPixels;
+}
+
+NarrowRow Canvas::LocateNarrowRow(const float* canvas, int64_t output_row) const {
+  const ops::Window& w = conv.window;
+  int64_t first = 0;
+  LocateWindows(output_row * w.width.out, 1, &first);
+  return {w.width.out, w.height.kernel, conv.groups, group, canvas + first, w.height.dilate * row};
+}
+
 Gemm Canvas::MakeGemm(const GemmRoutines& simd, int64_t columns, bool is_by_rows) const {
   const ops::Window& w = conv.window;
-  // Without groups or dilation, the taps of one row of the window follow each other.
-  const int64_t taps_per_run = conv.groups == 1 && w.width.dilate == 1 ? w.width.kernel : 1;
   std::vector<int64_t> runs;
   for (int64_t z = 0; z < w.depth.kernel; ++z) {
     for (int64_t y = 0; y < w.height.kernel; ++y) {
@@ -39,7 +59,7 @@ Gemm Canvas::MakeGemm(const GemmRoutines& simd, int64_t columns, bool is_by_rows
   return {is_by_rows ? w.width.out : conv.batch * conv.output.pixels,
           columns,
           std::move(runs),
-          taps_per_run * group,
+          run_length,
           is_by_rows,
           simd};
 }
@@ -60,7 +80,7 @@ void Canvas::LocateWindows(int64_t first, int64_t count, int64_t* offsets) const
     const int64_t start = z / w.depth.out * item + z % w.depth.out * w.depth.stride * plane +
                           y % w.height.out * w.height.stride * row;
     for (; x < w.width.out && count > 0; ++x, --count) {
-      *offsets++ = start + x * w.width.stride * pixel;
+      *offsets++ = start + x * step;
     }
   }
 }

@@ -16,13 +16,20 @@ struct Canvas {
   // Padding that dwarfs both the input and the output, as a huge dilation has, is not worth it.
   static bool IsModest(const FusedConv& conv);
 
-  // The channels of one group take `words` words.
-  Canvas(const FusedConv& convolution, int64_t words);
+  explicit Canvas(const FusedConv& convolution, int64_t terms_per_word = 1);
 
   // The product of one group, for all pixels or for one row of them.
   Gemm MakeGemm(const GemmRoutines& simd, int64_t columns, bool is_by_rows) const;
 
-  bool is_padded() const { return item != pixel * conv.input.pixels; }
+  // For groups with one vector of filters, and a routine that slides along a row. It reads the
+  // weights as a Gemm packs one panel. What is left to fill in is those, the epilogue and the
+  // output.
+  bool IsNarrow(const GemmRoutines& simd) const;
+  NarrowRow LocateNarrowRow(const float* canvas, int64_t output_row) const;
+
+  bool is_padded() const {
+    return conv.window.depth.pad > 0 || conv.window.height.pad > 0 || conv.window.width.pad > 0;
+  }
   int64_t rows() const { return conv.batch * item / row; }  // Through all planes and items.
   // The element of the input at which one of those starts, or nothing if it is all padding.
   std::optional<int64_t> SourceOfRow(int64_t index) const;
@@ -35,9 +42,14 @@ struct Canvas {
   }
 
   FusedConv conv;
+  int64_t taps_per_run;
+  // Of a group in a pixel. They fill whole words, unless all windows start on one anyway.
+  int64_t terms;
+  int64_t run_length;
   // Strides.
   int64_t group;
   int64_t pixel;
+  int64_t step;  // From one window to the next.
   int64_t row;
   int64_t plane;
   int64_t item;

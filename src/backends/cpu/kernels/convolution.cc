@@ -11,16 +11,6 @@
 namespace opreg::cpu {
 namespace {
 
-using ops::Slide;
-
-// Groups of one vector have a routine of their own. It reads the weights as a Gemm packs one panel.
-bool IsNarrow(const FusedConv& conv) {
-  const Slide& along = conv.window.width;
-  return conv.groups > 1 && conv.filters_per_group() == ChooseGemmRoutines().lanes &&
-         conv.is_flat() && along.kernel == NarrowRow::kKernel && along.stride == 1 &&
-         along.dilate == 1 && along.out >= NarrowRow::kFewestPixels && !conv.has_residual;
-}
-
 // Rounding a short run, or one for few filters, would take as long as it saves.
 bool RoundsOperands(const NodeView& node, const FusedConv& conv) {
   constexpr int64_t kFewest = 16;
@@ -44,12 +34,12 @@ class Convolution {
       : conv_(WithWiderGroups(given)),
         joined_(given.groups / conv_.groups),
         pitch_(pitch),
-        is_narrow_(IsNarrow(conv_)),
+        simd_(&ChooseGemmRoutines(RoundsOperands(setup, given))),
         scales_sums_(ScalesSums(setup, given)),
-        canvas_(conv_, conv_.channels_per_group()),
+        canvas_(conv_),
+        is_narrow_(!conv_.has_residual && canvas_.IsNarrow(*simd_)),
         is_copy_(canvas_.is_padded() || conv_.input.channel_stride != 1),
-        gemm_(canvas_.MakeGemm(ChooseGemmRoutines(RoundsOperands(setup, given)),
-                               conv_.filters_per_group(), is_by_rows)) {
+        gemm_(canvas_.MakeGemm(*simd_, conv_.filters_per_group(), is_by_rows)) {
     if (is_copy_) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
@@ -121,23 +111,18 @@ class Convolution {
 
  private:
   void ComputeNarrowRow(const KernelCall& call, int64_t row, float* output) const {
-    const ops::Window& w = conv_.window;
-    int64_t first = 0;
-    canvas_.LocateWindows(row * w.width.out, 1, &first);
-    windows_->narrow({.pixels = w.width.out,
-                      .rows = w.height.kernel,
-                      .groups = conv_.groups,
-                      .channels = conv_.channels_per_group(),
-                      .input = (is_copy_ ? call.get<float>(copy_) : call.in<float>(0)) + first,
-                      .row_stride = w.height.dilate * canvas_.row,
-                      .weights = gemm_.Panels(call.get<float>(weights_)),
-                      .group_stride = gemm_.packed_size(),
-                      .bias = call.in<float>(FusedConv::Params::kShift),
-                      .activation = conv_.activation,
-                      .output = output,
-                      .pitch = pitch_});
+    NarrowRow located =
+        canvas_.LocateNarrowRow(is_copy_ ? call.get<float>(copy_) : call.in<float>(0), row);
+    located.weights = gemm_.Panels(call.get<float>(weights_));
+    located.group_stride = gemm_.packed_size();
+    located.bias = call.in<float>(FusedConv::Params::kShift);
+    located.bias_stride = simd_->lanes;
+    located.activation = conv_.activation;
+    located.output = output;
+    located.pitch = pitch_;
+    simd_->narrow(located);
     if (joined_ == 1) return;
-    SeparateGroups(call, call.in<float>(0), row * w.width.out, output, 0, w.width.out);
+    SeparateGroups(call, call.in<float>(0), row * located.pixels, output, 0, located.pixels);
   }
 
   // Joined groups multiply one another's channels by 0, which gives NaN for an input that is not
@@ -242,13 +227,13 @@ class Convolution {
   FusedConv conv_;
   int64_t joined_;  // How many of the node's groups make one of those.
   int64_t pitch_;
-  bool is_narrow_;
+  const GemmRoutines* simd_;
   bool scales_sums_;
   Canvas canvas_;
+  bool is_narrow_;
   bool is_copy_;  // The canvas is not the input itself.
   Gemm gemm_;
   const BlockRoutines* blocks_ = &ChooseBlockRoutines();
-  const WindowRoutines* windows_ = &ChooseWindowRoutines();
   Scratch copy_;
   Derived weights_;
 };

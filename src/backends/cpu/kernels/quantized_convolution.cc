@@ -17,7 +17,8 @@ class QuantizedConvolution {
       : conv_(WithWiderGroups(FusedConv(setup, desc))),
         joined_(desc.groups / conv_.groups),
         terms_(setup.in(0).dtype, conv_.channels_per_group(), conv_.filters_per_group()),
-        canvas_(conv_, CeilDiv(conv_.channels_per_group(), terms_.per_word())),
+        canvas_(conv_, terms_.per_word()),
+        is_narrow_(canvas_.IsNarrow(terms_.simd())),
         is_ragged_(conv_.channels_per_group() % terms_.per_word() != 0 ||
                    conv_.input.channel_stride != 1),
         is_copy_(is_ragged_ || !terms_.is_data_as_stored() || canvas_.is_padded()),
@@ -29,7 +30,8 @@ class QuantizedConvolution {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
     weights_ =
-        setup.Repack(Str(conv_.groups, " ", gemm_.packing(), " of ", terms_.packing()),
+        setup.Repack(Str(conv_.groups, " ", gemm_.packing(), " by ", canvas_.terms, " in ",
+                         canvas_.run_length, " of ", terms_.packing()),
                      FusedConv::Params::kWeight,
                      CheckedProduct({conv_.groups, IntegerTerms::PackedSize(gemm_), sizeof(float)}),
                      std::bind_front(&QuantizedConvolution::Pack, *this),
@@ -38,12 +40,23 @@ class QuantizedConvolution {
 
   // A row of the canvas, and then the sums or the bytes that such a row is made from.
   int64_t scratch_bytes() const {
-    return row_bytes() + std::max(row_bytes(), gemm_.most_region_size() * int64_t{sizeof(float)});
+    const int64_t sums =
+        is_narrow_ ? conv_.window.width.out * conv_.output.channels : gemm_.most_region_size();
+    return row_bytes() + std::max(row_bytes(), sums * int64_t{sizeof(float)});
   }
   int64_t cost() const { return conv_.groups * gemm_.pieces() * piece_cost(); }
 
   void operator()(const KernelCall& call) const {
     Prepare(call);
+    if (is_narrow_) {
+      const int64_t rows = conv_.batch * conv_.window.height.out;
+      return call.ParallelFor(rows, cost() / rows,
+                              [&](int64_t begin, int64_t end, std::byte* scratch) {
+                                for (int64_t row = begin; row < end; ++row) {
+                                  ComputeNarrowRow(call, row, {0, call.out<void>()}, scratch);
+                                }
+                              });
+    }
     call.ParallelFor(conv_.groups * gemm_.pieces(), piece_cost(),
                      [&](int64_t begin, int64_t end, std::byte* scratch) {
                        RunPieces(call, CanvasOf(call), {0, call.out<void>()}, scratch, begin, end);
@@ -66,6 +79,7 @@ class QuantizedConvolution {
   // Unless the convolution is pointwise, the input must be the whole image.
   void ComputeRow(const KernelCall& call, const RowCall& at) const {
     const int64_t pixels = conv_.window.width.out;
+    if (is_narrow_) return ComputeNarrowRow(call, at.row, {at.row * pixels, at.output}, at.scratch);
     const float* canvas = CanvasOf(call);
     if (conv_.is_pointwise()) {
       const auto* bytes = at.InputRow<uint8_t>(at.row, pixels * conv_.input.channels);
@@ -83,6 +97,20 @@ class QuantizedConvolution {
   int64_t row_bytes() const { return Aligned(CheckedProduct({canvas_.row, sizeof(float)})); }
   const float* CanvasOf(const KernelCall& call) const {
     return is_copy_ ? call.get<float>(copy_) : call.in<float>(0);
+  }
+
+  void ComputeNarrowRow(const KernelCall& call, int64_t row, Requantizer::Output output,
+                        std::byte* scratch) const {
+    const float* const packed = call.get<float>(weights_);
+    NarrowRow located = canvas_.LocateNarrowRow(CanvasOf(call), row);
+    located.weights = gemm_.Panels(packed);
+    located.bias = IntegerTerms::BiasOf(gemm_, packed);
+    located.group_stride = located.bias_stride = IntegerTerms::PackedSize(gemm_);
+    located.output = reinterpret_cast<float*>(scratch);
+    located.pitch = conv_.output.channels;
+    terms_.simd().narrow(located);
+    requantizer_.Write(call, {located.output, located.pitch}, output,
+                       {row * located.pixels, located.pixels, 0, located.pitch});
   }
 
   // The canvas of a pointwise convolution starts at the same pixel as the output.
@@ -121,8 +149,10 @@ class QuantizedConvolution {
     for (int64_t f = 0; f < conv_.output.channels; ++f) {
       const int64_t first = f % filters / (filters / joined_) * own_channels();
       for (int64_t tap = 0; tap < taps; ++tap) {
+        const int64_t run = tap / canvas_.taps_per_run * canvas_.run_length * terms_.per_word();
         visit(f / filters * IntegerTerms::PackedSize(gemm_), f % filters,
-              tap * canvas_.group * terms_.per_word() + first, f * own_channels() * taps + tap);
+              run + tap % canvas_.taps_per_run * canvas_.terms + first,
+              f * own_channels() * taps + tap);
       }
     }
   }
@@ -151,40 +181,43 @@ class QuantizedConvolution {
   }
 
   void CopyRow(const uint8_t* from, float* to, std::byte* scratch) const {
-    const ops::Slide& along = conv_.window.width;
-    const int64_t padding = along.pad * canvas_.pixel;
-    if (is_ragged_) from = Gather(from, reinterpret_cast<uint8_t*>(scratch));
+    const int64_t count = canvas_.row * terms_.per_word();
+    if (is_ragged_) {
+      auto* const bytes = reinterpret_cast<uint8_t*>(scratch);
+      std::fill_n(bytes, count, 0);
+      Gather(from, bytes + conv_.window.width.pad * canvas_.terms * conv_.groups);
+      return terms_.WriteData(bytes, count, to);
+    }
+    const int64_t padding = conv_.window.width.pad * canvas_.pixel;
     terms_.WriteZeros(padding, to);
-    terms_.WriteData(from, along.in * canvas_.pixel * terms_.per_word(), to + padding);
+    terms_.WriteData(from, count - 2 * padding * terms_.per_word(), to + padding);
     terms_.WriteZeros(padding, to + canvas_.row - padding);
   }
 
-  // Makes a row channels-last, with whole words for each group. What fills those meets zeros.
-  const uint8_t* Gather(const uint8_t* from, uint8_t* bytes) const {
+  // Makes a row channels-last, with the canvas's terms for each group. What fills those meets
+  // zeros.
+  void Gather(const uint8_t* from, uint8_t* bytes) const {
     const int64_t pixels = conv_.window.width.in;
     const int64_t channels = conv_.channels_per_group();
-    const int64_t group = canvas_.group * terms_.per_word();
-    const int64_t pixel = group * conv_.groups;
+    const int64_t pixel = canvas_.terms * conv_.groups;
     const int64_t step = conv_.input(0, 0, 1);
     const auto plane = [&](int64_t c) { return from + c * conv_.input.channel_stride; };
-    if (step == 1 && conv_.groups == 1 && pixel == 4) {
-      interleave_({plane(0), plane(1 % channels), plane(2 % channels), plane(3 % channels)},
-                  reinterpret_cast<float*>(bytes), pixels);
-      return bytes;
+    if (step == 1 && conv_.groups == 1 && (pixel == 3 || pixel == 4)) {
+      return interleave_({plane(0), plane(1 % channels), plane(2 % channels), plane(3 % channels)},
+                         pixel, bytes, pixels);
     }
-    std::fill_n(bytes, pixels * pixel, 0);
     for (int64_t c = 0; c < conv_.input.channels; ++c) {
       const uint8_t* const source = plane(c);
-      uint8_t* const to = bytes + c / channels * group + c % channels;
+      uint8_t* const to = bytes + c / channels * canvas_.terms + c % channels;
       for (int64_t x = 0; x < pixels; ++x) to[x * pixel] = source[x * step];
     }
-    return bytes;
   }
 
   FusedConv conv_;
   int64_t joined_;  // How many of the node's groups make one of those.
   IntegerTerms terms_;
   Canvas canvas_;
+  bool is_narrow_;
   bool is_ragged_;  // The input's bytes are not in the order of the terms.
   bool is_copy_;    // The canvas is not the input itself.
   bool copies_each_row_;

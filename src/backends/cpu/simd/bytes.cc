@@ -132,16 +132,18 @@ void MakeUnsigned(const uint8_t* x, DType dtype, uint8_t* terms, int64_t count) 
   for (; i < count; ++i) terms[i] = x[i] ^ flip;
 }
 
-void Interleave(const uint8_t* const (&rows)[4], float* y, int64_t count) {
-  ForEachVectorFrom(0, count, true, [&](auto floats, int64_t i) HWY_ATTR {
-    const hn::Rebind<uint32_t, decltype(floats)> words;
-    const auto load = [&](const uint8_t* row) HWY_ATTR {
-      return hn::PromoteTo(words, hn::LoadU(hn::Rebind<uint8_t, decltype(floats)>(), row + i));
-    };
-    const auto low = hn::Add(load(rows[0]), hn::ShiftLeft<8>(load(rows[1])));
-    const auto high = hn::Add(load(rows[2]), hn::ShiftLeft<8>(load(rows[3])));
-    hn::StoreU(hn::BitCast(floats, hn::Add(low, hn::ShiftLeft<16>(high))), floats, y + i);
-  });
+void Interleave(const uint8_t* const (&planes)[4], int64_t size, uint8_t* y, int64_t count) {
+  const hn::ScalableTag<uint8_t> d;
+  constexpr int64_t kWidth = hn::MaxLanes(d);
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) {
+    const auto plane = [&](int index) HWY_ATTR { return hn::LoadU(d, planes[index] + i); };
+    size == 3 ? hn::StoreInterleaved3(plane(0), plane(1), plane(2), d, y + 3 * i)
+              : hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), d, y + 4 * i);
+  }
+  for (; i < count; ++i) {
+    for (int64_t c = 0; c < size; ++c) y[i * size + c] = planes[c][i];
+  }
 }
 
 struct AnyType {};  // Is asked for at each vector.

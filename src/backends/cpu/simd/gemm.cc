@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 
 #include "backends/cpu/simd/dot-inl.h"
+#include "backends/cpu/simd/narrow-inl.h"
 #include "backends/cpu/simd/sparse-inl.h"
 #include "backends/cpu/simd/tiles-inl.h"
 #include "base/elements.h"
@@ -13,8 +14,9 @@ namespace opreg::cpu::HWY_NAMESPACE {
 namespace {
 
 const GemmRoutines* Routines() {
-  static constexpr GemmRoutines kRoutines = {kLanes,        kPanelWidth, Multiply<FloatDot>,
-                                             kFewestPanels, IsSparse,    MultiplySparse};
+  static constexpr GemmRoutines kRoutines = {
+      kLanes,        kPanelWidth, Multiply<FloatDot>, ConvolveNarrow<FloatDot>,
+      kFewestPanels, IsSparse,    MultiplySparse};
   return &kRoutines;
 }
 

@@ -11,21 +11,20 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 
 #include "backends/cpu/simd/dot-inl.h"
+#include "backends/cpu/simd/narrow-inl.h"
 #include "backends/cpu/simd/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr IntegerGemmRoutines WithProduct(void (*multiply)(const PanelProduct&), int terms_per_word,
-                                          uint8_t data_zero = 0, uint8_t weight_zero = 0) {
-  return {{kLanes, kPanelWidth, multiply}, terms_per_word, data_zero, weight_zero};
-}
+template <typename Dot>
+constexpr GemmRoutines kExactProducts = {kLanes, kPanelWidth, Multiply<Dot>, ConvolveNarrow<Dot>};
 
 #if !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3 || HWY_TARGET > HWY_SSSE3
 const IntegerGemmRoutines* ByteRoutinesFor(DType data) {
-  static constexpr auto kUnsigned = WithProduct(Multiply<ByteDot>, 4);
-  static constexpr auto kSigned = WithProduct(Multiply<ByteDot>, 4, 128);
+  static constexpr IntegerGemmRoutines kUnsigned = {kExactProducts<ByteDot>, 4};
+  static constexpr IntegerGemmRoutines kSigned = {kExactProducts<ByteDot>, 4, 128};
   return data == DType::kInt8 ? &kSigned : &kUnsigned;
 }
 #endif
@@ -125,9 +124,11 @@ const IntegerGemmRoutines* Routines(DType data, bool is_small) {
 #if HWY_TARGET <= HWY_AVX3
   if (__builtin_cpu_supports("avx512vnni")) return ByteRoutinesFor(data);
 #endif
-  static constexpr auto kShorts = WithProduct(Multiply<ShortDot>, 2);
-  static constexpr auto kUnsigned = WithProduct(MultiplyAndMend<uint8_t>, 4);
-  static constexpr auto kSigned = WithProduct(MultiplyAndMend<int8_t>, 4, 0, 128);
+  static constexpr IntegerGemmRoutines kShorts = {kExactProducts<ShortDot>, 2};
+  static constexpr IntegerGemmRoutines kUnsigned = {{kLanes, kPanelWidth, MultiplyAndMend<uint8_t>},
+                                                    4};
+  static constexpr IntegerGemmRoutines kSigned = {
+      {kLanes, kPanelWidth, MultiplyAndMend<int8_t>}, 4, 0, 128};
   return is_small ? &kShorts : data == DType::kInt8 ? &kSigned : &kUnsigned;
 }
 

@@ -40,10 +40,32 @@ struct PanelProduct {
   const float* next_b;  // What follows the last panel, or null if nothing is to be fetched ahead.
 };
 
+// One output row of a convolution whose groups have one vector of filters each. The window is
+// three pixels wide and moves by one, and the padding is part of the input.
+struct NarrowRow {
+  static constexpr int64_t kKernel = 3;
+  static constexpr int64_t kFewestPixels = 7;
+
+  int64_t pixels;
+  int64_t rows;  // Of the window.
+  int64_t groups;
+  int64_t channels;  // Of one group, in words.
+  const float* input;
+  int64_t row_stride;
+  const float* weights = nullptr;  // For each group: (rows, kKernel, channels, lanes).
+  int64_t group_stride = 0;
+  const float* bias = nullptr;
+  int64_t bias_stride = 0;  // From one group to the next.
+  FusedActivation activation = {};
+  float* output = nullptr;
+  int64_t pitch = 0;
+};
+
 struct GemmRoutines {
   int64_t lanes;
   int64_t panel_width;
   void (*multiply)(const PanelProduct&);
+  void (*narrow)(const NarrowRow&) = nullptr;
 
   // For products of at least so many whole panels, there is a kernel that skips the zeros in `a`.
   int64_t fewest_sparse_panels = INT64_MAX;
@@ -67,8 +89,8 @@ struct IntegerGemmRoutines : GemmRoutines {
   int terms_per_word;
   // A dot product of bytes needs one unsigned side, so int8 may have to be held plus 128. The
   // product makes up for that of the weights. That of the data is left for the bias.
-  uint8_t data_zero;
-  uint8_t weight_zero;
+  uint8_t data_zero = 0;
+  uint8_t weight_zero = 0;
 };
 // The weights are int8. A product `is_small` if it has short runs or few columns.
 const IntegerGemmRoutines& ChooseIntegerGemmRoutines(DType data, bool is_small);
@@ -201,29 +223,8 @@ struct DepthwiseRow : WindowRow {
   FusedActivation activation;
 };
 
-// One output row of a convolution whose groups have one vector of filters each. The window is
-// three pixels wide and moves by one, and the padding is part of the input.
-struct NarrowRow {
-  static constexpr int64_t kKernel = 3;
-  static constexpr int64_t kFewestPixels = 7;
-
-  int64_t pixels;
-  int64_t rows;  // Of the window.
-  int64_t groups;
-  int64_t channels;  // Of one group.
-  const float* input;
-  int64_t row_stride;
-  const float* weights;  // For each group: (rows, kKernel, channels, lanes).
-  int64_t group_stride;
-  const float* bias;
-  FusedActivation activation;
-  float* output;
-  int64_t pitch;
-};
-
 struct WindowRoutines {
   void (*depthwise)(const DepthwiseRow&);
-  void (*narrow)(const NarrowRow&);
   void (*max)(const WindowRow&);
   // Each sum is multiplied by row_factor and by the factor of its column.
   void (*sum)(const WindowRow&, float row_factor, const float* column_factors);
@@ -239,8 +240,9 @@ struct ByteRoutines {
   void (*relu)(const int8_t* x, int8_t* y, int64_t count);
   WriteTerms widen;          // To int16.
   WriteTerms make_unsigned;  // Adds 128 to int8.
-  // Makes `count` words, each with one byte of each row.
-  void (*interleave)(const uint8_t* const (&rows)[4], float* words, int64_t count);
+  // Makes `count` pixels, each with one byte of the first three or four planes.
+  void (*interleave)(const uint8_t* const (&planes)[4], int64_t size, uint8_t* pixels,
+                     int64_t count);
   void (*requantize)(const Requantization&);
   // For a plain requantization without a residual, at least kGroup channels, and square windows of
   // 3 or 5 that move by 1 or 2.

@@ -9,7 +9,6 @@
 #endif
 
 #include <algorithm>
-#include <cstring>
 #include <type_traits>
 
 #include "backends/cpu/simd/vectors-inl.h"
@@ -44,9 +43,7 @@ HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t k, const float* 
   hn::Vec<Full> weights[kVectors];
   OPREG_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(d, b + v * kLanes);
   OPREG_UNROLL for (int r = 0; r < kRows; ++r) {
-    typename Dot::Word word;  // That of a tensor of bytes may not be aligned.
-    std::memcpy(&word, static_cast<const void*>(rows[r] + k), sizeof word);
-    const auto x = hn::BitCast(d, hn::Set(hn::ScalableTag<typename Dot::Word>(), word));
+    const auto x = BroadcastWord<typename Dot::Word>(rows[r] + k);
     OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
       Dot::Add(x, weights[v], sums[r * kVectors + v]);
     }

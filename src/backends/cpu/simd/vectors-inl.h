@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <cstring>
+
 #include "backends/cpu/simd/dispatch.h"
 #include "backends/cpu/simd/routines.h"
 
@@ -39,6 +41,13 @@ HWY_INLINE void Accumulate(V a, V b, V& sum) {
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif
+}
+
+template <typename Word>
+HWY_INLINE hn::Vec<Full> BroadcastWord(const void* from) {
+  Word word;  // That of a tensor of bytes may not be aligned.
+  std::memcpy(&word, from, sizeof word);
+  return hn::BitCast(Full(), hn::Set(hn::ScalableTag<Word>(), word));
 }
 
 // Hides where an address came from, so that the compiler uses it with constant offsets. Otherwise

@@ -1,4 +1,4 @@
-// Depthwise and narrowly grouped convolution, and pooling, a row of the output at a time.
+// Depthwise convolution and pooling, a row of the output at a time.
 #include <algorithm>
 #include <limits>
 
@@ -98,53 +98,6 @@ void Depthwise(const DepthwiseRow& r) {
   ConvolveAnyRow(r);
 }
 
-// As a matrix product, one vector of filters would take a load for each multiply-add. Here an input
-// is loaded once for the three windows that hold it.
-HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const VectorActivation& activation,
-                                int64_t group, int64_t first) {
-  constexpr int kKernel = NarrowRow::kKernel;
-  constexpr int kPixels = NarrowRow::kFewestPixels;
-  const Full d;
-  const int64_t pixel_stride = r.groups * r.channels;
-  const int64_t tap_stride = r.channels * kLanes;
-  const int64_t filter = group * kLanes;
-  const float* input = r.input + first * pixel_stride + group * r.channels;
-  hn::Vec<Full> sums[kPixels];
-  OPREG_UNROLL for (auto& sum : sums) sum = hn::LoadU(d, r.bias + filter);
-  for (int64_t row = 0; row < r.rows; ++row, input += r.row_stride) {
-    const float* w = r.weights + group * r.group_stride + row * kKernel * tap_stride;
-    for (const float* x = input; x != input + r.channels; ++x, w += kLanes) {
-      static_assert(kKernel == 3);
-      const auto left_tap = hn::LoadU(d, w);
-      const auto middle_tap = hn::LoadU(d, w + tap_stride);
-      const auto right_tap = hn::LoadU(d, w + 2 * tap_stride);
-      const float* pixel = x + pixel_stride;
-      auto left = hn::Set(d, *x);
-      auto middle = hn::Set(d, *pixel);
-      OPREG_UNROLL for (auto& sum : sums) {
-        pixel = Opaque(pixel + pixel_stride);
-        const auto right = hn::Set(d, *pixel);
-        sum = hn::MulAdd(left, left_tap, sum);
-        sum = hn::MulAdd(middle, middle_tap, sum);
-        sum = hn::MulAdd(right, right_tap, sum);
-        left = middle;
-        middle = right;
-      }
-    }
-  }
-  activation(d, sums);
-  OPREG_UNROLL for (int i = 0; i < kPixels; ++i)
-      hn::StoreU(sums[i], d, r.output + (first + i) * r.pitch + filter);
-}
-
-void Narrow(const NarrowRow& r) {
-  const VectorActivation activation(r.activation);
-  for (int64_t x = 0; x < r.pixels; x += NarrowRow::kFewestPixels) {
-    const int64_t first = std::min(x, r.pixels - NarrowRow::kFewestPixels);
-    for (int64_t group = 0; group < r.groups; ++group) ConvolveGroup(r, activation, group, first);
-  }
-}
-
 // Reduces kCount neighbouring vectors of one window, which has `columns` columns from `input` on.
 template <int kCount, bool kIsMax, typename D>
 HWY_INLINE void ReduceWindow(D d, const WindowRow& r, int64_t first, int64_t columns, float factor,
@@ -195,7 +148,7 @@ void Sum(const WindowRow& r, float row_factor, const float* column_factors) {
 }
 
 const WindowRoutines* Routines() {
-  static constexpr WindowRoutines kRoutines = {Depthwise, Narrow, Max, Sum};
+  static constexpr WindowRoutines kRoutines = {Depthwise, Max, Sum};
   return &kRoutines;
 }
 

@@ -61,7 +61,7 @@ auto EachLane(Function function, const First& first, const Rest&... rest) {
   }
 OPREG_LANEWISE(Abs, (float a), std::abs(a))
 OPREG_LANEWISE(Add, (auto a, auto b), a + b)
-OPREG_LANEWISE(And, (uint32_t a, uint32_t b), a & b)
+OPREG_LANEWISE(And, (uint32_t a, uint32_t b), a& b)
 OPREG_LANEWISE(Div, (auto a, auto b), a / b)
 OPREG_LANEWISE(Eq, (float a, float b), a == b)
 OPREG_LANEWISE(Gt, (float a, float b), a > b)
@@ -124,8 +124,13 @@ template <typename D>
 void StoreInterleaved2(Vec<D> a, Vec<D> b, D /*d*/, float* to) {
   for (size_t i = 0; i < a.size(); ++i) to = std::copy_n(std::array{a[i], b[i]}.begin(), 2, to);
 }
-template <typename D>
-void StoreInterleaved3(Vec<D> a, Vec<D> b, Vec<D> c, D /*d*/, float* to) {
+template <typename D, typename T>
+void StoreInterleaved4(Vec<D> a, Vec<D> b, Vec<D> c, Vec<D> e, D /*d*/, T* to) {
+  for (size_t i = 0; i < a.size(); ++i)
+    to = std::copy_n(std::array{a[i], b[i], c[i], e[i]}.begin(), 4, to);
+}
+template <typename D, typename T>
+void StoreInterleaved3(Vec<D> a, Vec<D> b, Vec<D> c, D /*d*/, T* to) {
   for (size_t i = 0; i < a.size(); ++i)
     to = std::copy_n(std::array{a[i], b[i], c[i]}.begin(), 3, to);
 }

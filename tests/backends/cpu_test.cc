@@ -75,6 +75,13 @@ TEST_P(TunedKernels, SkippingZerosChangesNoBit) {
   EXPECT_EQ(run_above(Random({40, kDepth})), run_above(Sparse({40, kDepth}, 0.1F)));
 }
 
+TEST_P(TunedKernels, LargeFiltersScaleTheirSums) {
+  for (int i = 0; i < 2; ++i) {
+    CheckConv({{1, 1100, 3, 5}, 135, {1, 1}, 1, {}, false, 0.4F}, "gemm");
+    CheckConv({{2, 200, 3, 3}, 300, {3, 3}, 2, {{"pad", "(1,1)"}, {"stride", "(2,2)"}}}, "gemm");
+  }
+}
+
 TEST_P(TunedKernels, Winograd) {
   const AttrDict padded = {{"pad", "(1,1)"}};
   CheckConv({{1, 64, 7, 7}, 70, {3, 3}, 1, padded}, "winograd");     // Small tiles.
@@ -82,6 +89,8 @@ TEST_P(TunedKernels, Winograd) {
   CheckConv({{2, 21, 25, 23}, 27, {3, 3}}, "winograd");              // Several blocks of tiles.
   CheckConv({{1, 23, 33, 35}, 19, {3, 3}, 1, {{"pad", "(3,0)"}}}, "winograd");
   CheckConv({{3, 32, 8, 8}, 32, {3, 3}, 1, padded, true}, "winograd");
+  CheckConv({{1, 42, 12, 12}, 150, {3, 3}, 1, padded, true},
+            "winograd");  // Transformed as it goes.
   CheckConv({{1, 37, 2, 50}, 43, {3, 3}, 1, padded}, "winograd");
   CheckConv({{1, 90, 12, 12}, 111, {3, 3}, 3, padded}, "winograd");  // A band for each group,
   CheckConv({{1, 42, 12, 12}, 256, {3, 3}, 2, padded}, "winograd");  // or two.

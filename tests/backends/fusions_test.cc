@@ -146,6 +146,35 @@ TEST_P(Fusions, ReadersWithDifferentStridesGetEveryPixel) {
   EXPECT_EQ(steps[0].output_shapes[0], Shape({1, 4, 4, 8}));
 }
 
+TEST_P(Fusions, AnAverageGoesBeforeALinearPointwiseConvolution) {
+  const auto first_step = [&](const AttrDict& changes, bool rectifies) {
+    net = NewNet();
+    Image x = Normalize(Convolve(Input({2, 8, 7, 9}), {12}));
+    if (rectifies) x = Relu(x);
+    AttrDict pool = changes;
+    pool.insert({{"pool_type", "avg"}, {"kernel", "(2,2)"}, {"stride", "(2,2)"}});
+    return Operators({net.Op("Pooling", {x.entry}, pool), x.channels}).at(0);
+  };
+  EXPECT_EQ(first_step({}, false), "Pooling");
+  EXPECT_EQ(first_step({{"global_pool", "1"}}, false), "Pooling");
+  EXPECT_EQ(first_step({}, true), "_opreg_conv");
+  EXPECT_EQ(first_step({{"pad", "(1,1)"}}, false), "_opreg_conv");
+  EXPECT_EQ(first_step({{"pool_type", "max"}}, false), "_opreg_conv");
+}
+
+TEST_P(Fusions, AConvolutionDoesTheEvenPaddingWithZerosBeforeIt) {
+  const auto operators = [&](AttrDict pad) {
+    net = NewNet();
+    pad.insert({{"mode", "constant"}, {"pad_width", "(0,0,0,0,1,1,2,2)"}});
+    const Image x = Input({2, 8, 7, 9});
+    return Operators(Convolve({net.Op("Pad", {x.entry}, pad), x.channels}, {0, 3, 2, 1, 0}));
+  };
+  EXPECT_THAT(operators({}), ElementsAre("_opreg_conv"));
+  EXPECT_THAT(operators({{"constant_value", "1"}}), Contains("Pad"));
+  EXPECT_THAT(operators({{"mode", "edge"}}), Contains("Pad"));
+  EXPECT_THAT(operators({{"pad_width", "(0,0,0,0,0,1,0,1)"}}), Contains("Pad"));
+}
+
 TEST_P(Fusions, HardSwishInEitherOrderJoinsTheConvolution) {
   const Net::Entry x = HardSwish(net, Convolve(Input({1, 3, 4, 4}), {9}).entry);
   const Net::Entry y = Convolve({x, 9}, {5}).entry;

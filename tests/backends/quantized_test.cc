@@ -71,6 +71,15 @@ TEST_P(Int8Kernels, ConvolveAnyWindow) {
   }
 }
 
+TEST_P(Int8Kernels, PackTheWindowsOfAFirstLayerTightly) {
+  for (const int64_t kernel : {3, 7}) {
+    for (const int64_t stride : {1, 2, 4}) {
+      CheckQuantized({2, 3, 9, 71}, 16, {kernel, kernel}, 1,
+                     {{"stride", Str(Ints(2, stride))}, {"pad", "(1,3)"}}, "int8 gemm", true);
+    }
+  }
+}
+
 TEST_P(Int8Kernels, ConvolveInSeveralSlabsAndBlocks) {
   CheckQuantized({1, 4200, 3, 3}, 19, {1, 1}, 1, {}, "int8 gemm");
   CheckQuantized({1, 8, 18, 20}, 1100, {1, 1}, 1, {}, "int8 gemm");
@@ -114,7 +123,7 @@ TEST_P(Int8Kernels, SumTheLargestProductsExactly) {
 }
 
 TEST_P(Int8Kernels, JoinNarrowGroups) {
-  for (const int64_t width : {2, 3, 4, 8}) {
+  for (const int64_t width : {2, 3, 4, 8, 16}) {
     CheckQuantized({1, 8 * width, 7, 9}, 8 * width, {3, 3}, 8, {{"pad", "(1,1)"}}, "int8 gemm");
   }
 }

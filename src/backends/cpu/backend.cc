@@ -31,9 +31,11 @@ void RegisterBackend(Transaction& tx) {
   AddTransposeKernels(tx);
   AddWinogradKernels(tx);
 
+  AddAverageFirstPass(tx);
   AddConcatFusionPasses(tx);
   AddHardSwishPass(tx);
   AddKeepBytesPass(tx);
+  AddPaddingPass(tx);
   AddPipelinesPass(tx);
   AddQuantizedLayersPass(tx);
   AddRectifiedPass(tx);

@@ -15,9 +15,11 @@
 namespace opreg::cpu {
 
 // The files of this folder.
+void AddAverageFirstPass(Transaction& tx);
 void AddConcatFusionPasses(Transaction& tx);
 void AddHardSwishPass(Transaction& tx);
 void AddKeepBytesPass(Transaction& tx);
+void AddPaddingPass(Transaction& tx);
 void AddPipelinesPass(Transaction& tx);
 void AddQuantizedLayersPass(Transaction& tx);
 void AddRectifiedPass(Transaction& tx);

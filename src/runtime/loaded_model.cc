@@ -5,7 +5,6 @@
 #include "format/symbol.h"
 #include "opreg/builtins.h"
 #include "opreg/device.h"
-#include "runtime/compact_weights.h"
 
 namespace opreg {
 namespace {
@@ -34,8 +33,8 @@ LoadedModel::LoadedModel(Graph graph, Parameters parameters, const Snapshot& reg
       graph_version_(registry.version()),
       symbol_json_(std::move(symbol_json)),
       parameters_(std::move(parameters)),
+      compact_(graph_, parameters_, registry),
       later_graphs_({1, 0}, [](const Graph& /*graph*/) { return Footprint(); }) {
-  CompactWeights(graph_, parameters_, {.registry = registry, .constants = &compiled_});
   for (const auto& [name, array] : parameters_) {
     if (!array.constant || !arrays_.insert(array.constant.get()).second) continue;
     parameter_bytes_ += HolderOf(*array.constant)->bytes.size();
@@ -79,7 +78,7 @@ std::shared_ptr<const Plan> LoadedModel::GetPlan(const PlanRequest& request,
     const PassContext context{registry, cache->gpu ? DeviceType::kGpu : DeviceType::kCpu,
                               request.optimize, &compiled_, cache->gpu.get()};
     return std::make_shared<Plan>(GetSignature(request.outputs, registry), request, context,
-                                  cache->gpu, &cache->segments);
+                                  cache->gpu, &cache->segments, &compact_);
   });
   if (plan->first()->rest()) has_later_segments_.store(true, std::memory_order_relaxed);
   if (!symbol_json_.empty()) models->Remeasure(shared_from_this());

@@ -58,7 +58,8 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   const Graph graph_;
   const uint64_t graph_version_;
   const std::string symbol_json_;
-  Parameters parameters_;            // Unchanged after the constructor.
+  Parameters parameters_;  // Unchanged after the constructor.
+  const CompactWeights compact_;
   HashSet<const Constant*> arrays_;  // Of the parameters.
   int64_t parameter_bytes_ = 0;
 

@@ -73,7 +73,7 @@ void PlanRequest::SetPrecision(std::string_view dtype) {
 }
 
 Plan::Plan(Signature signature, const PlanRequest& request, const PassContext& context,
-           std::shared_ptr<Device> gpu, Cache<Segment>* segments)
+           std::shared_ptr<Device> gpu, Cache<Segment>* segments, const CompactWeights* compact)
     : context_(context), gpu_(std::move(gpu)), segments_(segments), absent_(request.absent) {
   Graph& graph = signature.graph();
   ApplyRequest(request, signature.variables(), graph);
@@ -86,6 +86,7 @@ Plan::Plan(Signature signature, const PlanRequest& request, const PassContext& c
   for (const std::string& name : signature.outputs()) results_.push_back({name});
   is_input_.resize(results_.size());
   if (request.monitor) Monitor(graph);
+  if (compact != nullptr) compact->InsertDecoders(graph, context.registry);
   Compile(graph, request);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/cache.h"
+#include "runtime/compact_weights.h"
 #include "runtime/segment.h"
 #include "runtime/signature.h"
 
@@ -42,7 +43,8 @@ class Plan {
   // The later segments go into `segments`, which must outlive the plan's runs, as must the cache of
   // `context`. Throws Error.
   Plan(Signature signature, const PlanRequest& request, const PassContext& context,
-       std::shared_ptr<Device> gpu = nullptr, Cache<Segment>* segments = nullptr);
+       std::shared_ptr<Device> gpu = nullptr, Cache<Segment>* segments = nullptr,
+       const CompactWeights* compact = nullptr);
 
   Digest id() const { return id_; }
   const std::shared_ptr<Device>& gpu() const { return gpu_; }

@@ -81,12 +81,10 @@ Kernel BuildQuantizeRows(KernelSetup& setup) {
       const float* const reals = call.in<float>(0) + row * length;
       float bound = 0;
       for (int64_t i = 0; i < length; ++i) bound = std::max(bound, std::abs(reals[i]));
-      if (bound == 0) bound = 1;
-      const auto levels = static_cast<float>(LevelsOf(DType::kInt8));
-      const float scale = levels / bound;
+      const float scale = static_cast<float>(LevelsOf(DType::kInt8)) / (bound > 0 ? bound : 1);
       std::transform(reals, reals + length, call.out<int8_t>(0) + row * length,
                      [scale](float x) { return ToInteger<int8_t>(x * scale, false); });
-      call.out<float>(1)[row] = bound / levels;  // Rounding the result again gives the same.
+      call.out<float>(1)[row] = 1 / scale;
     }
   };
 }
@@ -157,6 +155,12 @@ ValueId Unit(Rewriter& rewriter, Range range, DType dtype) {
 }
 
 ValueId RoundRows(Rewriter& rewriter, ValueId weight) {
+  const std::vector<Node>& nodes = rewriter.graph().nodes;
+  if (!rewriter.graph().values[weight].constant) {  // Rounding again would change the units.
+    const auto producer = std::find_if(nodes.rbegin(), nodes.rend(),
+                                       [&](const Node& node) { return node.outputs[0] == weight; });
+    if (producer != nodes.rend() && producer->attrs->op->name == kDequantizeRowsOp) return weight;
+  }
   const auto attrs = MakeAttrs(rewriter.context().registry, kQuantizeRowsOp, "weight", {});
   return rewriter.Emit(kDequantizeRowsOp, {}, rewriter.Emit(attrs, {weight}));
 }

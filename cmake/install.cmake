@@ -87,7 +87,7 @@ if(TARGET opreg_cli)
 endif()
 
 if(TARGET opreg_cuda)
-  set_target_properties(opreg_cuda PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(opreg_cuda PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS opreg_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
 endif()
 

@@ -12,7 +12,11 @@ add_dependencies(opreg_wheel ${targets})
 set_target_properties(opreg PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(${targets} PROPERTIES INSTALL_RPATH $ORIGIN)
 if(TARGET opreg_cuda)
-  set_target_properties(opreg_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  # Where pip's nvidia-* packages are, from opreg/lib. cuBLAS moved with CUDA 13.
+  find_package(CUDAToolkit REQUIRED)
+  foreach(folder cu${CUDAToolkit_VERSION_MAJOR} cublas cudnn)
+    set_property(TARGET opreg_cuda APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../nvidia/${folder}/lib)
+  endforeach()
 endif()
 install(TARGETS ${targets} LIBRARY ${into} NAMELINK_SKIP)
 

@@ -136,3 +136,5 @@ class Package(support.Installed):
             log = run(*command, fails=True, LD_DEBUG="files", CUDA_VISIBLE_DEVICES="")
             (module,) = re.findall(r"calling init: (\S*libopreg_cuda.so)", log)
             self.assertEqual(Path(module).resolve(), self.lib / "libopreg_cuda.so")
+        dynamic = run("readelf", "--dynamic", self.lib / "libopreg_cuda.so")
+        self.assertEqual(re.findall(r"Library r\w*path: \[(.*)\]", dynamic), ["$ORIGIN"])

@@ -1,6 +1,8 @@
 """What only an installed wheel can show. `./dev wheel` runs it."""
 
 import importlib.metadata
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,6 +30,23 @@ class Wheel(unittest.TestCase):
         self.assertRaisesRegex(
             opreg.Error, "driver|no such device", chain, "relu", devices="gpu:99"
         )
+
+    @unittest.skipUnless((PACKAGE / "lib/libopreg_cuda.so").exists(), "built without CUDA")
+    def test_its_gpu_module_prefers_the_libraries_of_pips_packages(self):
+        def resolve(module):
+            report = subprocess.run(["ldd", module], capture_output=True, text=True).stdout
+            return dict(re.findall(r"(libcu(?:blas|dnn)\.so\S*) => (\S+)", report))
+
+        with tempfile.TemporaryDirectory() as site:
+            shutil.copytree(PACKAGE / "lib", f"{site}/opreg/lib")
+            module = f"{site}/opreg/lib/libopreg_cuda.so"
+            for name, path in resolve(module).items():
+                package = {"libcudnn.so.9": "cudnn", "libcublas.so.12": "cublas"}.get(name, "cu13")
+                Path(site, "nvidia", package, "lib").mkdir(parents=True)
+                Path(site, "nvidia", package, "lib", name).symlink_to(path)
+            self.assertEqual(
+                [path.startswith(site) for path in resolve(module).values()], [True] * 2
+            )
 
     def test_its_version_is_the_librarys(self):
         self.assertEqual(importlib.metadata.version("opreg"), opreg.__version__)

@@ -20,7 +20,12 @@ import opreg
 
 MOST_REQUEST_BYTES = 64 << 20
 TIMEOUT_SECONDS = 30
-STATUSES: dict[type, int] = {opreg.DeadlineExceeded: 504, opreg.MemoryLimitExceeded: 503}
+STATUSES: dict[type, int] = {
+    opreg.DeadlineExceeded: 504,
+    opreg.MemoryLimitExceeded: 503,
+    opreg.DeviceOutOfMemory: 503,
+    opreg.DeviceFailed: 503,
+}
 
 
 def decode(body: bytes) -> Any:

@@ -35,6 +35,10 @@ std::pair<int, std::string> Explain(const std::exception_ptr& exception) {
     return {413, error.what()};
   } catch (const opreg::MemoryLimitExceeded& error) {
     return {503, error.what()};
+  } catch (const opreg::DeviceOutOfMemory& error) {
+    return {503, error.what()};
+  } catch (const opreg::DeviceFailed& error) {
+    return {503, error.what()};
   } catch (const opreg::DeadlineExceeded& error) {
     return {504, error.what()};
   } catch (const opreg::Error& error) {

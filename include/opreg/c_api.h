@@ -35,7 +35,9 @@ enum {
   OPREG_CANCELLED = -2,
   OPREG_DEADLINE_EXCEEDED = -3,
   OPREG_MEMORY_LIMIT_EXCEEDED = -4,
-  OPREG_OUT_OF_MEMORY = -5
+  OPREG_OUT_OF_MEMORY = -5, /* On the host. */
+  OPREG_DEVICE_OUT_OF_MEMORY = -6,
+  OPREG_DEVICE_FAILED = -7
 };
 
 /* This thread's latest error, or "". Valid until this thread's next failure. */
@@ -83,7 +85,8 @@ typedef struct OpregTensor {
 OPREG_API void OpregTensorFree(OpregTensor* tensor);
 
 /* One of opreg's streams on a GPU, for DLPack's handover: a producer makes the stream wait for the
- * work on its tensor, and the tensor may be used once the stream has been finished. */
+ * work on its tensor, and the tensor may be used once the stream has been finished, or by a run
+ * that is given the stream. A stream of the caller's own is {.native_handle = stream}. */
 typedef struct OpregStream {
   void* native_handle; /* With CUDA, a cudaStream_t. */
   void* owner;         /* Leave it alone. */
@@ -111,7 +114,7 @@ typedef struct OpregLoadOptions {
   int32_t threads;
   int32_t allow_tf32;
   int64_t memory_limit;
-  int32_t precision; /* OPREG_FLOAT32 or OPREG_BFLOAT16. */
+  int32_t precision; /* OPREG_FLOAT32, OPREG_BFLOAT16 or OPREG_FLOAT16. */
 } OpregLoadOptions;
 
 typedef struct OpregStepTime {
@@ -136,6 +139,7 @@ typedef struct OpregRunOptions {
   const OpregCancellation* cancellation;
   OpregProfile** profile; /* Gets the times of the steps, or NULL after a failure. */
   int64_t threads;
+  const OpregStream* stream; /* That fills the inputs on a GPU, and reads the outputs there. */
 } OpregRunOptions;
 
 /* Once it is requested, all runs that have it, or get it later, end with OPREG_CANCELLED. */
@@ -184,7 +188,8 @@ enum {
   OPREG_COUNT_MEMORY_LIMIT_EXCEEDED = 4,
   OPREG_COUNT_NANOSECONDS = 5,
   OPREG_COUNT_RUNNING = 6,
-  OPREG_COUNT_WORKING_BYTES = 7
+  OPREG_COUNT_WORKING_BYTES = 7,
+  OPREG_COUNT_FAILED_DEVICES = 8
 };
 
 /* On one device, or on all if `device` is NULL. */

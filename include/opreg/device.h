@@ -11,6 +11,9 @@
 //
 // There, KernelSetup::Derive takes constant inputs only, and derives on the host. Those inputs are
 // not copied to the device as well, so the kernel gets null for them.
+//
+// A kernel with KernelDef::may_be_rewritten is not called on every run: what it queues is recorded
+// and replayed. Any other is called each time.
 #ifndef OPREG_DEVICE_H_
 #define OPREG_DEVICE_H_
 
@@ -25,6 +28,18 @@
 #include "opreg/transaction.h"
 
 namespace opreg {
+
+// Work that a stream has recorded, with the addresses that it had. Drop it before the stream, which
+// may still be running it. Thread-compatible.
+class OPREG_API Recording {
+ public:
+  virtual ~Recording() = default;
+
+  // Queues all of it on that stream, within Device::Use. If false, it has queued nothing.
+  [[nodiscard]] virtual bool Replay() = 0;
+
+  virtual int64_t bytes() const = 0;  // Roughly what it takes, on both sides together.
+};
 
 // Work that one device does in order. Call it only within Device::Use. Failures throw Error, and
 // may be those of earlier work. Thread-compatible.
@@ -41,6 +56,14 @@ class OPREG_API Stream {
   virtual void Wait() = 0;
 
   virtual void* native_handle() const = 0;  // With CUDA, a cudaStream_t.
+
+  // Records what `queue` queues, and runs none of it. `queue` must neither copy nor wait. Null if
+  // that cannot be done now, as when `queue` throws Error.
+  virtual std::unique_ptr<Recording> Record(FunctionRef<void()> /*queue*/) { return nullptr; }
+
+  // Makes the later work on one stream wait for the work so far on another, while the host goes on.
+  // Both are native handles of this device, and one is this stream's.
+  virtual void Order(void* /*first*/, void* /*then*/) { Fail("this device cannot order streams"); }
 };
 
 // One GPU. Its memory and its streams keep it open, and may be dropped by any thread at any time,
@@ -52,6 +75,7 @@ class OPREG_API Device {
   virtual int index() const = 0;
 
   // Makes this the calling thread's device for the time of `work`, and touches no other. May nest.
+  // An Error becomes DeviceFailed (opreg/model.h) if the device can do no more work.
   virtual void Use(FunctionRef<void()> work) = 0;
 
   // Uninitialised, and aligned to at least kAlignment. Drop it only when no queued work uses it.
@@ -76,6 +100,8 @@ inline constexpr std::string_view kGpuDriverName = "gpu";
 // to TF32, which has 10 bits of mantissa.
 inline constexpr const char* kAllowTf32 = "allow_tf32";
 inline bool AllowsTf32(const Graph& graph) { return graph.attrs.contains(kAllowTf32); }
+// The same for float16. It never comes without kAllowTf32.
+inline constexpr const char* kAllowFloat16 = "allow_float16";
 
 // Adds the kernels for GPUs to the global registry, unless they are there. That needs neither a
 // device nor a driver. Throws Error. Thread-safe.

@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -37,6 +38,15 @@ class OPREG_API DeadlineExceeded : public Error {
   using Error::Error;
 };
 class OPREG_API MemoryLimitExceeded : public Error {
+ public:
+  using Error::Error;
+};
+class OPREG_API DeviceOutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+// A GPU can do no more work in this process. The model sends later runs to its other devices.
+class OPREG_API DeviceFailed : public Error {
  public:
   using Error::Error;
 };
@@ -62,8 +72,9 @@ struct LoadOptions {
   // The most working memory, in bytes, of all runs and sessions together. Weights and the tensors
   // of callers do not count. A run that would exceed it throws MemoryLimitExceeded. 0 is no limit.
   int64_t memory_limit = 0;
-  // kBfloat16 lets a CPU round the operands of convolutions and dense layers to 8 bits, if it has
-  // the instructions for that. Sums and tensors stay float32.
+  // kBfloat16 lets a device round the operands of convolutions and dense layers to 8 bits, if it
+  // has the instructions for that. kFloat16 lets a GPU round them to that dtype, and means nothing
+  // to a CPU. Sums and tensors stay float32.
   DType precision = DType::kFloat32;
 };
 
@@ -105,6 +116,10 @@ struct RunOptions {
   int threads = 0;                              // Lowers LoadOptions::threads for this run.
   std::vector<StepTime>* steps = nullptr;       // Is filled with the steps that ran.
   std::vector<StepInfo>* step_infos = nullptr;  // Likewise, with their shapes.
+  // The caller's cudaStream_t, on the GPU that has the run's tensors. The run uses those after the
+  // work that is on this stream, and later work on it sees the outputs. So if no tensor is on the
+  // host, the call may return before the GPU is done.
+  std::optional<void*> stream = {};
 };
 
 // What a model counts, for Run and for sessions alike. More may be added.
@@ -114,9 +129,10 @@ enum class Counter : int {
   kCancelled = 2,
   kDeadlineExceeded = 3,
   kMemoryLimitExceeded = 4,
-  kNanoseconds = 5,   // and the time that all of those took.
-  kRunning = 6,       // Runs in progress now.
-  kWorkingBytes = 7,  // Working memory now, in use or kept for the next run.
+  kNanoseconds = 5,    // and the time that all of those took.
+  kRunning = 6,        // Runs in progress now.
+  kWorkingBytes = 7,   // Working memory now, in use or kept for the next run.
+  kFailedDevices = 8,  // Those of devices() on which a run has thrown DeviceFailed.
 };
 
 struct Graph;

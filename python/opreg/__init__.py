@@ -4,7 +4,14 @@ model = opreg.Model("resnet18")
 (scores,) = model.run(image)
 """
 
-from ._errors import Cancelled, DeadlineExceeded, Error, MemoryLimitExceeded
+from ._errors import (
+    Cancelled,
+    DeadlineExceeded,
+    DeviceFailed,
+    DeviceOutOfMemory,
+    Error,
+    MemoryLimitExceeded,
+)
 from ._model import Cancellation, Counters, Model, StepTime
 from ._native import library as _library
 from ._quantize import Costs, QuantizeReport, quantize
@@ -16,6 +23,8 @@ __all__ = [
     "Costs",
     "Counters",
     "DeadlineExceeded",
+    "DeviceFailed",
+    "DeviceOutOfMemory",
     "Error",
     "MemoryLimitExceeded",
     "Model",

@@ -46,12 +46,14 @@ def _export(producer: Any, **stream: int) -> object:
     return producer.__dlpack__()
 
 
-def _export_finished(producer: Any) -> object:
-    """A capsule on whose tensor the producer has no work pending."""
+def _export_ready(producer: Any, callers_stream: int | None) -> object:
+    """A capsule on whose tensor no work is pending, but for what that stream waits for."""
     locate = getattr(producer, "__dlpack_device__", None)
     device_type, index = locate() if locate else (None, 0)
     if device_type != _CUDA:
         return _export(producer)
+    if callers_stream is not None:
+        return _export(producer, stream=callers_stream or 1)  # DLPack's name for CUDA's stream 0.
     stream = _native.Stream()
     try:
         library.OpregStreamTake(_native.Device(_native.GPU, index), stream)
@@ -76,12 +78,14 @@ def _find_tensor(name: str, capsule: object) -> tuple[int, int]:
     return address + ctypes.sizeof(_Header), header.flags
 
 
-def borrow(name: str, producer: Any, *, writable: bool) -> tuple[_native.Tensor, object]:
+def borrow(
+    name: str, producer: Any, stream: int | None, *, writable: bool
+) -> tuple[_native.Tensor, object]:
     """A view of the producer's memory, and the capsule that keeps that alive.
 
     The capsule is not marked as used, so it releases the tensor itself.
     """
-    capsule = _export_finished(producer)
+    capsule = _export_ready(producer, stream)
     address, flags = _find_tensor(name, capsule)
     if writable and flags & _READ_ONLY:
         raise Error(f"the tensor for output {name!r} is read-only")

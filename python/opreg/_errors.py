@@ -15,3 +15,11 @@ class DeadlineExceeded(Error, TimeoutError):
 
 class MemoryLimitExceeded(Error):
     """The run would have taken the model over its memory_limit."""
+
+
+class DeviceOutOfMemory(Error):
+    """A GPU has too little memory left."""
+
+
+class DeviceFailed(Error):
+    """A GPU can do no more work in this process. Later runs go to the model's other devices."""

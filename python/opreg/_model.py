@@ -39,6 +39,7 @@ class Counters:
     nanoseconds: int
     running: int
     working_bytes: int
+    failed_devices: int
 
 
 class _Handle:
@@ -103,7 +104,8 @@ class Model(_Handle):
         threads: The most that one run uses. 0 is the limit of the process.
         memory_limit: The most working memory, in bytes, of all runs together. 0 is no limit.
         allow_tf32: Lets a GPU round the float32 operands of products to 10 bits.
-        precision: "bfloat16" lets a CPU that has the instructions round those to 8 bits.
+        precision: "bfloat16" lets a device that has the instructions round those to 8 bits.
+            "float16" lets a GPU round them to that dtype.
     """
 
     def __init__(
@@ -194,16 +196,22 @@ class Model(_Handle):
         timeout: float | None = None,
         cancellation: Cancellation | None = None,
         threads: int = 0,
+        stream: int | None = None,
     ) -> None:
         """As `run`, but straight into `out`: an array, a list of them, or a mapping from names.
 
         They must have the exact shapes and dtypes. Outputs that are not wanted may be left out.
+
+        `stream` is the handle of a CUDA stream. The run uses tensors on a GPU in the order of that
+        stream, and if no tensor is on the host, it may return before the GPU is done.
         """
-        sources, targets = self._borrow(inputs), Borrowed()
+        sources, targets = self._borrow(inputs, stream), Borrowed(stream)
         values = tuple(out) if isinstance(out, (list, tuple)) else (out,)
         for name, value in _name(values, self._outputs, "outputs"):
             targets.add_output(name, value)
         options = _run_options(timeout, cancellation, threads)
+        if stream is not None:
+            options.stream = ctypes.pointer(_native.Stream(stream))
         library.OpregModelRunInto(self._handle, *sources.arguments(), *targets.arguments(), options)
 
     def profile(self, *inputs: Any, threads: int = 0) -> list[StepTime]:
@@ -257,8 +265,8 @@ class Model(_Handle):
         named = _name(shapes, self._inputs, "inputs")
         return _array(_native.Tensor, [describe(name, shape, None) for name, shape in named])
 
-    def _borrow(self, inputs: tuple[Any, ...]) -> Borrowed:
-        borrowed = Borrowed()
+    def _borrow(self, inputs: tuple[Any, ...], stream: int | None = None) -> Borrowed:
+        borrowed = Borrowed(stream)
         for name, value in _name(inputs, self._inputs, "inputs"):
             borrowed.add_input(name, value, self._dtypes.get(name))
         return borrowed

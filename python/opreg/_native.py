@@ -9,7 +9,14 @@ from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_
 from pathlib import Path
 from typing import Any
 
-from ._errors import Cancelled, DeadlineExceeded, Error, MemoryLimitExceeded
+from ._errors import (
+    Cancelled,
+    DeadlineExceeded,
+    DeviceFailed,
+    DeviceOutOfMemory,
+    Error,
+    MemoryLimitExceeded,
+)
 
 MAX_RANK = 12
 GPU = 1
@@ -72,6 +79,7 @@ class RunOptions(ctypes.Structure):
         ("cancellation", c_void_p),
         ("profile", POINTER(POINTER(Profile))),
         ("threads", c_int64),
+        ("stream", POINTER(Stream)),
     )
 
 
@@ -143,7 +151,14 @@ def clamp(number: int, bits: int = 64) -> int:
     return max(-(1 << bits - 1), min(number, (1 << bits - 1) - 1))
 
 
-_ERRORS = {-2: Cancelled, -3: DeadlineExceeded, -4: MemoryLimitExceeded, -5: MemoryError}
+_ERRORS = {
+    -2: Cancelled,
+    -3: DeadlineExceeded,
+    -4: MemoryLimitExceeded,
+    -5: MemoryError,
+    -6: DeviceOutOfMemory,
+    -7: DeviceFailed,
+}
 
 
 def _raise_on_failure(status: Any, *_: Any) -> Any:

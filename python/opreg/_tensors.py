@@ -76,7 +76,8 @@ def _convert(name: str, array: NDArray[Any], dtype: str) -> NDArray[Any]:
 class Borrowed:
     """The tensors of one call, and the objects that keep their memory alive meanwhile."""
 
-    def __init__(self) -> None:
+    def __init__(self, stream: int | None = None) -> None:
+        self._stream = stream
         self._tensors: list[_native.Tensor] = []
         self._keep: list[object] = []
 
@@ -111,7 +112,7 @@ class Borrowed:
         self._keep.append(array)
 
     def _add_dlpack(self, name: str, value: Any, *, writable: bool) -> None:
-        tensor, capsule = _dlpack.borrow(name, value, writable=writable)
+        tensor, capsule = _dlpack.borrow(name, value, self._stream, writable=writable)
         self._tensors.append(tensor)
         self._keep.append(capsule)
 

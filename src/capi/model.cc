@@ -106,7 +106,10 @@ class Arguments {
 
   void Read(const OpregRunOptions& given) {
     using Clock = std::chrono::steady_clock;
-    CheckStructSize(given);
+    if (given.struct_size != offsetof(OpregRunOptions, stream)) {
+      CheckStructSize(given);
+      if (given.stream != nullptr) options.stream = given.stream->native_handle;
+    }
     if (given.timeout_ns != 0) {
       const Clock::time_point now = Clock::now();
       const std::chrono::nanoseconds timeout(std::max<int64_t>(given.timeout_ns, 0));

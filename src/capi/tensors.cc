@@ -18,6 +18,8 @@ OpregStatus StatusOf(FunctionRef<void()> body) {
       if (dynamic_cast<const Cancelled*>(&error)) failure = OPREG_CANCELLED;
       if (dynamic_cast<const DeadlineExceeded*>(&error)) failure = OPREG_DEADLINE_EXCEEDED;
       if (dynamic_cast<const MemoryLimitExceeded*>(&error)) failure = OPREG_MEMORY_LIMIT_EXCEEDED;
+      if (dynamic_cast<const DeviceOutOfMemory*>(&error)) failure = OPREG_DEVICE_OUT_OF_MEMORY;
+      if (dynamic_cast<const DeviceFailed*>(&error)) failure = OPREG_DEVICE_FAILED;
       if (dynamic_cast<const std::bad_alloc*>(&error)) failure = OPREG_OUT_OF_MEMORY;
       throw;
     }

@@ -121,8 +121,8 @@ void AddPrecisionOptions(CLI::App& command, WorkloadOptions& workload) {
   command.add_flag("--tf32", workload.allow_tf32, "Let a GPU round float32 to TF32 in products");
   command
       .add_option("--precision", workload.precision,
-                  "bfloat16 lets a CPU round the operands of products (float32)")
-      ->check(CLI::IsMember({"float32", "bfloat16"}).description(""))
+                  "Let products round to bfloat16, or on a GPU to float16 (float32)")
+      ->check(CLI::IsMember({"float32", "bfloat16", "float16"}).description(""))
       ->type_name("DTYPE");
 }
 

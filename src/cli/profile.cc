@@ -61,7 +61,7 @@ ProfileReport Profile(const ProfileOptions& options) {
   ProfileReport report;
   report.device = DeviceId::Parse(options.device);
   report.threads = ThreadLimit();
-  report.asks_bfloat16 = options.precision == NameOf(DType::kBfloat16);
+  report.asks_bfloat16 = options.precision == NameOf(DType::kBfloat16) && !report.device.is_gpu();
   const Workload workload = LoadWorkload(options, {report.device});
   report.files = workload.files;
   report.inputs = workload.inputs;

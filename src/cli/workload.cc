@@ -164,6 +164,7 @@ Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devi
   }
   LoadOptions load{.devices = std::move(devices), .allow_tf32 = options.allow_tf32};
   if (options.precision == NameOf(DType::kBfloat16)) load.precision = DType::kBfloat16;
+  if (options.precision == NameOf(DType::kFloat16)) load.precision = DType::kFloat16;
   for (const ValueId id : graph.variables) {
     const Value& value = graph.values[id];
     if (signature.variables().at(value.name).role != Variable::kInput) continue;

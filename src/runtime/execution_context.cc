@@ -21,6 +21,7 @@ bool Overlap(const TensorView& a, const TensorView& b) {
 }  // namespace
 
 void ExecutionContext::SetPlan(std::shared_ptr<const Plan> plan, std::vector<TensorInfo> inputs) {
+  FinishQueuedRun();
   plan_ = nullptr;  // Until nothing can fail.
   expected_ = std::move(inputs);
   inputs_.assign(expected_.size(), {});
@@ -63,7 +64,17 @@ bool ExecutionContext::Bind(std::span<const TensorView> inputs,
 
 void ExecutionContext::ReserveOnGpu(const Plan& plan) {
   if (!stream_) stream_ = plan.gpu()->TakeStream();
-  gpu_arena_.Reserve(plan.first()->gpu_arena_bytes(), account_, plan.gpu().get());
+  ReserveGpuArena(plan.first()->gpu_arena_bytes(), plan.gpu().get());
+}
+
+std::byte* ExecutionContext::ReserveGpuArena(int64_t bytes, Device* gpu) {
+  if (bytes > gpu_arena_.size()) replayer_ = nullptr;
+  return gpu_arena_.Reserve(bytes, account_, gpu);
+}
+
+// It still reads the weights of its plan, and the arena.
+void ExecutionContext::FinishQueuedRun() {
+  if (std::exchange(has_queued_run_, false)) plan_->gpu()->Use([&] { stream_->Wait(); });
 }
 
 void ExecutionContext::Run(const Call& call) {
@@ -77,6 +88,7 @@ void ExecutionContext::Run(const Call& call) {
     for (Slot& slot : slots_) slot.arena.Release();
     for (WorkingMemory& memory : fetched_) memory.Release();
     thread_scratch_.Release();
+    replayer_ = nullptr;
     gpu_arena_.Release();
     has_leftovers_ = false;
     if (!had_leftovers) throw;
@@ -158,18 +170,36 @@ void ExecutionContext::BindOutputs(std::span<const MutableTensorView> outputs) {
 
 void ExecutionContext::Execute(const Call& call, RunObserver& observer) {
   const ScopedFloatMode mode;
+  if (plan_->gpu()) return ExecuteOnGpu(call, observer);
   const ScopedCaller caller;
-  const auto execute = [&] {
-    BindMemory();
-    RunSegments(call, observer);
-    DeliverOutputs();
+  BindMemory();
+  RunSegments(call, observer);
+  DeliverOutputs();
+}
+
+void ExecutionContext::ExecuteOnGpu(const Call& call, RunObserver& observer) {
+  const auto is_on_gpu = [](const auto& tensor) { return tensor.device().is_gpu(); };
+  const size_t on_gpu =
+      std::ranges::count_if(inputs_, is_on_gpu) + std::ranges::count_if(call.outputs, is_on_gpu);
+  const std::optional<void*> theirs = observer.callers_stream();
+  const bool follows = theirs && on_gpu > 0;
+  // The host's memory is the caller's again on return, and a later segment may go at any time.
+  const bool returns_early =
+      follows && on_gpu == inputs_.size() + call.outputs.size() && !plan_->first()->rest();
+  const auto order = [&](void* first, void* then) {
+    WithContext([] { return "the caller's stream"; }, [&] { stream_->Order(first, then); });
   };
-  if (!plan_->gpu()) return execute();
   ReserveOnGpu(*plan_);
   plan_->gpu()->Use([&] {
+    has_queued_run_ = false;  // This run comes after it.
     try {
-      execute();
-      stream_->Wait();
+      if (follows) order(theirs.value(), stream_->native_handle());
+      BindMemory();
+      RunSegments(call, observer);
+      DeliverOutputs();
+      if (!returns_early) return stream_->Wait();
+      order(stream_->native_handle(), theirs.value());
+      has_queued_run_ = true;
     } catch (...) {
       try {
         stream_->Wait();        // What is queued may still use the caller's memory.
@@ -222,12 +252,17 @@ void ExecutionContext::RunSegments(const Call& call, RunObserver& observer) {
                   &random,
                   &observer,
                   placed_,
-                  gpu_arena_.Reserve(segment.gpu_arena_bytes(), account_, plan_->gpu().get()),
+                  ReserveGpuArena(segment.gpu_arena_bytes(), plan_->gpu().get()),
                   stream_.get()};
-    for (const Segment::Step& step : segment.steps()) {
-      observer.BeforeStep(step);
-      segment.Run(step, slot.frame);
-      observer.AfterStep(step, stream_.get());
+    if (plan_->gpu()) {
+      if (!replayer_) replayer_ = std::make_unique<Replayer>(stream_);
+      replayer_->Run(current_, segment, slot.frame, observer);
+    } else {
+      for (const Segment::Step& step : segment.steps()) {
+        observer.BeforeStep(step);
+        segment.Run(step, slot.frame);
+        observer.AfterStep(step, nullptr);
+      }
     }
     if (!segment.rest()) return;
     PrepareNextSegment();

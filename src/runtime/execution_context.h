@@ -8,6 +8,7 @@
 #include "base/random_source.h"
 #include "opreg/model.h"
 #include "runtime/plan.h"
+#include "runtime/replayer.h"
 #include "runtime/working_memory.h"
 
 namespace opreg {
@@ -67,6 +68,9 @@ class ExecutionContext {
   void CheckOutput(size_t index, const Shape& shape, DType dtype) const;
   void BindOutputs(std::span<const MutableTensorView> outputs);
   void Execute(const Call& call, RunObserver& observer);
+  void ExecuteOnGpu(const Call& call, RunObserver& observer);
+  void FinishQueuedRun();
+  std::byte* ReserveGpuArena(int64_t bytes, Device* gpu);
   void BindMemory();
   void RunSegments(const Call& call, RunObserver& observer);
   void PrepareNextSegment();
@@ -91,7 +95,9 @@ class ExecutionContext {
   WorkingMemory thread_scratch_;
   std::vector<WorkingMemory> fetched_;  // For each input on the GPU that the host reads.
   WorkingMemory gpu_arena_;             // Segments hand over through the host, so they share it.
-  std::shared_ptr<Stream> stream_;      // Last, so that its work has ended before the memory goes.
+  bool has_queued_run_ = false;         // That was left for the caller's stream to wait for.
+  std::shared_ptr<Stream> stream_;      // After all memory, so that its work has ended by then.
+  std::unique_ptr<Replayer> replayer_;
 };
 
 }  // namespace opreg

@@ -165,8 +165,10 @@ void Model::WarmUp(ListOf<TensorInfo> inputs) const {
     views.emplace_back(name, zeros.back().data(), shape, dtype);
   }
   for (Replica& replica : state_->replicas) {
+    if (replica.has_failed() && Count(Counter::kFailedDevices) < std::ssize(devices())) continue;
     WithContextFor(replica, views, {}, [&](ExecutionContext& context) {
       context.Run({{}, {}, {}});
+      if (replica.device.is_gpu()) context.Run({{}, {}, {}});  // This one is recorded.
     });
   }
 }

@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/float_mode.h"
 #include "base/text.h"
@@ -37,6 +38,7 @@ void Replica::Count(FunctionRef<void()> run) {
     if (dynamic_cast<const Cancelled*>(&error)) outcome = Counter::kCancelled;
     if (dynamic_cast<const DeadlineExceeded*>(&error)) outcome = Counter::kDeadlineExceeded;
     if (dynamic_cast<const MemoryLimitExceeded*>(&error)) outcome = Counter::kMemoryLimitExceeded;
+    if (dynamic_cast<const DeviceFailed*>(&error)) model.NoteFailure(device);
     throw;
   }
 }
@@ -177,11 +179,12 @@ Replica& ModelState::TakeLeast(std::optional<DeviceId> device,
   for (;;) {
     Replica* least = nullptr;
     int64_t fewest = INT64_MAX;
+    bool has_failed = true;
     for (Replica& replica : replicas) {
-      const int64_t own = count(replica).load(std::memory_order_relaxed);
-      if (own >= fewest || (device && replica.device != *device)) continue;
+      const std::pair own(replica.has_failed(), count(replica).load(std::memory_order_relaxed));
+      if (own >= std::pair(has_failed, fewest) || (device && replica.device != *device)) continue;
       least = &replica;
-      fewest = own;
+      std::tie(has_failed, fewest) = own;
     }
     if (least == nullptr) {
       Fail("the model was not loaded on ", *device, "; its devices are: ", Join(devices));
@@ -190,6 +193,13 @@ Replica& ModelState::TakeLeast(std::optional<DeviceId> device,
     if (count(*least).compare_exchange_weak(fewest, fewest + 1, std::memory_order_relaxed)) {
       return *least;
     }
+  }
+}
+
+void ModelState::NoteFailure(DeviceId device) {
+  for (Replica& replica : replicas) {
+    if (replica.device != device) continue;
+    replica.counter(Counter::kFailedDevices).store(1, std::memory_order_relaxed);
   }
 }
 

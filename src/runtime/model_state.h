@@ -24,6 +24,7 @@ struct Replica final : MemoryAccount {
 
   std::atomic<int64_t>& counter(Counter counter);  // Throws Error if there is no such one.
   void Add(Counter which, int64_t n) { counter(which).fetch_add(n, std::memory_order_relaxed); }
+  bool has_failed() { return counter(Counter::kFailedDevices).load(std::memory_order_relaxed) > 0; }
   // Runs `run` and counts how it ends. The caller has added it to Counter::kRunning.
   void Count(FunctionRef<void()> run);
 
@@ -37,7 +38,7 @@ struct Replica final : MemoryAccount {
   ModelState& model;
   const DeviceId device;
   const std::shared_ptr<const void> lease;
-  std::atomic<int64_t> counters[static_cast<int>(Counter::kWorkingBytes) + 1] = {};
+  std::atomic<int64_t> counters[static_cast<int>(Counter::kFailedDevices) + 1] = {};
   std::atomic<int64_t> sessions = 0;
   ContextPool pool;  // Last, because its contexts refund their memory.
 };
@@ -56,8 +57,10 @@ class ModelState {
   PlanRequest RequestFor(std::span<TensorInfo> inputs, DeviceId device) const;
 
   // The replica with the lowest `count`, among those on `device` if that is given. It adds one to
-  // that count. Throws Error if the model is not on that device.
+  // that count. One that has failed comes last. Throws Error if the model is not on that device.
   Replica& TakeLeast(std::optional<DeviceId> device, std::atomic<int64_t>& (*count)(Replica&));
+
+  void NoteFailure(DeviceId device);
 
   const std::shared_ptr<const LoadedModel> loaded;
   const std::vector<DeviceId> devices;

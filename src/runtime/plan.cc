@@ -36,8 +36,13 @@ void ApplyRequest(const PlanRequest& request, const ByName<Variable>& variables,
     }
   }
   graph.attrs[kConvertibleVariables] = std::move(convertible);
-  if (request.allow_tf32 && request.device.is_gpu()) graph.attrs[kAllowTf32] = true;
   if (request.allow_bfloat16) graph.attrs[kAllowBfloat16] = true;
+  if (!request.device.is_gpu()) return;
+  if (request.allow_float16) graph.attrs[kAllowFloat16] = true;
+  // TF32 holds every value of either 16-bit dtype.
+  if (request.allow_tf32 || request.allow_bfloat16 || request.allow_float16) {
+    graph.attrs[kAllowTf32] = true;
+  }
 }
 
 // A misspelt key is ignored, as in MXNet, so it shows up as a shape that is missing.
@@ -53,8 +58,8 @@ std::string DescribeStrayKeys(const PlanRequest& request, const ByName<Variable>
 }  // namespace
 
 Digest PlanRequest::digest(bool with_extents) const {
-  Digest id = Digest::Of(
-      Str(device, " ", optimize, allow_tf32 && device.is_gpu(), allow_bfloat16, monitor));
+  Digest id = Digest::Of(Str(device, " ", optimize, allow_tf32 && device.is_gpu(),
+                             allow_float16 && device.is_gpu(), allow_bfloat16, monitor));
   for (const auto& [name, shape] : shapes) {
     id = id.Then(Str("shape ", with_extents ? Str(shape) : Str(shape.rank()), " ", name));
   }
@@ -68,8 +73,9 @@ Digest PlanRequest::digest(bool with_extents) const {
 
 void PlanRequest::SetPrecision(std::string_view dtype) {
   allow_bfloat16 = dtype == NameOf(DType::kBfloat16);
-  Require(allow_bfloat16 || dtype == NameOf(DType::kFloat32), "the precision is ", Quoted(dtype),
-          ", but must be float32 or bfloat16");
+  allow_float16 = dtype == NameOf(DType::kFloat16);
+  Require(allow_bfloat16 || allow_float16 || dtype == NameOf(DType::kFloat32), "the precision is ",
+          Quoted(dtype), ", but must be float32, bfloat16 or float16");
 }
 
 Plan::Plan(Signature signature, const PlanRequest& request, const PassContext& context,

@@ -15,7 +15,7 @@ namespace opreg {
 // What a plan is compiled for. Names that the graph lacks are ignored. Thread-compatible.
 struct PlanRequest {
   Digest digest(bool with_extents = true) const;
-  void SetPrecision(std::string_view dtype);  // Throws Error unless it is float32 or bfloat16.
+  void SetPrecision(std::string_view dtype);  // Throws Error unless a device may round to it.
 
   DeviceId device = {};
   ByName<Shape> shapes = {};
@@ -26,6 +26,7 @@ struct PlanRequest {
   bool optimize = true;
   bool allow_tf32 = false;
   bool allow_bfloat16 = false;
+  bool allow_float16 = false;
 
   ByName<Value> weights = {};  // Constants that take the place of the file's.
   NameSet streamed = {};       // Weights that are fed like inputs instead.

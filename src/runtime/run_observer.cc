@@ -19,7 +19,10 @@ StepInfo DescribeStep(const Segment::Step& step) {
 
 RunObserver::RunObserver(const RunOptions& options) : options_(options) {
   if (options.struct_size != offsetof(RunOptions, step_infos)) {
-    CheckStructSize(options);
+    if (options.struct_size != offsetof(RunOptions, stream)) {
+      CheckStructSize(options);
+      callers_stream_ = options.stream;
+    }
     infos_ = options.step_infos;
   }
   Require(options.threads >= 0, "the number of threads is negative: ", options.threads);

@@ -21,6 +21,9 @@ class RunObserver {
   // so that a long loop can be ended too.
   void Check(const Segment::Step* step = nullptr) const;
 
+  bool times_steps() const { return options_.steps != nullptr; }
+  std::optional<void*> callers_stream() const { return callers_stream_; }
+
   void BeforeStep(const Segment::Step& step);
   void AfterStep(const Segment::Step& step, Stream* stream);  // Waits for the GPU if it must.
 
@@ -33,6 +36,7 @@ class RunObserver {
 
   const RunOptions& options_;
   std::vector<StepInfo>* infos_ = nullptr;
+  std::optional<void*> callers_stream_;
   Clock::time_point start_;
 };
 

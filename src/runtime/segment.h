@@ -54,6 +54,7 @@ class Segment {
   Segment(const Graph& graph, const PassContext& context, FunctionRef<int64_t(ValueId)> input_index,
           std::optional<DeferredGraph> rest = std::nullopt);
 
+  Digest id() const { return id_; }
   const std::vector<Step>& steps() const { return steps_; }
   const std::vector<Value>& outputs() const { return outputs_; }  // Their shapes and dtypes.
   // What the next segment is compiled from. Its inputs are the outputs of this one.
@@ -86,6 +87,7 @@ class Segment {
   void UploadConstants(const PassContext& context, Step& step);
   void NoteHostUses(const Step& step);
 
+  const Digest id_ = Digest::Unique();
   const std::vector<Value> outputs_;
   const std::optional<DeferredGraph> rest_;
   std::vector<ConstantPtr> constants_;

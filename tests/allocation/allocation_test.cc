@@ -279,7 +279,7 @@ TEST(FailedAllocation, InAModelOrASessionIsAnErrorThatLeaksNothing) {
     OpregSession* session = nullptr;
     OpregProfile* profile = nullptr;
     OpregTensor outputs[2];
-    const OpregRunOptions options{sizeof options, 0, nullptr, &profile, 0};
+    const OpregRunOptions options{sizeof options, 0, nullptr, &profile, 0, nullptr};
     client.Call([&] {
       return OpregModelFromMemory(json.data(), json.size(), params.data(), params.size(), {},
                                   &model);
@@ -338,7 +338,7 @@ TEST(SteadyState, RunsOfAModelOrASessionAllocateNothing) {
   ASSERT_EQ(OpregSessionCreate(model, nullptr, &session), OPREG_OK);
   float scores[3];
   const OpregTensor room{nullptr, scores, OPREG_FLOAT32, 2, {1, 3}, {}, nullptr};
-  const OpregRunOptions options{sizeof options, INT64_MAX / 2, nullptr, nullptr, 0};
+  const OpregRunOptions options{sizeof options, INT64_MAX / 2, nullptr, nullptr, 0, nullptr};
   int64_t before = 0;
   for (int round = 0; round < 2; ++round) {
     before = AllocationsMade();

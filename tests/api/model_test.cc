@@ -63,7 +63,7 @@ TEST(Load, NamesWhatIsWrongAndKeepsErrno) {
   EXPECT_ERROR(Load(net, {.threads = -1}), "threads is negative");
   EXPECT_ERROR(Load(net, {.memory_limit = -1}), "limit is negative");
   EXPECT_ERROR(Load(net, {.struct_size = sizeof(LoadOptions) + 8}), "struct_size");
-  EXPECT_ERROR(Load(net, {.precision = DType::kInt8}), "must be float32 or bfloat16");
+  EXPECT_ERROR(Load(net, {.precision = DType::kInt8}), "must be float32, bfloat16 or float16");
   EXPECT_NO_THROW(
       Load(net, {.struct_size = offsetof(LoadOptions, precision), .precision = DType::kInt8}));
   EXPECT_ERROR(Load(net, {.devices = {DeviceId::Gpu(99)}}), "GPU");

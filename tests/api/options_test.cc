@@ -163,7 +163,7 @@ TEST(Counters, TellRunsInProgressAndHowTheyEnded) {
   EXPECT_EQ(model->Count(Counter::kSucceeded, DeviceId::Gpu(0)), 0);
   EXPECT_EQ(model->Count(Counter::kFailed), 1);
   EXPECT_GT(model->Count(Counter::kNanoseconds), 0);
-  EXPECT_ERROR(model->Count(static_cast<Counter>(8)), "no counter 8");
+  EXPECT_ERROR(model->Count(static_cast<Counter>(9)), "no counter 9");
 }
 
 TEST(StepTimes, ListTheStepsOfOneRun) {
@@ -256,11 +256,11 @@ TEST_F(CApi, APrecisionIsReadOnlyFromOptionsThatHaveOne) {
 TEST_F(CApi, EachKindOfFailureHasItsStatus) {
   OpregCancellation* cancellation = nullptr;
   ASSERT_EQ(OpregCancellationCreate(&cancellation), OPREG_OK);
-  EXPECT_EQ(RunWith({sizeof(OpregRunOptions), INT64_MAX, cancellation, nullptr, 0}), OPREG_OK);
+  EXPECT_EQ(RunWith({sizeof(OpregRunOptions), INT64_MAX, cancellation, nullptr, 0, {}}), OPREG_OK);
   OpregCancellationRequest(cancellation);
-  EXPECT_EQ(RunWith({sizeof(OpregRunOptions), 0, cancellation, nullptr, 0}), OPREG_CANCELLED);
+  EXPECT_EQ(RunWith({sizeof(OpregRunOptions), 0, cancellation, nullptr, 0, {}}), OPREG_CANCELLED);
   OpregCancellationFree(cancellation);
-  EXPECT_EQ(RunWith({sizeof(OpregRunOptions), INT64_MIN, {}, {}, 0}), OPREG_DEADLINE_EXCEEDED);
+  EXPECT_EQ(RunWith({sizeof(OpregRunOptions), INT64_MIN, {}, {}, 0, {}}), OPREG_DEADLINE_EXCEEDED);
   EXPECT_EQ(RunWith({}), OPREG_ERROR);
   EXPECT_THAT(OpregGetLastError(), HasSubstr("struct_size of 0"));
 

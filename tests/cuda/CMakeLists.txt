@@ -26,17 +26,20 @@ target_link_libraries(cuda_test PRIVATE gpu_tests opreg_cuda_fake opreg_test_sup
 set_target_properties(cuda_test PROPERTIES ENABLE_EXPORTS ON
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(cuda_test opreg_cuda_on_fake)
-if(OPREG_SANITIZE MATCHES address)  # Too slow for every change. ./dev gpu asks for it.
-  set_target_properties(opreg_cuda_on_fake gpu_tests cuda_test PROPERTIES EXCLUDE_FROM_ALL ON)
-  return()
+set(suites Runs Process Manners)
+if(NOT OPREG_SANITIZE MATCHES address)  # Too slow there for every change. ./dev gpu runs it.
+  list(APPEND suites Operators)
 endif()
 add_dependencies(stress_tests cuda_test)
 add_custom_target(cuda_tests DEPENDS cuda_test cuda_fake_test cudnn_descriptors_test)
-foreach(suite Operators Runs Process Manners)
+foreach(suite IN LISTS suites)
   add_test(NAME cuda.${suite} COMMAND cuda_test --gtest_brief=1 --gtest_filter=Gpu${suite}.*
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
   set_tests_properties(cuda.${suite} PROPERTIES LABELS stress)
 endforeach()
+if(OPREG_SANITIZE MATCHES address)
+  set_tests_properties(cuda.Process PROPERTIES ENVIRONMENT OPREG_GPU_COLD_STARTS=10)
+endif()
 
 if(NOT OPREG_SANITIZE)
   find_program(OPREG_PYTHON python3 HINTS /usr/bin REQUIRED)

@@ -3,8 +3,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <latch>
 #include <thread>
+
+namespace {
+constinit bool has_lost_threads = false;
+}  // namespace
+
+// LeakSanitizer must stop every thread that it knows of and read its stack, and a child knows of
+// its parent's threads without having them. The parent is checked, as is a child that lost none.
+extern "C" __attribute__((visibility("default"))) int __lsan_is_turned_off() {
+  return has_lost_threads ? 1 : 0;
+}
 
 namespace opreg::test {
 
@@ -43,6 +54,59 @@ Net ResidualNet(DType dtype) {
       "FullyConnected", {pooled, net.Weight(random({10, 128}, 0.2F)), net.Weight(random({10}, 1))},
       {{"num_hidden", "10"}});
   return net.Output(net.Op("softmax", {scores}));
+}
+
+CudaBuffer::CudaBuffer(const Tensor& contents, bool is_pinned)
+    : like_(contents), is_pinned_(is_pinned) {
+  const size_t bytes = contents.bytes.size();
+  EXPECT_EQ(cudaSetDevice(CountGpus() - 1), cudaSuccess);
+  EXPECT_EQ(
+      is_pinned ? cudaHostAlloc(&data_, bytes, cudaHostAllocDefault) : cudaMalloc(&data_, bytes),
+      cudaSuccess);
+  EXPECT_EQ(cudaMemcpy(data_, contents.bytes.data(), bytes,
+                       is_pinned ? cudaMemcpyHostToHost : cudaMemcpyHostToDevice),
+            cudaSuccess);
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+}
+
+CudaBuffer::~CudaBuffer() {
+  EXPECT_EQ(is_pinned_ ? cudaFreeHost(data_) : cudaFree(data_), cudaSuccess);
+}
+
+Tensor CudaBuffer::Read() const {
+  Tensor copy = like_;
+  EXPECT_EQ(cudaMemcpy(copy.bytes.data(), data_, copy.bytes.size(),
+                       is_pinned_ ? cudaMemcpyHostToHost : cudaMemcpyDeviceToHost),
+            cudaSuccess);
+  return copy;
+}
+
+CallersStream::CallersStream() {
+  EXPECT_EQ(cudaSetDevice(CountGpus() - 1), cudaSuccess);
+  EXPECT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess);
+}
+
+CallersStream::~CallersStream() {
+  Wait();
+  EXPECT_EQ(cudaStreamDestroy(stream_), cudaSuccess);
+}
+
+void CallersStream::Copy(const CudaBuffer& to, const CudaBuffer& from) const {
+  EXPECT_EQ(cudaMemcpyAsync(to.Target().data(), from.Source().data(), from.Source().bytes(),
+                            cudaMemcpyDefault, stream_),
+            cudaSuccess);
+}
+
+void CallersStream::Wait() const { EXPECT_EQ(cudaStreamSynchronize(stream_), cudaSuccess); }
+
+Model LoadOnLastGpu(const Net& net) {
+  return Model::FromMemory(net.json(), net.params(), {.devices = {DeviceId::Gpu(CountGpus() - 1)}});
+}
+
+Tensor RunOn(Session& session, const Tensor& input, const RunOptions& options) {
+  const TensorView y =
+      session.Run({{"", input.bytes.data(), input.shape, input.dtype}}, options)[0];
+  return {y.shape(), y.dtype(), std::string(static_cast<const char*>(y.data()), y.bytes())};
 }
 
 Names OpsOn(Placement side, const Predictor& predictor) {
@@ -123,8 +187,10 @@ testing::AssertionResult SucceedsInChild(FunctionRef<void()> body) {
   std::fflush(nullptr);
   int pipe_ends[2];
   if (pipe(pipe_ends) != 0) return testing::AssertionFailure() << "no pipe";
+  const auto threads = std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
   const pid_t child = fork();
   if (child == 0) {
+    has_lost_threads = threads > 1;
     dup2(pipe_ends[1], STDERR_FILENO);
     body();
     ExitWithVerdict();

@@ -2,6 +2,7 @@
 #ifndef OPREG_TESTS_CUDA_GPU_H_
 #define OPREG_TESTS_CUDA_GPU_H_
 
+#include <cuda_runtime_api.h>
 #include <gmock/gmock.h>
 
 #include <string>
@@ -10,6 +11,7 @@
 #include "capi/predictor.h"
 #include "opreg/c_predict_api.h"
 #include "opreg/device.h"
+#include "opreg/model.h"
 #include "support/net.h"
 
 namespace opreg::test {
@@ -35,6 +37,47 @@ struct Case {
 
 // Convolutions with all that fuses into them, pooling and a classifier, on "data" of (2,4,8,8).
 Net ResidualNet(DType dtype = DType::kFloat32);
+
+// Memory of the application's own, on the last GPU or pinned.
+class CudaBuffer {
+ public:
+  CudaBuffer(const Tensor& contents, bool is_pinned = false);
+  CudaBuffer(const CudaBuffer&) = delete;
+  CudaBuffer& operator=(const CudaBuffer&) = delete;
+  ~CudaBuffer();
+
+  MutableTensorView Target() const { return {"", data_, like_.shape, like_.dtype, device()}; }
+  TensorView Source() const { return {"", data_, like_.shape, like_.dtype, device()}; }
+  Tensor Read() const;
+
+ private:
+  DeviceId device() const { return is_pinned_ ? DeviceId::Cpu() : DeviceId::Gpu(CountGpus() - 1); }
+
+  const Tensor like_;
+  const bool is_pinned_;
+  void* data_ = nullptr;
+};
+
+// A stream of the application's own, on the last GPU.
+class CallersStream {
+ public:
+  CallersStream();
+  CallersStream(const CallersStream&) = delete;
+  CallersStream& operator=(const CallersStream&) = delete;
+  ~CallersStream();
+
+  cudaStream_t get() const { return stream_; }
+  void Copy(const CudaBuffer& to, const CudaBuffer& from) const;
+  void Wait() const;
+
+ private:
+  cudaStream_t stream_ = nullptr;
+};
+
+Model LoadOnLastGpu(const Net& net);
+
+// The first output for the one input.
+Tensor RunOn(Session& session, const Tensor& input, const RunOptions& options = {});
 
 // The operators of the steps of a plan that run on `side`.
 Names OpsOn(Placement side, const Predictor& predictor);

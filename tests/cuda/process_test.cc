@@ -25,7 +25,9 @@ TEST(GpuProcess, FourThreadsLoadOneModelOnTheirOwnGpusFromCold) {
       ASSERT_TRUE(SucceedsInChild([&] {
         OnThreads(4, [&](int thread) {
           Handle handle(c, 2, thread % gpus);
-          EXPECT_TRUE(AreClose(handle.Predict(), {expected})) << handle.error();
+          for (int run = 0; run < 3; ++run) {  // Step by step, recorded, and replayed.
+            EXPECT_TRUE(AreClose(handle.Predict(), {expected})) << handle.error();
+          }
         });
       }));
     }
@@ -56,7 +58,7 @@ TEST(GpuProcess, AForkedChildGetsAnErrorAndKeepsTheCpu) {
     const Case c = ResidualNet();
     const std::vector<Tensor> expected = c.RunOnCpu();
     std::optional<Handle> inherited(std::in_place, c, 2, 0);
-    EXPECT_TRUE(AreClose(inherited->Predict(), expected));
+    for (int run = 0; run < 2; ++run) EXPECT_TRUE(AreClose(inherited->Predict(), expected));
     EXPECT_TRUE(SucceedsInChild([&] {
       inherited->Predict();
       EXPECT_THAT(inherited->error(), HasSubstr("forked"));
@@ -81,7 +83,7 @@ TEST(GpuProcess, HandlesMayOutliveCuda) {
       if (!is_explained || !Misuses().empty()) std::_Exit(2);
     });
     handle = new Handle(ResidualNet(), 2, 0);
-    EXPECT_EQ(handle->Predict().size(), 1);
+    for (int run = 0; run < 2; ++run) EXPECT_EQ(handle->Predict().size(), 1);
   };
   EXPECT_IN_NEW_PROCESS(free_during_exit());
 }

@@ -12,7 +12,8 @@ if [[ $* != pack ]]; then
     launch $preset ctest --preset $preset -R '^cud(a|nn)'
   done
   build asan cuda_test
-  (cd tests && launch asan ../build/asan/tests/cuda_test --gtest_brief=1)
+  (cd tests && export ASAN_OPTIONS="intercept_tls_get_addr=0 ${ASAN_OPTIONS:-}" &&
+    launch asan ../build/asan/tests/cuda_test --gtest_brief=1)
   has_gpu || { say "There is no GPU here, so nothing has run on hardware"; exit; }
 fi
 build gpu-pack  # For all architectures. The other presets have only one, with its PTX.

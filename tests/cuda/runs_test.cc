@@ -1,6 +1,7 @@
 // Threads, devices, and the ways of giving a model its tensors.
 #include <cuda_runtime_api.h>
 
+#include <cmath>
 #include <deque>
 #include <latch>
 #include <numeric>
@@ -14,47 +15,6 @@ namespace opreg::test {
 namespace {
 
 using testing::HasSubstr;
-
-// Memory of the application's own, on the last GPU or pinned.
-class CudaBuffer {
- public:
-  CudaBuffer(const Tensor& contents, bool is_pinned = false)
-      : like_(contents), is_pinned_(is_pinned) {
-    const size_t bytes = contents.bytes.size();
-    EXPECT_EQ(cudaSetDevice(CountGpus() - 1), cudaSuccess);
-    EXPECT_EQ(
-        is_pinned ? cudaHostAlloc(&data_, bytes, cudaHostAllocDefault) : cudaMalloc(&data_, bytes),
-        cudaSuccess);
-    EXPECT_EQ(cudaMemcpy(data_, contents.bytes.data(), bytes,
-                         is_pinned ? cudaMemcpyHostToHost : cudaMemcpyHostToDevice),
-              cudaSuccess);
-    EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
-  }
-  CudaBuffer(const CudaBuffer&) = delete;
-  CudaBuffer& operator=(const CudaBuffer&) = delete;
-  ~CudaBuffer() { EXPECT_EQ(is_pinned_ ? cudaFreeHost(data_) : cudaFree(data_), cudaSuccess); }
-
-  MutableTensorView Target() const { return {"", data_, like_.shape, like_.dtype, device()}; }
-  TensorView Source() const { return {"", data_, like_.shape, like_.dtype, device()}; }
-  Tensor Read() const {
-    Tensor copy = like_;
-    EXPECT_EQ(cudaMemcpy(copy.bytes.data(), data_, copy.bytes.size(),
-                         is_pinned_ ? cudaMemcpyHostToHost : cudaMemcpyDeviceToHost),
-              cudaSuccess);
-    return copy;
-  }
-
- private:
-  DeviceId device() const { return is_pinned_ ? DeviceId::Cpu() : DeviceId::Gpu(CountGpus() - 1); }
-
-  const Tensor like_;
-  const bool is_pinned_;
-  void* data_ = nullptr;
-};
-
-Model LoadOnLastGpu(const Net& net) {
-  return Model::FromMemory(net.json(), net.params(), {.devices = {DeviceId::Gpu(CountGpus() - 1)}});
-}
 
 void CheckInCudaMemory(const Net& net, bool is_pinned = false) {
   const std::vector<Tensor> expected = net.Run();
@@ -142,6 +102,105 @@ TEST(GpuRuns, EachRunSeesItsOwnInput) {
     predictor.SetInput("data", input.bytes.data(), input.shape.size());
     EXPECT_TRUE(AreClose(Forward(predictor), c.RunOnCpu()));
   }
+}
+
+// The second run is recorded, and later ones are replayed.
+TEST(GpuRuns, ReplayGivesTheBitsOfTimedSteps) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat16}) {
+    const Net net = ResidualNet(dtype);
+    const Model model =
+        Load(net, {.devices = {DeviceId::Gpu(0)}, .inputs = {{"data", Shape::Unknown(), dtype}}});
+    Session replayed(model);
+    Session timed(model);
+    std::vector<StepTime> steps;
+    uint32_t seed = 0;
+    for (const int64_t batch : {1, 1, 1, 5, 5, 5, 1, 2, 5, 2, 1, 2}) {  // The arena moves once.
+      const Shape shape = {batch, 4, 8, 8};
+      const Tensor x = Tensor::Of(shape, Tensor::Random(shape, ++seed).elements(), dtype);
+      EXPECT_EQ(RunOn(replayed, x), RunOn(timed, x, {.steps = &steps}));
+    }
+  }
+}
+
+TEST(GpuRuns, NanInOneRequestNeverReachesTheNext) {
+  for (const bool allow_tf32 : {false, true}) {
+    const Net net = ResidualNet();
+    const Tensor& clean = net.inputs().at("data");
+    Tensor spoilt = clean;
+    spoilt.bytes.assign(clean.bytes.size(), '\xFF');
+    Session session(Load(net, {.devices = {DeviceId::Gpu(0)}, .allow_tf32 = allow_tf32}));
+    const Tensor first = RunOn(session, clean);
+    EXPECT_TRUE(AreClose({first}, net.Run(), allow_tf32 ? 1e-2 : 1e-5));
+    for (int i = 0; i < 3; ++i) {
+      EXPECT_TRUE(std::isnan(RunOn(session, spoilt).elements().at(0)));
+      EXPECT_EQ(RunOn(session, clean), first);
+    }
+  }
+}
+
+TEST(GpuRuns, SixteenBitsAreCloseToFloat32) {
+  const Net net = ResidualNet();
+  for (const DType precision : {DType::kFloat16, DType::kBfloat16}) {
+    Session session(Load(net, {.devices = {DeviceId::Gpu(0)}, .precision = precision}));
+    EXPECT_TRUE(AreClose({RunOn(session, net.inputs().at("data"))}, net.Run(),
+                         precision == DType::kFloat16 ? 1e-2 : 4e-2));
+  }
+}
+
+TEST(GpuRuns, TheCallersStreamFillsTheInputsAndReadsTheOutputs) {
+  const Net net = ResidualNet();
+  const Model model = LoadOnLastGpu(net);
+  Session on_cpu(Load(net));
+  const Tensor like = net.Run().at(0);
+  const CudaBuffer x(net.inputs().at("data"));
+  const CudaBuffer y(like);
+  std::deque<CudaBuffer> sources;
+  std::deque<CudaBuffer> results;
+  for (uint32_t seed = 0; seed < 5; ++seed) {
+    sources.emplace_back(Tensor::Random({2, 4, 8, 8}, seed), true);
+    results.emplace_back(like, true);
+  }
+  const CallersStream stream;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    stream.Copy(x, sources[i]);
+    model.RunInto({x.Source()}, {y.Target()}, {.stream = stream.get()});
+    stream.Copy(results[i], y);
+  }
+  stream.Wait();
+  for (size_t i = 0; i < sources.size(); ++i) {
+    EXPECT_TRUE(AreClose({results[i].Read()}, {RunOn(on_cpu, sources[i].Read())}));
+  }
+}
+
+TEST(GpuRuns, TheDefaultStreamMayBeTheCallers) {
+  const Net net = ResidualNet();
+  const std::vector<Tensor> expected = net.Run();
+  const CudaBuffer x(net.inputs().at("data"));
+  const CudaBuffer y(Tensor::Random(expected.at(0).shape, 1));
+  const Model model = LoadOnLastGpu(net);
+  model.RunInto({x.Source()}, {y.Target()}, {.stream = nullptr});
+  EXPECT_TRUE(AreClose({y.Read()}, expected));
+}
+
+TEST(GpuRuns, ARunLeavesTheApplicationsCaptureAlone) {
+  const Case c = ResidualNet();
+  const std::vector<Tensor> expected = c.RunOnCpu();
+  const Model model = LoadOnLastGpu(ResidualNet());
+  const CudaBuffer x(c.inputs.at("data"));
+  Handle handle(c, 2, CountGpus() - 1);
+  EXPECT_TRUE(AreClose(handle.Predict(), expected));
+  model.Run({x.Source()});
+  const CallersStream stream;
+  ASSERT_EQ(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal), cudaSuccess);
+  OnThreads(1, [&](int) {
+    for (int i = 0; i < 2; ++i) EXPECT_TRUE(AreClose(handle.Predict(), expected)) << handle.error();
+  });
+  EXPECT_TRUE(AreClose(handle.Predict(), expected)) << handle.error();
+  EXPECT_ERROR(model.Run({x.Source()}, {.stream = stream.get()}),
+               "the caller's stream: it is being captured");
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamEndCapture(stream.get(), &graph), cudaSuccess);
+  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
 }
 
 // The second time, the weight becomes an input, which each run has to scale and lay out.

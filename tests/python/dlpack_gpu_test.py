@@ -12,7 +12,7 @@ from producers import CUDA, Producer
 import opreg
 
 GPU, BYTES = 1, c_size_t(8)
-HOST_TO_DEVICE = 1
+HOST_TO_DEVICE, DEVICE_TO_HOST, NON_BLOCKING = 1, 2, 1
 
 cuda = ctypes.CDLL(os.environ["OPREG_TEST_CUDA"])
 hold_work = cuda["_ZN9fake_cuda8HoldWorkEb"]  # Then work runs only when a thread waits for it.
@@ -56,6 +56,16 @@ class Handover(unittest.TestCase):
         self.assertEqual(cuda.cudaDeviceSynchronize(), 0)
         finished = Producer(target.memory.value, 2, device=(CUDA, GPU))
         assert_array_equal(self.model.run(finished), [[3, 4]])
+
+    def test_the_producers_and_the_run_share_the_callers_stream(self):
+        source, target, stream = Unfinished(("stream",)), Unfinished(("stream",)), c_void_p()
+        self.assertEqual(cuda.cudaStreamCreateWithFlags(byref(stream), NON_BLOCKING), 0)
+        self.model.run_into(source, out=target, stream=stream.value)
+        self.assertEqual(source.received, {"stream": stream.value})
+        copy = target.pinned, target.memory, BYTES, DEVICE_TO_HOST, stream
+        self.assertEqual(cuda.cudaMemcpyAsync(*copy), 0)
+        self.assertEqual(cuda.cudaStreamSynchronize(stream), 0)
+        self.assertEqual((ctypes.c_float * 2).from_address(target.pinned.value)[:], [-1, -2])
 
     def test_a_gpu_that_does_not_exist_is_named(self):
         source = Producer(None, 2, device=(CUDA, 9))

@@ -170,8 +170,8 @@ class Serving(unittest.TestCase):
 
     def test_precision(self):
         assert_array_equal(chain("relu", precision="bfloat16").run([1.001]), [np.float32([1.001])])
-        with self.assertRaisesRegex(opreg.Error, "must be float32 or bfloat16"):
-            chain("relu", precision="float16")
+        with self.assertRaisesRegex(opreg.Error, "must be float32, bfloat16 or float16"):
+            chain("relu", precision="int8")
 
     def test_working_memory(self):
         model = chain("relu", memory_limit=10_000)

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "opreg/error.h"
+#include "opreg/model.h"
 
 namespace opreg::cuda {
 namespace {
@@ -21,6 +21,11 @@ constexpr const char* kForked =
 
 void NoteExit() { is_exiting.store(true, std::memory_order_relaxed); }
 
+[[noreturn]] void FailCall(const char* function, const std::string& why, bool lacks_memory) {
+  if (lacks_memory) throw DeviceOutOfMemory(Str(function, " failed: ", why));
+  Fail(function, " failed: ", why);
+}
+
 }  // namespace
 
 bool Succeeded(cudaError_t status) noexcept {
@@ -35,8 +40,10 @@ bool Succeeded(cudaError_t status) noexcept {
 
 void Check(cudaError_t status, const char* function) {
   if (Succeeded(status)) return;
-  Fail(function, " failed: ", cudaGetErrorString(status), " (", cudaGetErrorName(status), ")",
-       status == cudaErrorInitializationError ? Str(". Note that ", kForked) : "");
+  FailCall(function,
+           Str(cudaGetErrorString(status), " (", cudaGetErrorName(status), ")",
+               status == cudaErrorInitializationError ? Str(". Note that ", kForked) : ""),
+           status == cudaErrorMemoryAllocation);
 }
 
 // The driver's statuses have the numbers of the runtime's.
@@ -45,11 +52,38 @@ void Check(CUresult status, const char* function) {
 }
 
 void Check(cudnnStatus_t status, const char* function) {
-  if (status != CUDNN_STATUS_SUCCESS) Fail(function, " failed: ", cudnnGetErrorString(status));
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  FailCall(function, cudnnGetErrorString(status),
+           status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
 }
 
 void Check(cublasStatus_t status, const char* function) {
-  if (status != CUBLAS_STATUS_SUCCESS) Fail(function, " failed: ", cublasGetStatusString(status));
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  FailCall(function, cublasGetStatusString(status), status == CUBLAS_STATUS_ALLOC_FAILED);
+}
+
+bool IsSticky(cudaError_t status) noexcept {
+  switch (status) {
+    case cudaErrorAssert:
+#if CUDART_VERSION >= 12080
+    case cudaErrorContained:
+    case cudaErrorTensorMemoryLeak:
+#endif
+    case cudaErrorECCUncorrectable:
+    case cudaErrorExternalDevice:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalAddress:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorMpsClientTerminated:
+      return true;
+    default:
+      return false;
+  }
 }
 
 bool MayCallCuda() noexcept {

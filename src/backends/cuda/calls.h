@@ -10,7 +10,7 @@
 
 namespace opreg::cuda {
 
-// Each throws Error, naming `function`, unless the status is success.
+// Each throws Error or DeviceOutOfMemory, naming `function`, unless the status is success.
 void Check(cudaError_t status, const char* function);
 void Check(CUresult status, const char* function);
 void Check(cudnnStatus_t status, const char* function);
@@ -20,6 +20,9 @@ void Check(cublasStatus_t status, const char* function);
 
 // For where nothing may throw. It too leaves no error behind for the application to find.
 bool Succeeded(cudaError_t status) noexcept;
+
+// Whether after this status, all further work in the context fails too.
+bool IsSticky(cudaError_t status) noexcept;
 
 // CUDA does not survive a fork, and its libraries take themselves apart during exit. What is
 // dropped after either is left to the operating system. These are thread-safe.

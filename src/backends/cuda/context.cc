@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "opreg/error.h"
+#include "opreg/model.h"
 
 namespace opreg::cuda {
 namespace {
@@ -85,12 +85,16 @@ void Context::Use(FunctionRef<void()> work) const {
   RequireCuda();
   Check(push_(context_), "cuCtxPushCurrent");
   const Pop pop{pop_};
+  const ScopedCaptureMode mode(cudaStreamCaptureModeRelaxed);
   work();
 }
 
 void Context::UseIfPossible(FunctionRef<void()> work) const noexcept {
   if (!MayCallCuda() || !Succeeded(static_cast<cudaError_t>(push_(context_)))) return;
-  work();
+  {
+    const ScopedCaptureMode mode(cudaStreamCaptureModeRelaxed);
+    work();
+  }
   CUcontext popped = nullptr;
   pop_(&popped);
 }
@@ -100,7 +104,8 @@ std::byte* Context::Allocate(int64_t bytes, cudaStream_t stream) const {
   const cudaError_t status =
       has_memory_pools_ ? cudaMallocAsync(&memory, bytes, stream) : cudaMalloc(&memory, bytes);
   if (!Succeeded(status) && status == cudaErrorMemoryAllocation) {
-    Fail("GPU ", index_, " is out of memory: it cannot provide ", bytes, " more bytes");
+    throw DeviceOutOfMemory(
+        Str("GPU ", index_, " is out of memory: it cannot provide ", bytes, " more bytes"));
   }
   Check(status, has_memory_pools_ ? "cudaMallocAsync" : "cudaMalloc");
   // Other streams may use the memory only once this one has got to it.

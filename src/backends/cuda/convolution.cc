@@ -28,6 +28,14 @@ bool IsDirect(cudnnConvolutionBwdDataAlgo_t algorithm) {
   return algorithm <= CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
 }
 
+// The most that cuDNN may round. Any type but FMA lets it round float32 to TF32, and conversion
+// also to float16. It has none for bfloat16.
+cudnnMathType_t MathTypeOf(const NodeView& node) {
+  if (node.out().dtype == DType::kFloat16) return CUDNN_TENSOR_OP_MATH;
+  if (node.graph().attrs.contains(kAllowFloat16)) return CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
+  return AllowsTf32(node.graph()) ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH;
+}
+
 // A descriptor of cuDNN. Once it is set, any number of threads may use it.
 template <typename Handle, cudnnStatus_t (*kCreate)(Handle*), cudnnStatus_t (*kDestroy)(Handle)>
 class Descriptor {
@@ -79,17 +87,18 @@ void SetTensor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type,
 // deconvolution, it is the one that is reversed. Thread-safe.
 class CudnnConvolution {
  public:
-  CudnnConvolution(KernelSetup& setup, const ConvolutionDesc& desc) {
+  CudnnConvolution(KernelSetup& setup, const ConvolutionDesc& desc)
+      : output_bytes_(setup.out().bytes()) {
     Describe(setup, desc);
-    const bool may_round = setup.out().dtype == DType::kFloat16 || AllowsTf32(setup.graph());
+    const cudnnMathType_t math = MathTypeOf(setup);
     const std::shared_ptr<Stream> stream = setup.device()->TakeStream();
     const cudnnHandle_t cudnn = static_cast<CudaStream&>(*stream).cudnn();
     if (desc.is_transposed) {
-      backward_ = Choose(cudnn, may_round, cudnnGetConvolutionBackwardDataAlgorithm_v7,
+      backward_ = Choose(cudnn, math, cudnnGetConvolutionBackwardDataAlgorithm_v7,
                          cudnnGetConvolutionBackwardDataWorkspaceSize, filter_, output_, input_,
                          CUDNN_CONVOLUTION_BWD_DATA_ALGO_1);
     } else {
-      forward_ = Choose(cudnn, may_round, cudnnGetConvolutionForwardAlgorithm_v7,
+      forward_ = Choose(cudnn, math, cudnnGetConvolutionForwardAlgorithm_v7,
                         cudnnGetConvolutionForwardWorkspaceSize, input_, filter_, output_,
                         CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
     }
@@ -103,21 +112,31 @@ class CudnnConvolution {
             forward_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
   }
 
-  // Returns false, having queued nothing, if cuDNN has no fused kernel for these tensors after all,
-  // or wants more workspace for it. There is no way to ask beforehand.
+  // Returns false if cuDNN has no fused kernel for these tensors after all, or wants more workspace
+  // for it. There is no way to ask beforehand. The first answer stands, so that all runs give the
+  // same bits, whatever cuDNN says during a capture.
   bool QueueFused(const KernelCall& call, const void* x, const void* weight, const void* shift,
                   const void* residual, void* y) const {
-    if (was_refused_.load(std::memory_order_relaxed)) return false;
+    const Answer answer = answer_.load(std::memory_order_relaxed);
+    if (answer == kRefused) return false;
+    if (residual == nullptr) {
+      // cuDNN needs an addend, and does not promise that a factor of zero keeps it from being read.
+      // Zero times a NaN that an earlier run left here would be NaN.
+      OPREG_CUDA_CALL(cudaMemsetAsync, y, 0, output_bytes_,
+                      static_cast<cudaStream_t>(call.stream->native_handle()));
+    }
     const cudnnStatus_t status = cudnnConvolutionBiasActivationForward(
         CudaStream::Of(call).cudnn(), &kOne, input_, x, filter_, weight, convolution_, forward_,
         Workspace(call), workspace_bytes_, residual != nullptr ? &kOne : &kZero, output_,
         residual != nullptr ? residual : y, shift_, shift, activation_, output_, y);
     const int category = CUDNN_STATUS_CATEGORY(status);
-    if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM) {
-      was_refused_.store(true, std::memory_order_relaxed);
+    if (answer == kUnasked &&
+        (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM)) {
+      answer_.store(kRefused, std::memory_order_relaxed);
       return false;
     }
     Check(status, "cudnnConvolutionBiasActivationForward");
+    if (answer == kUnasked) answer_.store(kFused, std::memory_order_relaxed);
     return true;
   }
 
@@ -135,6 +154,8 @@ class CudnnConvolution {
   }
 
  private:
+  enum Answer { kUnasked, kFused, kRefused };
+
   static constexpr float kZero = 0;
   static constexpr float kOne = 1;
 
@@ -173,7 +194,7 @@ class CudnnConvolution {
   // The first direct and deterministic algorithm that the heuristics name. Both directions take
   // their three descriptors in one order for both questions.
   template <typename First, typename Second, typename Result, typename Algorithm>
-  Algorithm Choose(cudnnHandle_t cudnn, bool may_round,
+  Algorithm Choose(cudnnHandle_t cudnn, cudnnMathType_t math,
                    cudnnStatus_t (*rank)(cudnnHandle_t, First, Second, cudnnConvolutionDescriptor_t,
                                          cudnnTensorDescriptor_t, int, int*, Result*),
                    cudnnStatus_t (*measure)(cudnnHandle_t, First, Second,
@@ -181,9 +202,7 @@ class CudnnConvolution {
                                             Algorithm, size_t*),
                    std::type_identity_t<First> first, std::type_identity_t<Second> second,
                    cudnnTensorDescriptor_t third, Algorithm last_resort) {
-    // Any other math type than FMA would let cuDNN round float32 to TF32.
-    OPREG_CUDA_CALL(cudnnSetConvolutionMathType, convolution_,
-                    may_round ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH);
+    OPREG_CUDA_CALL(cudnnSetConvolutionMathType, convolution_, math);
     std::vector<Result> results(size_t{2} * CUDNN_CONVOLUTION_FWD_ALGO_COUNT);
     int count = 0;
     Check(rank(cudnn, first, second, convolution_, third, static_cast<int>(results.size()), &count,
@@ -197,9 +216,9 @@ class CudnnConvolution {
           !IsDirect(result.algo)) {
         continue;
       }
-      if (may_round) {
-        // This would also round float32 to float16.
-        if (result.mathType == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION) continue;
+      if (math != CUDNN_FMA_MATH) {
+        if (result.mathType == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION && result.mathType != math)
+          continue;
         OPREG_CUDA_CALL(cudnnSetConvolutionMathType, convolution_, result.mathType);
       }
       const cudnnStatus_t status =
@@ -216,6 +235,7 @@ class CudnnConvolution {
     return workspace_bytes_ == 0 ? nullptr : call.get<void>(workspace_);
   }
 
+  const int64_t output_bytes_;
   TensorDescriptor input_;
   TensorDescriptor output_;
   TensorDescriptor shift_;
@@ -231,7 +251,7 @@ class CudnnConvolution {
   cudnnConvolutionBwdDataAlgo_t backward_ = {};
   size_t workspace_bytes_ = 0;
   Scratch workspace_;
-  mutable std::atomic<bool> was_refused_ = false;  // Only saves asking again.
+  mutable std::atomic<Answer> answer_ = kUnasked;  // It publishes nothing else.
 };
 
 // A deconvolution may add more outputs at the far end than any convolution would leave unread. And

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "opreg/model.h"
+
 namespace opreg::cuda {
 
 CudaDevice::CudaDevice(int index) : context_(index) {
@@ -12,6 +14,22 @@ CudaDevice::CudaDevice(int index) : context_(index) {
 
 CudaDevice::~CudaDevice() {
   context_.UseIfPossible([&] { Succeeded(cudaStreamDestroy(allocations_)); });
+}
+
+void CudaDevice::Use(FunctionRef<void()> work) {
+  context_.Use([&] {
+    try {
+      work();
+    } catch (const DeviceFailed&) {
+      throw;
+    } catch (const Error& error) {
+      // The statuses of cuDNN and cuBLAS do not tell, but any call of the runtime does.
+      const cudaError_t status = cudaStreamQuery(allocations_);
+      if (Succeeded(status) || !IsSticky(status)) throw;
+      throw DeviceFailed(Str("GPU ", index(), " has failed with ", cudaGetErrorName(status),
+                             ", and can do no more work in this process: ", error.what()));
+    }
+  });
 }
 
 std::shared_ptr<std::byte> CudaDevice::Allocate(int64_t bytes) {
@@ -35,7 +53,7 @@ std::shared_ptr<Stream> CudaDevice::TakeStream() {
       idle_streams_.pop_back();
     }
   }
-  if (!stream) stream = std::make_unique<CudaStream>(context_);
+  if (!stream) Use([&] { stream = std::make_unique<CudaStream>(context_); });
   return {stream.release(), [self = shared_from_this()](CudaStream* used) {
             self->TakeBack(std::unique_ptr<CudaStream>(used));
           }};

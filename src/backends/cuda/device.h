@@ -18,7 +18,7 @@ class CudaDevice final : public Device, public std::enable_shared_from_this<Cuda
   ~CudaDevice() override;
 
   int index() const override { return context_.index(); }
-  void Use(FunctionRef<void()> work) override { context_.Use(work); }
+  void Use(FunctionRef<void()> work) override;
   std::shared_ptr<std::byte> Allocate(int64_t bytes) override;
   std::shared_ptr<Stream> TakeStream() override;
   bool Holds(const void* pointer) const override;

@@ -5,6 +5,7 @@
 #include "backends/cuda/elementwise.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/stream.h"
+#include "graph/origin.h"
 #include "ops/common/contraction.h"
 
 namespace opreg::cuda {
@@ -12,6 +13,13 @@ namespace {
 
 cudaDataType_t BlasType(Operand operand) {
   return operand.dtype == DType::kFloat16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
+// All of them sum in float32.
+cublasComputeType_t ComputeTypeOf(const Graph& graph) {
+  if (graph.attrs.contains(kAllowFloat16)) return CUBLAS_COMPUTE_32F_FAST_16F;
+  if (graph.attrs.contains(kAllowBfloat16)) return CUBLAS_COMPUTE_32F_FAST_16BF;
+  return AllowsTf32(graph) ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
 bool IsOneGemm(const NodeView& node, const MatmulDesc& desc) {
@@ -70,7 +78,7 @@ std::optional<Gemm> Gemm::Of(const NodeView& node, const MatrixProduct& p) {
   gemm.columns_ = static_cast<int>(p.columns);
   gemm.count_ = static_cast<int>(p.batch.size());
   gemm.alpha_ = static_cast<float>(p.alpha);
-  gemm.allows_tf32_ = AllowsTf32(node.graph());
+  gemm.compute_ = ComputeTypeOf(node.graph());
   gemm.a_ = *a;
   gemm.b_ = *b;
   gemm.c_ = *c;
@@ -78,10 +86,12 @@ std::optional<Gemm> Gemm::Of(const NodeView& node, const MatrixProduct& p) {
 }
 
 void Gemm::Queue(const KernelCall& call, Operand a, Operand b, Operand c) const {
-  const cublasHandle_t handle = CudaStream::Of(call).cublas();
-  const cublasComputeType_t compute = allows_tf32_ && a.dtype == DType::kFloat32
-                                          ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                          : CUBLAS_COMPUTE_32F;
+  CudaStream& stream = CudaStream::Of(call);
+  const cublasHandle_t handle = stream.cublas();
+  const bool lacks_bfloat16 =
+      compute_ == CUBLAS_COMPUTE_32F_FAST_16BF && stream.context().compute_capability_major() < 8;
+  const cublasComputeType_t compute =
+      a.dtype == DType::kFloat32 && !lacks_bfloat16 ? compute_ : CUBLAS_COMPUTE_32F;
   const float beta = 0;
   a = a + a_.first;
   b = b + b_.first;

@@ -33,7 +33,7 @@ class Gemm {
   int columns_;
   int count_;
   float alpha_;
-  bool allows_tf32_;
+  cublasComputeType_t compute_;  // For operands in float32.
   Matrices a_;
   Matrices b_;
   Matrices c_;

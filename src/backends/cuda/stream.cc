@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <utility>
+
+#include "backends/cuda/capture.h"
 
 namespace opreg::cuda {
 namespace {
@@ -42,6 +45,9 @@ void CudaStream::Open() {
   cudaStream_t stream = nullptr;
   OPREG_CUDA_CALL(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
   stream_ = stream;
+  cudaEvent_t event = nullptr;
+  OPREG_CUDA_CALL(cudaEventCreateWithFlags, &event, cudaEventBlockingSync | cudaEventDisableTiming);
+  event_ = event;
   void* staging = nullptr;
   OPREG_CUDA_CALL(cudaHostAlloc, &staging, kStagingBytes, cudaHostAllocDefault);
   staging_ = static_cast<std::byte*>(staging);
@@ -65,17 +71,32 @@ void CudaStream::Close() noexcept {
   if (stream_ == nullptr) return;
   context_.UseIfPossible([&] {
     if (!Succeeded(cudaStreamSynchronize(stream_)) && !MayCallCuda()) return;
+    const std::lock_guard lock(context_.captures());
     if (cublas_ != nullptr) cublasDestroy(cublas_);
     if (cudnn_ != nullptr) cudnnDestroy(cudnn_);
     if (cublas_workspace_ != nullptr) context_.Free(cublas_workspace_, stream_);
     if (staging_ != nullptr) Succeeded(cudaFreeHost(staging_));
+    if (event_ != nullptr) Succeeded(cudaEventDestroy(event_));
     Succeeded(cudaStreamDestroy(stream_));
   });
 }
 
+// By default cudaStreamSynchronize spins, and the flag that changes that is the application's. So
+// the thread sleeps on an event first. If that fails, the last call still waits.
+cudaError_t CudaStream::Sleep() noexcept {
+  if (!Succeeded(cudaStreamQuery(stream_)) && Succeeded(cudaEventRecord(event_, stream_))) {
+    Succeeded(cudaEventSynchronize(event_));
+  }
+  return cudaStreamSynchronize(stream_);
+}
+
 void CudaStream::Wait() {
-  OPREG_CUDA_CALL(cudaStreamSynchronize, stream_);
+  Check(Sleep(), "cudaStreamSynchronize");
   staged_ = 0;
+  NoteLibraryWork();
+}
+
+void CudaStream::NoteLibraryWork() {
   if (has_used_libraries_ && !std::exchange(has_watched_, true)) WatchForExit();
 }
 
@@ -83,7 +104,23 @@ bool CudaStream::Finish() noexcept {
   if (std::exchange(has_used_libraries_, false)) WatchForExit();
   has_watched_ = false;
   staged_ = 0;
-  return Succeeded(cudaStreamSynchronize(stream_));
+  return Succeeded(Sleep());
+}
+
+std::unique_ptr<Recording> CudaStream::Record(FunctionRef<void()> queue) {
+  std::unique_ptr<Recording> recording = Capture(context_, stream_, queue);
+  if (recording) WatchForExit();
+  return recording;
+}
+
+void CudaStream::Order(void* first, void* then) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  OPREG_CUDA_CALL(cudaStreamIsCapturing, static_cast<cudaStream_t>(first), &status);
+  Require(status == cudaStreamCaptureStatusNone,
+          "it is being captured, and a run cannot become part of a CUDA graph");
+  OPREG_CUDA_CALL(cudaEventRecord, event_, static_cast<cudaStream_t>(first));
+  OPREG_CUDA_CALL(cudaStreamWaitEvent, static_cast<cudaStream_t>(then), event_, 0);
+  NoteLibraryWork();
 }
 
 cudnnHandle_t CudaStream::cudnn() {

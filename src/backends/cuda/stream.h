@@ -22,6 +22,10 @@ class CudaStream final : public Stream {
   void Copy(void* to, const void* from, int64_t bytes) override;
   void Wait() override;
   void* native_handle() const override { return stream_; }
+  std::unique_ptr<Recording> Record(FunctionRef<void()> queue) override;
+  void Order(void* first, void* then) override;
+
+  const Context& context() const { return context_; }
 
   // Waits, and gets ready for its next taker. False if it is broken.
   bool Finish() noexcept;
@@ -32,11 +36,14 @@ class CudaStream final : public Stream {
  private:
   void Open();
   void Close() noexcept;
+  cudaError_t Sleep() noexcept;
+  void NoteLibraryWork();
   void Upload(std::byte* to, const std::byte* from, int64_t bytes);
   void Download(std::byte* to, const std::byte* from, int64_t bytes);
 
   const Context& context_;
   cudaStream_t stream_ = nullptr;
+  cudaEvent_t event_ = nullptr;  // Each use records it anew, which leaves earlier ones as they are.
   cudnnHandle_t cudnn_ = nullptr;
   cublasHandle_t cublas_ = nullptr;
   std::byte* cublas_workspace_ = nullptr;

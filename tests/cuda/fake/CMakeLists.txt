@@ -9,7 +9,8 @@ find_package(Threads REQUIRED)
 # Link it in place of cudart, cuDNN and cuBLAS. It is shared, so that a test and the module that it
 # loads see one machine.
 add_library(opreg_cuda_fake SHARED arithmetic.cc control.cc cublas.cc cudnn_convolution.cc
-            cudnn_descriptors.cc devices.cc launch.cc machine.cc memory.cc stream.cc)
+            cudnn_descriptors.cc devices.cc events.cc graphs.cc launch.cc machine.cc memory.cc
+            stream.cc)
 opreg_compile_by_folder(opreg_cuda_fake)
 set_target_properties(opreg_cuda_fake PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -26,7 +27,7 @@ target_include_directories(cudnn_descriptor_cases SYSTEM PRIVATE
                            ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(cudnn_descriptor_cases PUBLIC GTest::gtest_main)
 
-add_executable(cuda_fake_test tests/libraries_test.cc tests/runtime_test.cc)
+add_executable(cuda_fake_test tests/graphs_test.cc tests/libraries_test.cc tests/runtime_test.cc)
 opreg_compile_by_folder(cuda_fake_test)
 target_link_libraries(cuda_fake_test PRIVATE cudnn_descriptor_cases opreg_cuda_fake)
 add_executable(cudnn_descriptors_test)

@@ -164,10 +164,19 @@ void Store(const Floats& values, const Layout& layout, std::byte* bytes) {
   });
 }
 
-void RoundToTf32(Floats& values) {
+void Round(Floats& values, Rounding rounding) {
+  if (rounding == Rounding::kNone) return;
+  if (rounding == Rounding::kHalf) {
+    const Layout halves = {true, {1, 1, std::ssize(values)}, {1, 1, 1}};
+    std::vector<std::byte> bytes(halves.bytes());
+    Store(values, halves, bytes.data());
+    values = Load(halves, bytes.data());
+    return;
+  }
+  const uint32_t unit = rounding == Rounding::kTf32 ? 1U << 13 : 1U << 16;
   for (float& value : values) {
     if (!std::isfinite(value)) continue;
-    value = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU);
+    value = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + unit / 2) & ~(unit - 1));
   }
 }
 
@@ -175,7 +184,8 @@ void Blend(Floats& values, float alpha, float beta, const Layout& layout, const 
   if (alpha != 1) {
     for (float& value : values) value *= alpha;
   }
-  if (beta != 0) AddScaled(beta, Load(layout, bytes).data(), values.data(), std::ssize(values));
+  if (bytes != nullptr)
+    AddScaled(beta, Load(layout, bytes).data(), values.data(), std::ssize(values));
 }
 
 Floats Multiply(const Floats& a, const Floats& b, int64_t batch, int64_t rows, int64_t columns,

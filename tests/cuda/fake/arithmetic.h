@@ -30,10 +30,11 @@ struct Layout {
 Floats Load(const Layout& layout, const std::byte* bytes);
 void Store(const Floats& values, const Layout& layout, std::byte* bytes);
 
-// Keeps the 10 bits of mantissa that tensor cores read.
-void RoundToTf32(Floats& values);
+// What tensor cores read of a float.
+enum class Rounding { kNone, kTf32, kHalf, kBfloat16 };
+void Round(Floats& values, Rounding rounding);
 
-// values = alpha * values + beta * the tensor, which is not read if beta is 0.
+// values = alpha * values + beta * the tensor, which may be null.
 void Blend(Floats& values, float alpha, float beta, const Layout& layout, const std::byte* bytes);
 
 // From (batch, rows, depth) and (batch, columns, depth) to (batch, rows, columns).

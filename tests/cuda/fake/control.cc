@@ -27,7 +27,9 @@ void Reset() {
     device = {.usage = {.bytes = old.bytes,
                         .pinned_bytes = old.pinned_bytes,
                         .streams = old.streams,
-                        .handles = old.handles}};
+                        .handles = old.handles,
+                        .events = old.events,
+                        .graphs = old.graphs}};
   }
 }
 
@@ -48,6 +50,7 @@ void SetCapacity(int device, size_t bytes) { Lock()->devices.at(device).capacity
 void SetMemoryPools(bool supported) { Lock()->settings.memory_pools = supported; }
 void SetDriver(Driver driver) { Lock()->settings.driver = driver; }
 void RefuseFusion(Refusal refusal) { Lock()->settings.fusion = refusal; }
+void SpoilCaptures(int count) { Lock()->settings.captures_to_spoil = count; }
 void Fault(int device) { Lock()->devices.at(device).faulted = true; }
 
 void FailCall(std::string_view function, int64_t nth) {

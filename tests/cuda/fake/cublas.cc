@@ -60,6 +60,12 @@ Layout Transposed(Layout layout) {
   return layout;
 }
 
+Rounding RoundingOf(cublasComputeType_t compute) {
+  if (compute == CUBLAS_COMPUTE_32F_FAST_16F) return Rounding::kHalf;
+  if (compute == CUBLAS_COMPUTE_32F_FAST_16BF) return Rounding::kBfloat16;
+  return compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? Rounding::kTf32 : Rounding::kNone;
+}
+
 void Gemm(Call& call, cublasHandle_t handle, int batch, int m, int n, int k, const void* alpha,
           const Matrices& a, const Matrices& b, const void* beta, const Matrices& c,
           cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
@@ -71,9 +77,10 @@ void Gemm(Call& call, cublasHandle_t handle, int batch, int m, int n, int k, con
   const bool floats = a.type == CUDA_R_32F && c.type == CUDA_R_32F;
   const bool halves = a.type == CUDA_R_16F && (c.type == CUDA_R_16F || c.type == CUDA_R_32F);
   const bool exact = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
-  call.Require(a.type == b.type &&
-                   (exact ? floats || halves : floats && compute == CUBLAS_COMPUTE_32F_FAST_TF32),
-               "the types do not go together, or the fake lacks them", cudaErrorNotSupported);
+  Rounding rounding = RoundingOf(compute);
+  call.Require(
+      a.type == b.type && (exact ? floats || halves : floats && rounding != Rounding::kNone),
+      "the types do not go together, or the fake lacks them", cudaErrorNotSupported);
   call.Require(algorithm == CUBLAS_GEMM_DEFAULT, "the fake has only the default algorithm",
                cudaErrorNotSupported);
   const Layout a_layout = LayoutOf(call, a, batch, m, k);
@@ -104,20 +111,17 @@ void Gemm(Call& call, cublasHandle_t handle, int batch, int m, int n, int k, con
       spoiled ? call.Reach(stream, "the workspace", state.workspace, state.workspace_size)
               : nullptr;
 
-  const bool tf32 = floats && (!exact || (state.tf32 && compute == CUBLAS_COMPUTE_32F));
-  ++call.usage().launches;
-  call.usage().tf32_launches += tf32;
+  if (floats && state.tf32 && compute == CUBLAS_COMPUTE_32F) rounding = Rounding::kTf32;
+  call.CountLaunch(rounding);
   call.Enqueue(stream, [=, alpha = *static_cast<const float*>(alpha),
                         beta = *static_cast<const float*>(beta)] {
     if (workspace != nullptr) std::memset(workspace, kGarbage, spoiled);
     Floats left = Load(a_layout, a_bytes);
     Floats right = Load(b_layout, b_bytes);
-    if (tf32) {
-      RoundToTf32(left);
-      RoundToTf32(right);
-    }
+    Round(left, rounding);
+    Round(right, rounding);
     Floats product = Multiply(left, right, batch, m, n, k);
-    Blend(product, alpha, beta, c_layout, c_bytes);
+    Blend(product, alpha, beta, c_layout, beta == 0 ? nullptr : c_bytes);
     Store(product, c_layout, c_bytes);
   });
 }

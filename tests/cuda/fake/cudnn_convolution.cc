@@ -23,7 +23,10 @@ struct Problem {
   cudnnMathType_t math;
 
   // Only CUDNN_FMA_MATH keeps floats off the tensor cores.
-  bool tf32() const { return !x.half && math != CUDNN_FMA_MATH; }
+  Rounding rounding() const {
+    if (x.half || math == CUDNN_FMA_MATH) return Rounding::kNone;
+    return math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION ? Rounding::kHalf : Rounding::kTf32;
+  }
 };
 
 bool IsPacked(const Layout& layout, bool channels_last) {
@@ -233,18 +236,17 @@ void Compute(Call& call, cudnnHandle_t handle, const Problem& p, const Computati
                              : call.Reach(stream, "the workspace", desc.workspace,
                                           desc.workspace_size, kPointerAlignment);
 
-  ++call.usage().launches;
-  call.usage().tf32_launches += p.tf32();
+  call.CountLaunch(p.rounding());
   call.Enqueue(stream, [=] {
     if (workspace != nullptr) std::memset(workspace, kGarbage, needed);
     Floats data = Load(from, input);
     Floats weights = Load(p.w, w);
-    if (p.tf32()) {
-      RoundToTf32(data);
-      RoundToTf32(weights);
-    }
+    Round(data, p.rounding());
+    Round(weights, p.rounding());
     Floats values = (desc.backward ? ConvolveBackward : Convolve)(p.geometry, data, weights);
-    Blend(values, desc.alpha, desc.beta, to, addend);
+    // Only of an output does cuDNN promise that a factor of zero keeps it from being read, not of
+    // z.
+    Blend(values, desc.alpha, desc.beta, to, desc.beta == 0 && bias == nullptr ? nullptr : addend);
     if (bias != nullptr)
       AddBiasAndActivate(values, Load(bias_layout, bias), p.geometry.batch, desc);
     Store(values, to, result);

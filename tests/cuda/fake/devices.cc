@@ -101,6 +101,11 @@ ErrorText TextOf(cudaError_t error) {
     FAKE_ERROR(cudaErrorIllegalAddress, "illegal memory access")
     FAKE_ERROR(cudaErrorMisalignedAddress, "misaligned address")
     FAKE_ERROR(cudaErrorNotSupported, "operation not supported")
+    FAKE_ERROR(cudaErrorNotReady, "not ready")
+    FAKE_ERROR(cudaErrorIllegalState, "not in this state")
+    FAKE_ERROR(cudaErrorStreamCaptureUnsupported, "not permitted during a capture")
+    FAKE_ERROR(cudaErrorStreamCaptureInvalidated, "the capture has been invalidated")
+    FAKE_ERROR(cudaErrorStreamCaptureWrongThread, "another thread began the capture")
     FAKE_ERROR(cudaErrorUnknown, "unknown error")
 #undef FAKE_ERROR
     default:
@@ -187,5 +192,8 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceSynchronize() {
-  return Runtime(__func__, Role::kFinishes, [](Call& call) { call.AwaitDevice(call.device()); });
+  return Runtime(__func__, Role::kFinishes, [](Call& call) {
+    call.ForbidInCaptureOn(call.device());
+    call.AwaitDevice(call.device());
+  });
 }

@@ -6,8 +6,9 @@
 // - Each stream is a thread that runs its work later, after seeded delays.
 // - A call that the documentation forbids returns the documented status, and is also recorded in
 //   Violations(), where code that swallows the status cannot hide it.
-// - It is stricter than CUDA in two ways. An asynchronous copy stays on the current device, and
-//   memory is freed only after a wait for the work that uses it.
+// - It is stricter than CUDA in some ways. An asynchronous copy stays on the current device, memory
+//   is freed only after a wait for the work that uses it, and a stream is not ready until someone
+//   has waited for it. A capture is of one stream, and takes in no event and no allocation.
 // - Its lock is hidden from ThreadSanitizer, so that it does not cover up races between callers.
 //
 // Everything here is thread-safe, and works before main and during exit.
@@ -41,17 +42,22 @@ struct Usage {
   int64_t pinned_bytes = 0;
   int64_t streams = 0;
   int64_t handles = 0;  // Of cuDNN and cuBLAS.
+  int64_t events = 0;
+  int64_t graphs = 0;  // Executable or not.
 
   // What has happened since Reset().
   int64_t allocations = 0;
   int64_t pinned_allocations = 0;
-  int64_t launches = 0;  // Kernels, and computations of cuDNN and cuBLAS.
+  int64_t launches = 0;  // Kernels, and computations of cuDNN and cuBLAS, also into a capture.
   int64_t tf32_launches = 0;
+  int64_t sixteen_bit_launches = 0;  // That round float32 to float16 or bfloat16.
+  int64_t graph_launches = 0;
   int64_t copies_to_device = 0;
   int64_t copies_to_host = 0;
   int64_t pageable_copies = 0;
   int64_t default_stream_uses = 0;
   int64_t stream_synchronizations = 0;
+  int64_t busy_waits = 0;  // For a stream or an event with work pending, in which a thread spins.
   int64_t device_synchronizations = 0;  // With the implicit ones, of cudaFree and the like.
 };
 
@@ -100,6 +106,10 @@ bool FailureIsPending();
 // From now on cudnnConvolutionBiasActivationForward says so, which is no violation.
 enum class Refusal { kNone, kNotSupported, kBadParam };
 void RefuseFusion(Refusal refusal);
+
+// Invalidates the next `count` captures after their first piece of work, as another thread does by
+// waiting for the whole device.
+void SpoilCaptures(int count);
 
 // As if a kernel had read a bad address: from now on, calls that use `device` fail with
 // cudaErrorIllegalAddress, which cudaGetLastError does not clear.

@@ -58,7 +58,7 @@ cudaError_t internal::Launch(const LaunchConfig& config, const std::vector<Argum
       std::memcpy(value, &pointer, size);
     }
     CheckLimits(call, config, argument_bytes);
-    ++call.usage().launches;
+    call.CountLaunch();
     call.Enqueue(stream, std::move(run));
   });
 }
@@ -84,8 +84,21 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned int flags)
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return Runtime(__func__, Role::kFinishes, [&](Call& call) {
     fake_cuda::Stream* queue = call.AnyStream(stream);
-    ++call->devices[queue ? queue->device : call.device()].usage.stream_synchronizations;
+    call.ForbidInCaptureOf(queue);
+    call.MayBeUnsafe();
+    fake_cuda::Usage& usage = call->devices[queue ? queue->device : call.device()].usage;
+    ++usage.stream_synchronizations;
+    usage.busy_waits += queue != nullptr && queue->awaited < queue->queued;
     call.Await(queue);
+  });
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return Runtime(__func__, Role::kWorks, [&](Call& call) {
+    const fake_cuda::Stream* queue = call.AnyStream(stream);
+    call.ForbidInCaptureOf(queue);
+    call.MayBeUnsafe();
+    if (queue != nullptr && queue->awaited < queue->queued) Call::Fail(cudaErrorNotReady);
   });
 }
 
@@ -94,6 +107,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return Runtime(__func__, Role::kFinishes, [&](Call& call) {
     fake_cuda::Stream* queue = call.AnyStream(stream);
     call.Require(queue != nullptr, "this is a default stream", cudaErrorInvalidResourceHandle);
+    call.ForbidInCaptureOf(queue);
     queue->destroyed = true;
     --call->devices[queue->device].usage.streams;
     call.Outside([&] { queue->Close(); });

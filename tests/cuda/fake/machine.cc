@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
@@ -83,6 +84,11 @@ cudaError_t& ThreadLastError() {
   return error;
 }
 
+cudaStreamCaptureMode& ThreadCaptureMode() {
+  thread_local cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
+  return mode;
+}
+
 cudaError_t Runtime(const char* function, Role role, const std::function<void(Call&)>& body) {
   const cudaError_t error = Call(function, role).Run(body);
   if (error != cudaSuccess) ThreadLastError() = error;
@@ -94,7 +100,7 @@ cudaError_t Call::Run(const std::function<void(Call&)>& body) {
   cudaError_t error = cudaSuccess;
   try {
     if (role_ < Role::kHostAllocates) CheckDriver();
-    const bool fails = FailsOnRequest();
+    const bool fails = fails_on_request_ = FailsOnRequest();
     if (!fails || role_ == Role::kFinishes || role_ == Role::kHostFinishes) body(*this);
     if (met_fault_) Fail(cudaErrorIllegalAddress);
     const bool allocates = role_ == Role::kAllocates || role_ == Role::kHostAllocates;
@@ -147,6 +153,12 @@ int Call::device() {
   return index;
 }
 
+void Call::CountLaunch(Rounding rounding) {
+  ++usage().launches;
+  usage().tf32_launches += rounding == Rounding::kTf32;
+  usage().sixteen_bit_launches += rounding == Rounding::kHalf || rounding == Rounding::kBfloat16;
+}
+
 Stream* Call::AnyStream(cudaStream_t handle) {
   device();
   if (IsDefault(handle)) {
@@ -167,6 +179,7 @@ Stream* Call::OwnStream(cudaStream_t handle) {
 }
 
 Handle* Call::NewHandle(std::string_view library) {
+  MayBeUnsafe();
   auto handle = std::make_unique<Handle>();
   handle->library = library;
   handle->device = device();
@@ -195,6 +208,7 @@ Handle& Call::Claim(const void* handle, std::string_view library) {
 void Call::DeleteHandle(const void* handle, std::string_view library) {
   Claim(handle, library).destroyed = true;
   --usage().handles;
+  ForbidInCaptureOn(device());
   AwaitDevice(device());  // Both libraries document that.
 }
 
@@ -202,6 +216,16 @@ Mark Call::Enqueue(Stream* stream, std::function<void()> work) {
   if (stream == nullptr) {
     Await(nullptr);
     Outside(work);
+    return {};
+  }
+  if (const auto found = (*this)->captures.find(stream); found != (*this)->captures.end()) {
+    Capture& capture = found->second;
+    if (capture.invalidated) Fail(cudaErrorStreamCaptureInvalidated);
+    for (Allocation* used : std::exchange(used_, {}))
+      capture.graph.allocations.insert(used->address);
+    capture.graph.work.push_back(std::move(work));
+    capture.invalidated = (*this)->settings.captures_to_spoil > 0;
+    if (capture.invalidated) --(*this)->settings.captures_to_spoil;
     return {};
   }
   const Mark mark{stream, ++stream->queued};
@@ -212,9 +236,25 @@ Mark Call::Enqueue(Stream* stream, std::function<void()> work) {
 
 void Call::Await(Stream* stream) {
   if (stream == nullptr) return AwaitStreams(device(), /*only_blocking=*/true);
-  const uint64_t position = stream->queued;
-  Outside([&] { stream->Wait(position); });
-  stream->awaited = std::max(stream->awaited, position);
+  Await(Mark{stream, stream->queued});
+}
+
+void Call::NoteAwaited(Mark mark) {
+  if (mark.awaited()) return;
+  mark.stream->awaited = mark.position;
+  std::vector<Mark> reached;
+  std::erase_if((*this)->dependencies, [&](const Dependency& dependency) {
+    if (dependency.waiter.awaited()) reached.push_back(dependency.awaited);
+    return dependency.waiter.awaited();
+  });
+  for (const Mark earlier : reached) NoteAwaited(earlier);
+}
+
+void Call::Await(Mark mark) {
+  Stream* stream = mark.stream;
+  if (stream == nullptr) return;
+  Outside([&] { stream->Wait(mark.position); });
+  NoteAwaited(mark);
   met_fault_ |= (*this)->devices[stream->device].faulted;
 
   // By default a pool gives freed memory back at the next synchronisation.
@@ -223,6 +263,37 @@ void Call::Await(Stream* stream) {
     if (allocation.freed.stream == stream && allocation.freed.awaited()) freed.push_back(address);
   }
   for (const uintptr_t address : freed) Discard(address);
+}
+
+void Call::Forbid(std::string_view why,
+                  const std::function<bool(const Stream*, const Capture&)>& by) {
+  bool is_allowed = true;
+  for (auto& [stream, capture] : (*this)->captures) {
+    if (!by(stream, capture)) continue;
+    capture.invalidated = true;
+    is_allowed = false;
+  }
+  Require(is_allowed, why, cudaErrorStreamCaptureUnsupported);
+}
+
+void Call::ForbidInCaptureOf(const Stream* stream) {
+  Forbid("the stream is capturing",
+         [&](const Stream* capturing, const Capture&) { return capturing == stream; });
+}
+
+void Call::ForbidInCaptureOn(int device) {
+  Forbid("a stream of the device is capturing",
+         [&](const Stream* capturing, const Capture&) { return capturing->device == device; });
+}
+
+void Call::MayBeUnsafe() {
+  const cudaStreamCaptureMode mode = ThreadCaptureMode();
+  if (mode == cudaStreamCaptureModeRelaxed) return;
+  Forbid("the mode of a capture forbids it", [&](const Stream*, const Capture& capture) {
+    return capture.thread == std::this_thread::get_id()
+               ? capture.mode != cudaStreamCaptureModeRelaxed
+               : capture.mode == cudaStreamCaptureModeGlobal && mode == cudaStreamCaptureModeGlobal;
+  });
 }
 
 void Call::AwaitDevice(int device) {

@@ -5,7 +5,10 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <set>
+#include <thread>
 
+#include "arithmetic.h"
 #include "fake_cuda.h"
 #include "stream.h"
 
@@ -20,7 +23,34 @@ struct Mark {
   uint64_t position = 0;
 };
 
+// Work on one stream that waits for a place in another.
+struct Dependency {
+  Mark waiter;
+  Mark awaited;
+};
+
+struct Event {
+  int device = 0;
+  bool sleeps = false;
+  Mark mark;
+};
+
+struct Graph {
+  int device = 0;
+  bool executable = false;
+  std::vector<std::function<void()>> work;
+  std::set<uintptr_t> allocations;  // That the work uses.
+};
+
+struct Capture {
+  cudaStreamCaptureMode mode;
+  std::thread::id thread;
+  bool invalidated = false;
+  Graph graph;
+};
+
 struct Allocation {
+  uintptr_t address = 0;
   bool pinned = false;
   int device = 0;
   size_t size = 0;
@@ -60,6 +90,7 @@ struct Settings {
   Refusal fusion = Refusal::kNone;
   std::string failing_function;
   int64_t calls_until_failure = 0;
+  int captures_to_spoil = 0;
 };
 
 struct Machine {
@@ -77,6 +108,10 @@ struct Machine {
   std::map<const void*, std::unique_ptr<Stream>> streams;
   std::map<const void*, std::unique_ptr<Handle>> handles;
   std::map<const void*, std::shared_ptr<void>> descriptors;
+  std::map<const void*, std::unique_ptr<Event>> events;
+  std::map<const void*, std::shared_ptr<Graph>> graphs;
+  std::map<const Stream*, Capture> captures;
+  std::vector<Dependency> dependencies;  // Until someone has waited for the waiter.
 };
 
 // Holds the machine's mutex. Meanwhile ThreadSanitizer sees neither it nor any access.
@@ -106,6 +141,7 @@ struct Contexts {
 };
 Contexts& ThreadContexts();
 cudaError_t& ThreadLastError();
+cudaStreamCaptureMode& ThreadCaptureMode();
 
 // Decides what a function needs, and how it fails on request.
 enum class Role {
@@ -137,6 +173,8 @@ class Call : public Lock {
   int device();
   Usage& usage() { return (*this)->devices[device()].usage; }
 
+  void CountLaunch(Rounding rounding = Rounding::kNone);
+
   // The stream behind a handle, of any device or of the current one. Null for a default stream.
   Stream* AnyStream(cudaStream_t handle);
   Stream* OwnStream(cudaStream_t handle);
@@ -157,17 +195,28 @@ class Call : public Lock {
   // Work for a default stream runs at once, after that of the blocking streams.
   Mark Enqueue(Stream* stream, std::function<void()> work);
   void Await(Stream* stream);
+  void Await(Mark mark);
   void AwaitDevice(int device);
   void Discard(uintptr_t address);
+
+  // Each invalidates the captures that forbid this call, and then ends it with a violation.
+  void ForbidInCaptureOf(const Stream* stream);
+  void ForbidInCaptureOn(int device);
+  void MayBeUnsafe();  // The capture modes decide. NVIDIA gives no list of such calls.
+
+  bool fails_on_request() const { return fails_on_request_; }
 
  private:
   bool FailsOnRequest();
   void CheckDriver();
+  void Forbid(std::string_view why, const std::function<bool(const Stream*, const Capture&)>& by);
+  void NoteAwaited(Mark mark);
   void AwaitStreams(int device, bool only_blocking);
 
   const char* function_;
   Role role_;
   bool met_fault_ = false;
+  bool fails_on_request_ = false;
   Handle* claimed_ = nullptr;
   std::vector<Allocation*> used_;
 };

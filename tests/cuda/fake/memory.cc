@@ -32,6 +32,7 @@ void Spoil(std::byte* storage, size_t size) {
 
 void* Allocate(Call& call, size_t size, bool pinned) {
   Device& device = call->devices[call.device()];
+  call.MayBeUnsafe();
   if (size == 0) return nullptr;
   int64_t& in_use = pinned ? device.usage.pinned_bytes : device.usage.bytes;
   const size_t capacity = pinned ? kMostPinned : device.capacity;
@@ -52,7 +53,7 @@ void* Allocate(Call& call, size_t size, bool pinned) {
     address = kDeviceAddresses + call->address_space_used + kLowerHalf + kAlignment;
     call->address_space_used += RoundUp(kLowerHalf + size + 4096, uintptr_t{1} << 32);
   }
-  call->allocations[address] = {pinned, call.device(), size, storage, {}, {}, {}};
+  call->allocations[address] = {address, pinned, call.device(), size, storage, {}, {}, {}};
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -72,6 +73,7 @@ bool MayBeInUse(const Allocation& allocation, const Stream* ordered) {
 
 void Free(Call& call, void* address, bool pinned) {
   call.device();
+  call.MayBeUnsafe();
   if (address == nullptr) return;
   const Allocation& allocation = Whole(call, address, pinned);
   call.Require(!MayBeInUse(allocation, nullptr), "nobody has waited for work that uses the memory");
@@ -115,6 +117,7 @@ void Copy(Call& call, void* dst, const void* src, size_t size, cudaMemcpyKind ki
   call.Require(!Overlap(dst, size, src, size), "the source and the destination overlap");
   const End to = EndOfCopy(call, stream, "the destination", dst, size);
   const End from = EndOfCopy(call, stream, "the source", src, size);
+  if (to.pageable || from.pageable) call.ForbidInCaptureOf(stream);
   Usage& usage = call.usage();
   usage.copies_to_device += actual == cudaMemcpyHostToDevice;
   usage.copies_to_host += actual == cudaMemcpyDeviceToHost;
@@ -214,6 +217,7 @@ cudaError_t cudaMallocAsync(void** devPtr, size_t size, cudaStream_t hStream) {
   return Runtime(__func__, Role::kAllocates, [&](Call& call) {
     call.Require(call->settings.memory_pools, "the device has no pools", cudaErrorNotSupported);
     fake_cuda::Stream* stream = call.OwnStream(hStream);
+    call.ForbidInCaptureOf(stream);
     *devPtr = fake_cuda::Allocate(call, size, /*pinned=*/false);
     if (*devPtr == nullptr) return;
     fake_cuda::Allocation& allocation = *call.Find(*devPtr).first;
@@ -225,6 +229,8 @@ cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t hStream) {
   return Runtime(__func__, Role::kFinishes, [&](Call& call) {
     call.Require(call->settings.memory_pools, "the device has no pools", cudaErrorNotSupported);
     fake_cuda::Stream* stream = call.OwnStream(hStream);
+    call.ForbidInCaptureOf(stream);
+    call.MayBeUnsafe();
     if (devPtr == nullptr) return;
     fake_cuda::Allocation& allocation = fake_cuda::Whole(call, devPtr, /*pinned=*/false);
     call.Reach(stream, "the memory", devPtr, 0);

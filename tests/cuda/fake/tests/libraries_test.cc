@@ -235,6 +235,7 @@ TEST_F(CudnnTest, ConvolvesWithGroupsPaddingStrideAndDilation) {
 }
 
 TEST_F(CudnnTest, FusesTheSumTheBiasAndRelu) {
+  ASSERT_EQ(cudaMemsetAsync(output_, 0, 4 * sizeof(float), stream_), cudaSuccess);
   ASSERT_EQ(Fused(output_, 0), CUDNN_STATUS_SUCCESS);
   EXPECT_EQ(Download(output_, 4), (Floats{7, 9, 0, 0}));
   Activate(CUDNN_ACTIVATION_IDENTITY);

@@ -74,7 +74,7 @@ TEST_F(GpuOperators, AllCasesMatchMxnet) {
     if (on_gpu.contains(op->name)) kinds_run.emplace(rule->kind());
   }
   EXPECT_EQ(kinds_run, kinds);
-  EXPECT_GE(kinds.size(), 33);
+  EXPECT_GE(kinds.size(), 40);
 }
 
 // The CPU computes float16 in float32 too, but rounds after every node.
@@ -174,6 +174,30 @@ TEST_F(GpuOperators, ReductionAxesOfEveryLength) {
   CheckOp("softmax", {{700, 2}});
 }
 
+TEST_F(GpuOperators, FewLongRowsAreReducedInPieces) {
+  for (const char* op : {"sum", "mean", "max", "min"}) {
+    CheckOp(op, {{70001}});
+    CheckOp(op, {{3, 20011}}, {{"axis", "1"}});
+    CheckOp(op, {{2, 5003, 3}}, {{"axis", "1"}});
+    CheckOp(op, {{1, 1031, 37}}, {{"axis", "1"}});
+    CheckOp(op, {{70, 2, 301}}, {{"axis", "(0,2)"}});
+  }
+}
+
+TEST_F(GpuOperators, MorePartsThanOneLaunchHolds) {
+  for (const int64_t unit : {1, 4}) {
+    Net net;
+    std::vector<Net::Entry> parts(70);
+    for (int i = 0; i < 70; ++i) {
+      parts[i] = net.Input(Str("x", i), Tensor::Random({3, (i % 3 + 1) * unit}, i));
+    }
+    const Net::Entry whole = net.Op("Concat", parts, {{"num_args", "70"}});
+    const Net::Entry columns = net.Op("SliceChannel", {whole}, {{"num_outputs", "139"}});
+    for (int i = 0; i < 139; ++i) net.Output(columns[i]);
+    Check(net.Output(whole), 0);
+  }
+}
+
 TEST_F(GpuOperators, CopiesInWordsOfEveryWidth) {
   for (const DType dtype : {DType::kUint8, DType::kFloat16, DType::kFloat32, DType::kInt64}) {
     for (const int64_t width : {1, 2, 3, 4, 16}) {
@@ -230,10 +254,11 @@ TEST_F(GpuOperators, ATransformerAndAnLstmStayOnTheGpu) {
 TEST_F(GpuOperators, AnOperatorWithoutAKernelRunsOnTheHost) {
   Net net;
   const Net::Entry x = net.Op("exp", {net.Input("x", Tensor::Random({4, 9}, 1))});
-  const Net::Entry sorted = net.Op("sort", {x});
-  net.Output(net.Op("elemwise_add", {sorted, net.Op("sort", {x}, {{"axis", "0"}})})).Output(sorted);
+  const auto along = [&](const char* axis) { return net.Op("_np_cumsum", {x}, {{"axis", axis}}); };
+  const Net::Entry across = along("1");
+  net.Output(net.Op("elemwise_add", {across, along("0")})).Output(across);
   Predictor predictor = Case(net).OnGpu();
-  EXPECT_THAT(OpsOn(Placement::kHost, predictor), ElementsAre("sort", "sort"));
+  EXPECT_THAT(OpsOn(Placement::kHost, predictor), ElementsAre("_np_cumsum", "_np_cumsum"));
   EXPECT_EQ(OpsOn(Placement::kToHost, predictor).size(), 2);  // x, once for both, and the sum.
   EXPECT_EQ(OpsOn(Placement::kToGpu, predictor).size(), 3);
   EXPECT_TRUE(AreClose(Forward(predictor), net.Run()));

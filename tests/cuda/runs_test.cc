@@ -241,10 +241,10 @@ TEST(GpuRuns, TensorsMayLieInPinnedMemory) { CheckInCudaMemory(ResidualNet(), tr
 TEST(GpuRuns, TheCallersGpuMemoryAlsoServesTheHostsKernels) {
   Net net;
   const Net::Entry x = net.Input("x", Tensor::Random({4, 9}, 1));
-  const Net::Entry sorted = net.Op("sort", {x});
-  const Net::Entry sum = net.Op("elemwise_add", {sorted, x});
+  const Net::Entry running = net.Op("_np_cumsum", {x}, {{"axis", "1"}});
+  const Net::Entry sum = net.Op("elemwise_add", {running, x});
   const Net::Entry power = net.Op("exp", {x});
-  net.Output(sorted).Output(sum).Output(net.Op("sort", {sum})).Output(power);
+  net.Output(running).Output(sum).Output(net.Op("_np_cumsum", {sum})).Output(power);
   CheckInCudaMemory(
       net.Output(net.Op("Flatten", {power})).Output(net.Weight(Tensor::Random({3}, 2))));
 }

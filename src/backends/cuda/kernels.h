@@ -14,6 +14,7 @@ inline constexpr DTypeSet kReals = {DType::kFloat32, DType::kFloat16};
 
 inline constexpr TypeConstraint kAnyDTypes = {};
 inline constexpr TypeConstraint kAllReals = TypeConstraint::All(kReals);
+inline constexpr TypeConstraint kAllFloat32 = TypeConstraint::All({DType::kFloat32});
 inline constexpr TypeConstraint kRealInput = {kReals};
 inline constexpr TypeConstraint kRealData = {kReals, kReals};
 
@@ -40,12 +41,15 @@ void AddKernel(Transaction& tx, Kernel (*build)(KernelSetup&, const Desc&), Type
 
 // The files of this folder.
 void AddConvolutionKernels(Transaction& tx);
+void AddDetectionKernels(Transaction& tx);
 void AddElementwiseKernels(Transaction& tx);
 void AddImageKernels(Transaction& tx);
 void AddMatmulKernels(Transaction& tx);
 void AddMovementKernels(Transaction& tx);
 void AddReductionKernels(Transaction& tx);
+void AddRegionKernels(Transaction& tx);
 void AddRnnKernels(Transaction& tx);
+void AddSortKernels(Transaction& tx);
 
 }  // namespace opreg::cuda
 

@@ -54,9 +54,15 @@ Kernel ForEachElement(const NodeView& node, const F& function) {
 // How the threads of a block form groups. Neighbouring threads should read neighbouring elements,
 // so they share a group if the reduction axis is contiguous, and else belong to different ones.
 struct ThreadLayout {
+  static constexpr uint32_t kElementsPerThread = 4;
+
+  // Such groups need not make the same calls, so their loops may depend on the data.
+  static ThreadLayout OneBlockEach(int64_t rows) {
+    return {rows, kElementsPerThread * kBlockThreads, true};
+  }
+
   ThreadLayout(int64_t row_count, int64_t row_length, bool is_contiguous)
       : rows(row_count), length(row_length) {
-    constexpr uint32_t kElementsPerThread = 4;
     constexpr uint32_t kWarpThreads = 32;
     const uint32_t fewest_groups = is_contiguous ? 1 : std::min(std::bit_ceil(rows), kWarpThreads);
     group_size =
@@ -65,6 +71,8 @@ struct ThreadLayout {
     thread_step = is_contiguous ? 1 : groups;
     group_step = is_contiguous ? group_size : 1;
   }
+
+  int64_t blocks() const { return CeilDiv(rows, groups); }
 
   uint32_t rows;
   uint32_t length;
@@ -95,8 +103,12 @@ class ThreadGroup {
   // Calls visit(k) for each position of the row.
   template <typename Visitor>
   OPREG_DEVICE void ForEach(const Visitor& visit) const {
+    ForEach(0, length_, visit);
+  }
+  template <typename Visitor>
+  OPREG_DEVICE void ForEach(uint32_t begin, uint32_t end, const Visitor& visit) const {
     InStep([&](uint32_t rank) {
-      for (uint32_t k = rank; k < length_; k += size_) visit(k);
+      for (uint32_t k = begin + rank; k < end; k += size_) visit(k);
     });
   }
 
@@ -159,12 +171,18 @@ struct EachRow {
   Operands operands;
 };
 
-// A kernel that calls function(group, operands) for each row.
+// Queues function(group, operands) for each row.
+template <typename F>
+void QueueRows(const KernelCall& call, const ThreadLayout& layout, const Operands& operands,
+               const F& function) {
+  QueueBlocks(call, layout.blocks(), EachRow<F>{layout, function, operands});
+}
+
+// A kernel that does so with the operands of its node.
 template <typename F>
 Kernel ForEachRow(const NodeView& node, const ThreadLayout& layout, const F& function) {
   return [layout, function, operands = Operands(node)](const KernelCall& call) {
-    QueueBlocks(call, CeilDiv(layout.rows, layout.groups),
-                EachRow<F>{layout, function, operands.At(call)});
+    QueueRows(call, layout, operands.At(call), function);
   };
 }
 

@@ -64,10 +64,10 @@ class Filler {
 // From tensor 0 of some axes to tensor 1, in the widest words that their strides allow.
 struct Move {
   // Everything is in bytes.
-  static Move Of(const OffsetCalculator::Axes& all, int64_t source, int64_t target) {
+  static Move Of(const OffsetCalculator::Axes& all, int64_t source) {
     OffsetCalculator::Axes axes = OffsetCalculator::Merged(all);
     if (axes.back().strides[0] != 1 || axes.back().strides[1] != 1) axes.push_back({1, {1, 1}});
-    int64_t bits = int64_t{sizeof(WidestWord)} | source | target | axes.back().extent;
+    int64_t bits = int64_t{sizeof(WidestWord)} | source | axes.back().extent;
     for (size_t i = 0; i + 1 < axes.size(); ++i) bits |= axes[i].strides[0] | axes[i].strides[1];
     const int64_t width = bits & -bits;
     int64_t words = axes.back().extent /= width;
@@ -75,24 +75,16 @@ struct Move {
       words *= axes[i].extent;
       for (int64_t& stride : axes[i].strides) stride /= width;
     }
-    return {OffsetCalculator(axes), source / width, target / width, width, words};
+    return {OffsetCalculator(axes), source / width, width, words};
   }
 
   OPREG_DEVICE void operator()(uint32_t i, const Operands& t) const {
     const OffsetCalculator::Offsets at = offsets(i);
-    MoveWord(width, t.in[0], source + at.of[0], t.out[0], target + at.of[1]);
-  }
-
-  void Queue(const KernelCall& call, size_t input, size_t output) const {
-    Operands t;
-    t.in[0] = Operand::Of(call.in(input), {});
-    t.out[0].data = call.out(output);
-    QueueElements(call, words, t, *this);
+    MoveWord(width, t.in[0], source + at.of[0], t.out[0], at.of[1]);
   }
 
   OffsetCalculator offsets;
   int64_t source;
-  int64_t target;
   int64_t width;
   int64_t words;
 };
@@ -105,37 +97,78 @@ Kernel BuildStrided(KernelSetup& setup, const StridedCopyDesc& desc) {
     axes[axis] = {desc.shape[axis],
                   {desc.strides[axis] * width, desc.shape.size(axis + 1, rank) * width}};
   }
-  return [move = Move::Of(axes, desc.first * width, 0)](const KernelCall& call) {
-    move.Queue(call, 0, 0);
+  return [move = Move::Of(axes, desc.first * width), all = Operands(setup)](
+             const KernelCall& call) { QueueElements(call, move.words, all.At(call), move); };
+}
+
+// Moves neighbouring parts of the rows of a whole into it, or out of it. It counts in words.
+struct MoveParts {
+  static constexpr int kMostParts = 32;
+
+  OPREG_DEVICE void operator()(uint32_t i, const Operands& t) const {
+    const uint32_t row = span.Quotient(i);
+    const uint32_t column = span.Remainder(i);
+    int part = 0;
+    for (int step = kMostParts / 2; step > 0; step /= 2) {
+      if (part + step < count && starts[part + step] <= column) part += step;
+    }
+    const int64_t in_part = row * (starts[part + 1] - starts[part]) + column - starts[part];
+    const int64_t in_whole = row * whole + first + column;
+    if (joins) {
+      MoveWord(width, {parts[part]}, in_part, t.out[0], in_whole);
+    } else {
+      MoveWord(width, t.in[0], in_whole, {parts[part]}, in_part);
+    }
+  }
+
+  void* parts[kMostParts] = {};
+  uint32_t starts[kMostParts + 1] = {};  // From `first`. The last is `span`.
+  int count = 0;
+  bool joins = false;
+  Divisor span;
+  int64_t first = 0;
+  int64_t whole = 0;
+  int64_t width = 0;
+};
+
+// The parts are the inputs if it joins, and else the outputs. A row of them starts at byte `first`.
+Kernel BuildParts(KernelSetup& setup, bool joins, int64_t rows, int64_t first) {
+  const int count = joins ? setup.num_inputs() : setup.num_outputs();
+  const int64_t whole = (joins ? setup.out() : setup.in(0)).bytes() / rows;
+  const auto bytes = [&](int i) { return (joins ? setup.in(i) : setup.out(i)).bytes() / rows; };
+  std::vector<MoveParts> moves;
+  for (int begin = 0; begin < count; begin += MoveParts::kMostParts) {
+    MoveParts& move = moves.emplace_back();
+    move.joins = joins;
+    move.count = std::min(count - begin, MoveParts::kMostParts);
+    int64_t bits = int64_t{sizeof(WidestWord)} | whole | first;
+    for (int i = 0; i < move.count; ++i) bits |= bytes(begin + i);
+    move.width = bits & -bits;
+    for (int i = 0; i < move.count; ++i) {
+      move.starts[i + 1] = move.starts[i] + bytes(begin + i) / move.width;
+    }
+    move.span = Divisor(move.starts[move.count]);
+    move.first = first / move.width;
+    move.whole = whole / move.width;
+    first += move.span.value() * move.width;
+  }
+  return [moves, rows, all = Operands(setup)](const KernelCall& call) {
+    size_t next = 0;
+    for (MoveParts move : moves) {
+      for (int i = 0; i < move.count; ++i, ++next) {
+        move.parts[i] = move.joins ? const_cast<void*>(call.in(next)) : call.out(next);
+      }
+      QueueElements(call, rows * move.span.value(), all.At(call), move);
+    }
   };
 }
 
 Kernel BuildConcat(KernelSetup& setup, const ConcatDesc& desc) {
-  const int64_t whole = setup.out().bytes() / desc.rows;
-  std::vector<Move> moves;
-  int64_t start = 0;
-  for (int i = 0; i < setup.num_inputs(); ++i) {
-    const int64_t part = setup.in(i).bytes() / desc.rows;
-    moves.push_back(Move::Of({{desc.rows, {part, whole}}, {part, {1, 1}}}, 0, start));
-    start += part;
-  }
-  return [moves](const KernelCall& call) {
-    for (size_t i = 0; i < moves.size(); ++i) moves[i].Queue(call, i, 0);
-  };
+  return BuildParts(setup, true, desc.rows, 0);
 }
 
 Kernel BuildSplit(KernelSetup& setup, const SplitDesc& desc) {
-  const int64_t whole = setup.in(0).bytes() / desc.rows;
-  std::vector<Move> moves;
-  int64_t start = desc.skipped;
-  for (int i = 0; i < setup.num_outputs(); ++i) {
-    const int64_t part = setup.out(i).bytes() / desc.rows;
-    moves.push_back(Move::Of({{desc.rows, {whole, part}}, {part, {1, 1}}}, start, 0));
-    start += part;
-  }
-  return [moves](const KernelCall& call) {
-    for (size_t i = 0; i < moves.size(); ++i) moves[i].Queue(call, 0, i);
-  };
+  return BuildParts(setup, false, desc.rows, desc.skipped);
 }
 
 Kernel BuildFill(KernelSetup& setup, const FillDesc& desc) {

@@ -17,6 +17,8 @@ struct Operand {
     return {static_cast<char*>(data) + elements * WidthOf(dtype), dtype};
   }
 
+  OPREG_HD float* floats() const { return static_cast<float*>(data); }  // For float32 alone.
+
   // For float32 and float16. On a GPU the conversions are one instruction each.
   OPREG_HD float operator[](int64_t i) const {
     if (dtype == DType::kFloat32) return static_cast<const float*>(data)[i];

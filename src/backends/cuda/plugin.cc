@@ -34,12 +34,15 @@ void RegisterBackend(Transaction& tx) {
              .prefers_channels_last = UsesTensorCores,
              .has_deconvolution = true});
   AddConvolutionKernels(tx);
+  AddDetectionKernels(tx);
   AddElementwiseKernels(tx);
   AddImageKernels(tx);
   AddMatmulKernels(tx);
   AddMovementKernels(tx);
   AddReductionKernels(tx);
+  AddRegionKernels(tx);
   AddRnnKernels(tx);
+  AddSortKernels(tx);
 }
 
 }  // namespace

@@ -119,6 +119,46 @@ OPREG_DEVICE double VisitFold(ReduceDesc::Fold fold, const Visitor& visit) {
   return fold == ReduceDesc::kLargest ? visit(ops::Largest()) : visit(ops::Smallest());
 }
 
+// Folds whole rows, or their pieces into partial results, or those. Pieces are numbered across the
+// rows first, so that neighbouring groups still read neighbouring elements.
+struct Reduce {
+  OPREG_DEVICE void operator()(const ThreadGroup& group, const Operands& t) const {
+    const uint32_t row = rows.Remainder(group.row());
+    const uint32_t first = rows.Quotient(group.row()) * piece_length;
+    const Operand x = t.in[0] + kept(row).of[0];
+    const double identity = VisitFold(kind, [](auto fold) { return decltype(fold)::kIdentity; });
+    const double total = group.Fold(
+        identity,
+        [&](double a, double b) {
+          return VisitFold(kind, [&](auto fold) { return decltype(fold)::Of(a, b); });
+        },
+        [&](uint32_t k) -> double {
+          if (from_partials != nullptr) return from_partials[k * rows.value() + row];
+          if (first + k >= length) return identity;
+          const float element = x[reduced(first + k).of[0]];
+          return skips_nan && std::isnan(element) ? identity : element;
+        });
+    group.Once([&] {
+      if (to_partials != nullptr) {
+        to_partials[group.row()] = total;
+      } else {
+        t.out[0].Set(row, static_cast<float>(is_mean ? total / length : total));
+      }
+    });
+  }
+
+  OffsetCalculator kept;
+  OffsetCalculator reduced;
+  Divisor rows;
+  uint32_t length;
+  ReduceDesc::Fold kind;
+  bool skips_nan;
+  bool is_mean;
+  uint32_t piece_length = 0;
+  double* to_partials = nullptr;
+  const double* from_partials = nullptr;
+};
+
 }  // namespace
 
 Kernel BuildReduce(KernelSetup& setup, const ReduceDesc& desc) {
@@ -133,25 +173,28 @@ Kernel BuildReduce(KernelSetup& setup, const ReduceDesc& desc) {
   const int64_t rows = setup.out().shape.size();
   const int64_t length = shape.size() / rows;
 
-  const ReduceDesc::Fold kind = desc.fold;
-  const bool skips_nan = desc.skips_nan;
-  const double divisor = desc.is_mean ? static_cast<double>(length) : 1;
-  const auto reduce = [=] OPREG_DEVICE(const ThreadGroup& group, const Operands& t) {
-    const Operand x = t.in[0] + kept(group.row()).of[0];
-    const double identity = VisitFold(kind, [](auto fold) { return decltype(fold)::kIdentity; });
-    const double total = group.Fold(
-        identity,
-        [&](double a, double b) {
-          return VisitFold(kind, [&](auto fold) { return decltype(fold)::Of(a, b); });
-        },
-        [&](uint32_t k) {
-          const float element = x[reduced(k).of[0]];
-          return skips_nan && std::isnan(element) ? identity : element;
-        });
-    group.Once([&] { t.out[0].Set(group.row(), static_cast<float>(total / divisor)); });
-  };
   const bool is_contiguous = OffsetCalculator::Merged(reduced_axes).back().strides[0] == 1;
-  return ForEachRow(setup, {rows, length, is_contiguous}, reduce);
+  const ThreadLayout whole(rows, length, is_contiguous);
+  const Reduce reduce{kept,      reduced,        Divisor(rows), static_cast<uint32_t>(length),
+                      desc.fold, desc.skips_nan, desc.is_mean};
+
+  // Few long rows would leave most of a GPU idle, so those are cut into pieces.
+  constexpr int64_t kEnoughBlocks = 512;
+  constexpr int64_t kFewestTermsPerThread = 16;
+  const int64_t pieces =
+      std::min(kEnoughBlocks / whole.blocks(), length / whole.group_size / kFewestTermsPerThread);
+  if (pieces < 4) return ForEachRow(setup, whole, reduce);
+  const ThreadLayout each_piece(rows * pieces, CeilDiv(length, pieces), is_contiguous);
+  const ThreadLayout all_pieces(rows, pieces, rows == 1);
+  const Scratch partials = setup.ReserveScratch(rows * pieces * int64_t{sizeof(double)});
+  return [=, all = Operands(setup)](const KernelCall& call) {
+    Reduce first = reduce;
+    Reduce second = reduce;
+    first.piece_length = each_piece.length;
+    second.from_partials = first.to_partials = call.get<double>(partials);
+    QueueRows(call, each_piece, all.At(call), first);
+    QueueRows(call, all_pieces, all.At(call), second);
+  };
 }
 
 void AddReductionKernels(Transaction& tx) {

@@ -1,44 +1,13 @@
+#include "ops/detection/box_nms.h"
+
 #include <algorithm>
 #include <numeric>
 
-#include "base/elements.h"
+#include "opreg/primitive.h"
 #include "ops/common/rules.h"
-#include "ops/detection/box.h"
 
 namespace opreg::ops {
 namespace {
-
-struct NmsParams {
-  void Declare(Fields& fields) {
-    fields.Optional("overlap_thresh", most_overlap, "A box that overlaps by more is suppressed.");
-    fields.Optional("valid_thresh", valid_score, "Only higher scores count.");
-    fields.Optional("topk", topk, "How many of the best boxes take part; -1 for all.");
-    fields.Optional("coord_start", box_column, "The first of the box's four columns.").AtLeast(0);
-    fields.Optional("score_index", score_column, "The column of the score.").AtLeast(0);
-    fields.Optional("id_index", id_column, "The column of the class; -1 if there is none.");
-    fields.Optional("background_id", background, "A class to drop.");
-    fields.Optional("force_suppress", across_classes, "Let any class suppress any other.");
-    DeclareFormat(fields, "in_format", in_format, "How the input's boxes are written.");
-    DeclareFormat(fields, "out_format", out_format, "How the output's boxes are written.");
-  }
-  void Check() const {
-    const auto is_in_box = [&](int64_t at) { return at >= box_column && at < box_column + 4; };
-    Require(!is_in_box(score_column) && !is_in_box(id_column) && id_column != score_column,
-            "coord_start ", box_column, ", score_index ", score_column, " and id_index ", id_column,
-            " must name different columns");
-  }
-
-  float most_overlap = 0.5F;
-  float valid_score = 0;
-  int64_t topk = -1;
-  int64_t box_column = 2;
-  int64_t score_column = 1;
-  int64_t id_column = -1;
-  int64_t background = -1;
-  bool across_classes = false;
-  BoxFormat in_format = BoxFormat::kCorner;
-  BoxFormat out_format = BoxFormat::kCorner;
-};
 
 void InferNms(ShapeInference& shapes) {
   shapes.Unify(0, 0);
@@ -53,12 +22,6 @@ void InferNms(ShapeInference& shapes) {
 
 template <typename T>
 struct Nms {
-  int64_t IdOf(const T* row) const { return ConvertElement<int64_t>(row[p.id_column]); }
-
-  bool IsValid(const T* row) const {
-    return row[p.score_column] > p.valid_score && (p.id_column < 0 || IdOf(row) != p.background);
-  }
-
   void operator()(const KernelCall& call, int64_t image, std::byte* scratch) const {
     const Shortlist<T> list(scratch, rows);
     const T* data = call.in<T>(0);
@@ -70,15 +33,14 @@ struct Nms {
     int64_t count = 0;
     for (int64_t i = first; i < first + rows; ++i) {
       const T* row = data + i * columns;
-      if (IsValid(row)) list.scored[count++] = {row[p.score_column], i};
+      if (p.Counts(row)) list.scored[count++] = {row[p.score_column], i};
     }
     Suppressor<T> suppressor(list.kept, p.most_overlap);
-    const bool by_class = p.id_column >= 0 && !p.across_classes;
     for (const Scored<T>& candidate : Rank(list.scored, count, p.topk)) {
       const T* row = data + candidate.index * columns;
       const auto box = Box<T>::Load(row + p.box_column, p.in_format);
       const int64_t place = first + suppressor.count();
-      if (!suppressor.Admit(box, by_class ? IdOf(row) : 0)) continue;
+      if (!suppressor.Admit(box, p.KindOf(row))) continue;
       std::copy_n(row, columns, output + place * columns);
       sources[place] = candidate.index;
       if (p.in_format != p.out_format) {
@@ -118,6 +80,7 @@ void RegisterBoxNms(Transaction& tx) {
       .outputs({"output0", "output1"})
       .visible_outputs(1)
       .shapes(InferNms)
+      .primitive(ParamsOf<NmsParams>)
       .real_kernel(BuildNms<float>, BuildNms<double>);
 }
 

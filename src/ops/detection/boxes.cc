@@ -1,4 +1,6 @@
 // box_iou, box_encode, box_decode and bipartite_matching.
+#include "ops/detection/boxes.h"
+
 #include <algorithm>
 #include <bit>
 #include <tuple>
@@ -6,9 +8,9 @@
 #include "base/elements.h"
 #include "base/integers.h"
 #include "base/vector_loop.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
-#include "ops/detection/box.h"
 
 namespace opreg::ops {
 namespace {
@@ -132,23 +134,6 @@ Kernel BuildEncode(KernelSetup& setup) {
   return ForEachImage(setup, setup.in(kAnchors).shape[0], 40 * anchors, 0, encode);
 }
 
-struct DecodeParams {
-  void Declare(Fields& fields) {
-    fields.Optional("std0", x_unit, "The unit of the offset in x.");
-    fields.Optional("std1", y_unit, "The unit of the offset in y.");
-    fields.Optional("std2", width_unit, "The unit of the logarithm of the width's ratio.");
-    fields.Optional("std3", height_unit, "The unit of the logarithm of the height's ratio.");
-    fields.Optional("clip", most_growth, "If positive, the most that those logarithms may be.");
-    DeclareFormat(fields, "format", format, "How the anchors are written.");
-  }
-  float x_unit = 1;
-  float y_unit = 1;
-  float width_unit = 1;
-  float height_unit = 1;
-  float most_growth = -1;
-  BoxFormat format = BoxFormat::kCenter;
-};
-
 // The whole batch shares one set of anchors.
 Shape DecodedShape(const ShapeInference& shapes) {
   RequireRank(shapes, 0, 3, 3);
@@ -163,14 +148,9 @@ template <typename T>
 Kernel BuildDecode(KernelSetup& setup) {
   const auto p = setup.params<DecodeParams>();
   const int64_t per_image = setup.in(0).shape[1];
-  const T most = p.most_growth > 0 ? p.most_growth : INFINITY;
   return ForEach(setup.in(0).shape.size() / 4, 40,
                  [=] OPREG_HD(int64_t i, const T* offsets, const T* anchors, T* y) {
-                   const T* d = offsets + 4 * i;
-                   Box<T>::Load(anchors + 4 * (i % per_image), p.format)
-                       .Moved(d[0] * p.x_unit, d[1] * p.y_unit, std::min(d[2] * p.width_unit, most),
-                              std::min(d[3] * p.height_unit, most))
-                       .Store(y + 4 * i);
+                   p.Decode(anchors + 4 * (i % per_image), offsets + 4 * i).Store(y + 4 * i);
                  });
 }
 
@@ -253,6 +233,7 @@ void RegisterBoxes(Transaction& tx) {
       .inputs({"data", "anchors"})
       .params<DecodeParams>()
       .output_shape(DecodedShape)
+      .primitive(ParamsOf<DecodeParams>)
       .real_kernel(BuildDecode<float>, BuildDecode<double>);
 
   OpDef(tx, "_contrib_bipartite_matching",

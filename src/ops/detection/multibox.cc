@@ -1,11 +1,13 @@
 // MultiBoxPrior and MultiBoxDetection: the anchors and the final step of an SSD detector.
+#include "ops/detection/multibox.h"
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "base/integers.h"
+#include "opreg/primitive.h"
 #include "ops/common/rules.h"
-#include "ops/detection/box.h"
 
 namespace opreg::ops {
 namespace {
@@ -91,7 +93,7 @@ struct DetectionParams {
   int64_t topk = -1;
 };
 
-constexpr int64_t kColumns = 6;  // The class, the score and the box.
+constexpr int64_t kColumns = MultiboxDesc<float>::kColumns;
 
 void InferDetection(ShapeInference& shapes) {
   RequireRank(shapes, 0, 3, 3);
@@ -100,6 +102,23 @@ void InferDetection(ShapeInference& shapes) {
   shapes.set_in(1, {scores[0], 4 * scores[2]});
   shapes.set_in(2, {1, scores[2], 4});
   shapes.set_out(0, {scores[0], scores[2], kColumns});
+}
+
+template <typename T>
+MultiboxDesc<T> DescribeDetection(const NodeView& node) {
+  const auto& p = node.params<DetectionParams>();
+  const Shape& scores = node.in(0).shape;
+  const auto unit = [&](int k) { return static_cast<T>(p.variances.values[k]); };
+  return {.images = scores[0],
+          .classes = scores[1],
+          .anchors = scores[2],
+          .topk = p.topk,
+          .units = {unit(0), unit(1), unit(2), unit(3)},
+          .least_score = p.least_score,
+          .most_overlap = std::nextafter(T{p.too_much_overlap}, T{0}),
+          .suppresses = p.too_much_overlap > 0 && p.too_much_overlap <= 1,
+          .across_classes = p.across_classes,
+          .clip = p.clip};
 }
 
 template <typename T>
@@ -116,17 +135,9 @@ struct Detection {
 
   // Writes a row for each anchor that scores well enough, and returns their number.
   int64_t Decode(const Scored<T>* best, const T* offsets, const T* priors, T* rows) const {
-    const Reals& unit = p.variances.values;
     int64_t count = 0;
     for (int64_t i = 0; i < anchors; ++i) {
-      if (best[i].index == 0 || best[i].score < p.least_score) continue;
-      const auto offset = [&](int k) { return offsets[4 * i + k] * static_cast<T>(unit[k]); };
-      const auto box =
-          Box<T>::Load(priors + 4 * i).Moved(offset(0), offset(1), offset(2), offset(3));
-      T* row = rows + kColumns * count++;
-      row[0] = best[i].index - 1;
-      row[1] = best[i].score;
-      (p.clip ? box.Clipped(1, 1) : box).Store(row + 2);
+      count += p.Decode(best[i], offsets + 4 * i, priors + 4 * i, rows + kColumns * count);
     }
     return count;
   }
@@ -137,11 +148,10 @@ struct Detection {
       list.scored[i] = {unsorted[i * kColumns + 1], i};
       rows[i * kColumns] = -1;
     }
-    Suppressor<T> suppressor(list.kept, std::nextafter(T{p.too_much_overlap}, T{0}));
+    Suppressor<T> suppressor(list.kept, p.most_overlap);
     for (const Scored<T>& candidate : Rank(list.scored, count, p.topk)) {
       std::copy_n(unsorted + candidate.index * kColumns, kColumns, rows);
-      const int64_t kind = p.across_classes ? 0 : static_cast<int64_t>(rows[0]);
-      if (!suppressor.Admit(Box<T>::Load(rows + 2), kind)) rows[0] = -1;
+      if (!suppressor.Admit(Box<T>::Load(rows + 2), p.KindOf(rows))) rows[0] = -1;
       rows += kColumns;
     }
   }
@@ -157,22 +167,22 @@ struct Detection {
     Classify(call.in<T>(0) + image * classes * anchors, list.scored);
     const int64_t count =
         Decode(list.scored, call.in<T>(1) + image * anchors * 4, call.in<T>(2), rows);
-    if (!(p.too_much_overlap > 0 && p.too_much_overlap <= 1)) return;
+    if (!p.suppresses) return;
     T* unsorted = reinterpret_cast<T*>(scratch + Shortlist<T>::Bytes(anchors));
     std::copy_n(rows, count * kColumns, unsorted);
     Suppress(unsorted, count, list, rows);
   }
 
-  DetectionParams p;
+  MultiboxDesc<T> p;
   int64_t classes;
   int64_t anchors;
 };
 
 template <typename T>
 Kernel BuildDetection(KernelSetup& setup) {
-  const Shape& scores = setup.in(0).shape;
-  const Detection<T> detection{setup.params<DetectionParams>(), scores[1], scores[2]};
-  return ForEachImage(setup, scores[0], 100 * scores[2], detection.ScratchBytes(), detection);
+  const MultiboxDesc<T> desc = DescribeDetection<T>(setup);
+  const Detection<T> detection{desc, desc.classes, desc.anchors};
+  return ForEachImage(setup, desc.images, 100 * desc.anchors, detection.ScratchBytes(), detection);
 }
 
 }  // namespace
@@ -195,6 +205,7 @@ void RegisterMultibox(Transaction& tx) {
       .inputs({"cls_prob", "loc_pred", "anchor"})
       .params<DetectionParams>()
       .shapes(InferDetection)
+      .primitive(DescribeDetection<float>)
       .real_kernel(BuildDetection<float>, BuildDetection<double>);
 }
 

@@ -1,10 +1,11 @@
-// The region proposals of Faster R-CNN. Coordinates are pixels, and a box includes both its ends.
+// The region proposals of Faster R-CNN.
+#include "ops/detection/proposal.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "base/elements.h"
+#include "opreg/primitive.h"
 #include "ops/common/rules.h"
-#include "ops/detection/box.h"
 
 namespace opreg::ops {
 namespace {
@@ -54,64 +55,48 @@ void InferProposal(ShapeInference& shapes) {
   shapes.set_out(1, {scores[0] * p.proposals, 1});
 }
 
+// The anchor of the first cell.
+template <typename T>
+Box<T> FirstAnchor(const ProposalParams& p, int64_t index) {
+  const T ratio = p.ratios[index / p.scales.size()];
+  const T scale = p.scales[index % p.scales.size()];
+  const T side = p.stride;
+  const T width = std::floor(std::sqrt(std::floor(side * side / ratio)) + T{0.5});
+  const T height = std::floor(width * ratio + T{0.5});
+  return Box<T>::Around((side - 1) / 2, (side - 1) / 2, width * scale - 1, height * scale - 1);
+}
+
+template <typename T>
+ProposalDesc<T> DescribeProposal(const NodeView& node) {
+  const auto& p = node.params<ProposalParams>();
+  const Shape& scores = node.in(0).shape;
+  std::vector<Box<T>> anchors(p.anchors());
+  for (int64_t i = 0; i < p.anchors(); ++i) anchors[i] = FirstAnchor<T>(p, i);
+  return {{scores[2], scores[3], p.anchors(), p.stride, p.least_side, p.moves_corners},
+          std::move(anchors),
+          p.candidates,
+          p.proposals,
+          p.most_overlap};
+}
+
 template <typename T>
 struct Proposer {
-  struct Image {
-    T height;
-    T width;
-    T zoom;
-  };
-
-  int64_t cells() const { return rows * columns; }
-  int64_t count() const { return cells() * p.anchors(); }
+  int64_t count() const { return p.grid.count(); }
   int64_t ScratchBytes() const { return Shortlist<T>::Bytes(count()) + count() * sizeof(Box<T>); }
 
-  // The anchor of the first cell.
-  Box<T> Anchor(int64_t index) const {
-    const T ratio = p.ratios[index / p.scales.size()];
-    const T scale = p.scales[index % p.scales.size()];
-    const T side = p.stride;
-    const T width = std::floor(std::sqrt(std::floor(side * side / ratio)) + T{0.5});
-    const T height = std::floor(width * ratio + T{0.5});
-    return Box<T>::Around((side - 1) / 2, (side - 1) / 2, width * scale - 1, height * scale - 1);
-  }
-
-  Box<T> Moved(const Box<T>& anchor, const T* offsets) const {
-    const auto d = [&](int k) { return offsets[k * cells()]; };
-    if (p.moves_corners) {
-      return {anchor.left + d(0), anchor.top + d(1), anchor.right + d(2), anchor.bottom + d(3)};
-    }
-    const T width = anchor.width() + 1;
-    const T height = anchor.height() + 1;
-    return Box<T>::Around(d(0) * width + anchor.x(), d(1) * height + anchor.y(),
-                          std::exp(d(2)) * width - 1, std::exp(d(3)) * height - 1);
-  }
-
   // Fills `boxes` and `scored` in the order (row, column, anchor).
-  void Decode(const Image& image, const T* scores, const T* offsets, Box<T>* boxes,
+  void Decode(const T* info, const T* scores, const T* offsets, Box<T>* boxes,
               Scored<T>* scored) const {
-    const auto used_rows = ConvertElement<int64_t>(image.height / p.stride);
-    const auto used_columns = ConvertElement<int64_t>(image.width / p.stride);
-    const T least = p.least_side * image.zoom;
-    for (int64_t a = 0; a < p.anchors(); ++a) {
-      const Box<T> first = Anchor(a);
-      for (int64_t cell = 0; cell < cells(); ++cell) {
-        const int64_t row = cell / columns;
-        const int64_t column = cell % columns;
-        const T x = column * p.stride;
-        const T y = row * p.stride;
-        Box<T> box = Moved({first.left + x, first.top + y, first.right + x, first.bottom + y},
-                           offsets + 4 * a * cells() + cell)
-                         .Clipped(image.width - 1, image.height - 1);
-        const bool is_small = box.width() + 1 < least || box.height() + 1 < least;
-        if (is_small) {
-          const T margin = least / 2;
-          box = {box.left - margin, box.top - margin, box.right + margin, box.bottom + margin};
-        }
-        const bool counts = !is_small && row < used_rows && column < used_columns;
-        const int64_t index = cell * p.anchors() + a;
+    const ProposalGrid grid = p.grid;
+    const T image[] = {info[0], info[1],
+                       info[2]};  // The compiler can see that this stays as it is.
+    for (int64_t a = 0; a < grid.anchors; ++a) {
+      for (int64_t cell = 0; cell < grid.cells(); ++cell) {
+        const auto [box, score] = grid.At(p.anchors[a], cell, image, scores + a * grid.cells(),
+                                          offsets + 4 * a * grid.cells());
+        const int64_t index = cell * grid.anchors + a;
         boxes[index] = box;
-        scored[index] = {counts ? scores[a * cells() + cell] : -1, index};
+        scored[index] = {score, index};
       }
     }
   }
@@ -121,8 +106,7 @@ struct Proposer {
     auto* boxes = reinterpret_cast<Box<T>*>(scratch + Shortlist<T>::Bytes(count()));
     const T* info = call.in<T>(2) + 3 * image;
     const T* foreground = call.in<T>(0) + (2 * image + 1) * count();
-    Decode({info[0], info[1], info[2]}, foreground, call.in<T>(1) + 4 * image * count(), boxes,
-           list.scored);
+    Decode(info, foreground, call.in<T>(1) + 4 * image * count(), boxes, list.scored);
 
     // The survivors gather at the front of the list. The best box is always one of them.
     Suppressor<T> suppressor(list.kept, p.most_overlap, 1);
@@ -139,15 +123,13 @@ struct Proposer {
     }
   }
 
-  ProposalParams p;
-  int64_t rows;
-  int64_t columns;
+  ProposalDesc<T> p;
 };
 
 template <typename T>
 Kernel BuildProposal(KernelSetup& setup) {
   const Shape& scores = setup.in(0).shape;
-  const Proposer<T> proposer{setup.params<ProposalParams>(), scores[2], scores[3]};
+  const Proposer<T> proposer{DescribeProposal<T>(setup)};
   return ForEachImage(setup, scores[0], 100 * proposer.count(), proposer.ScratchBytes(), proposer);
 }
 
@@ -163,6 +145,7 @@ void RegisterProposal(Transaction& tx) {
         .outputs({"output", "score"})
         .visible_outputs(CountOf(&ProposalParams::num_visible))
         .shapes(InferProposal)
+        .primitive(DescribeProposal<float>)
         .real_kernel(BuildProposal<float>, BuildProposal<double>);
   }
 }

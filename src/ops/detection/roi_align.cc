@@ -1,10 +1,11 @@
 // ROIAlign and RROIAlign: the mean of evenly spaced, interpolated samples in each bin of a region.
+#include "ops/detection/roi_align.h"
+
 #include <numbers>
 
 #include "base/integers.h"
 #include "base/vector_loop.h"
-#include "ops/detection/regions.h"
-#include "ops/image/interpolation.h"
+#include "opreg/primitive.h"
 
 namespace opreg::ops {
 namespace {
@@ -23,13 +24,6 @@ struct SampledParams : RegionParams {
 
   int64_t samples = -1;
 };
-
-// Samples that are over a cell outside count as 0.
-template <typename T>
-Neighbours<T> Around(T position, int64_t extent) {
-  const bool is_near = position >= -1 && position <= extent;
-  return is_near ? Neighbours<T>::Clamped(position, extent) : Neighbours<T>::None();
-}
 
 struct AlignParams : SampledParams {
   void Declare(Fields& fields) {
@@ -75,40 +69,23 @@ class AxisWeights {
   AxisWeights(std::byte* memory, int64_t bins, int64_t extent)
       : taps_(reinterpret_cast<Tap*>(memory)), bins_(bins), extent_(extent) {}
 
-  void Cover(T first, T last, const AlignParams& p) {
-    const T margin = p.is_aligned ? 0.5 : 0;
-    const T start = first * p.scale - margin;
-    const T length = last * p.scale - margin - start;
-    const T bin = (p.is_aligned ? length : std::max<T>(length, 1)) / bins_;
-    for (int64_t i = 0; i < bins_; ++i) Weigh(start + i * bin, bin, p, taps_ + i * (extent_ + 1));
+  void Cover(T first, T last, const RoiAlignDesc& desc) {
+    for (int64_t i = 0; i < bins_; ++i) {
+      Weigh({desc, first, last, i, bins_, extent_}, taps_ + i * (extent_ + 1));
+    }
   }
 
   // A list that ends at the first weight of 0.
   const Tap* operator[](int64_t bin) const { return taps_ + bin * (extent_ + 1); }
 
  private:
-  void Weigh(T start, T length, const AlignParams& p, Tap* taps) const {
-    const T samples = p.SamplesAlong(length);
-    // However large a bin is, samples that it chose itself are over half a cell apart, so only a
-    // few are near the feature map.
-    const bool skips = p.samples <= 0 && start < -1 && length > 0;
-    const T skipped = skips ? std::floor((-1 - start) / length * samples) : 0;
-    const int64_t most = std::max(p.samples, 2 * extent_ + 4);
-    const auto for_each_sample = [&](const auto& visit) {
-      for (int64_t i = 0; i < most && skipped + i < samples; ++i) {
-        const auto near = Around(start + (skipped + i + T{0.5}) * length / samples, extent_);
-        if (!near.is_none()) visit(near);
-      }
-    };
+  void Weigh(const BinSamples<T>& samples, Tap* taps) const {
     Span cells = {extent_, 0};
-    for_each_sample([&](const Neighbours<T>& near) {
-      cells = {std::min(cells.begin, near.low), std::max(cells.end, near.high + 1)};
+    samples.ForEachTap([&](int64_t cell, T /*weight*/) {
+      cells = {std::min(cells.begin, cell), std::max(cells.end, cell + 1)};
     });
     for (int64_t i = 0; i < cells.size(); ++i) taps[i] = {cells.begin + i, 0};
-    for_each_sample([&](const Neighbours<T>& near) {
-      taps[near.low - cells.begin].weight += near.low_weight / samples;
-      taps[near.high - cells.begin].weight += near.high_weight / samples;
-    });
+    samples.ForEachTap([&](int64_t cell, T weight) { taps[cell - cells.begin].weight += weight; });
     *std::remove_if(taps, taps + cells.size(), [](const Tap& tap) { return tap.weight == 0; }) = {
         0, 0};
   }
@@ -132,8 +109,8 @@ T WeighCells(const T* plane, int64_t width, const Tap* rows, const Tap* columns)
 }
 
 template <typename T>
-void AlignRegion(const AlignParams& p, const Regions& g, const T* image, const AxisWeights<T>& rows,
-                 const AxisWeights<T>& columns, T* y) {
+void AlignRegion(const RoiAlignDesc& p, const Regions& g, const T* image,
+                 const AxisWeights<T>& rows, const AxisWeights<T>& columns, T* y) {
   const int64_t bins = g.out.height * g.out.width;
   for (int64_t plane = 0; plane < g.out.count; ++plane) {
     for (int64_t row = 0; row < g.out.height; ++row) {
@@ -172,10 +149,15 @@ Kernel ForEachRegion(const Regions& g, int64_t columns, const Pool& pool) {
   };
 }
 
+RoiAlignDesc DescribeAlign(const NodeView& node) {
+  const auto& p = node.params<AlignParams>();
+  return {Regions(node, p), p.scale, p.samples, p.is_sensitive, p.is_aligned};
+}
+
 template <typename T>
 Kernel BuildAlign(KernelSetup& setup) {
-  const auto& p = setup.params<AlignParams>();
-  const Regions g(setup, p);
+  const RoiAlignDesc p = DescribeAlign(setup);
+  const Regions g = p.regions;
   const int64_t half = std::max(AxisWeights<T>::Bytes(g.out.height, g.in.height),
                                 AxisWeights<T>::Bytes(g.out.width, g.in.width));
   setup.ReserveLaneScratch(CheckedProduct({2, half}));
@@ -270,6 +252,7 @@ void RegisterRoiAlign(Transaction& tx) {
       .params<AlignParams>()
       .output_shape(AlignedShape)
       .set(kChannelsLast, UnlessSensitive)
+      .primitive(DescribeAlign)
       .real_kernel(BuildAlign<float>, BuildAlign<double>);
 
   OpDef(tx, "_contrib_RROIAlign",

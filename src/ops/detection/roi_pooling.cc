@@ -1,10 +1,12 @@
 // ROIPooling, PSROIPooling and DeformablePSROIPooling, which all round a region's corners.
+#include "ops/detection/roi_pooling.h"
+
 #include <limits>
 
 #include "base/integers.h"
 #include "base/vector_loop.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
-#include "ops/detection/regions.h"
 #include "ops/image/interpolation.h"
 
 namespace opreg::ops {
@@ -17,14 +19,6 @@ struct MaxPoolingParams : RegionParams {
 void InferMaxPooling(ShapeInference& shapes) {
   const auto& p = shapes.params<MaxPoolingParams>();
   for (int i = 0; i < 2; ++i) shapes.set_out(i, PooledRegions(shapes, p, p.size[0], p.size[1]));
-}
-
-// The cells of one of the `bins` into which the cells from `first` to `last` are divided.
-template <typename T>
-OPREG_HD Span MaxBin(T first, T last, int64_t bin, int64_t bins, int64_t extent) {
-  const T start = std::round(first);
-  const T size = std::max<T>(std::round(last) - start + 1, 1) / bins;
-  return CellsTouched(start + std::floor(bin * size), start + std::ceil((bin + 1) * size), extent);
 }
 
 // For each channel of a plane, the largest value in a bin and its place in the plane.
@@ -46,6 +40,11 @@ OPREG_HD void MaxOfBin(const Planes& in, const T* plane, Span rows, Span columns
       SetEach(y, in.depth, [&](int64_t c) { return std::max(T{y[c]}, T{x[c]}); });
     }
   }
+}
+
+RoiPoolDesc DescribeMaxPooling(const NodeView& node) {
+  const auto& p = node.params<MaxPoolingParams>();
+  return {Regions(node, p), p.scale};
 }
 
 template <typename T>
@@ -253,6 +252,7 @@ void RegisterRoiPooling(Transaction& tx) {
       .visible_outputs(1)
       .forward_shapes(InferMaxPooling)
       .set(kChannelsLast, RegionsChannelsLast<MaxPoolingParams>)
+      .primitive(DescribeMaxPooling)
       .real_kernel(BuildMaxPooling<float>, BuildMaxPooling<double>);
 
   OpDef(tx, "_contrib_PSROIPooling",

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/elements.h"
+#include "opreg/primitive.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
 
@@ -80,16 +81,23 @@ void InferTypes(TypeInference& types, const Ordering& p) {
   if (p.result != Ordering::kMask) types.set_out(types.num_outputs() - 1, p.index_dtype);
 }
 
+SortDesc DescribeOrdering(const NodeView& node, const Ordering& p) {
+  const AroundAxis in(p.ShapeToSort(node.in(0).shape), p.axis.value_or(0));
+  AroundAxis out = in;
+  out.extent = p.Count(in.extent);
+  return {in, out, p.ascending,
+          p.result == Ordering::kIndices ? SortDesc::kIndices
+          : p.result == Ordering::kMask  ? SortDesc::kMask
+                                         : SortDesc::kValues};
+}
+
 // A key and a position. Sorting these gives one result whatever the algorithm.
 using Entry = std::pair<uint64_t, int64_t>;
 
 // Sorts and writes one row at a time.
 class RowSorter {
  public:
-  RowSorter(const Value& input, const Ordering& p)
-      : p_(p), in_(p.ShapeToSort(input.shape), p.axis.value_or(0)), out_(in_) {
-    out_.extent = p.Count(in_.extent);
-  }
+  RowSorter(const SortDesc& desc, const Ordering& p) : p_(p), in_(desc.in), out_(desc.out) {}
 
   int64_t rows() const { return in_.rows(); }
   int64_t extent() const { return in_.extent; }
@@ -158,7 +166,7 @@ class RowSorter {
 
 Kernel BuildOrdering(KernelSetup& setup, const Ordering& p) {
   constexpr int64_t kCostPerElement = 32;
-  const RowSorter sorter(setup.in(0), p);
+  const RowSorter sorter(DescribeOrdering(setup, p), p);
   setup.ReserveLaneScratch(sorter.room() * int64_t{sizeof(Entry)});
   return [sorter, dtype = setup.in(0).dtype](const KernelCall& call) {
     call.ParallelFor(sorter.rows(), sorter.extent() * kCostPerElement,
@@ -180,6 +188,7 @@ OpDef DefineOrdering(Transaction& tx, std::string_view name, std::string descrip
       .visible_outputs(CountOf<Params>(&Params::num_visible))
       .forward_shapes([](ShapeInference& shapes) { InferShapes(shapes, shapes.params<Params>()); })
       .types([](TypeInference& types) { InferTypes(types, types.params<Params>()); })
+      .primitive([](const NodeView& node) { return DescribeOrdering(node, node.params<Params>()); })
       .kernel([](KernelSetup& setup) { return BuildOrdering(setup, setup.params<Params>()); });
 }
 

@@ -5,8 +5,20 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "opreg/descriptors.h"
 
 namespace opreg::ops {
+
+// The first `out.extent` elements of each row in order. Equal elements keep their order, and NaN is
+// larger than any number. Values are output 0, and indices the last output.
+struct SortDesc {
+  static constexpr const char* kKind = "sort";
+  enum Result { kIndices, kValues, kMask };  // Values come with their indices.
+  AroundAxis in;
+  AroundAxis out;
+  bool ascending;
+  Result result;
+};
 
 // Unsigned integers that are ordered as the elements of one dtype are, with NaN above all.
 template <typename T>

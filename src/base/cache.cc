@@ -2,8 +2,6 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include <algorithm>
-
 namespace opreg {
 
 int64_t CacheBase::bytes() const {
@@ -63,6 +61,7 @@ void CacheBase::Keep(Object object) {
   // All is allocated before the lock is taken, and what is dropped is destroyed after its release.
   const void* const address = object.get();
   KeptList aside = {{std::move(object), {}}};
+  std::map<const void*, KeptList::iterator> place = {{address, aside.begin()}};
   std::map<const void*, Block> blocks;
   int64_t bytes = 0;
   for (const auto& [block, size] : measure_(address)) {
@@ -75,6 +74,7 @@ void CacheBase::Keep(Object object) {
   if (const auto known = FindKept(address); known != kept_.end()) Drop(known, aside);
   if (bytes > limits_.bytes) return;
   kept_.splice(kept_.begin(), aside, aside.begin());
+  places_.merge(place);
   bytes_ += bytes;
   blocks_.merge(blocks);
   for (const auto& [block, shared] : blocks) {
@@ -87,8 +87,8 @@ void CacheBase::Keep(Object object) {
 }
 
 CacheBase::KeptList::iterator CacheBase::FindKept(const void* object) {
-  return std::find_if(kept_.begin(), kept_.end(),
-                      [&](const Kept& kept) { return kept.object.get() == object; });
+  const auto place = places_.find(object);
+  return place != places_.end() ? place->second : kept_.end();
 }
 
 void CacheBase::Drop(KeptList::iterator kept, KeptList& aside) {
@@ -98,6 +98,7 @@ void CacheBase::Drop(KeptList::iterator kept, KeptList& aside) {
     bytes_ -= block->second.bytes;
     blocks_.erase(block);
   }
+  places_.erase(kept->object.get());
   aside.splice(aside.end(), kept_, kept);
 }
 

@@ -65,8 +65,9 @@ class CacheBase {
 
   // Guarded by LockId::kCaches.
   std::map<Digest, Entry> entries_;
-  size_t next_sweep_ = 0;  // The size at which dead entries are dropped.
-  KeptList kept_;          // The most recent first.
+  size_t next_sweep_ = 0;                             // The size at which dead entries are dropped.
+  KeptList kept_;                                     // The most recent first.
+  std::map<const void*, KeptList::iterator> places_;  // Of each object in that list.
   std::map<const void*, Block> blocks_;
   int64_t bytes_ = 0;
 };

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "graph/training.h"
 #include "opreg/rewriter.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/elementwise.h"
@@ -20,9 +21,9 @@ constexpr int64_t kTranscendentalCost = 10;
 // The axis along which prelu's slopes run, if they are a vector.
 int SlopeAxis(const Shape& data) { return data.rank() > 1 ? 1 : 0; }
 
-// The shape under which prelu's slopes broadcast to the data.
+// The shape under which prelu's slopes broadcast to the data. A matrix is for its first two axes.
 Shape SlopeShape(const Shape& data, const Shape& gamma) {
-  if (gamma.rank() > 1) return gamma;
+  if (gamma.rank() > 1) return Shape(gamma).Append(Shape::OfRank(data.rank() - gamma.rank(), 1));
   return Shape::OfRank(data.rank(), 1).With(SlopeAxis(data), gamma.size());
 }
 
@@ -33,9 +34,9 @@ void InferLeakyRelu(ShapeInference& shapes) {
   RequireRank(shapes, 0, 1);
   const Shape gamma = shapes.in(1);
   if (gamma.rank() > 1) {
-    RequireRank(shapes, 1, data.rank(), data.rank());
-    Require(!shapes.inputs_known() || BroadcastShape(data, gamma) == data, "gamma has shape ",
-            gamma, ", which does not broadcast to ", data);
+    if (gamma.rank() > 2 || data.rank() < 2) RequireRank(shapes, 1, data.rank(), data.rank());
+    Require(!shapes.inputs_known() || BroadcastShape(data, SlopeShape(data, gamma)) == data,
+            "gamma has shape ", gamma, ", which does not broadcast to ", data);
   } else if (gamma.size() != 1) {
     shapes.set_in(1, {data[SlopeAxis(data)]});
   }
@@ -89,6 +90,12 @@ std::optional<Epilogue> AsEpilogue(const NodeView& node) {
   return activation ? std::optional(Epilogue{Epilogue::kActivation, *activation}) : std::nullopt;
 }
 
+AttrDict LeakyReluInTraining(const NodeAttrs& attrs) {
+  Require(attrs.params<LeakyReluParams>().type != LeakyReluParams::kRrelu,
+          "it would draw its slopes at random");
+  return {};
+}
+
 }  // namespace
 
 std::optional<FusedActivation> AsFusedActivation(const ActivationParams& p) {
@@ -123,6 +130,7 @@ void RegisterActivation(Transaction& tx) {
       .set(kFitsAnySize, true)
       .set(kEpilogue, AsEpilogue<LeakyReluParams>)
       .set(kChannelsLast, UnlessPrelu)
+      .set(kInTraining, LeakyReluInTraining)
       .primitive(DescribeLeakyRelu)
       .real_kernel(BuildLeakyRelu<float>, BuildLeakyRelu<double>);
 

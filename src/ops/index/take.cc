@@ -162,14 +162,14 @@ struct PickParams {
 // The indices may have the picked axis, with extent 1, or not.
 void InferPicked(ShapeInference& shapes, const PickParams& p) {
   const Shape data = shapes.in(0);
-  if (!data.is_known()) return;
+  if (!data.has_rank()) return;
   const int axis = data.Axis(p.axis);
   const Shape kept = data.With(axis, 1);
   const Shape dropped = OrOneElement(shapes, data.Without(axis));
-  RequireSomethingToTake(data, axis, kept);
+  if (data.is_known()) RequireSomethingToTake(data, axis, kept);
   shapes.set_out(0, p.keepdims ? kept : dropped);
   const bool is_variable = !shapes.node().in(1).name.empty();
-  if (shapes.in(1).has_rank() || is_variable) {
+  if (shapes.in(1).has_rank() || (is_variable && data.is_known())) {
     shapes.set_in(1, shapes.in(1).rank() == kept.rank() ? kept : dropped);
   }
 }

@@ -2,6 +2,7 @@
 #include "ops/nn/batch_norm.h"
 
 #include "base/elements.h"
+#include "graph/training.h"
 #include "opreg/primitive.h"
 #include "opreg/rewriter.h"
 #include "ops/common/for_each.h"
@@ -114,6 +115,13 @@ std::optional<ValueId> LowerBatchNorm(Rewriter& rewriter, const Node& node,
   return EmitScaleShift(rewriter, {axis, activation}, data, terms[0], terms[1]);
 }
 
+AttrDict BatchNormInTraining(const NodeAttrs& attrs) {
+  bool is_frozen = false;
+  Fields(attrs.dict).Optional("use_global_stats", is_frozen, "");
+  Require(is_frozen, "it would take its statistics from the batch");
+  return {};
+}
+
 OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string description,
                       FusedActivation activation = {}) {
   return OpDef(tx, name, std::move(description))
@@ -133,6 +141,7 @@ OpDef DefineBatchNorm(Transaction& tx, std::string_view name, std::string descri
                        const Node& node) { return LowerBatchNorm(rewriter, node, activation); })
       .set(kLoweredTo, {"_opreg_scale_shift"})
       .set(kFitsAnySize, true)
+      .set(kInTraining, BatchNormInTraining)
       .primitive([=](const NodeView& node) {
         return BatchNormDesc{node.params<BatchNormParams>(), activation};
       })

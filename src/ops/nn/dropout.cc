@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "graph/training.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 
@@ -23,6 +24,8 @@ struct DropoutParams {
 };
 
 bool Drops(const NodeView& node) { return node.params<DropoutParams>().chance_at_inference() > 0; }
+
+AttrDict DropoutInTraining(const NodeAttrs& /*attrs*/) { return {{"mode", "always"}}; }
 
 void InferDropout(ShapeInference& shapes) {
   shapes.Unify(0, 0);
@@ -77,6 +80,7 @@ void RegisterDropout(Transaction& tx) {
       .shapes(InferDropout)
       .inplace_inputs({0})
       .set(kIsRandom, Drops)
+      .set(kInTraining, DropoutInTraining)
       .set(kIsView, [](const NodeView& node) { return !Drops(node); })
       .real_kernel(BuildDropout<float>, BuildDropout<double>);
 }

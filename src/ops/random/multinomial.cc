@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "graph/attr_text.h"
 #include "ops/common/rules.h"
 #include "ops/create/create.h"
 #include "ops/random/sampling.h"
@@ -32,12 +33,17 @@ struct NumpyCountsParams {
     fields.Optional("pvals", chances, "Of each outcome, or None to take them from the input.");
     fields.Optional("size", size, "The shape of the experiments.").AtLeast(0);
   }
-  int64_t num_inputs() const { return chances.empty() ? 1 : 0; }
 
   int64_t trials = 0;
   Reals chances;
   Ints size;
 };
+
+// An empty list of chances is a list all the same.
+uint32_t CountChanceInputs(const NodeAttrs& attrs) {
+  const auto listed = attrs.dict.find("pvals");
+  return listed == attrs.dict.end() || IsNone(listed->second) ? 1 : 0;
+}
 
 Shape NumpyCountsShape(const ShapeInference& shapes) {
   const auto& p = shapes.params<NumpyCountsParams>();
@@ -107,7 +113,7 @@ Sampler BuildCounts(KernelSetup& setup) {
 void RegisterMultinomial(Transaction& tx) {
   DefineSampler(tx, "_npi_multinomial", "Counts how often each outcome occurs in n trials.",
                 BuildNumpyCounts)
-      .inputs({"a"}, CountOf(&NumpyCountsParams::num_inputs))
+      .inputs({"a"}, FCount(CountChanceInputs))
       .params<NumpyCountsParams>()
       .output_shape(NumpyCountsShape)
       .types(OutputsAreInt64);

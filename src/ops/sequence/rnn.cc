@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "base/integers.h"
+#include "graph/training.h"
 #include "opreg/primitive.h"
 #include "ops/common/flops.h"
 #include "ops/common/matmul.h"
@@ -264,6 +265,14 @@ double FlopsOfRnn(const NodeView& node) {
   return 2 * static_cast<double>(node.in(0).shape.size(0, 2)) * CountElements(node.in(1));
 }
 
+AttrDict RnnInTraining(const NodeAttrs& attrs) {
+  float chance = 0;
+  Fields(attrs.dict).Optional("p", chance, "");
+  Require(chance == 0 || attrs.params<RnnParams>().layers == 1,
+          "it would drop elements between its layers");
+  return {};
+}
+
 }  // namespace
 
 template <typename T>
@@ -296,6 +305,7 @@ void RegisterRnn(Transaction& tx) {
         LeadingFloats(types, kState + types.params<RnnParams>().num_states());
       })
       .set(kFlops, FlopsOfRnn)
+      .set(kInTraining, RnnInTraining)
       .primitive(ParamsOf<RnnParams>)
       .kernel(
           [](KernelSetup& setup) {

@@ -22,15 +22,33 @@ int AxisOfConcat(const NodeView& node) {
   return node.out().shape.Axis(node.params<ConcatParams>().axis);
 }
 
-OpDef DefineConcat(Transaction& tx, std::string_view name, std::string description) {
+void InferAlongDim(ShapeInference& shapes) {
+  InferConcat(shapes, shapes.params<ConcatParams>().axis);
+}
+
+// Before its first pass, Gluon lacks the width of the input's weights, which both directions have.
+void InferRnnParameters(ShapeInference& shapes) {
+  InferAlongDim(shapes);
+  if (shapes.out().rank() != 1 || !shapes.out().is_known()) return;
+  int64_t rest = shapes.out()[0];
+  std::vector<int> open;
+  for (int i = 0; i < shapes.num_inputs(); ++i) {
+    if (!shapes.in(i).is_known()) open.push_back(i);
+    rest -= std::max<int64_t>(shapes.in(i)[0], 0);
+  }
+  if (open.size() != 2 || rest <= 0) return;
+  for (const int i : open) shapes.set_in(i, {rest / 2});
+}
+
+OpDef DefineConcat(Transaction& tx, std::string_view name, std::string description,
+                   void (*infer)(ShapeInference&)) {
   const auto desc = [](const NodeView& node) {
     return ConcatDesc{node.out().shape.size(0, AxisOfConcat(node))};
   };
   return OpDef(tx, name, std::move(description))
       .variadic_inputs(CountOf(&ConcatParams::num_args))
       .params<ConcatParams>()
-      .shapes(
-          [](ShapeInference& shapes) { InferConcat(shapes, shapes.params<ConcatParams>().axis); })
+      .shapes(infer)
       .set(kIsView, [](const NodeView& node) { return node.num_inputs() == 1; })
       .set(kChannelsLast,
            [](const NodeView& node) {
@@ -87,8 +105,10 @@ Kernel ConcatRows(const KernelSetup& setup, int64_t rows) {
 }
 
 void RegisterConcat(Transaction& tx) {
-  DefineConcat(tx, "Concat", "Joins tensors along an axis.").aliases({"concat", "_sparse_concat"});
-  DefineConcat(tx, "_rnn_param_concat", "Concat, as Gluon uses it to build an RNN's parameters.")
+  DefineConcat(tx, "Concat", "Joins tensors along an axis.", InferAlongDim)
+      .aliases({"concat", "_sparse_concat"});
+  DefineConcat(tx, "_rnn_param_concat", "Concat, as Gluon uses it to build an RNN's parameters.",
+               InferRnnParameters)
       .aliases({"_npi_rnn_param_concat"});
 }
 

@@ -119,15 +119,35 @@ Cutout WindowOfNode(const NodeView& node, FWindow window_of) {
   return window_of(node.attrs(), node.in(0).shape, node.in(node.num_inputs() - 1).shape);
 }
 
+// What can be told of the output while some extents of the input are unknown.
+using FPartialWindow = Shape (*)(const NodeAttrs& attrs, const Shape& input);
+
+template <FWindow kWindowOf>
+Shape CutKnownAxes(const NodeAttrs& attrs, const Shape& input) {
+  Shape stand_in = input;
+  for (int axis = 0; axis < input.rank(); ++axis)
+    stand_in[axis] = std::max<int64_t>(input[axis], 0);
+  Shape output = kWindowOf(attrs, stand_in, stand_in).shape;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (input[axis] == kUnknownExtent) output[axis] = kUnknownExtent;
+  }
+  return output;
+}
+
 OpDef DefineWindow(Transaction& tx, std::string_view name, std::string description,
-                   FWindow window_of) {
-  const auto infer = [=](const ShapeInference& shapes) {
+                   FWindow window_of, FPartialWindow partial = nullptr) {
+  const auto infer = [=](ShapeInference& shapes) {
     const Shape input = shapes.in(0);
+    if (!shapes.inputs_known()) {
+      if (partial != nullptr && input.has_rank())
+        shapes.set_out(0, partial(shapes.node().attrs(), input));
+      return;
+    }
     const Shape output =
         window_of(shapes.node().attrs(), input, shapes.in(shapes.num_inputs() - 1)).shape;
     Require(output.size() > 0 || input.size() == 0 || shapes.numpy_shapes(),
             "it leaves nothing of shape ", input, ": the output would be ", output);
-    return output;
+    shapes.set_out(0, output);
   };
   const auto takes_all = [=](const NodeView& node) {
     return node.out().shape == node.in(0).shape && WindowOfNode(node, window_of).first == 0;
@@ -137,7 +157,7 @@ OpDef DefineWindow(Transaction& tx, std::string_view name, std::string descripti
     return StridedCopyDesc{window.shape, window.strides, window.first};
   };
   return OpDef(tx, name, std::move(description))
-      .output_shape(infer)
+      .shapes(infer)
       .types(OutputTypeOfFirstInput)
       .set(kIsView, takes_all)
       .primitive(desc)
@@ -202,13 +222,15 @@ Cutout SliceParams::WindowOf(const Shape& input) const {
 }
 
 void RegisterSlice(Transaction& tx) {
-  DefineWindow(tx, "slice", "Cuts each leading axis as a Python slice does.", WindowOfSlice)
+  DefineWindow(tx, "slice", "Cuts each leading axis as a Python slice does.", WindowOfSlice,
+               CutKnownAxes<WindowOfSlice>)
       .aliases({"crop", "_npi_slice", "_npx_slice", "_sparse_slice"})
       .inputs({"data"})
       .params<SliceParams>()
       .set(kChannelsLast, SliceChannelsLast);
 
-  DefineWindow(tx, "slice_axis", "Takes a range of one axis.", WindowOfSliceAxis)
+  DefineWindow(tx, "slice_axis", "Takes a range of one axis.", WindowOfSliceAxis,
+               CutKnownAxes<WindowOfSliceAxis>)
       .inputs({"data"})
       .params<SliceAxisParams>()
       .set(kLower, LowerToSlice<WindowOfSliceAxis>);

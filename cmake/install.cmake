@@ -78,6 +78,11 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/mxnet/include DESTINATION ${mxnet_dir} C
 install(FILES ${PROJECT_BINARY_DIR}/mxnet/lib/pkgconfig/mxnet.pc
         DESTINATION ${mxnet_dir}/lib/pkgconfig COMPONENT mxnet)
 
+if(TARGET opreg_image)
+  set_target_properties(opreg_image PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS opreg_image LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mxnet)
+endif()
+
 if(TARGET opreg_cli)
   # The old kind of run path also serves the plug-ins that the program loads.
   opreg_way(bin_to_lib ${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_LIBDIR})

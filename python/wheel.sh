@@ -20,6 +20,6 @@ for python; do
   say "Testing it on $("$folder/user/bin/python" --version)"
   "$folder/user/bin/pip" install --quiet --disable-pip-version-check "$folder"/opreg-*.whl mypy
   (cd tests/python && env -u PYTHONPATH -u OPREG_LIBRARY "$folder/user/bin/python" -B -W error \
-    -m unittest dlpack_test model_test process_test quantize_test wheel_test)
+    -m unittest dlpack_test model_test operators_test process_test quantize_test wheel_test)
 done
 say "Made $(echo "$folder"/opreg-*.whl)"

@@ -77,7 +77,7 @@ find_path(OPREG_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 set(abseil absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::strings)
 
 opreg_objects(opreg_runtime_objects base graph format ops compiler backends/cpu runtime quantize
-              capi)
+              frontend capi)
 get_target_property(sources opreg_runtime_objects SOURCES)
 list(TRANSFORM registry_base PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM sources ${registry_base})

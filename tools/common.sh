@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 library_packages=(g++ cmake ninja-build ccache pkgconf
                   libabsl-dev libdlpack-dev libeigen3-dev libhighwayhash-dev libhwy-dev
                   libminizip-dev libtbb-dev nlohmann-json3-dev zlib1g-dev)
-product_packages=("${library_packages[@]}" libcli11-dev libjpeg-dev libstb-dev)
+product_packages=("${library_packages[@]}" libcli11-dev libjpeg-dev libpng-dev libstb-dev)
 test_packages=("${product_packages[@]}" git libcpp-httplib-dev libgtest-dev libgmock-dev
                locales python3 python3-numpy qemu-user)
 
@@ -54,7 +54,7 @@ need_venv() {
 
 need_mxnet() {
   need libgomp1 libquadmath0
-  need_venv mxnet mxnet==1.9.1 numpy==1.23.5
+  need_venv mxnet mxnet==1.9.1 numpy==1.23.5 pillow==13.0.0
 }
 
 # need_for PRESET

@@ -14,6 +14,7 @@ from ._errors import (
 )
 from ._model import Cancellation, Counters, Model, StepTime
 from ._native import library as _library
+from ._operators import Operator, load_plugin, register_operator
 from ._quantize import Costs, QuantizeReport, quantize
 from ._tensors import TensorInfo
 
@@ -28,9 +29,12 @@ __all__ = [
     "Error",
     "MemoryLimitExceeded",
     "Model",
+    "Operator",
     "QuantizeReport",
     "StepTime",
     "TensorInfo",
+    "load_plugin",
     "quantize",
+    "register_operator",
 ]
 __version__: str = _library.OpregGetVersion().decode()

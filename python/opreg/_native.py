@@ -1,4 +1,4 @@
-"""opreg/c_api.h for ctypes, which releases the GIL for each call. No run has a callback."""
+"""opreg/c_api.h for ctypes, which releases the GIL for each call."""
 
 from __future__ import annotations
 
@@ -196,6 +196,7 @@ def _load() -> ctypes.CDLL:
         "ModelRunInto": (c_void_p, *tensors, *tensors, POINTER(RunOptions)),
         "ModelCount": (c_void_p, c_int, POINTER(Device), POINTER(c_int64)),
         "ModelReleaseMemory": (c_void_p,),
+        "LoadPlugin": (c_char_p,),
         "Quantize": (
             *(c_char_p, POINTER(Sample), c_size_t, c_char_p),
             *(POINTER(QuantizeOptions), POINTER(POINTER(QuantizeReport))),
@@ -204,6 +205,9 @@ def _load() -> ctypes.CDLL:
     for name, arguments in with_status.items():
         function = getattr(loaded, "Opreg" + name)
         function.argtypes, function.errcheck = arguments, _raise_on_failure
+    for name in ("GetShapeEx64", "GetDType", "SyncCopyToCPU", "SyncCopyFromCPU"):
+        getattr(loaded, "MXNDArray" + name).errcheck = _raise_on_failure
+    loaded.MXCustomOpRegister.errcheck = _raise_on_failure
     for name in ("Tensor", "Profile", "Cancellation", "Model", "QuantizeReport"):
         function = getattr(loaded, f"Opreg{name}Free")
         function.argtypes, function.restype = (c_void_p,), None

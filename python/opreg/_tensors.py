@@ -39,7 +39,13 @@ def read_info(tensor: _native.Tensor) -> TensorInfo:
     return TensorInfo(decode(tensor.name), shape, _NAMES.get(tensor.dtype))
 
 
-def _code_of(name: str, dtype: DTypeLike) -> int:
+def dtype_of(code: int) -> np.dtype[Any]:
+    if code not in _DTYPES:
+        raise Error(f"NumPy has no {_NAMES[code]}")
+    return _DTYPES[code]
+
+
+def code_of(name: str, dtype: DTypeLike) -> int:
     if isinstance(dtype, str) and dtype == "bfloat16":
         return _BFLOAT16
     code = _CODES.get(np.dtype(dtype))
@@ -49,7 +55,7 @@ def _code_of(name: str, dtype: DTypeLike) -> int:
 
 
 def describe(name: str, shape: ShapeLike | None, dtype: DTypeLike | None) -> _native.Tensor:
-    tensor = _native.Tensor(encode(name), None, -1 if dtype is None else _code_of(name, dtype), -1)
+    tensor = _native.Tensor(encode(name), None, -1 if dtype is None else code_of(name, dtype), -1)
     if shape is not None:
         if len(shape) > _native.MAX_RANK:
             raise Error(f"tensor {name!r} has {len(shape)} axes; the limit is {_native.MAX_RANK}")

@@ -10,7 +10,7 @@
 namespace opreg {
 
 // A thread holds at most one at a time, briefly, and runs no foreign code meanwhile.
-enum class LockId { kRegistryWriter, kOnceBlocks, kCaches, kHandles, kCount };
+enum class LockId { kRegistryWriter, kOnceBlocks, kCaches, kHandles, kFrontEnd, kCount };
 
 // Holds one lock for its lifetime. It belongs to the thread that made it.
 class [[nodiscard]] ProcessLock {

@@ -1,7 +1,5 @@
-// MXNDList* and MXNDArray*.
+// MXNDList*.
 #include "capi/arrays.h"
-
-#include <cstring>
 
 #include "base/c_boundary.h"
 #include "base/elements.h"
@@ -13,12 +11,6 @@
 
 namespace opreg::capi {
 namespace {
-
-struct Array final : Object {
-  static constexpr const char* kNoun = "an array";
-  Value value;
-  std::vector<uint32_t> extents;
-};
 
 struct List final : Object {
   static constexpr const char* kNoun = "a list of arrays";
@@ -45,15 +37,6 @@ std::vector<uint32_t> ToExtents(const Shape& shape) {
   std::vector<uint32_t> extents(shape.begin(), shape.end());
   extents.reserve(1);
   return extents;
-}
-
-void* MakeArrayHandle(const TensorView& tensor) {
-  auto array = std::make_unique<Array>();
-  array->value = {tensor.shape(), tensor.dtype()};
-  array->value.constant =
-      CopyConstant({static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.bytes())});
-  array->extents = ToExtents(tensor.shape());
-  return MakeHandle(std::move(array));
 }
 
 }  // namespace opreg::capi
@@ -93,32 +76,4 @@ int MXNDListGet(NDListHandle handle, uint32_t index, const char** out_key, const
 
 int MXNDListFree(NDListHandle handle) {
   return CallFromC([&] { FreeHandle<List>(handle); });
-}
-
-int MXNDArrayGetShape(NDArrayHandle handle, uint32_t* out_dim, const uint32_t** out_pdata) {
-  return CallFromC([&] {
-    const Locked<Array> array(handle);
-    *NotNull(out_dim, "out_dim") = array->extents.size();
-    *NotNull(out_pdata, "out_pdata") = array->extents.data();
-  });
-}
-
-int MXNDArrayGetDType(NDArrayHandle handle, int* out_dtype) {
-  return CallFromC([&] {
-    *NotNull(out_dtype, "out_dtype") = static_cast<int>(Locked<Array>(handle)->value.dtype);
-  });
-}
-
-int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void* data, size_t size) {
-  return CallFromC([&] {
-    const Locked<Array> array(handle);
-    const Value& value = array->value;
-    Require(size == static_cast<size_t>(value.shape.size()), "the array has shape ", value.shape,
-            " and ", value.shape.size(), " elements, but there is room for ", size);
-    if (size > 0) std::memcpy(NotNull(data, "data"), value.constant->bytes.data(), value.bytes());
-  });
-}
-
-int MXNDArrayFree(NDArrayHandle handle) {
-  return CallFromC([&] { FreeHandle<Array>(handle); });
 }

@@ -4,15 +4,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "opreg/tensor.h"
+#include "opreg/shape.h"
 
 namespace opreg::capi {
 
 // A shape as the C API hands it out. Its data() is never null.
 std::vector<uint32_t> ToExtents(const Shape& shape);
-
-// A new NDArrayHandle with a copy of `tensor`.
-void* MakeArrayHandle(const TensorView& tensor);
 
 }  // namespace opreg::capi
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "base/c_boundary.h"
@@ -20,6 +21,7 @@ constexpr std::pair<DType, uint8_t> kTypeCodes[] = {
     {DType::kInt64, kDLInt},     {DType::kBool, kBoolCode},   {DType::kBfloat16, kDLBfloat}};
 
 DType ReadDType(DLDataType type) {
+  if (type.code == kDLUInt && type.bits == 1 && type.lanes == 1) return DType::kBool;  // In MXNet.
   for (const auto& [dtype, code] : kTypeCodes) {
     if (type.code == code && type.bits == 8 * WidthOf(dtype) && type.lanes == 1) return dtype;
   }
@@ -49,9 +51,10 @@ Shape ReadShape(const DLTensor& tensor) {
   return shape;
 }
 
-// A tensor and all that DLPack points to.
+// All that DLPack points to.
 struct Exported {
-  explicit Exported(Tensor&& source) : tensor(std::move(source)) {
+  Exported(const MutableTensorView& tensor, std::shared_ptr<void> memory)
+      : owner(std::move(memory)) {
     const Shape& shape = tensor.shape();
     for (int axis = 0; axis < shape.rank(); ++axis) {
       extents[axis] = shape[axis];
@@ -60,16 +63,25 @@ struct Exported {
     const auto* type = std::find_if(std::begin(kTypeCodes), std::end(kTypeCodes),
                                     [&](const auto& row) { return row.first == tensor.dtype(); });
     const DLDataType dtype{type->second, static_cast<uint8_t>(8 * WidthOf(type->first)), 1};
-    managed = {{tensor.data(), {kDLCPU, 0}, shape.rank(), dtype, extents, strides, 0},
+    const DLDevice device{tensor.device().is_gpu() ? kDLCUDA : kDLCPU, tensor.device().index()};
+    managed = {{tensor.data(), device, shape.rank(), dtype, extents, strides, 0},
                this,
                [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
   }
 
-  Tensor tensor;
+  std::shared_ptr<void> owner;
   int64_t extents[kMaxRank] = {};
   int64_t strides[kMaxRank] = {};
   DLManagedTensor managed;
 };
+
+// A failure leaves `tensor` as it was.
+DLManagedTensor* ExportOwned(Tensor& tensor) {
+  const auto owner = std::make_shared<std::optional<Tensor>>();
+  DLManagedTensor* managed = capi::ExportTensor(tensor.mutable_view(), owner);
+  owner->emplace(std::move(tensor));
+  return managed;
+}
 
 struct LentStream {
   std::shared_ptr<Device> device;
@@ -88,7 +100,11 @@ MutableTensorView FromDLPack(std::string_view name, const DLTensor& tensor) {
                      });
 }
 
-DLManagedTensor* ToDLPack(Tensor tensor) { return &(new Exported(std::move(tensor)))->managed; }
+DLManagedTensor* ToDLPack(Tensor tensor) { return ExportOwned(tensor); }
+
+DLManagedTensor* capi::ExportTensor(const MutableTensorView& tensor, std::shared_ptr<void> owner) {
+  return &(new Exported(tensor, std::move(owner)))->managed;
+}
 
 }  // namespace opreg
 
@@ -107,7 +123,7 @@ OpregStatus OpregTensorToDLPack(OpregTensor* tensor, DLManagedTensor** managed) 
     *NotNull(managed, "managed") = nullptr;
     auto* owner = static_cast<Tensor*>(NotNull(tensor, "tensor")->owner);
     Require(owner != nullptr, "only a tensor from OpregModelRun can be handed over, and only once");
-    *managed = &(new Exported(std::move(*owner)))->managed;
+    *managed = ExportOwned(*owner);
     OpregTensorFree(tensor);
   });
 }

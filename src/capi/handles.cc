@@ -112,7 +112,8 @@ HandleLock::HandleLock(void* handle, const char* noun)
           "the handle is in use by this thread: a callback must not call back into it");
   auto lock = slot_->Lock();
   require_valid(slot_->handle == reinterpret_cast<uint64_t>(handle) && slot_->object != nullptr);
-  Require(!slot_->lost_in_fork, "another thread was using the handle when the process forked");
+  Require(!slot_->lost_in_fork || slot_->object->survives_fork(),
+          "another thread was using the handle when the process forked");
   slot_->holder.store(pthread_self(), std::memory_order_relaxed);
   lock.release();
 }

@@ -17,6 +17,9 @@ class Object {
   Object(const Object&) = delete;
   Object& operator=(const Object&) = delete;
   virtual ~Object() = default;
+
+  // Whether it is in order even if a fork catches another thread with its handle.
+  virtual bool survives_fork() const { return false; }
 };
 
 void* MakeHandle(std::unique_ptr<Object> object);

@@ -1,5 +1,4 @@
 // MXPred*: a thin layer over Predictor.
-#include <cstdlib>
 #include <cstring>
 #include <set>
 #include <span>
@@ -8,9 +7,11 @@
 #include "base/text.h"
 #include "capi/arrays.h"
 #include "capi/handles.h"
+#include "capi/mxnet/boundary.h"
 #include "capi/predictor.h"
 #include "capi/python_host.h"
 #include "format/json.h"
+#include "frontend/context.h"
 #include "opreg/c_predict_api.h"
 
 namespace opreg::capi {
@@ -40,7 +41,7 @@ struct PredictorObject final : Object {
     const Plan& plan = predictor.plan();
     for (size_t i = plan.outputs().size(); i < plan.results().size(); ++i) {
       if (plan.is_monitored_input(i) && !monitor_inputs) continue;
-      void* array = MakeArrayHandle(predictor.Read(i));
+      void* array = NewHandle(NDArray::CopyOf(predictor.Read(i)));
       if (monitor_is_pythons && !PythonIsRunning()) {
         MXNDArrayFree(array);
         Fail("the monitor was set from Python, which has shut down");
@@ -88,24 +89,6 @@ struct ShapeArguments {
   const uint32_t* extents;
 };
 
-PlanRequest RequestFor(int dev_type, int dev_id) {
-  constexpr int kPinned = 3;
-  constexpr int kShared = 5;
-  if (dev_type == static_cast<int>(DeviceType::kGpu)) {
-    const char* tf32 = std::getenv("OPREG_ALLOW_TF32");  // This API has no other way to ask.
-    return {.device = DeviceId::Gpu(dev_id),
-            .allow_tf32 = tf32 != nullptr && std::string_view(tf32) == "1"};
-  }
-  Require(
-      dev_type == static_cast<int>(DeviceType::kCpu) || dev_type == kPinned || dev_type == kShared,
-      "dev_type is ", dev_type, ", but must be 1 (CPU) or 2 (GPU)");
-  PlanRequest request;
-  if (const char* precision = std::getenv("OPREG_PRECISION"); precision && *precision != '\0') {
-    WithContext([] { return "OPREG_PRECISION"; }, [&] { request.SetPrecision(precision); });
-  }
-  return request;
-}
-
 struct CreateArguments {
   // Makes `count` predictors, or none. `customize` completes the request.
   int Create(PredictorHandle* out, int count, FunctionRef<void(PlanRequest&)> customize) const {
@@ -113,7 +96,7 @@ struct CreateArguments {
       Require(count >= 1, "num_threads must be at least 1, but is ", count);
       const std::span handles(NotNull(out, "out"), count);
       std::fill(handles.begin(), handles.end(), nullptr);
-      PlanRequest request = RequestFor(dev_type, dev_id);
+      PlanRequest request = RequestFor(frontend::Context::FromCodes(dev_type, dev_id));
       request.shapes = shapes.Read();
       customize(request);
       const std::shared_ptr<const LoadedModel> model = Load();

@@ -5,7 +5,7 @@
 #include "base/per_thread.h"
 #include "base/random_source.h"
 #include "base/threads.h"
-#include "opreg/builtins.h"
+#include "frontend/operators.h"
 #include "opreg/c_predict_api.h"
 #include "opreg/device.h"
 
@@ -33,8 +33,9 @@ int MXListAllOpNames(uint32_t* out_size, const char*** out_array) {
   return CallFromC([&] {
     std::vector<const char*>& names = *listed_names;
     names.clear();
-    for (const std::string_view name : RegisterBuiltins().snapshot().ListNames()) {
-      names.push_back(name.data());
+    for (const std::string_view name : frontend::RegisterFrontEnd().ListNames()) {
+      // MXNet's package defines these itself, and cannot be imported if they are taken.
+      if (!(name.starts_with("_npi_") && name.ends_with("_fallback"))) names.push_back(name.data());
     }
     *NotNull(out_size, "out_size") = names.size();
     *NotNull(out_array, "out_array") = names.data();

@@ -2,12 +2,15 @@
 #ifndef OPREG_CAPI_TENSORS_H_
 #define OPREG_CAPI_TENSORS_H_
 
+#include <memory>
 #include <span>
 
 #include "base/c_boundary.h"
 #include "opreg/c_api.h"
 #include "opreg/function_ref.h"
 #include "opreg/tensor.h"
+
+struct DLManagedTensor;
 
 namespace opreg::capi {
 
@@ -26,6 +29,9 @@ MutableTensorView ReadView(const OpregTensor& tensor);
 OpregDevice WriteDevice(DeviceId device);
 // `name` takes the place of the view's own, which need not end in a NUL. Nothing is copied.
 OpregTensor WriteView(const char* name, const TensorView& view);
+
+// It holds `owner` until its deleter is called.
+DLManagedTensor* ExportTensor(const MutableTensorView& tensor, std::shared_ptr<void> owner);
 
 }  // namespace opreg::capi
 

@@ -83,7 +83,7 @@ Color PerChannel(const char* option, const std::vector<double>& given, Color usu
 }  // namespace
 
 Image::Image(std::string_view file) {
-  const Bitmap stored = DecodePicture(file);
+  const Bitmap stored = DecodePicture(file, kRgb);
   const auto [height, width] = stored.size;
   const int64_t turn = ExifOrientation(file);
   const bool transposed = turn >= 5 && turn <= 8;

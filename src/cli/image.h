@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/codecs.h"
+#include "image/codecs.h"
 #include "opreg/shape.h"
 
 namespace opreg::cli {

@@ -1,7 +1,7 @@
 #ifndef OPREG_CLI_RESIZE_H_
 #define OPREG_CLI_RESIZE_H_
 
-#include "cli/codecs.h"
+#include "image/codecs.h"
 
 namespace opreg::cli {
 

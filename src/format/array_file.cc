@@ -1,5 +1,6 @@
 #include "format/array_file.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/integers.h"
@@ -82,6 +83,24 @@ Value ReadArray(ByteReader& reader, Densifier& densifier) {
   return array;
 }
 
+template <typename Number>
+void PutNumber(std::string& bytes, Number number) {
+  bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+void PutArray(std::string& bytes, const Value& array, bool numpy_shapes) {
+  const bool is_v3 = numpy_shapes || (array.constant && array.shape.rank() == 0);
+  PutNumber(bytes, is_v3 ? kMagicV3 : kMagicV2);
+  PutNumber(bytes, kDense);
+  if (!array.constant) return PutNumber(bytes, int32_t{is_v3 ? -1 : 0});
+  PutNumber(bytes, int32_t{array.shape.rank()});
+  for (const int64_t extent : array.shape) PutNumber(bytes, extent);
+  PutNumber(bytes, int32_t{1});  // The CPU,
+  PutNumber(bytes, int32_t{0});  // and its index.
+  PutNumber(bytes, static_cast<int32_t>(array.dtype));
+  bytes.append(reinterpret_cast<const char*>(array.constant->bytes.data()), array.bytes());
+}
+
 }  // namespace
 
 ConstantPtr CopyConstant(std::string_view bytes) {
@@ -116,26 +135,28 @@ std::vector<Value> ReadArrayFile(std::string_view bytes) {
 
 std::string WriteArrayFile(std::span<const Value> arrays, bool numpy_shapes) {
   std::string bytes(kListMagic);
-  const auto put = [&](auto number) {
-    bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
-  };
-  put(uint64_t{0});
-  put(uint64_t{arrays.size()});
+  PutNumber(bytes, uint64_t{0});
+  PutNumber(bytes, uint64_t{arrays.size()});
+  for (const Value& array : arrays) PutArray(bytes, array, numpy_shapes);
+  if (std::ranges::all_of(arrays, [](const Value& array) { return array.name.empty(); }))
+    arrays = {};
+  PutNumber(bytes, uint64_t{arrays.size()});
   for (const Value& array : arrays) {
-    put(numpy_shapes || array.shape.rank() == 0 ? kMagicV3 : kMagicV2);
-    put(kDense);
-    put(int32_t{array.shape.rank()});
-    for (const int64_t extent : array.shape) put(extent);
-    put(int32_t{1});  // The CPU,
-    put(int32_t{0});  // and its index.
-    put(static_cast<int32_t>(array.dtype));
-    bytes.append(reinterpret_cast<const char*>(array.constant->bytes.data()), array.bytes());
-  }
-  put(uint64_t{arrays.size()});
-  for (const Value& array : arrays) {
-    put(uint64_t{array.name.size()});
+    PutNumber(bytes, uint64_t{array.name.size()});
     bytes += array.name;
   }
+  return bytes;
+}
+
+Value ReadBareArray(std::string_view bytes) {
+  ByteReader reader(bytes);
+  Densifier densifier;
+  return ReadArray(reader, densifier);
+}
+
+std::string WriteBareArray(const Value& array, bool numpy_shapes) {
+  std::string bytes;
+  PutArray(bytes, array, numpy_shapes);
   return bytes;
 }
 

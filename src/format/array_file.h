@@ -17,8 +17,13 @@ namespace opreg {
 // has no constant. Throws Error.
 std::vector<Value> ReadArrayFile(std::string_view bytes);
 
-// `arrays` are constants, whose names have their prefixes.
+// `arrays` are constants, whose names have their prefixes. One without a constant is saved as
+// "none". If none has a name, the file has no names.
 std::string WriteArrayFile(std::span<const Value> arrays, bool numpy_shapes);
+
+// The same two for one array on its own, as MXNet pickles it.
+Value ReadBareArray(std::string_view bytes);
+std::string WriteBareArray(const Value& array, bool numpy_shapes);
 
 // A constant with a copy of `bytes`.
 ConstantPtr CopyConstant(std::string_view bytes);

@@ -159,12 +159,12 @@ std::string RequireAttributes(NodeAttrs& attrs) {
   return {};
 }
 
-struct Spelling {
+struct Respelling {
   std::string_view op;
   Translation translate;
 };
 
-constexpr Spelling kSpellings[] = {
+constexpr Respelling kSpellings[] = {
     {"Activation", Activation},
     {"Concat", Concat},
     {"Pooling", Pooling},

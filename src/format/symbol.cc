@@ -49,26 +49,6 @@ AttrDict ReadDict(const Json& node) {
   return dict;
 }
 
-Value ReadVariable(std::string name, const AttrDict& dict, const Dialect& dialect) {
-  Value variable{.name = std::move(name)};
-  if (const auto text = dict.find("__shape__"); text != dict.end() && !IsNone(text->second)) {
-    std::optional<std::vector<int64_t>> extents = ParseIntegers(text->second);
-    if (!extents) Fail("__shape__ is ", Quoted(text->second), ", which is not a tuple of integers");
-    for (int64_t& extent : *extents) {
-      if (extent == 0 && !dialect.numpy_shapes) extent = kUnknownExtent;
-    }
-    if (!extents->empty() || dialect.numpy_shapes) variable.shape = Shape(*extents);
-    variable.shape.CheckLimits();
-  }
-  if (const auto text = dict.find("__dtype__"); text != dict.end()) {
-    const std::optional<int64_t> code = ParseInteger(text->second);
-    const std::optional<DType> dtype = code ? DTypeFromCode(*code) : DTypeFromName(text->second);
-    if (!dtype && code != -1) Fail("__dtype__ is ", Quoted(text->second), ", which is no dtype");
-    variable.dtype = dtype.value_or(DType::kUnknown);
-  }
-  return variable;
-}
-
 // Of a graph and of all its subgraphs.
 void CheckOperators(const Graph& graph, MissingOperators& missing) {
   for (const Node& node : graph.nodes) {
@@ -115,11 +95,18 @@ class GraphReader {
     graph_.numpy_shapes = dialect.numpy_shapes;
   }
 
-  Graph Read() && {
+  Graph Read(Spellings* spellings = nullptr) && {
     const std::vector<Entry> heads = ReadEntries(root_.Get("heads"));
     Require(!heads.empty(), "\"heads\" is empty, so the graph has no output");
     const std::vector<Pending> order = SortFrom(heads);
-    for (const Pending& node : order) InNode(node.id, [&] { AddNode(node); });
+    for (const Pending& node : order) {
+      InNode(node.id, [&] {
+        const Json json = Expand(nodes_[node.id], kNodeSchema, "a node");
+        AddNode(node, json);
+        if (spellings == nullptr) return;
+        spellings->emplace(results_[node.id].first, Spelling{json.Get("op").text, ReadDict(json)});
+      });
+    }
     for (const Entry& head : heads) graph_.outputs.push_back(Resolve(head));
     InlineCachedOps(graph_);
     return std::move(graph_);
@@ -237,13 +224,12 @@ class GraphReader {
     return id;
   }
 
-  void AddNode(const Pending& pending) {
-    const Json json = Expand(nodes_[pending.id], kNodeSchema, "a node");
+  void AddNode(const Pending& pending, const Json& json) {
     Result& result = results_[pending.id];
     const std::string& name = json.Get("name").AsString("\"name\"");
     if (json.Get("op").text == "null") {
       Require(pending.inputs.empty(), "a variable cannot have inputs");
-      result.first = AddVariable(ReadVariable(name, ReadDict(json), dialect_));
+      result.first = AddVariable(ReadVariable(name, ReadDict(json), dialect_.numpy_shapes));
       result.count = 1;
       return;
     }
@@ -343,12 +329,32 @@ constexpr auto kInSymbol = [] { return "symbol JSON"; };
 
 }  // namespace
 
-Graph ReadSymbolLeniently(std::string_view json, const Snapshot& registry) {
+Value ReadVariable(std::string name, const AttrDict& dict, bool numpy_shapes) {
+  Value variable{.name = std::move(name)};
+  if (const auto text = dict.find("__shape__"); text != dict.end() && !IsNone(text->second)) {
+    std::optional<std::vector<int64_t>> extents = ParseIntegers(text->second);
+    if (!extents) Fail("__shape__ is ", Quoted(text->second), ", which is not a tuple of integers");
+    for (int64_t& extent : *extents) {
+      if (extent == 0 && !numpy_shapes) extent = kUnknownExtent;
+    }
+    if (!extents->empty() || numpy_shapes) variable.shape = Shape(*extents);
+    variable.shape.CheckLimits();
+  }
+  if (const auto text = dict.find("__dtype__"); text != dict.end()) {
+    const std::optional<int64_t> code = ParseInteger(text->second);
+    const std::optional<DType> dtype = code ? DTypeFromCode(*code) : DTypeFromName(text->second);
+    if (!dtype && code != -1) Fail("__dtype__ is ", Quoted(text->second), ", which is no dtype");
+    variable.dtype = dtype.value_or(DType::kUnknown);
+  }
+  return variable;
+}
+
+Graph ReadSymbolLeniently(std::string_view json, const Snapshot& registry, Spellings* spellings) {
   return WithContext(kInSymbol, [&] {
     const std::string_view text = DelimitJsonObject(json.data(), json.size());
     const Json root = ParseJson(text, kGraphSchema);
     int64_t listed_nodes = 0;
-    return GraphReader(text, root, ReadDialect(root), registry, listed_nodes).Read();
+    return GraphReader(text, root, ReadDialect(root), registry, listed_nodes).Read(spellings);
   });
 }
 

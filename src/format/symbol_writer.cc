@@ -21,7 +21,7 @@ AttrDict DeclarationOf(const Value& variable, bool numpy_shapes) {
   return dict;
 }
 
-JsonTree TreeOf(const Graph& graph) {
+JsonTree TreeOf(const Graph& graph, const Spellings& spellings) {
   JsonTree nodes = JsonTree::array();
   std::vector<JsonTree> entries(graph.values.size());
   const auto list = [&](const std::vector<ValueId>& ids) {
@@ -30,10 +30,14 @@ JsonTree TreeOf(const Graph& graph) {
     return listed;
   };
   const auto add = [&](std::string_view op, const NodeAttrs& attrs, const Node& links) {
-    JsonTree node = {{"op", op}, {"name", attrs.name}};
-    for (const auto& [key, text] : attrs.dict) node["attrs"][key] = text;
+    const auto spelt = spellings.find(links.outputs.at(0));
+    const bool is_spelt = spelt != spellings.end();
+    JsonTree node = {{"op", is_spelt ? spelt->second.op : op}, {"name", attrs.name}};
+    for (const auto& [key, text] : is_spelt ? spelt->second.dict : attrs.dict) {
+      node["attrs"][key] = text;
+    }
     node["inputs"] = list(links.inputs);
-    for (const auto& subgraph : attrs.subgraphs) node["subgraphs"].push_back(TreeOf(*subgraph));
+    for (const auto& subgraph : attrs.subgraphs) node["subgraphs"].push_back(TreeOf(*subgraph, {}));
     for (size_t i = 0; i < links.outputs.size(); ++i) {
       entries[links.outputs[i]] = {nodes.size(), i, 0};
     }
@@ -48,14 +52,17 @@ JsonTree TreeOf(const Graph& graph) {
     variables.push_back(nodes.size());
     add("null", attrs, {nullptr, {}, {id}});
   }
-  for (const Node& node : graph.nodes) add(node.attrs->op->name, *node.attrs, node);
+  for (const Node& node : graph.nodes) {
+    const auto* unsupported = std::any_cast<UnsupportedNode>(&node.attrs->parsed);
+    add(unsupported != nullptr ? unsupported->op : node.attrs->op->name, *node.attrs, node);
+  }
   return {{"nodes", nodes}, {"arg_nodes", variables}, {"heads", list(graph.outputs)}};
 }
 
 }  // namespace
 
-std::string WriteSymbol(const Graph& graph) {
-  JsonTree root = TreeOf(graph);
+std::string WriteSymbol(const Graph& graph, const Spellings& spellings) {
+  JsonTree root = TreeOf(graph, spellings);
   root["attrs"]["mxnet_version"] = JsonTree::array({"int", kWrittenVersion});
   if (graph.numpy_shapes) root["attrs"]["is_np_shape"] = JsonTree::array({"int", 1});
   try {

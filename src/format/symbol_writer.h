@@ -4,13 +4,13 @@
 
 #include <string>
 
-#include "opreg/graph.h"
+#include "format/symbol.h"
 
 namespace opreg {
 
-// Each node needs its attributes as text, and each constant must be a variable. Throws Error if a
-// name or an attribute is not UTF-8.
-std::string WriteSymbol(const Graph& graph);
+// Each node needs its attributes as text, and each constant must be a variable. What has a
+// spelling is written that way. Throws Error if a name or an attribute is not UTF-8.
+std::string WriteSymbol(const Graph& graph, const Spellings& spellings = {});
 
 }  // namespace opreg
 

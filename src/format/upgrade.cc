@@ -9,16 +9,19 @@
 namespace opreg {
 namespace {
 
-// Hints for training. They were once written without underscores, and also as INPUT_lr_mult.
+constexpr std::string_view kHints[] = {"ctx_group",       "lr_mult",      "wd_mult",
+                                       "force_mirroring", "mirror_stage", "profiler_scope"};
+
+// They were once also written as INPUT_lr_mult.
 bool IsTrainingHint(std::string_view key) {
-  constexpr std::string_view kHints[] = {"ctx_group",       "lr_mult",      "wd_mult",
-                                         "force_mirroring", "mirror_stage", "profiler_scope"};
   return std::any_of(std::begin(kHints), std::end(kHints), [&](std::string_view hint) {
     return key == hint || (key.ends_with(hint) && key[key.size() - hint.size() - 1] == '_');
   });
 }
 
 }  // namespace
+
+bool IsTrainingHintName(std::string_view key) { return std::ranges::count(kHints, key) > 0; }
 
 void RenameKey(AttrDict& dict, const std::string& from, const std::string& to) {
   if (const auto item = dict.extract(from)) dict[to] = item.mapped();

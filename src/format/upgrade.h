@@ -13,6 +13,9 @@ inline constexpr int64_t kVersionOfUnmarkedFiles = 800;
 // Before it, files leave out trailing inputs, such as the statistics of a batch norm.
 inline constexpr int64_t kFirstVersionWithAllInputs = 900;
 
+// Whether it is a hint such as lr_mult, which files now spell as __lr_mult__.
+bool IsTrainingHintName(std::string_view key);
+
 // Does nothing if there is no such key.
 void RenameKey(AttrDict& dict, const std::string& from, const std::string& to);
 

@@ -1,16 +1,19 @@
-# The shim for MXNet, in mxnet/ of the build folder: shim.c under MXNet's sonames, its header and
+# The shim for MXNet, in mxnet/ of the build folder: these files under MXNet's sonames, headers and
 # a pkg-config file.
 find_package(Threads REQUIRED)
 set(home ${PROJECT_BINARY_DIR}/mxnet)
 set(predict_header ${PROJECT_SOURCE_DIR}/include/opreg/c_predict_api.h)
+set(mxnet_header ${PROJECT_SOURCE_DIR}/include/opreg/c_mxnet_api.h)
 
 # Each declaration of MXNet's becomes X(type, name, (parameters), (arguments), result of a failure).
 set(declaration "_(DLL|API) ([a-z* ]+) ((MX|NN)[A-Za-z0-9]+)\\(([^)]*)\\)")
 set(functions "")
-foreach(header ${predict_header} ${PROJECT_SOURCE_DIR}/include/opreg/c_registry_api.h)
+foreach(header ${predict_header} ${mxnet_header} ${PROJECT_SOURCE_DIR}/include/opreg/c_registry_api.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)
   string(REGEX REPLACE "[ \n]+" " " text "${text}")
+  string(REGEX REPLACE " MXNET_DEFAULT\\([A-Za-z]+\\)" "" text "${text}")
+  string(REPLACE "( " "(" text "${text}")
   string(REGEX MATCHALL "${declaration}" matches "${text}")
   foreach(match IN LISTS matches)
     string(REGEX REPLACE "${declaration}" "\\2;\\3;\\5" parts "${match}")
@@ -20,7 +23,10 @@ foreach(header ${predict_header} ${PROJECT_SOURCE_DIR}/include/opreg/c_registry_
     if(name MATCHES GetLastError)
       set(on_failure failure)
     endif()
-    string(APPEND functions " \\\n  X(${type}, ${name}, (${parameters}), (${arguments}), ${on_failure})")
+    if(NOT functions MATCHES " ${name},")  # Two headers declare some of nnvm's.
+      string(APPEND functions
+             " \\\n  X(${type}, ${name}, (${parameters}), (${arguments}), ${on_failure})")
+    endif()
   endforeach()
 endforeach()
 file(CONFIGURE OUTPUT shim_functions.h CONTENT "#define OPREG_SHIM_FUNCTIONS(X)@functions@\n" @ONLY)
@@ -28,7 +34,7 @@ file(CONFIGURE OUTPUT shim_functions.h CONTENT "#define OPREG_SHIM_FUNCTIONS(X)@
 # Installing writes the real folder over this one, so the slashes keep room for it.
 string(REPEAT / 4096 room)
 foreach(name mxnet mxnet_predict)
-  add_library(opreg_${name} SHARED shim.c)
+  add_library(opreg_${name} SHARED shim.c refusals.c)
   set_target_properties(opreg_${name} PROPERTIES OUTPUT_NAME ${name}
                         LIBRARY_OUTPUT_DIRECTORY ${home}/lib SKIP_BUILD_RPATH ON INSTALL_RPATH "")
   target_compile_definitions(opreg_${name} PRIVATE _GNU_SOURCE OPREG_SHIM_FOLDER="opreg/mxnet/lib"
@@ -47,6 +53,9 @@ endforeach()
 
 configure_file(${predict_header} ${home}/include/mxnet/c_predict_api.h COPYONLY)
 configure_file(${predict_header} ${home}/include/c_predict_api.h COPYONLY)
+foreach(folder mxnet nnvm)
+  configure_file(${mxnet_header} ${home}/include/${folder}/c_api.h COPYONLY)
+endforeach()
 set(sanitized_flags "")
 if(OPREG_SANITIZE)  # ThreadSanitizer takes the thread-local storage of an opened library for a race.
   set(sanitized_flags [[-L${libdir}/../../.. -Wl,-rpath,${libdir}/../../.. ]])

@@ -13,9 +13,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "opreg/c_mxnet_api.h"
 #include "opreg/c_predict_api.h"
 #include "opreg/c_registry_api.h"
-#include "shim_functions.h" /* From those two, by CMakeLists.txt. */
+#include "shim_functions.h" /* From those three, by CMakeLists.txt. */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations. */
 

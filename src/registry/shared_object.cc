@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdio>
 #include <cstring>
 #include <memory>
@@ -90,6 +92,18 @@ void* OpenSharedObject(const std::string& path) {
 
 void* FindSharedObject(const std::string& path) {
   return dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD);
+}
+
+std::string FindBesideLibrary(const char* file) {
+  static constexpr char kInThisLibrary = 0;
+  Dl_info info{};
+  void* object = nullptr;
+  char folder[PATH_MAX] = {};
+  const bool is_in_library = dladdr1(&kInThisLibrary, &info, &object, RTLD_DL_LINKMAP) != 0 &&
+                             *static_cast<link_map*>(object)->l_name != '\0';
+  if (!is_in_library || dlinfo(object, RTLD_DI_ORIGIN, folder) != 0) return file;
+  std::string beside = Str(static_cast<const char*>(folder), "/", file);
+  return access(beside.c_str(), F_OK) == 0 ? beside : file;
 }
 
 std::string IdentifySharedObject(const void* address) {

@@ -13,6 +13,10 @@ void* OpenSharedObject(const std::string& path);
 // The handle of an object that is loaded, or is running its initialisers; else null.
 void* FindSharedObject(const std::string& path);
 
+// The path of `file` in this library's folder if it is there, or else `file` for the loader to
+// find.
+std::string FindBesideLibrary(const char* file);
+
 // Names the object that holds `address`: by its build ID, which copies of a file share, or else by
 // that address.
 std::string IdentifySharedObject(const void* address);

@@ -1,9 +1,4 @@
 // Finds the back end for GPUs, and shares the devices that it opens.
-#include <dlfcn.h>
-#include <link.h>
-#include <unistd.h>
-
-#include <climits>
 #include <cstdlib>
 
 #include "base/cache.h"
@@ -12,6 +7,7 @@
 #include "opreg/builtins.h"
 #include "opreg/device.h"
 #include "opreg/plugin.h"
+#include "registry/shared_object.h"
 
 namespace opreg {
 namespace {
@@ -20,19 +16,9 @@ constexpr const char* kModule = "libopreg_cuda.so";
 
 constinit Immortal<Cache<Device>> open_devices;
 
-// The one that the environment names, or the one beside this library, or else whichever the dynamic
-// loader finds.
 std::string FindModule() {
   const char* named = secure_getenv("OPREG_CUDA_MODULE");
-  if (named != nullptr && *named != '\0') return named;
-  Dl_info info{};
-  void* object = nullptr;
-  char folder[PATH_MAX] = {};
-  const bool is_in_library = dladdr1(&open_devices, &info, &object, RTLD_DL_LINKMAP) != 0 &&
-                             *static_cast<link_map*>(object)->l_name != '\0';
-  if (!is_in_library || dlinfo(object, RTLD_DI_ORIGIN, folder) != 0) return kModule;
-  std::string beside = Str(static_cast<const char*>(folder), "/", kModule);
-  return access(beside.c_str(), F_OK) == 0 ? beside : kModule;
+  return named != nullptr && *named != '\0' ? named : internal::FindBesideLibrary(kModule);
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ set_target_properties(opreg_cuda_on_fake PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # The tests that run on the fake and on hardware alike.
-add_library(gpu_tests OBJECT detectors_test.cc gpu.cc operators_test.cc process_test.cc runs_test.cc)
+add_library(gpu_tests OBJECT arrays_test.cc detectors_test.cc gpu.cc operators_test.cc
+            process_test.cc runs_test.cc)
 opreg_compile_by_folder(gpu_tests)
 target_include_directories(gpu_tests SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                            PRIVATE ${OPREG_DLPACK_INCLUDE_DIR})
@@ -26,7 +27,7 @@ target_link_libraries(cuda_test PRIVATE gpu_tests opreg_cuda_fake opreg_test_sup
 set_target_properties(cuda_test PROPERTIES ENABLE_EXPORTS ON
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(cuda_test opreg_cuda_on_fake)
-set(suites Detectors Runs Process Manners)
+set(suites Arrays Detectors Runs Process Manners)
 if(NOT OPREG_SANITIZE MATCHES address)  # Too slow there for every change. ./dev gpu runs it.
   list(APPEND suites Operators)
 endif()

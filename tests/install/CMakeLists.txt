@@ -8,6 +8,10 @@ add_custom_target(installed_targets)
 add_dependencies(installed_targets opreg opreg_static opreg_registry opreg_registry_static
                  opreg_mxnet opreg_mxnet_predict)
 
+if(TARGET opreg_image)
+  add_dependencies(installed_targets opreg_image)
+endif()
+
 # The tests build these themselves. This target is for clang-tidy.
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL consumer/uses_nnvm.cc
             consumer/uses_predict_api.c consumer/uses_registry.cc)

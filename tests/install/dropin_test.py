@@ -48,6 +48,25 @@ __attribute__((constructor)) static void Start(void) {
 }
 """
 
+DECODES_A_PICTURE = """
+#include <mxnet/c_api.h>
+#include <nnvm/c_api.h>
+#include <stdio.h>
+int main(void) {
+  AtomicSymbolCreator *creators, decode;
+  NDArrayHandle bytes, *outputs = NULL;
+  uint32_t count, size = 4;
+  int num_outputs = 0;
+  if (MXSymbolListAtomicSymbolCreators(&count, &creators) ||
+      NNGetOpHandle("_cvimdecode", &decode) || MXNDArrayCreateEx(&size, 1, 1, 0, 0, 3, &bytes)) {
+    return 1;
+  }
+  MXImperativeInvoke(decode, 1, &bytes, &num_outputs, &outputs, 0, NULL, NULL);
+  puts(MXGetLastError());
+  return MXNDArrayFree(bytes);
+}
+"""
+
 
 class DropIn(support.Installed):
     components = ("runtime", "development", "mxnet")
@@ -87,9 +106,11 @@ class DropIn(support.Installed):
             name for name in exported(self.lib / "libopreg.so") if name[:2] in ("MX", "NN")
         }
         self.assertIn("MXNDArrayWaitAll", functions)
+        refusals = (support.ROOT / "src/mxnet/refusals.c").read_text()
+        refused = set(re.findall(r"^REFUSE\((\w+)\)", refusals, re.M))
         for name in NAMES:
             self.assertEqual(dynamic_entries(self.mxnet / "lib" / name, "SONAME"), [name])
-            self.assertEqual(exported(self.mxnet / "lib" / name), functions)
+            self.assertEqual(exported(self.mxnet / "lib" / name), functions | refused)
 
     def test_header_is_self_contained_c99_under_both_names(self):
         for name in ("mxnet/c_predict_api.h", "c_predict_api.h"):
@@ -99,6 +120,12 @@ class DropIn(support.Installed):
             source = self.work / "user.c"
             source.write_text(f"#include <{name}>\nmx_uint n; mx_float x; PredictorHandle p;\n")
             self.compile(source, f"-I{self.work}", "-c")
+
+    def test_a_program_for_the_wider_api_builds_and_finds_the_codecs(self):
+        source = self.work / "wider.c"
+        source.write_text(DECODES_A_PICTURE)
+        program = self.compile(source, *self.pkg_config("--cflags", "--libs", "mxnet"))
+        self.assertIn("it is no JPEG, PNG or BMP file", run(program))
 
     def test_a_new_program_needs_only_pkg_config(self):
         for linker in ["bfd"] + [name for name in ("gold", "lld") if shutil.which(f"ld.{name}")]:

@@ -18,7 +18,7 @@ class Package(support.Installed):
             self.assertEqual((self.lib / soname).resolve().name, f"{name}.so.{VERSION}")
 
     def test_only_our_libraries_are_on_the_usual_path(self):
-        expected = {"libopreg", "libopreg_registry"}
+        expected = {"libopreg", "libopreg_image", "libopreg_registry"}
         if (BUILD / "libopreg_cuda.so").exists():
             expected.add("libopreg_cuda")
         self.assertEqual({file.name.split(".")[0] for file in self.lib.glob("lib*")}, expected)

@@ -15,9 +15,14 @@ LAYERS = [
     "backends",
     "runtime",
     "quantize",
+    "image",
+    "frontend",
 ]
 EDGES = ["capi", "mxnet", "cli"]  # They stand on the layers, and not on each other.
-NEVER = {"compiler": {"format", "ops"}, "cli": {"ops", "compiler", "runtime", "quantize"}}
+NEVER = {
+    "compiler": {"format", "ops"},
+    "cli": {"ops", "compiler", "runtime", "quantize", "frontend"},
+}
 EXCEPT = {("cli", "runtime/signature.h")}
 
 

@@ -1,0 +1,84 @@
+// The memory behind arrays. It is copied on write: a reader takes the current block and holds no
+// lock, and a writer leaves alone a block that someone still has. So a plan can keep a weight's
+// block as its constant, and an operator can write to the array that it reads.
+#ifndef OPREG_FRONTEND_STORAGE_H_
+#define OPREG_FRONTEND_STORAGE_H_
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "frontend/locks.h"
+#include "opreg/buffer.h"
+
+namespace opreg {
+
+class Device;
+
+namespace frontend {
+
+// Bytes on the host or on a GPU. Only the holder of the last reference may change them, unless they
+// are exposed. Thread-compatible.
+struct Block {
+  // Uninitialised, unless `zeroed`. `gpu` is null for the host. Throws Error.
+  static std::shared_ptr<Block> Allocate(int64_t bytes, std::shared_ptr<Device> gpu,
+                                         bool zeroed = false);
+  // Another library's memory, which is therefore exposed.
+  static std::shared_ptr<Block> Borrow(std::shared_ptr<std::byte> memory, int64_t bytes,
+                                       std::shared_ptr<Device> gpu);
+
+  uint64_t version() const { return constant.id.low; }  // No other contents ever had it.
+
+  std::byte* data = nullptr;
+  int64_t bytes = 0;
+  std::shared_ptr<Device> gpu = nullptr;
+  bool is_exposed = false;  // Others have `data`, and write there unseen.
+  // One of these owns `data`.
+  Constant constant = {};
+  std::shared_ptr<std::byte> other = nullptr;
+};
+
+// Bytes to read, on the host unless there is a `gpu`.
+struct Source {
+  const void* data;
+  int64_t bytes;
+  Device* gpu = nullptr;
+};
+
+// They have arrived on return. On the host the two may overlap.
+void CopyTo(void* to, Device* to_gpu, const Source& from);
+
+// What an array and its views share. Thread-safe.
+class Storage {
+ public:
+  explicit Storage(const std::shared_ptr<Block>& block);
+
+  std::shared_ptr<const Block> Read() const;
+  // That of the block, or 0 once it is exposed. It takes no lock.
+  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+
+  void Write(int64_t offset, const Source& from);
+  // Shares `block` in place of a write of all its bytes, if it can take the place of the own.
+  [[nodiscard]] bool Share(const std::shared_ptr<const Block>& block);
+  // From now on the bytes stay where they are.
+  std::shared_ptr<Block> Expose();
+
+  // Holds `object` for as long as this lives, or until several others have come.
+  void Keep(std::shared_ptr<const void> object);
+
+ private:
+  using Kept = std::vector<std::shared_ptr<const void>>;
+
+  std::shared_ptr<Block> TakeForWriting(bool keeps_bytes);
+  void Publish(std::shared_ptr<Block> block);
+
+  mutable ForkSafeMutex mutex_;    // Held to take the block, and for all of a write.
+  SharedCell<Block> block_;        // In a cell, so that a fork never finds it half replaced.
+  std::atomic<uint64_t> version_;  // It orders nothing: who finds it changed calls Read.
+  SharedCell<const Kept> kept_;
+};
+
+}  // namespace frontend
+}  // namespace opreg
+
+#endif  // OPREG_FRONTEND_STORAGE_H_

@@ -49,7 +49,7 @@ def main() -> None:
         leads = latency.report(folders["latency"], options.threads, options.avx2, options.precision)
         if options.chart:
             if not leads:
-                raise Failure("there is nothing to draw: no peer ran any model")
+                raise Failure("there is nothing to draw: no peer but MXNet ran any model")
             threads = f"{options.threads} thread{'s' * (options.threads > 1)}"
             options.chart.write_text(
                 chart.draw(leads, f"{options.precision}, {threads}, {machine}.")

@@ -17,7 +17,7 @@ from pathlib import Path
 from . import engines
 from .case import Case
 from .display import print_table, rounded, say
-from .engines import BEYOND_AVX2, OPREG, PEERS
+from .engines import BEYOND_AVX2, MXNET, OPREG, PEERS
 from .options import BFLOAT16, FLOAT32
 from .worker import Failure, Turn, Worker, let_threads_fall_asleep
 
@@ -93,7 +93,8 @@ def caption(threads: int, uncounted: Sequence[str], precision: str) -> str:
     text = (
         f"Milliseconds per request in {precision} on {threads} thread{'s' * (threads > 1)}. "
         "The lead is the median, over the rounds, of the\nfastest peer's time over opreg's. "
-        "A dash means that the peer cannot load the model or gives a wrong output."
+        "A dash means that the peer cannot load the model or gives a wrong output.\n"
+        "A lead over MXNet alone is in brackets, and is left out of the mean."
     )
     if precision == BFLOAT16:
         text += "\nOnly opreg, OpenVINO and ncnn are asked for it. The others run float32."
@@ -103,7 +104,7 @@ def caption(threads: int, uncounted: Sequence[str], precision: str) -> str:
 
 
 def report(folders: Sequence[Path], threads: int, avx2: bool, precision: str) -> dict[str, float]:
-    """Prints the tables, and returns the lead on each model that has one."""
+    """Prints the tables, and returns the lead on each model that more than MXNet can run."""
     peers = [peer for peer in PEERS if peer in engines.files_for(precision)]
     uncounted = [peer for peer in peers if avx2 and peer in BEYOND_AVX2]
     rivals = [peer for peer in peers if peer not in uncounted]
@@ -115,11 +116,14 @@ def report(folders: Sequence[Path], threads: int, avx2: bool, precision: str) ->
         cells = {engine: rounded(statistics.median(ms)) for engine, ms in times.items()}
         figures = ", ".join(f"{engine} {cell} ms" for engine, cell in cells.items())
         say(f"  {figures}, in {len(times[OPREG])} rounds")
+        cells["Lead"] = "-"
         if rival := fastest(times, rivals):
-            pairs = zip(times[rival], times[OPREG])
-            leads[folder.name] = statistics.median(theirs / ours for theirs, ours in pairs)
-        lead = f"{leads[folder.name]:.2f}" if rival else "-"
-        rows.append([folder.name, *(cells.get(engine, "-") for engine in columns), lead])
+            lead = statistics.median(a / b for a, b in zip(times[rival], times[OPREG]))
+            is_contested = any(peer in times for peer in rivals if peer != MXNET)
+            cells["Lead"] = f"{lead:.2f}" if is_contested else f"({lead:.2f})"
+            if is_contested:
+                leads[folder.name] = lead
+        rows.append([folder.name, *(cells.get(column, "-") for column in rows[0][1:])])
         shares = {engine: f"{error:.1%}" for engine, error in errors.items()}
         error_rows.append([folder.name, *(shares.get(engine, "-") for engine in columns)])
     if len(leads) > 1:

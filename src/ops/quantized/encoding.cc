@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/vector_loop.h"
 #include "opreg/op_traits.h"
 #include "opreg/primitive.h"
 #include "ops/common/rules.h"
@@ -82,8 +83,8 @@ Kernel BuildQuantizeRows(KernelSetup& setup) {
       float bound = 0;
       for (int64_t i = 0; i < length; ++i) bound = std::max(bound, std::abs(reals[i]));
       const float scale = static_cast<float>(LevelsOf(DType::kInt8)) / (bound > 0 ? bound : 1);
-      std::transform(reals, reals + length, call.out<int8_t>(0) + row * length,
-                     [scale](float x) { return ToInteger<int8_t>(x * scale, false); });
+      SetEach(call.out<int8_t>(0) + row * length, length,
+              [=](int64_t i) { return ToInteger<int8_t>(reals[i] * scale, false); });
       call.out<float>(1)[row] = 1 / scale;
     }
   };

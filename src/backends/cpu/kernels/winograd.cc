@@ -27,12 +27,15 @@ int64_t CountTiles(const FusedConv& conv, int m) {
 }
 
 // Transformed filters are several times as large. Those of the largest layers are not kept if a
-// call goes through them only once: each band is transformed just before it is used.
+// call goes through them only once: each band is transformed just before it is used. The fewer the
+// tiles, the more that would cost, and so the more is kept.
 bool KeepsTransforms(const FusedConv& conv, int m) {
-  constexpr int64_t kMostKept = 36 * 256 * 256;
+  constexpr int64_t kFewTiles = 32;
+  const int64_t tiles = CountTiles(conv, m);
   const int64_t span = m + conv.window.width.kernel - 1;
-  return CountTiles(conv, m) > kMostInOneBlock ||
-         span * span * conv.channels_per_group() * conv.output.channels <= kMostKept;
+  const int64_t most = tiles <= kFewTiles ? 16 * 512 * 512 : 36 * 256 * 256;
+  return tiles > kMostInOneBlock ||
+         span * span * conv.channels_per_group() * conv.output.channels <= most;
 }
 
 struct Method {

@@ -1,8 +1,12 @@
-"""Times opreg beside PyTorch with cuDNN, on ResNet-50 and BERT with the same random weights.
+"""Measures a GPU against opreg's targets, beside PyTorch with CUDA graphs.
 
-A request goes from an array on the host to an array on the host. PyTorch runs eagerly, with cuDNN's
-autotuning and its own fused attention. Each engine has a process of its own, and their outputs
-must agree. Without PyTorch, opreg is timed alone and compared with itself on the CPU.
+Both engines get ResNet-50, MobileNet v2 and BERT with the same random weights, and their outputs
+must agree. A request goes from an array on the host to an array on the host. PyTorch replays a
+graph, with cuDNN's autotuning and its own fused attention, and in 16 bits its tensors are 16-bit
+and channels-last. Without PyTorch, opreg is timed alone and compared with itself on the CPU.
+
+"queued" is the time of a request among many that are queued at once with their tensors on the GPU,
+so that the GPU is never idle. It stands for the time of the kernels, and needs PyTorch.
 """
 
 from __future__ import annotations
@@ -11,23 +15,25 @@ import argparse
 import functools
 import importlib.util
 import io
+import itertools
 import json
+import math
 import multiprocessing
 import statistics
 import sys
 import time
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Array = Any
 Value = Any  # A tensor of PyTorch's, or an entry of a symbol.
-Predict = Callable[[Array], Array]
 
 
+@functools.cache
 def draw(name: str, shape: tuple[int, ...]) -> Array:
     """Weights under which activations keep their size. Vectors are between 0.5 and 1."""
     uniform = np.random.default_rng(zlib.crc32(name.encode())).random(shape, np.float32)
@@ -53,10 +59,13 @@ class SymbolLayers:
         self.arrays[name] = draw(name, shape)
         return self.op("null", name=name)
 
-    def convolve(self, name: str, x: Value, shape: tuple[int, int, int], stride: int) -> Value:
+    def convolve(
+        self, name: str, x: Value, shape: tuple[int, int, int], stride: int, groups: int = 1
+    ) -> Value:
         filters, channels, side = shape
-        weight = self.weight(name, filters, channels, side, side)
+        weight = self.weight(name, filters, channels // groups, side, side)
         attrs: dict[str, Any] = {"kernel": (side, side), "num_filter": filters, "no_bias": True}
+        attrs["num_group"] = groups
         x = self.op("Convolution", x, weight, stride=(stride,) * 2, pad=(side // 2,) * 2, **attrs)
         terms = [self.weight(f"{name}.{i}", filters) for i in range(4)]
         return self.op("BatchNorm", x, *terms, fix_gamma=False, eps=1e-5)
@@ -89,6 +98,9 @@ class SymbolLayers:
     def relu(self, x: Value) -> Value:
         return self.op("Activation", x, act_type="relu")
 
+    def relu6(self, x: Value) -> Value:
+        return self.op("clip", x, a_min=0, a_max=6)
+
     def gelu(self, x: Value) -> Value:
         return self.op("LeakyReLU", x, act_type="gelu")
 
@@ -102,21 +114,28 @@ class SymbolLayers:
 class TorchLayers:
     """Computes the same layers."""
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, dtype: Any, channels_last: bool) -> None:
         import torch
+
+        def convert(x: Value) -> Value:
+            is_image = channels_last and x.dim() == 4
+            layout = torch.channels_last if is_image else torch.preserve_format
+            return x.to(device, dtype, memory_format=layout)
 
         @functools.cache
         def weight(name: str, *shape: int) -> Value:
-            return torch.from_numpy(draw(name, shape)).to(device)
+            return convert(torch.from_numpy(draw(name, shape)))
 
+        self.convert = convert
         self.weight = weight
         self.f = torch.nn.functional
 
-    def convolve(self, name: str, x: Value, shape: tuple[int, int, int], stride: int) -> Value:
+    def convolve(
+        self, name: str, x: Value, shape: tuple[int, int, int], stride: int, groups: int = 1
+    ) -> Value:
         filters, channels, side = shape
-        x = self.f.conv2d(
-            x, self.weight(name, filters, channels, side, side), None, stride, side // 2
-        )
+        weight = self.weight(name, filters, channels // groups, side, side)
+        x = self.f.conv2d(self.convert(x), weight, None, stride, side // 2, groups=groups)
         gamma, beta, mean, variance = (self.weight(f"{name}.{i}", filters) for i in range(4))
         return self.f.batch_norm(x, mean, variance, gamma, beta)
 
@@ -140,6 +159,9 @@ class TorchLayers:
 
     def relu(self, x: Value) -> Value:
         return x.relu_()
+
+    def relu6(self, x: Value) -> Value:
+        return x.clamp_(0, 6)
 
     def gelu(self, x: Value) -> Value:
         return self.f.gelu(x)
@@ -169,6 +191,24 @@ def resnet50(layers: SymbolLayers | TorchLayers, x: Value) -> Value:
     return layers.dense("classes", layers.average(x), 1000, channels)
 
 
+def mobilenet_v2(layers: SymbolLayers | TorchLayers, x: Value) -> Value:
+    x = layers.relu6(layers.convolve("first", x, (32, 3, 3), 2))
+    channels = 32
+    # The width of each stage, its blocks, and the stride of the first.
+    stages = (16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)
+    for stage, (width, blocks, stride) in enumerate(stages):
+        for block in range(blocks):
+            name, wide, y = f"{stage}.{block}", channels * (6 if stage > 0 else 1), x
+            if stage > 0:
+                y = layers.relu6(layers.convolve(f"{name}.expand", y, (wide, channels, 1), 1))
+            y = layers.convolve(f"{name}.each", y, (wide, wide, 3), 1 if block else stride, wide)
+            y = layers.convolve(f"{name}.project", layers.relu6(y), (width, wide, 1), 1)
+            x = layers.add(y, x) if block else y
+            channels = width
+    x = layers.relu6(layers.convolve("last", x, (1280, channels, 1), 1))
+    return layers.dense("classes", layers.average(x), 1000, 1280)
+
+
 def bert(layers: SymbolLayers | TorchLayers, x: Value) -> Value:
     """The twelve layers of BERT-base, with a head that tags words."""
     width = 768
@@ -183,20 +223,37 @@ def bert(layers: SymbolLayers | TorchLayers, x: Value) -> Value:
     return layers.dense("tags", x, 9, width)
 
 
+NETWORKS = {network.__name__: network for network in (resnet50, mobilenet_v2, bert)}
+# How far the engines may differ, as a share of the largest output.
+TOLERANCES = {"float32": 2e-4, "tf32": 2e-2, "float16": 5e-2, "bfloat16": 2e-1}
+MOST_OVERHEAD_SECONDS = 0.3e-3
+LEAST_MEAN_LEAD = 1.2
+CALLERS, LEAST_SCALING = 4, 2
+
+
 class Case(NamedTuple):
-    network: Callable[[Any, Value], Value]
-    shape: tuple[int, ...]
-    tf32: bool
+    network: str
+    batch: int
+    precision: str
 
     def make_input(self) -> Array:
-        uniform = np.random.default_rng(0).random(self.shape, np.float32)
-        return np.floor(uniform * 30000) if self.network is bert else uniform
+        generator = np.random.default_rng(0)
+        if self.network == "bert":
+            return np.floor(generator.random((self.batch, 128), np.float32) * 30000)
+        return generator.random((self.batch, 3, 224, 224), np.float32)
+
+
+class Result(NamedTuple):
+    output: Array
+    seconds: float  # The median of a request.
+    queued: float = math.nan
+    scaling: float = math.nan  # The throughput of CALLERS threads, over that of one.
 
 
 @functools.cache
-def save(network: Callable[[Any, Value], Value]) -> tuple[str, bytes]:
+def save(network: str) -> tuple[str, bytes]:
     layers = SymbolLayers()
-    head = network(layers, layers.op("null", name="data"))
+    head = NETWORKS[network](layers, layers.op("null", name="data"))
     version = {"mxnet_version": ["int", 10901]}
     symbol = {"nodes": layers.nodes, "arg_nodes": [], "heads": [head], "attrs": version}
     params = io.BytesIO()
@@ -204,72 +261,174 @@ def save(network: Callable[[Any, Value], Value]) -> tuple[str, bytes]:
     return json.dumps(symbol), params.getvalue()
 
 
-def load_opreg(case: Case, device: str) -> Predict:
+def time_requests(request: Callable[[], object], seconds: float) -> list[float]:
+    for _ in range(3):  # Each engine has captured its graph by then.
+        request()
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        request()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def throughput(request: Callable[[], object], callers: int, seconds: float) -> float:
+    def serve(end: float) -> int:
+        count = 0
+        while count == 0 or time.perf_counter() < end:
+            request()
+            count += 1
+        return count
+
+    with ThreadPoolExecutor(callers) as threads:
+        list(threads.map(time_requests, [request] * callers, [0] * callers))  # Each warms up.
+        start = time.perf_counter()
+        return sum(threads.map(serve, [start + seconds] * callers)) / (time.perf_counter() - start)
+
+
+def time_queued(model: Any, data: Array, output: Array, device: str, seconds: float) -> float:
+    import torch
+
+    place = device.replace("gpu", "cuda")
+    x, y = torch.from_numpy(data).to(place), torch.from_numpy(output).to(place)
+    stream, depth = torch.cuda.Stream(place), 10
+
+    def burst() -> None:
+        for _ in range(depth):
+            model.run_into(x, out=y, stream=stream.cuda_stream)
+        stream.synchronize()
+
+    with torch.cuda.stream(stream):
+        return statistics.median(time_requests(burst, seconds)) / depth
+
+
+def measure_opreg(case: Case, device: str, seconds: float, with_torch: bool = False) -> Result:
     import opreg
 
     symbol, params = save(case.network)
-    model = opreg.Model(symbol=symbol, params=params, devices=device, allow_tf32=case.tf32)
-    return lambda data: model.run(data)[0]
+    tf32 = case.precision == "tf32"
+    precision = "float32" if tf32 else case.precision
+    model = opreg.Model(
+        symbol=symbol, params=params, devices=device, allow_tf32=tf32, precision=precision
+    )
+    data = case.make_input()
+    request = functools.partial(model.run, data)
+    if seconds == 0:
+        return Result(request()[0], math.nan)
+    median = statistics.median(time_requests(request, seconds))
+    result = Result(request()[0], median)
+    if case.batch > 1:
+        return result
+    if with_torch:
+        result = result._replace(queued=time_queued(model, data, result.output, device, seconds))
+    return result._replace(
+        scaling=throughput(request, CALLERS, seconds) / throughput(request, 1, seconds)
+    )
 
 
-def load_torch(case: Case, device: str) -> Predict:
+def measure_torch(case: Case, device: str, seconds: float) -> Result:
     import torch
 
+    tf32 = case.precision == "tf32"
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = case.tf32
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
+    dtype = getattr(torch, "float32" if tf32 else case.precision)
     place = device.replace("gpu", "cuda")
-    layers = TorchLayers(place)
+    layers = TorchLayers(place, dtype, channels_last=case.precision != "float32")
+    data = torch.from_numpy(case.make_input())
+    x = data.to(place)
 
-    def predict(data: Array) -> Array:
-        with torch.inference_mode():
-            return case.network(layers, torch.from_numpy(data).to(place)).cpu().numpy()
+    def forward() -> Value:
+        return NETWORKS[case.network](layers, x).float()
 
-    return predict
+    with torch.inference_mode():
+        y = forward()  # This makes the weights, and lets cuDNN choose.
+        graph = None
+        if x.is_cuda:
+            torch.cuda.set_device(place)
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                y = forward()
+
+        def request() -> Array:
+            x.copy_(data)
+            if graph is None:
+                return forward().numpy()
+            graph.replay()
+            return y.cpu().numpy()
+
+        median = statistics.median(time_requests(request, seconds))
+        return Result(request(), median)
 
 
-def measure(
-    load: Callable[[Case, str], Predict], case: Case, device: str, seconds: float
-) -> tuple[float, Array]:
-    """The median time of a request, and its output."""
-    predict, data = load(case, device), case.make_input()
-    output = predict(data)
-    times: list[float] = []
-    while sum(times) < seconds:
-        start = time.perf_counter()
-        predict(data)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times or [float("nan")]), output
+def judge(rows: list[tuple[Case, Result, Result]]) -> None:
+    """Prints each target that was measured."""
+
+    def report(target: str, figure: float, is_met: bool) -> None:
+        if not math.isnan(figure):
+            print(f"{'met' if is_met else 'MISSED':<7} {figure:6.2f}  {target}")
+
+    for case, own, _ in rows:
+        if case[:2] == ("resnet50", 1):
+            overhead = own.seconds - own.queued
+            target = f"ms beyond the kernels of one ResNet-50 image, {case.precision}"
+            report(target, 1000 * overhead, overhead <= MOST_OVERHEAD_SECONDS)
+    leads = [other.seconds / own.seconds for _, own, other in rows]
+    report("the least lead over PyTorch", min(leads), min(leads) >= 1)
+    mean = math.exp(statistics.fmean(map(math.log, leads)))
+    report("the geometric mean of the leads", mean, mean >= LEAST_MEAN_LEAD)
+    least = min((own.scaling for case, own, _ in rows if case.batch == 1), default=math.nan)
+    report(f"the least gain from {CALLERS} callers", least, least >= LEAST_SCALING)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--device", default="gpu:0")
-    parser.add_argument("--seconds", type=float, default=2, help="for each engine and case")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each figure")
+    parser.add_argument("--networks", nargs="+", choices=list(NETWORKS), default=list(NETWORKS))
+    parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
+    parser.add_argument(
+        "--precisions", nargs="+", choices=list(TOLERANCES), default=list(TOLERANCES)
+    )
     args = parser.parse_args()
     has_torch = importlib.util.find_spec("torch") is not None
-    peer = (load_torch, args.device, args.seconds) if has_torch else (load_opreg, "cpu", 0)
     if not has_torch:
         print("PyTorch is not installed, so there is nothing to compare the times with.")
+    can_queue = has_torch and args.device != "cpu"
 
-    shapes = [(resnet50, (1, 3, 224, 224)), (resnet50, (32, 3, 224, 224)), (bert, (1, 128))]
-    modes = (False,) if args.device == "cpu" else (False, True)
-    cases = [Case(network, shape, tf32) for tf32 in modes for network, shape in shapes]
-    print(f"{args.device:<20} {'opreg ms':>9} {'PyTorch ms':>11} {'ratio':>6} {'difference':>11}")
+    print(
+        f"{args.device + ', ms':<28} {'opreg':>8} {'queued':>8} {'PyTorch':>8} {'lead':>6} "
+        f"{f'{CALLERS} callers':>10} {'difference':>11}"
+    )
+    rows = []
     all_agree = True
+    # Each engine has a process of its own, so that neither changes the other's state in CUDA.
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn) as ours, ProcessPoolExecutor(1, spawn) as theirs:
-        for case in cases:
-            own, output = ours.submit(measure, load_opreg, case, args.device, args.seconds).result()
-            other, expected = theirs.submit(measure, peer[0], case, *peer[1:]).result()
-            difference = np.abs(output - expected).max() / np.abs(expected).max()
-            agrees = bool(difference < (2e-2 if case.tf32 else 2e-4))
+        for precision, network, batch in itertools.product(
+            args.precisions, args.networks, args.batches
+        ):
+            case = Case(network, batch, precision)
+            own = ours.submit(measure_opreg, case, args.device, args.seconds, can_queue).result()
+            if has_torch:
+                other = theirs.submit(measure_torch, case, args.device, args.seconds).result()
+            else:
+                other = theirs.submit(measure_opreg, case, "cpu", 0).result()
+            rows.append((case, own, other))
+            difference = np.abs(own.output - other.output).max() / np.abs(other.output).max()
+            agrees = bool(difference < TOLERANCES[precision])
             all_agree = all_agree and agrees
-            name = f"{case.network.__name__} x{case.shape[0]}{' TF32' if case.tf32 else ''}"
             print(
-                f"{name:<20} {1000 * own:9.2f} {1000 * other:11.2f} {own / other:6.2f} "
+                f"{f'{network} x{batch} {precision}':<28} {1000 * own.seconds:8.2f} "
+                f"{1000 * own.queued:8.2f} {1000 * other.seconds:8.2f} "
+                f"{other.seconds / own.seconds:6.2f} {own.scaling:10.2f} "
                 f"{difference:11.1e}{'' if agrees else '  WRONG'}",
                 flush=True,
             )
+    judge(rows)
     return 0 if all_agree else 1
 
 

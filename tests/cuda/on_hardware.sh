@@ -26,19 +26,21 @@ step() {
 }
 
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader 2>/dev/null
-step tests 200 bin/cuda_hardware_test --gtest_brief=1
+step tests 150 bin/cuda_hardware_test --gtest_brief=1
 if command -v compute-sanitizer >/dev/null; then
   # Leaves out the many operator cases, and the tests that fork.
   check=(--error-exitcode 1 bin/cuda_hardware_test --gtest_brief=1)
-  step memcheck 90 compute-sanitizer --tool memcheck "${check[@]}" \
-    --gtest_filter='GpuOperators.*:GpuRuns.T*-*Cases*'
-  step racecheck 60 compute-sanitizer --tool racecheck "${check[@]}" \
-    --gtest_filter=GpuOperators.ReductionAxesOfEveryLength
+  step memcheck 80 compute-sanitizer --tool memcheck "${check[@]}" \
+    --gtest_filter='GpuDetectors.*:GpuOperators.*:GpuRuns.T*-*Cases*'
+  step racecheck 40 compute-sanitizer --tool racecheck "${check[@]}" \
+    --gtest_filter='GpuOperators.ReductionAxesOfEveryLength:GpuOperators.FewLong*'
 else
   say "Not run: compute-sanitizer is not installed"
 fi
 if python3 -c 'import numpy' 2>/dev/null; then
-  step benchmark 220 python3 gpu.py
+  step benchmark 280 python3 gpu.py
+  step "benchmark without CUDA graphs" 40 env OPREG_CUDA_GRAPHS=0 python3 gpu.py \
+    --networks resnet50 --batches 1 --precisions float32 tf32
 else
   say "Not run: the benchmark needs Python with NumPy"
 fi

@@ -11,7 +11,7 @@ mkdir -p "$folder"/{bin,lib,data}
 cp "$build"/{tests/cuda_hardware_test,bin/opreg} "$folder/bin"
 cp -L "$build"/{libopreg.so.0,libopreg_cuda.so} "$folder/lib"
 strip --strip-unneeded "$folder"/{bin,lib}/*
-ldd "$folder"/bin/* | awk '$1 ~ /^lib(absl_.*|tbb|hwy|stb|z)\./ { print $3 }' | sort -u |
+ldd "$folder"/bin/* | awk '$1 ~ /^lib(absl_.*|tbb|hwy|jpeg|stb|z)\./ { print $3 }' | sort -u |
   xargs -r cp -L -t "$folder/lib"
 cp -r "$root"/tests/data/{ops,formats} "$folder/data"
 cp -r "$root"/{bench/gpu.py,python/opreg} "$folder"

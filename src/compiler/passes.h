@@ -31,7 +31,7 @@ void FuseEpilogues(Graph& graph, const PassContext& context);
 void ChooseLayouts(Graph& graph, const PassContext& context);
 // Once a graph has so much of them, nodes are left to run with the others.
 inline constexpr int64_t kMostFoldedBytes = kMaxPlanBytes / 8;
-void FoldConstants(Graph& graph, const PassContext& of_plan);
+void FoldConstants(Graph& graph, const PassContext& context);
 void DetachOutputs(Graph& graph, const PassContext& context);
 void PlaceOnGpu(Graph& graph, const PassContext& context);
 

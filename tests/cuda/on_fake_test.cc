@@ -2,11 +2,13 @@
 // left, and what happens when a call fails.
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <deque>
 #include <stop_token>
 
 #include "api/models.h"
+#include "base/threads.h"
 #include "cuda/gpu.h"
 #include "fake_cuda.h"
 #include "opreg/c_api.h"
@@ -148,6 +150,31 @@ TEST_F(GpuManners, APlugInsOwnKernelIsCalledOnEveryRun) {
     EXPECT_EQ(RunOn(session, Tensor::Of({1}, {3})), Tensor::Of({1}, {-9}));
   EXPECT_EQ(calls, 4);
   EXPECT_EQ(UsageOf(3).graph_launches, 2 * 3);
+}
+
+TEST_F(GpuManners, OnlyAHostStepTakesAShareOfTheCores) {
+  static std::vector<bool> found_room;
+  const auto build = [](KernelSetup& /*setup*/) -> Kernel {
+    return [](const KernelCall& /*call*/) {
+      std::atomic<int> ranges = 0;
+      ParallelFor(100, int64_t{1} << 30, 2, [&](int64_t, int64_t, int) { ++ranges; });
+      found_room.push_back(ranges > 1);
+    };
+  };
+  RegisterBuiltins().Once("loops", [&](Transaction& tx) {
+    OpDef(tx, "loops_on_host", "").inputs({"data"}).same_shape().kernel(build);
+    OpDef(tx, "loops_on_gpu", "")
+        .inputs({"data"})
+        .same_shape()
+        .set(KernelKey(DeviceType::kGpu), {"loops", build}, kCustomKernelLevel);
+  });
+  Net net;
+  net.Output(net.Op("loops_on_host", {net.Op("loops_on_gpu", {net.Variable("x")})}));
+  Session session(LoadOnLastGpu(net));
+  const std::vector<ScopedCaller> others(ThreadLimit() / 2);  // One more leaves each one thread.
+  found_room.clear();
+  RunOn(session, Tensor::Of({1}, {3}));
+  EXPECT_THAT(found_room, testing::ElementsAre(ThreadLimit() > 1, false));
 }
 
 TEST_F(GpuManners, GraphsOfEarlierShapesAreKeptWithinABound) {

@@ -38,6 +38,7 @@ def prepare_footprint(engine: str, folder: Path) -> Turn:
         empty, start = resident_mib(), milliseconds()
         outputs = predictors.load(library(engine)).start(case.input)()
         first, creates = milliseconds() - start, []
+        first_memory = resident_mib() - empty
         for _ in range(PREDICTORS - 1):
             start = milliseconds()
             handle = predictors.create(described)
@@ -47,6 +48,7 @@ def prepare_footprint(engine: str, folder: Path) -> Turn:
         if not case.accepts(outputs):
             raise Failure(f"the output of {engine} is wrong")
         return {
+            "Memory of one predictor that has run, MiB": first_memory,
             f"Memory of {PREDICTORS} predictors that have run, MiB": memory,
             "Each further create, ms": statistics.median(creates),
             "From loading the library to the first output, ms": first,

@@ -261,6 +261,7 @@ Shape DecodeReshape(const Shape& shape, const std::vector<int64_t>& codes, bool 
 void ReleaseImperativeMemory(Context context) {
   SharedPool(context)->Clear();  // Programs with weights go on using it.
   leftovers->Store(std::make_shared<Leftovers>());
+  Block::FreeIdle();
 }
 
 }  // namespace opreg::frontend

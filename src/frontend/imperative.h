@@ -27,7 +27,7 @@ Context ContextOf(std::span<const NDArray> inputs);
 // The shape that MXNet's codes, such as -1 and 0, make of `shape`. Throws Error.
 Shape DecodeReshape(const Shape& shape, const std::vector<int64_t>& codes, bool reverse);
 
-// Frees the plans that calls have left for later ones, and their working memory on this device.
+// Frees the plans and blocks that calls have left for later ones, and their arenas on this device.
 void ReleaseImperativeMemory(Context context);
 
 }  // namespace opreg::frontend

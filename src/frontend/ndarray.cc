@@ -29,11 +29,9 @@ Value NDArray::Elements::ToConstant() const {
   return {view.shape(), view.dtype(), ConstantPtr(whole, &whole->constant)};
 }
 
-NDArray::NDArray(std::shared_ptr<Block> block, const Shape& shape, DType dtype, Context context)
-    : storage_(std::make_shared<Storage>(std::move(block))),
-      shape_(shape),
-      dtype_(dtype),
-      context_(context) {}
+NDArray::NDArray(const std::shared_ptr<Block>& block, const Shape& shape, DType dtype,
+                 Context context)
+    : storage_(std::make_shared<Storage>(block)), shape_(shape), dtype_(dtype), context_(context) {}
 
 NDArray NDArray::Zeros(const Shape& shape, DType dtype, Context context) {
   return {Block::Allocate(BytesOfArray(shape, dtype), GpuOf(context), true), shape, dtype, context};
@@ -41,9 +39,9 @@ NDArray NDArray::Zeros(const Shape& shape, DType dtype, Context context) {
 
 NDArray NDArray::Allocate(const Shape& shape, DType dtype, Context context,
                           MutableTensorView& to_fill) {
-  std::shared_ptr<Block> block = Block::Allocate(BytesOfArray(shape, dtype), GpuOf(context));
+  const std::shared_ptr<Block> block = Block::Allocate(BytesOfArray(shape, dtype), GpuOf(context));
   to_fill = {"", block->data, shape, dtype, context.device()};
-  return {std::move(block), shape, dtype, context};
+  return {block, shape, dtype, context};
 }
 
 NDArray NDArray::CopyOf(const TensorView& on_host, Context context) {

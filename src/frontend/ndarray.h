@@ -34,7 +34,7 @@ class NDArray {
   };
 
   NDArray() = default;  // "None": it has no shape, and stands for an output that is yet to come.
-  NDArray(std::shared_ptr<Block> block, const Shape& shape, DType dtype, Context context);
+  NDArray(const std::shared_ptr<Block>& block, const Shape& shape, DType dtype, Context context);
   static NDArray Zeros(const Shape& shape, DType dtype, Context context);
   // `to_fill` gets the elements, which are uninitialised. Fill them before any other use.
   static NDArray Allocate(const Shape& shape, DType dtype, Context context,

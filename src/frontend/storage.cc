@@ -1,60 +1,13 @@
 #include "frontend/storage.h"
 
-#include <algorithm>
-#include <cstring>
 #include <mutex>
-
-#include "base/zeroed_buffer.h"
-#include "opreg/device.h"
 
 namespace opreg::frontend {
 namespace {
 
-constinit std::atomic<uint64_t> versions_made = 0;
-
-Digest NextVersion() { return {versions_made.fetch_add(1, std::memory_order_relaxed) + 1, 0}; }
-
 uint64_t VisibleVersion(const Block& block) { return block.is_exposed ? 0 : block.version(); }
 
 }  // namespace
-
-std::shared_ptr<Block> Block::Allocate(int64_t bytes, std::shared_ptr<Device> gpu, bool zeroed) {
-  auto block = std::make_shared<Block>(Block{.bytes = bytes, .gpu = std::move(gpu)});
-  if (block->gpu) {
-    block->other = block->gpu->Allocate(std::max<int64_t>(bytes, 1));
-    block->data = block->other.get();
-    if (zeroed) CopyTo(block->data, block->gpu.get(), {ZeroedBuffer(bytes).data(), bytes});
-  } else {
-    block->constant.bytes = zeroed ? ZeroedBuffer(bytes) : Buffer(bytes);
-    block->data = block->constant.bytes.data();
-  }
-  block->constant.id = NextVersion();
-  return block;
-}
-
-std::shared_ptr<Block> Block::Borrow(std::shared_ptr<std::byte> memory, int64_t bytes,
-                                     std::shared_ptr<Device> gpu) {
-  return std::make_shared<Block>(
-      Block{memory.get(), bytes, std::move(gpu), true, {{}, NextVersion()}, std::move(memory)});
-}
-
-void CopyTo(void* to, Device* to_gpu, const Source& from) {
-  if (from.bytes == 0) return;
-  Device* gpu = to_gpu != nullptr ? to_gpu : from.gpu;
-  if (gpu == nullptr) {
-    std::memmove(to, from.data, from.bytes);
-  } else if (from.gpu != nullptr && from.gpu != gpu) {
-    Buffer on_host(from.bytes);
-    CopyTo(on_host.data(), nullptr, from);
-    CopyTo(to, to_gpu, {on_host.data(), from.bytes});
-  } else {
-    const std::shared_ptr<Stream> stream = gpu->TakeStream();
-    gpu->Use([&] {
-      stream->Copy(to, from.data, from.bytes);
-      stream->Wait();
-    });
-  }
-}
 
 Storage::Storage(const std::shared_ptr<Block>& block)
     : block_(block), version_(VisibleVersion(*block)) {}
@@ -83,7 +36,7 @@ void Storage::Write(int64_t offset, const Source& from) {
   const std::lock_guard lock(mutex_);
   const bool is_partial = from.bytes < block_.Load()->bytes;
   std::shared_ptr<Block> block = TakeForWriting(is_partial);
-  if (!block->is_exposed) block->constant.id = NextVersion();
+  if (!block->is_exposed) block->RenewVersion();
   Publish(block);  // First, since a copy that fails may have changed some bytes.
   CopyTo(block->data + offset, block->gpu.get(), from);
 }

@@ -45,6 +45,12 @@ bench_sweep() {
   in_caller_dir "$MXNET_PYTHON" -m bench.sweep "$@"
 }
 
+bench_frontend() {
+  need_mxnet
+  build release opreg_mxnet
+  build/venvs/mxnet/bin/python -B bench/frontend.py build/release/mxnet/lib/libmxnet.so
+}
+
 bench_scaling() {
   build bench-scaling
   build/bench-scaling/scaling_bench

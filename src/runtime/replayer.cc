@@ -72,8 +72,9 @@ const std::shared_ptr<const Replayer::Script>& Replayer::ScriptOf(size_t positio
 
 bool Replayer::Replay(const std::shared_ptr<const Script>& script, Stretch& stretch,
                       const Segment& segment, const Segment::Frame& frame) {
-  if (!stretch.recording && stretch.has_run && stretch.tries_left > 0) {
-    --stretch.tries_left;
+  if (!stretch.recording && stretch.has_run && stretch.tries_left > 0 &&
+      stretch.runs_to_skip-- == 0) {
+    stretch.runs_to_skip = (1 << 4 * (kMostTries - stretch.tries_left--)) - 1;
     stretch.recording = stream_->Record([&] {
       for (const Segment::Step& step : stretch.steps) segment.Run(step, frame);
     });

@@ -35,6 +35,7 @@ class Replayer {
     std::span<const Segment::Step> steps;
     bool has_run = false;  // On a first run, kernels are loaded and find out what cuDNN supports.
     int tries_left = 0;
+    int runs_to_skip = 0;  // Before the next try, so that one obstacle does not spoil them all.
     std::unique_ptr<Recording> recording = nullptr;
   };
   struct Script {

@@ -65,6 +65,17 @@ TEST_F(GpuDetectors, ManyBoxesAreSuppressed) {
   Check(net);
 }
 
+TEST_F(GpuDetectors, TooManyCandidatesForOneLaunchStayOnTheHost) {
+  const auto host_ops = [](const char* topk) {
+    Net net;
+    const Net::Entry rows = net.Input("rows", Tensor::Random({1, 40000, 6}, 1));
+    net.Output(net.Op("_contrib_box_nms", {rows}, {{"topk", topk}}));
+    return OpsOn(Placement::kHost, Case(net).OnGpu(0));
+  };
+  EXPECT_THAT(host_ops("400"), testing::IsEmpty());
+  EXPECT_THAT(host_ops("-1"), testing::ElementsAre("_contrib_box_nms"));
+}
+
 TEST_F(GpuDetectors, TheLastStepOfSsd) {
   Net net;
   const Net::Entry anchors =

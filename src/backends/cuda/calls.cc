@@ -80,6 +80,7 @@ bool IsSticky(cudaError_t status) noexcept {
     case cudaErrorLaunchTimeout:
     case cudaErrorMisalignedAddress:
     case cudaErrorMpsClientTerminated:
+    case cudaErrorNvlinkUncorrectable:
       return true;
     default:
       return false;

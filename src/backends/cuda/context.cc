@@ -83,7 +83,12 @@ void Context::Use(FunctionRef<void()> work) const {
     decltype(pop_) pop;
   };
   RequireCuda();
-  Check(push_(context_), "cuCtxPushCurrent");
+  const CUresult pushed = push_(context_);  // It may report the fault of an earlier launch.
+  if (const auto status = static_cast<cudaError_t>(pushed); IsSticky(status)) {
+    throw DeviceFailed(Str("GPU ", index_, " has failed with ", cudaGetErrorName(status),
+                           ", and can do no more work in this process"));
+  }
+  Check(pushed, "cuCtxPushCurrent");
   const Pop pop{pop_};
   const ScopedCaptureMode mode(cudaStreamCaptureModeRelaxed);
   work();

@@ -63,7 +63,17 @@ struct WriteNms {
   Shortlists lists;
 };
 
-bool Suppresses(const NodeView& /*node*/, const ops::NmsParams& p) { return p.topk != 0; }
+// One block compares all candidates of an image. More could outlast a driver's watchdog, whose
+// error is sticky.
+bool AreFew(int64_t limit, int64_t boxes) {
+  constexpr int64_t kMostCandidates = 1 << 15;
+  return boxes <= kMostCandidates || (limit > 0 && limit <= kMostCandidates);
+}
+
+bool SuitsNms(const NodeView& node, const ops::NmsParams& p) {
+  const Shape& shape = node.in(0).shape;
+  return p.topk != 0 && AreFew(p.topk, shape[shape.rank() - 2]);
+}
 
 Kernel BuildNms(KernelSetup& setup, const ops::NmsParams& p) {
   const Shape& shape = setup.in(0).shape;
@@ -134,6 +144,10 @@ struct WriteDetections {
   Shortlists lists;
 };
 
+bool SuitsMultibox(const NodeView& /*node*/, const MultiboxDesc& desc) {
+  return !desc.suppresses || AreFew(desc.topk, desc.anchors);
+}
+
 Kernel BuildMultibox(KernelSetup& setup, const MultiboxDesc& desc) {
   const Scratch decoded = setup.ReserveScratch(setup.out().bytes());
   const RowSort close_gaps(setup, desc.images, desc.anchors, desc.anchors);
@@ -190,6 +204,10 @@ struct WriteProposals {
   Shortlists lists;
 };
 
+bool SuitsProposal(const NodeView& /*node*/, const ops::ProposalDesc<float>& desc) {
+  return AreFew(desc.candidates, desc.grid.count());
+}
+
 Kernel BuildProposal(KernelSetup& setup, const ops::ProposalDesc<float>& desc) {
   const std::string bytes(reinterpret_cast<const char*>(desc.anchors.data()),
                           desc.anchors.size() * sizeof(Box));
@@ -214,9 +232,9 @@ Kernel BuildProposal(KernelSetup& setup, const ops::ProposalDesc<float>& desc) {
 
 void AddDetectionKernels(Transaction& tx) {
   AddKernel(tx, BuildBoxDecode, kAllFloat32);
-  AddKernel(tx, BuildNms, kAllFloat32, Suppresses);
-  AddKernel(tx, BuildMultibox, kAllFloat32);
-  AddKernel(tx, BuildProposal, kAllFloat32);
+  AddKernel(tx, BuildNms, kAllFloat32, SuitsNms);
+  AddKernel(tx, BuildMultibox, kAllFloat32, SuitsMultibox);
+  AddKernel(tx, BuildProposal, kAllFloat32, SuitsProposal);
 }
 
 }  // namespace opreg::cuda

@@ -1,6 +1,7 @@
 #include "frontend/imperative.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/immortal.h"
 #include "base/text.h"
@@ -11,6 +12,7 @@
 #include "graph/propagate.h"
 #include "opreg/op_attrs.h"
 #include "opreg/rewriter.h"
+#include "ops/shape/slice.h"
 #include "runtime/context_pool.h"
 
 namespace opreg::frontend {
@@ -36,25 +38,28 @@ struct CallSite {
   std::shared_ptr<const Program> program = nullptr;  // Null if it has weights.
 };
 
-// What calls leave for later ones, by count and whatever its size. Thread-safe.
-struct Leftovers {
-  static constexpr auto kUnmeasured = [](const auto& /*object*/) { return Footprint(); };
+// What calls leave for later ones is limited by count, whatever its size.
+constexpr auto kUnmeasured = [](const auto& /*object*/) { return Footprint(); };
 
-  Cache<CallSite> call_sites{{.objects = 2048}, kUnmeasured};
-  // For each device. So there is one arena for each concurrent call, not one for each operator.
-  Cache<ContextPool> pools{{.objects = 64}, kUnmeasured};
+struct CallSites : Cache<CallSite> {
+  CallSites() : Cache({.objects = 2048}, kUnmeasured) {}
 };
+struct CurrentCallSites : SharedCell<CallSites> {
+  CurrentCallSites() : SharedCell(std::make_shared<CallSites>()) {}
+};
+constinit Immortal<CurrentCallSites> call_sites;
 
-struct CurrentLeftovers : SharedCell<Leftovers> {
-  CurrentLeftovers() : SharedCell(std::make_shared<Leftovers>()) {}
+// For each device. So there is one arena for each concurrent call, not one for each operator.
+struct DevicePools : Cache<ContextPool> {
+  DevicePools() : Cache({.objects = 64}, kUnmeasured) {}
 };
-constinit Immortal<CurrentLeftovers> leftovers;
+constinit Immortal<DevicePools> device_pools;
 
 // A program with weights is kept by the first of them, so its packed copies go when they do.
 constinit Immortal<Cache<Program>> weighted_programs;
 
 std::shared_ptr<ContextPool> SharedPool(Context context) {
-  return std::const_pointer_cast<ContextPool>(leftovers->Load()->pools.GetOrBuild(
+  return std::const_pointer_cast<ContextPool>(device_pools->GetOrBuild(
       Digest::Of(Str(context.device())), [] { return std::make_shared<ContextPool>(); }));
 }
 
@@ -193,8 +198,8 @@ std::shared_ptr<const Program> ProgramWithWeights(const Call& call, const CallSi
 std::vector<NDArray> Compute(const Call& call) {
   // An operator of the host may keep state, of which MXNet gives each call its own.
   if (call.op->name == "Custom") return MakeProgram(call, *MakeCallSite(call))->Run(call.inputs);
-  const std::shared_ptr<const CallSite> site = leftovers->Load()->call_sites.GetOrBuild(
-      KeyOf(call, true), [&] { return MakeCallSite(call); });
+  const std::shared_ptr<const CallSite> site =
+      call_sites->Load()->GetOrBuild(KeyOf(call, true), [&] { return MakeCallSite(call); });
   if (site->function == nullptr) {
     return (site->program ? site->program : ProgramWithWeights(call, *site))->Run(call.inputs);
   }
@@ -203,13 +208,66 @@ std::vector<NDArray> Compute(const Call& call) {
                       [&] { return (*site->function)(*site->attrs, call.inputs, out); })};
 }
 
+std::vector<NDArray> ComputeAndDeliver(const Call& call) {
+  std::vector<NDArray> results = Compute(call);
+  WithContext([&] { return Str("operator ", call.op->name); },
+              [&] { Deliver(results, call.outs); });
+  return results;
+}
+
+// Whether it writes to an array that it reads. The host's operators may wait for other threads.
+bool IsUpdate(const Call& call) {
+  if (call.outs.size() != 1 || call.outs[0].is_none() || call.op->name == "Custom") return false;
+  return std::ranges::any_of(call.inputs, [&](const NDArray& input) {
+    return !input.is_none() && &input.storage() == &call.outs[0].storage();
+  });
+}
+
+// For `a[i] = x` and its like: a view of the slice, if that is all of one piece.
+std::optional<NDArray> FindAssignedPart(const Call& call) {
+  const NDArray& whole = call.outs[0];
+  if (!call.op->name.starts_with("_slice_assign") || call.inputs[0].is_none() ||
+      &call.inputs[0].storage() != &whole.storage() || call.inputs[0].stamp() != whole.stamp()) {
+    return std::nullopt;
+  }
+  AttrDict dict = call.dict;
+  dict.erase("scalar");
+  const ops::Cutout slice =
+      WithContext([&] { return Str("operator ", call.op->name); },
+                  [&] { return ParseParams<ops::SliceParams>(dict).WindowOf(whole.shape()); });
+  const Shape& shape = slice.shape;
+  if (shape.rank() == 0 || shape.size() == 0) return std::nullopt;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] > 1 && slice.strides[axis] != shape.size(axis + 1, shape.rank())) {
+      return std::nullopt;
+    }
+  }
+  return whole.Reshaped({whole.shape().size()})
+      .Rows(slice.first, slice.first + shape.size())
+      .Reshaped(shape);
+}
+
+// The same call for all of `part`. It copies no more than that, and all indices share its plan.
+void AssignPart(const Call& call, const NDArray& part) {
+  AttrDict dict = call.dict;
+  dict["begin"] = dict["end"] = "(None,)";
+  dict.erase("step");
+  std::vector<NDArray> inputs(call.inputs.begin(), call.inputs.end());
+  inputs[0] = part;
+  ComputeAndDeliver({call.op, dict, inputs, {&part, 1}, call.mode, call.registry});
+}
+
 }  // namespace
 
 std::vector<NDArray> Invoke(const Op* op, const AttrDict& dict, std::span<const NDArray> inputs,
                             std::span<const NDArray> outs, Mode mode) {
-  std::vector<NDArray> results = Compute({op, dict, inputs, outs, mode, RegisterFrontEnd()});
-  WithContext([&] { return Str("operator ", op->name); }, [&] { Deliver(results, outs); });
-  return results;
+  const Call call = {op, dict, inputs, outs, mode, RegisterFrontEnd()};
+  if (!IsUpdate(call)) return ComputeAndDeliver(call);
+  const std::lock_guard turn(outs[0].storage().writers());
+  const std::optional<NDArray> part = FindAssignedPart(call);
+  if (!part) return ComputeAndDeliver(call);
+  AssignPart(call, *part);
+  return {outs[0]};
 }
 
 void Deliver(std::vector<NDArray>& results, std::span<const NDArray> outs) {
@@ -260,7 +318,7 @@ Shape DecodeReshape(const Shape& shape, const std::vector<int64_t>& codes, bool 
 
 void ReleaseImperativeMemory(Context context) {
   SharedPool(context)->Clear();  // Programs with weights go on using it.
-  leftovers->Store(std::make_shared<Leftovers>());
+  call_sites->Store(std::make_shared<CallSites>());
   Block::FreeIdle();
 }
 

@@ -29,24 +29,31 @@ class SharedCell {
   std::shared_ptr<T> value_;
 };
 
-// A mutex that may be held for long. In a child, it is free unless the thread that forked holds it.
-// Thread-safe.
+// A recursive mutex that may be held for long. In a child, it is free unless the thread that forked
+// holds it. Thread-safe.
 class ForkSafeMutex {
  public:
   void lock() {
     ProcessLock lock(LockId::kFrontEnd);
+    if (holder_ && holder_->is_current()) {
+      ++depth_;
+      return;
+    }
     while (holder_ && !holder_->lost_in_fork()) lock.Wait();
     holder_ = ThreadMark::Current();
+    depth_ = 1;
   }
 
   void unlock() {
     ProcessLock lock(LockId::kFrontEnd);
+    if (--depth_ > 0) return;
     holder_.reset();
     lock.NotifyAll();
   }
 
  private:
   std::optional<ThreadMark> holder_;
+  int depth_ = 0;
 };
 
 }  // namespace opreg::frontend

@@ -135,13 +135,20 @@ Program::Program(Graph graph, std::vector<bool> is_weight, Context context, Mode
 
 std::shared_ptr<const Program::Binding> Program::Bind(std::span<const NDArray> inputs,
                                                       Strikes strikes) const {
-  // The stamps come first. A write before the read then costs another model, but is never missed.
+  // The key is of the very blocks that the model gets, since an array may return to an old one.
   std::vector<NDArray::Stamp> stamps(inputs.size());
+  std::vector<NDArray::Elements> elements(inputs.size());
   std::string key;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const NDArray::Stamp& stamp = stamps[i] = inputs[i].stamp();
-    if (!is_weight_[i] || stamp.is_exposed()) strikes[i] = kStrikesToStream;
+    NDArray::Stamp& stamp = stamps[i] = inputs[i].stamp();
+    if (!is_weight_[i]) strikes[i] = kStrikesToStream;
     if (strikes[i] == kStrikesToStream) continue;
+    elements[i] = inputs[i].Read();
+    if (elements[i].block->is_exposed) {
+      strikes[i] = kStrikesToStream;
+      continue;
+    }
+    stamp.version = elements[i].block->version();
     key += Str(i, " ", stamp.version, " ", stamp.offset, stamp.dtype, stamp.shape);
   }
   std::shared_ptr<const Binding> found = bindings_.GetOrBuild(Digest::Of(key), [&] {
@@ -151,10 +158,7 @@ std::shared_ptr<const Program::Binding> Program::Bind(std::span<const NDArray> i
     binding->request = RequestFor(context_);
     Parameters weights;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!binding->is_constant(i)) continue;
-      const NDArray::Elements elements = inputs[i].Read();
-      binding->stamps[i].version = elements.block->version();
-      weights["arg:" + NameOf(i)] = elements.ToConstant();
+      if (binding->is_constant(i)) weights["arg:" + NameOf(i)] = elements[i].ToConstant();
     }
     const Snapshot registry = RegisterBuiltins().snapshot();
     binding->model = std::make_shared<LoadedModel>(graph_, std::move(weights), registry);

@@ -33,6 +33,7 @@ void Storage::Publish(std::shared_ptr<Block> block) {
 }
 
 void Storage::Write(int64_t offset, const Source& from) {
+  const std::lock_guard turn(writers_);
   const std::lock_guard lock(mutex_);
   const bool is_partial = from.bytes < block_.Load()->bytes;
   std::shared_ptr<Block> block = TakeForWriting(is_partial);
@@ -42,6 +43,7 @@ void Storage::Write(int64_t offset, const Source& from) {
 }
 
 bool Storage::Share(const std::shared_ptr<const Block>& block) {
+  const std::lock_guard turn(writers_);
   const std::lock_guard lock(mutex_);
   const std::shared_ptr<const Block> own = block_.Load();
   if (own->is_exposed || block->is_exposed || own->bytes != block->bytes ||

@@ -22,6 +22,10 @@ class Storage {
   // That of the block, or 0 once it is exposed. It takes no lock.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
 
+  // Held from a read until the write that is computed from it, it keeps other writes from being
+  // lost in between. Readers never wait for it.
+  ForkSafeMutex& writers() { return writers_; }
+
   void Write(int64_t offset, const Source& from);
   // Shares `block` in place of a write of all its bytes, if it can take the place of the own.
   [[nodiscard]] bool Share(const std::shared_ptr<const Block>& block);
@@ -37,6 +41,7 @@ class Storage {
   std::shared_ptr<Block> TakeForWriting(bool keeps_bytes);
   void Publish(std::shared_ptr<Block> block);
 
+  ForkSafeMutex writers_;          // Taken before the next.
   mutable ForkSafeMutex mutex_;    // Held to take the block, and for all of a write.
   SharedCell<Block> block_;        // In a cell, so that a fork never finds it half replaced.
   std::atomic<uint64_t> version_;  // It orders nothing: who finds it changed calls Read.

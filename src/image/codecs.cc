@@ -164,9 +164,14 @@ struct StbSource {
 
 Bitmap DecodeBmp(std::string_view file, int channels) {
   const stbi_io_callbacks callbacks = {StbSource::Read, StbSource::Skip, StbSource::IsAtEnd};
-  StbSource source{file};
+  StbSource header{file};
   int width = 0;
   int height = 0;
+  // stb would fill whatever size the header claims. Each pixel takes at least a bit.
+  if (stbi_info_from_callbacks(&callbacks, &header, &width, &height, nullptr) != 0) {
+    Require(std::abs(int64_t{width} * height) <= 8 * std::ssize(file), "it is truncated");
+  }
+  StbSource source{file};
   const std::unique_ptr<uint8_t, decltype(&stbi_image_free)> pixels(
       stbi_load_from_callbacks(&callbacks, &source, &width, &height, nullptr, kRgb),
       stbi_image_free);

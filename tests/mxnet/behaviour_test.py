@@ -4,6 +4,7 @@ import ctypes
 import io
 import itertools
 import multiprocessing
+import resource
 import subprocess
 import sys
 import tempfile
@@ -143,6 +144,15 @@ class Errors(unittest.TestCase):
             )
             with self.subTest(kind), self.assertRaisesRegex(MXNetError, "cannot be decoded"):
                 mx.image.imdecode(file.getvalue()[: file.tell() // 2])
+
+    def test_a_header_that_claims_gigabytes_takes_no_memory(self):
+        file = io.BytesIO()
+        Image.new("RGB", (1, 1)).save(file, "BMP")
+        claim = file.getvalue()[:18] + (26000).to_bytes(4, "little") * 2 + file.getvalue()[26:]
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        with self.assertRaisesRegex(MXNetError, "truncated"):
+            mx.image.imdecode(claim)
+        self.assertLess(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak, 100_000)
 
     def test_a_model_file_cannot_read_a_picture(self):
         with tempfile.NamedTemporaryFile(suffix=".png") as file:

@@ -40,6 +40,27 @@ TEST(MxnetStress, TheFirstCallsComeAtOnce) {
   });
 }
 
+TEST(MxnetStress, NoUpdateOfOneArrayIsLost) {
+  const Owned table = Array({kThreads, kRounds, 3}, Floats(kThreads * kRounds * 3, 0));
+  const Owned count = Array({1}, {0});
+  RepeatTogether([&](int thread, int round) {
+    const auto assign = [&](int step) {
+      Invoke("_slice_assign_scalar", {table},
+             {{"begin", Str("(", thread, ",", round, ",", 2 - step, ")")},
+              {"end", Str("(", thread + 1, ",", round + 1, ",3)")},
+              {"step", Str("(1,1,", step, ")")},
+              {"scalar", "1"}},
+             table);
+    };
+    if (thread == 0 && round == 0) Write(Row(table, 0), Floats(kRounds * 3, 1));
+    if (thread > 0) assign(1);
+    if (thread > 0) assign(2);
+    Invoke("_plus_scalar", {count}, {{"scalar", "1"}}, count);
+  });
+  EXPECT_THAT(Read(table), Each(1));
+  EXPECT_THAT(Read(count), ElementsAre(kThreads * kRounds));
+}
+
 TEST(MxnetStress, EightThreadsShareACachedOperator) {
   const Owned op = CachedOp(DenseLayer());
   const Owned weight = Array({2, 2}, {1, 1, 1, 1});

@@ -1,6 +1,7 @@
 #include "capi/mxnet/boundary.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/float_mode.h"
 #include "base/per_thread.h"
@@ -40,7 +41,14 @@ int CallFromMxnet(FunctionRef<void()> body) {
       throw;
     }
   });
-  ReleaseHostObjects();
+  // A deleter may make calls of its own, which must replace neither the reply nor the error.
+  if (status == 0 && HasDueHostObjects()) {
+    CallFromC([] {
+      auto reply = std::exchange(*last_reply, {});
+      ReleaseHostObjects();
+      *last_reply = std::move(reply);
+    });
+  }
   return status;
 }
 

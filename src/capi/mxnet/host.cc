@@ -30,7 +30,6 @@ void Enqueue(Release* release) noexcept {
 }
 
 std::unique_ptr<Release> Dequeue() {
-  if (due_releases.load(std::memory_order_relaxed) == nullptr) return nullptr;
   const ProcessLock lock(LockId::kFrontEnd);
   std::unique_ptr<Release> first(due_releases.load(std::memory_order_relaxed));
   if (first) due_releases.store(first->next, std::memory_order_relaxed);
@@ -52,6 +51,8 @@ void Host::Call(std::string_view what, FunctionRef<int()> callback) const {
 std::shared_ptr<void> Host::Own(std::function<void()> release) const {
   return {new Release{std::move(release), is_python_}, Enqueue};
 }
+
+bool HasDueHostObjects() { return due_releases.load(std::memory_order_relaxed) != nullptr; }
 
 void ReleaseHostObjects() {
   while (const std::unique_ptr<Release> release = Dequeue()) {

@@ -30,6 +30,7 @@ class Host {
 
 // Call it where no lock is held and no destructor is running.
 void ReleaseHostObjects();
+bool HasDueHostObjects();
 
 // Why the callback that this thread is in is about to fail.
 void SetHostError(std::string_view message);

@@ -44,7 +44,7 @@ struct ProfileReport {
   ModelFiles files;
   std::vector<Input> inputs;
   DeviceId device;
-  int threads = 0;           // At most.
+  int threads = 0;  // At most.
   bool asks_bfloat16 = false;
   int64_t bfloat16_steps = 0;
   std::optional<Peak> peak;  // Not on a GPU.

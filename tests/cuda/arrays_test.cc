@@ -10,7 +10,9 @@ using testing::HasSubstr;
 
 // Nothing may stay on a device after a test, and imperative calls keep their plans.
 class GpuArrays : public testing::Test {
-  void TearDown() override { Ok(MXStorageEmptyCache(2, 0)); }
+  void TearDown() override {
+    for (int gpu = 0; gpu < CountGpus(); ++gpu) Ok(MXStorageEmptyCache(2, gpu));
+  }
 };
 
 Where LastGpu() { return {2, CountGpus() - 1}; }

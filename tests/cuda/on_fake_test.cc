@@ -203,9 +203,12 @@ TEST_F(GpuManners, ASpoiltCaptureIsTriedAgainButNotForEver) {
     Handle handle(case_, 2, 0);
     const std::vector<Tensor> first = handle.Predict();
     EXPECT_TRUE(AreClose(first, expected_));
+    // The tries are 1, 16 and 256 runs apart.
     for (int i = 0; i < 9; ++i) EXPECT_EQ(handle.Predict(), first) << handle.error();
-    EXPECT_EQ(fake_cuda::Calls("cudaStreamBeginCapture"), spoilt == 1 ? 2 : 4);
+    EXPECT_EQ(fake_cuda::Calls("cudaStreamBeginCapture"), 2);
     EXPECT_EQ(UsageOf(0).graph_launches, spoilt == 1 ? 8 : 0);
+    for (int i = 0; i < 300; ++i) EXPECT_EQ(handle.Predict(), first) << handle.error();
+    EXPECT_EQ(fake_cuda::Calls("cudaStreamBeginCapture"), spoilt == 1 ? 2 : 4);
     EXPECT_THAT(Misuses(), IsEmpty());
   }
 }

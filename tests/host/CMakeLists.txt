@@ -65,6 +65,7 @@ if(OPREG_SANITIZE MATCHES address)
   host_program(host_that_forks main.cc)
   host_scenarios(host_that_forks fork.cc)
   target_link_libraries(host_that_forks PRIVATE fork_safe_asan)
+  target_link_libraries(host_with_abseil PRIVATE fork_safe_asan)
 endif()
 
 # A sanitizer's runtime holds freed memory back, must be loaded before an interpreter or MXNet, adds

@@ -77,7 +77,7 @@ class Gemm {
   struct Column {
     template <typename Term>
     int64_t ByteOf(uint64_t k) const {
-      constexpr uint64_t kTerms = sizeof(float) / sizeof(Term);
+      constexpr uint64_t kTerms = sizeof(uint32_t) / sizeof(Term);  // In a word.
       return (first + k / kTerms * stride) * sizeof(float) + k % kTerms * sizeof(Term);
     }
     template <typename Term>

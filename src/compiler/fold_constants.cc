@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 #include <optional>
 
@@ -39,31 +38,14 @@ std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeVi
   return results;
 }
 
-// A file may hold int8 that its graph scales to floats, and that a layer then rounds back.
-void KeepOneIfEqual(const Constant& source, const ConstantPtr& result) {
-  const int64_t size = source.bytes.size();
-  if (size == 0 || size != result->bytes.size() || source.bytes.replacement() != nullptr ||
-      std::memcmp(source.bytes.Borrow().get(), result->bytes.Borrow().get(), size) != 0) {
-    return;
-  }
-  source.bytes.Replace({result, [size, equal = &result->bytes](std::byte* bytes) {
-                          std::memcpy(bytes, equal->Borrow().get(), size);
-                        }});
-}
-
 // A weight may be folded in several steps, each of which gives a tensor as large as itself. So only
 // what no other plan has is computed, and each step's result goes as soon as it has been read.
 class Folder {
  public:
   Folder(Graph& graph, const PassContext& context)
-      : graph_(graph),
-        context_(context),
-        ids_(graph.values.size()),
-        sources_(ids_.size()),
-        uses_(CountUses(graph)) {
+      : graph_(graph), context_(context), ids_(graph.values.size()), uses_(CountUses(graph)) {
     for (size_t id = 0; id < ids_.size(); ++id) {
-      sources_[id] = graph.values[id].constant;
-      if (sources_[id]) ids_[id] = sources_[id]->id;
+      if (graph.values[id].constant) ids_[id] = graph.values[id].constant->id;
     }
   }
 
@@ -140,11 +122,6 @@ class Folder {
     } else {
       Store(fold, context_.constants->folded.GetOrBuild(*fold.id, evaluate));
     }
-    if (!node.inputs.empty()) {
-      const ConstantPtr& source = sources_[node.outputs[0]] = sources_[node.inputs[0]];
-      const ConstantPtr& result = graph_.values[node.outputs[0]].constant;
-      if (source && source != result) KeepOneIfEqual(*source, result);
-    }
     for (const ValueId id : node.inputs) {
       if (--uses_[id] == 0) graph_.values[id].constant = nullptr;
     }
@@ -159,7 +136,6 @@ class Folder {
   Graph& graph_;
   const PassContext& context_;
   std::vector<std::optional<Digest>> ids_;  // Of the values that are or will be constant.
-  std::vector<ConstantPtr> sources_;        // The weights that they were first made from.
   std::vector<int> uses_;
   std::vector<Fold> folds_;
   int64_t room_ = kMostFoldedBytes;

@@ -55,19 +55,6 @@ TEST_F(PackedWeightsTest, StayReadableAsOutputs) {
   EXPECT_THAT(net.Run(), testing::ElementsAre(testing::_, filter_values, matrix_values));
 }
 
-TEST(FoldedWeights, TakeThePlaceOfAnEqualOriginal) {
-  Net net;
-  const Tensor integers = Tensor::Of({3}, {-5, 0, 7}, DType::kInt8);
-  const Net::Entry reals = net.Op("Cast", {net.Weight(integers, "w")}, {{"dtype", "float32"}});
-  const Net::Entry same = net.Op("Cast", {net.Op("floor", {reals})}, {{"dtype", "int8"}});
-  net.Output(
-      net.Op("elemwise_add", {same, net.Input("x", Tensor::Of({3}, {0, 0, 0}, DType::kInt8))}));
-  const auto model = LoadedModel::Load(net.json(), net.params());
-  EXPECT_EQ(net.Run().at(0), integers);
-  EXPECT_NE(model->parameters().at("arg:w").constant->bytes.replacement(), nullptr);
-  EXPECT_EQ(net.Run(Mode::kPortable).at(0), integers);
-}
-
 TEST_F(PackedWeightsTest, ServePlansThatThreadsCompileAtOnce) {
   std::vector<Tensor> results(4);
   {

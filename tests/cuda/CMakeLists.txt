@@ -21,7 +21,8 @@ target_include_directories(gpu_tests SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                            PRIVATE ${OPREG_DLPACK_INCLUDE_DIR})
 target_link_libraries(gpu_tests PUBLIC opreg_test_support)
 
-add_executable(cuda_test on_fake_test.cc)
+add_executable(cuda_test faults_test.cc manners_test.cc on_fake.cc replay_test.cc)
+opreg_compile_by_folder(cuda_test)
 target_compile_definitions(cuda_test PRIVATE OPREG_TEST_MODULE="$<TARGET_FILE:opreg_cuda_on_fake>")
 target_link_libraries(cuda_test PRIVATE gpu_tests opreg_cuda_fake opreg_test_support)
 set_target_properties(cuda_test PROPERTIES ENABLE_EXPORTS ON

@@ -106,11 +106,11 @@ struct Groups {
 
 class Winograd {
  public:
-  Winograd(KernelSetup& setup, int64_t pitch)
+  Winograd(KernelSetup& setup, int64_t pitch, Method method)
       : conv_(setup),
         pitch_(pitch),
-        m_(ChooseMethod(setup, conv_).m),
-        is_bfloat16_(ChooseMethod(setup, conv_).is_bfloat16),
+        m_(method.m),
+        is_bfloat16_(method.is_bfloat16),
         span_(m_ + conv_.window.width.kernel - 1),
         positions_(span_ * span_),
         simd_(&ChooseWinogradRoutines({m_, static_cast<int>(conv_.window.width.kernel)})),
@@ -350,7 +350,9 @@ bool SuitsWinograd(const NodeView& node, const ops::ConvolutionDesc& desc) {
 
 }  // namespace
 
-Kernel BuildWinograd(KernelSetup& setup, int64_t pitch) { return Winograd(setup, pitch); }
+Kernel BuildWinograd(KernelSetup& setup, int64_t pitch) {
+  return Winograd(setup, pitch, ChooseMethod(setup, FusedConv(setup)));
+}
 
 void AddWinogradKernels(Transaction& tx) {
   AddPrimitiveKernel<ops::ConvolutionDesc>(tx, {.name = "winograd",

@@ -13,7 +13,11 @@ opreg_compile_by_folder(opreg_cli)
 target_link_libraries(opreg_cli PRIVATE
                       opreg_internal CLI11::CLI11 opreg_codecs nlohmann_json::nlohmann_json
                       absl::failure_signal_handler absl::stacktrace absl::symbolize)
-target_compile_definitions(opreg_cli PRIVATE OPREG_CLI_VERSION="${PROJECT_VERSION}")
+include(GNUInstallDirs)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
+           OUTPUT_VARIABLE bin_to_lib)
+target_compile_definitions(opreg_cli PRIVATE OPREG_CLI_VERSION="${PROJECT_VERSION}"
+                           OPREG_BIN_TO_LIB="${bin_to_lib}")
 # At the top of the build folder, the file would take the name of the library's target.
 set_target_properties(opreg_cli PROPERTIES
                       OUTPUT_NAME opreg RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

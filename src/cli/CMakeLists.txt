@@ -25,4 +25,4 @@ set_target_properties(opreg_cli PROPERTIES
 set_target_properties(opreg_cli PROPERTIES ENABLE_EXPORTS ON)
 set_target_properties(opreg_cli PROPERTIES BUILD_RPATH $ORIGIN/..)  # For libopreg_cuda.so.
 # These expand large templates that run once. Optimising them would only slow the build.
-set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc options.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -15,6 +15,8 @@ namespace opreg::cli {
 struct ProfileOptions : WorkloadOptions {
   std::string device = "cpu";
   int threads = 0;  // The default of the library.
+  bool sort = false;
+  std::string trace;
   Duration duration;
 };
 

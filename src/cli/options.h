@@ -1,0 +1,23 @@
+// The arguments and options of the commands that load a model, with their help.
+#ifndef OPREG_CLI_OPTIONS_H_
+#define OPREG_CLI_OPTIONS_H_
+
+#include <CLI/App.hpp>
+
+#include "cli/profile.h"
+#include "cli/quantize.h"
+#include "cli/run.h"
+
+namespace opreg::cli {
+
+// Unlike CLI::Range, it refuses NaN and adds nothing to the help.
+CLI::Validator Within(double low, double high);
+
+void AddModelOptions(CLI::App& command, ModelOptions& model);
+void AddRunOptions(CLI::App& command, RunOptions& run);
+void AddProfileOptions(CLI::App& command, ProfileOptions& profile);
+void AddQuantizeOptions(CLI::App& command, QuantizeCommand& quantize);
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_OPTIONS_H_

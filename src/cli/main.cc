@@ -8,6 +8,7 @@
 
 #include "cli/crash.h"
 #include "cli/dot.h"
+#include "cli/exec.h"
 #include "cli/json.h"
 #include "cli/options.h"
 
@@ -23,6 +24,7 @@ struct Options {
   ModelOptions inspect;
   std::string inspected_device = "cpu";
   std::string op;
+  char** command = nullptr;  // For exec.
   bool json = false;
   bool dot = false;
   bool markdown = false;
@@ -57,6 +59,9 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
         Inspect(options.inspect, DeviceId::Parse(options.inspected_device));
     options.dot ? Print(ToDot(inspection)) : print(inspection);
     if (!inspection.problems.empty()) return kFailure;
+  } else if (app.got_subcommand("exec")) {
+    if (*options.command != nullptr) Exec(options.command);
+    throw CLI::ParseError("expected a command to run, as in 'opreg exec -- ./server'", kMisuse);
   } else if (options.markdown) {
     Print(ToMarkdown(ListOperators("")));
   } else if (options.op.empty()) {
@@ -69,6 +74,7 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
 
 ExitCode ParseAndExecute(int argc, char** argv) {
   Options options;
+  options.command = argv + argc;
   CLI::App app("Runs, inspects and quantises MXNet models.", "opreg");
   app.require_subcommand(0, 1)->footer(
       "Defaults are in parentheses. Exit status: 0 success, 1 failure, 2 bad usage.");
@@ -90,6 +96,8 @@ ExitCode ParseAndExecute(int argc, char** argv) {
   AddModelOptions(inspect, options.inspect);
   AddQuantizeOptions(add_command("quantize", "Write a model in int8, calibrated on samples"),
                      options.quantize);
+  app.add_subcommand("exec", "Run a program that uses MXNet on opreg instead")
+      ->footer("The program and its arguments follow: opreg exec -- python serve.py");
   CLI::App& ops = add_command("ops", "List the operators, or describe one");
   ops.add_option("NAME", options.op, "An operator or an alias")->type_name("");
   ops.add_flag("--markdown", options.markdown, "Print the reference of all operators")
@@ -122,6 +130,7 @@ ExitCode ParseAndExecute(int argc, char** argv) {
 
 ExitCode Main(int argc, char** argv) {
   PrintStackTraceOnCrash(argv[0]);
+  argc = CountOwnArguments(argc, argv);
   const auto fail = [&](ExitCode code, const std::string& message) {
     std::fprintf(stderr, "opreg: %s\n", Printable(message).c_str());
     // Parsing may have stopped before it came to the flag.

@@ -71,25 +71,6 @@ int main(void) {
 class DropIn(support.Installed):
     components = ("runtime", "development", "mxnet")
 
-    def link_with(self, libmxnet, *flags):
-        """Links the example as its author would have, against a library that is not ours."""
-        headers = libmxnet.parent / "include"  # Where MXNet's wheel has them.
-        headers = headers if headers.is_dir() else self.mxnet / "include"
-        search = ["-isystem", headers, f"-L{libmxnet.parent}", f"-Wl,-rpath,{libmxnet.parent}"]
-        program = self.compile(THREADS_C, *search, "-lmxnet", *flags)
-        self.assertIn(f"libmxnet.so => {libmxnet} ", run("ldd", program))
-        return program
-
-    def make_other_mxnet(self):
-        """A libmxnet.so of which every function fails."""
-        names = exported(self.mxnet / "lib/libmxnet.so") - {"MXGetLastError"}
-        source = self.work / "other.c"
-        source.write_text(
-            'const char* MXGetLastError(void) { return "the other library"; }\n'
-            + "".join(f"int {name}(void) {{ return -1; }}\n" for name in names)
-        )
-        return self.compile(source, "-shared", "-fPIC", "-Wl,-soname,libmxnet.so", name=NAMES[0])
-
     def check_runs_on_opreg(self, program, **variables):
         log = self.work / "bindings"
         variables.update(LD_BIND_NOW=1, LD_DEBUG="bindings", LD_DEBUG_OUTPUT=log)

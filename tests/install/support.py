@@ -101,3 +101,23 @@ class Installed(InFolder):
         strict = ["-pedantic", "-Wall", "-Wextra", "-Werror"]
         run(*compiler, *strict, "-pthread", source, *flags, "-o", self.work / name)
         return self.work / name
+
+    def link_with(self, libmxnet, *flags):
+        """Links the example as its author would have, against a library that is not ours."""
+        headers = libmxnet.parent / "include"  # Where MXNet's wheel has them.
+        headers = headers if headers.is_dir() else self.mxnet / "include"
+        search = ["-isystem", headers, f"-L{libmxnet.parent}", f"-Wl,-rpath,{libmxnet.parent}"]
+        program = self.compile(THREADS_C, *search, "-lmxnet", *flags)
+        self.assertIn(f"libmxnet.so => {libmxnet} ", run("ldd", program))
+        return program
+
+    def make_other_mxnet(self):
+        """A libmxnet.so of which every function fails."""
+        names = exported(self.mxnet / "lib/libmxnet.so") - {"MXGetLastError"}
+        source = self.work / "other.c"
+        source.write_text(
+            'const char* MXGetLastError(void) { return "the other library"; }\n'
+            + "".join(f"int {name}(void) {{ return -1; }}\n" for name in names)
+        )
+        flags = "-shared", "-fPIC", "-Wl,-soname,libmxnet.so"
+        return self.compile(source, *flags, name="libmxnet.so")

@@ -5,11 +5,12 @@ project(opreg VERSION 0.1.0 LANGUAGES C CXX
 option(OPREG_BUILD_CLI "Build the program opreg, which needs CLI11 and the codecs" ${PROJECT_IS_TOP_LEVEL})
 option(OPREG_BUILD_TESTS "Build the tests, which need GoogleTest" OFF)
 option(OPREG_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark and Abseil" OFF)
-option(OPREG_CUDA "Build libopreg_cuda.so, if CUDA and cuDNN are there" ON)
 option(OPREG_REGISTRY_ONLY "Build only opreg::registry, which needs no other library" OFF)
 option(OPREG_INSTALL "Take part in cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(OPREG_UNITY_BUILD "Compile the files of a folder as one, which halves a first build" ON)
 option(OPREG_WERROR "Treat compiler warnings as errors" OFF)
+set(OPREG_CUDA AUTO CACHE STRING
+    "Build libopreg_cuda.so: ON, OFF, AUTO (if this machine has a GPU) or IF_FOUND (if it has CUDA)")
 set(OPREG_SANITIZE "" CACHE STRING "Sanitizers to build with: thread, or address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -48,7 +48,8 @@ install(DIRECTORY docs TYPE DOC COMPONENT development)
 
 configure_package_config_file(cmake/opreg-config.cmake.in opreg-config.cmake
                               INSTALL_DESTINATION ${package_dir} PATH_VARS data_dir)
-write_basic_package_version_file(opreg-config-version.cmake COMPATIBILITY SameMajorVersion)
+# Before 1.0, a minor release may break its users.
+write_basic_package_version_file(opreg-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/opreg-config.cmake ${PROJECT_BINARY_DIR}/opreg-config-version.cmake
         DESTINATION ${package_dir} COMPONENT development)
 

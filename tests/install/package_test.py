@@ -90,6 +90,13 @@ class Package(support.Installed):
             "set opreg_FOUND to FALSE", self.configure(VERSION="", COMPONENTS="training", **options)
         )
 
+    def test_only_the_same_minor_version_is_accepted(self):
+        major, minor, _ = map(int, VERSION.split("."))
+        options = {"LANGUAGES": "C", "CMAKE_PREFIX_PATH": self.prefix}
+        self.configure(VERSION=f"{major}.{minor}", **options)
+        earlier = self.configure(VERSION=f"{major}.{minor - 1}", fails=True, **options)
+        self.assertIn(f"version: {VERSION}", earlier)
+
     def test_pkg_config(self):
         self.assertEqual(self.pkg_config("--modversion", "opreg"), [VERSION])
         for package, source in (("opreg", "predict_api.c"), ("opreg-registry", "registry.cc")):

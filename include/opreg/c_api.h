@@ -150,6 +150,10 @@ OPREG_API void OpregCancellationFree(OpregCancellation* cancellation);
 /* A failure stores NULL. The arguments are copied. */
 OPREG_API OpregStatus OpregModelLoad(const char* path, const OpregLoadOptions* options,
                                      OpregModel** model);
+/* With the parameters of `epoch`, or from `parameter_file`. -1 and NULL leave them to the path. */
+OPREG_API OpregStatus OpregModelLoadCheckpoint(const char* path, int64_t epoch,
+                                               const char* parameter_file,
+                                               const OpregLoadOptions* options, OpregModel** model);
 OPREG_API OpregStatus OpregModelFromMemory(const char* symbol_json, size_t symbol_size,
                                            const void* parameters, size_t parameters_size,
                                            const OpregLoadOptions* options, OpregModel** model);

@@ -4,6 +4,7 @@ model = opreg.Model("resnet18")
 (scores,) = model.run(image)
 """
 
+from ._arrays import load_arrays
 from ._errors import (
     Cancelled,
     DeadlineExceeded,
@@ -33,6 +34,7 @@ __all__ = [
     "QuantizeReport",
     "StepTime",
     "TensorInfo",
+    "load_arrays",
     "load_plugin",
     "quantize",
     "register_operator",

@@ -3,10 +3,14 @@ from __future__ import annotations
 import ctypes
 import dataclasses
 import math
+import operator
 import os
+import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -14,6 +18,8 @@ from . import _native
 from ._errors import Error
 from ._native import clamp, decode, encode, library
 from ._tensors import Borrowed, Owner, ShapeLike, TensorInfo, describe, read_info
+
+_Self = TypeVar("_Self", bound="Model")
 
 
 class StepTime(NamedTuple):
@@ -43,27 +49,70 @@ class Counters:
 
 
 class _Handle:
-    """Owns an object of the library."""
+    """Owns an object of the library. ctypes holds this for the time of each call that takes it."""
 
     def __init__(self, create: Callable[[Any], None], free: Callable[[Any], None]) -> None:
-        self._handle = ctypes.c_void_p()
+        self._as_parameter_ = ctypes.c_void_p()
         # Not at exit, when daemon threads may still be running.
-        weakref.finalize(self, free, self._handle).atexit = False
-        create(self._handle)
+        weakref.finalize(self, free, self._as_parameter_).atexit = False
+        create(self._as_parameter_)
 
+
+class _OfOneProcess:
     def __reduce__(self) -> Any:
         raise TypeError(f"a {type(self).__name__} cannot be pickled: make one in each process")
 
 
-class Cancellation(_Handle):
+class Cancellation(_OfOneProcess):
     """Ends runs from another thread. Thread-safe."""
 
     def __init__(self) -> None:
-        super().__init__(library.OpregCancellationCreate, library.OpregCancellationFree)
+        self._handle = _Handle(library.OpregCancellationCreate, library.OpregCancellationFree)
 
     def request(self) -> None:
         """All runs that have this, or get it later, raise Cancelled before their next step."""
         library.OpregCancellationRequest(self._handle)
+
+
+def _is_path(source: object) -> bool:
+    """Text is a path, unless it starts as a symbol does."""
+    if isinstance(source, str):
+        return source.lstrip("\ufeff \t\r\n")[:1] not in ("{", "")
+    return isinstance(source, os.PathLike)
+
+
+def _contents(source: Any) -> bytes:
+    if _is_path(source):
+        try:
+            return Path(source).read_bytes()
+        except OSError as error:
+            raise Error(f"cannot read {os.fsdecode(source)!r}: {error.strerror}") from error
+    if isinstance(source, str):
+        return source.encode()
+    return source if isinstance(source, bytes) else bytes(memoryview(source))
+
+
+def _load(
+    path: Any, symbol: Any, params: Any, epoch: int | None, options: Any, handle: Any
+) -> None:
+    if (path is None) == (symbol is None):
+        raise TypeError("a Model needs either a path, or a symbol with its params")
+    if path is None and _is_path(symbol) and (params is None or _is_path(params)):
+        path = symbol
+    if epoch is not None and (path is None or params is not None):
+        raise TypeError("an epoch needs a path, and no params")
+    if epoch is not None and operator.index(epoch) < 0:
+        raise Error(f"the epoch is negative: {epoch}")
+
+    if path is None:
+        text, data = _contents(symbol), b"" if params is None else _contents(params)
+        library.OpregModelFromMemory(text, len(text), data, len(data), options, handle)
+    elif _is_path(params) or not params:
+        number = -1 if epoch is None else clamp(operator.index(epoch))
+        file = encode(os.fsdecode(params)) if params else None
+        library.OpregModelLoadCheckpoint(encode(os.fsdecode(path)), number, file, options, handle)
+    else:
+        raise TypeError("the contents of params go with a symbol, and not with a path")
 
 
 def _array(kind: Any, items: Sequence[Any]) -> tuple[Any, int]:
@@ -88,16 +137,18 @@ def _run_options(
         seconds = min(max(timeout, 0), 1e10)  # That is more nanoseconds than 64 bits hold.
         options.timeout_ns = clamp(math.ceil(seconds * 1e9)) or -1  # To the library, 0 is none.
     if cancellation is not None:
-        options.cancellation = cancellation._handle
+        options.cancellation = cancellation._handle._as_parameter_
     return options
 
 
-class Model(_Handle):
+class Model(_OfOneProcess):
     """A loaded model. Thread-safe, and the GIL is released while it loads or runs.
 
     Args:
         path: The PREFIX of PREFIX-symbol.json, either file, or a folder with one model.
-        symbol, params: The contents of the two files, in place of a path.
+        epoch: The checkpoint to take. By default it is the latest.
+        symbol, params: The two files, or their contents, in place of a path. A `params` file may
+            also go with a path.
         devices: Such as "cpu" or ["gpu:0", "gpu:1"]. Each run goes to the least busy.
         shapes, dtypes: By name, what inputs are held to. None is any extent.
         outputs: Nodes, or outputs of nodes, to compute in place of the model's own outputs.
@@ -112,8 +163,9 @@ class Model(_Handle):
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        symbol: str | bytes | None = None,
-        params: bytes = b"",
+        epoch: int | None = None,
+        symbol: str | os.PathLike[str] | bytes | None = None,
+        params: str | os.PathLike[str] | bytes | None = None,
         devices: str | Sequence[str] = "cpu",
         shapes: Mapping[str, ShapeLike] | None = None,
         dtypes: Mapping[str, DTypeLike] | None = None,
@@ -137,23 +189,19 @@ class Model(_Handle):
             clamp(memory_limit),
             describe("precision", None, precision).dtype,
         )
-
-        def load(handle: ctypes.c_void_p) -> None:
-            if path is not None and symbol is None and not params:
-                library.OpregModelLoad(encode(os.fsdecode(path)), options, handle)
-            elif path is None and symbol is not None:
-                text = symbol.encode() if isinstance(symbol, str) else symbol
-                data = params if isinstance(params, bytes) else bytes(memoryview(params))
-                library.OpregModelFromMemory(text, len(text), data, len(data), options, handle)
-            else:
-                raise TypeError("a Model needs either a path, or a symbol with its params")
-
-        super().__init__(load, library.OpregModelFree)
+        self._open: _Handle | None = _Handle(
+            lambda handle: _load(path, symbol, params, epoch, options, handle),
+            library.OpregModelFree,
+        )
         self._inputs = tuple(
             map(read_info, self._list(library.OpregModelGetInputs, _native.Tensor))
         )
         self._outputs = tuple(
             map(read_info, self._list(library.OpregModelGetOutputs, _native.Tensor))
+        )
+        self._devices = tuple(
+            f"gpu:{device.index}" if device.type == _native.GPU else "cpu"
+            for device in self._list(library.OpregModelGetDevices, _native.Device)
         )
         self._dtypes = {info.name: info.dtype for info in self._inputs}
 
@@ -168,8 +216,7 @@ class Model(_Handle):
 
     @property
     def devices(self) -> tuple[str, ...]:
-        devices = self._list(library.OpregModelGetDevices, _native.Device)
-        return tuple(f"gpu:{d.index}" if d.type == _native.GPU else "cpu" for d in devices)
+        return self._devices
 
     def run(
         self,
@@ -188,6 +235,31 @@ class Model(_Handle):
         """
         options = _run_options(timeout, cancellation, threads)
         return [owner.to_array() for owner in self._run(inputs, options)]
+
+    async def run_async(
+        self,
+        *inputs: Any,
+        timeout: float | None = None,
+        threads: int = 0,
+        executor: Executor | None = None,
+    ) -> list[NDArray[Any]]:
+        """As `run`, but on a thread of `executor`, or of the event loop's own.
+
+        Cancelling the task ends the run before its next step. The timeout includes the wait for a
+        thread. The inputs are read in place, so leave them unchanged meanwhile.
+        """
+        import asyncio  # Here, since it takes a while, and its users have it already.
+
+        cancellation, start = Cancellation(), time.monotonic()
+
+        def run() -> list[NDArray[Any]]:
+            left = None if timeout is None else timeout - (time.monotonic() - start)
+            return self.run(*inputs, timeout=left, cancellation=cancellation, threads=threads)
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(executor, run)
+        finally:
+            cancellation.request()
 
     def run_into(
         self,
@@ -233,7 +305,8 @@ class Model(_Handle):
     def infer_outputs(self, *shapes: ShapeLike | Mapping[str, ShapeLike]) -> list[TensorInfo]:
         """The outputs for inputs of these shapes. An extent that depends on the data is None."""
         outputs = (_native.Tensor * len(self._outputs))()
-        library.OpregModelInferOutputs(self._handle, *self._describe(shapes), outputs, len(outputs))
+        handle = self._handle  # The names are the model's.
+        library.OpregModelInferOutputs(handle, *self._describe(shapes), outputs, len(outputs))
         return [read_info(output) for output in outputs]
 
     def warm_up(self, *shapes: ShapeLike | Mapping[str, ShapeLike]) -> None:
@@ -252,9 +325,30 @@ class Model(_Handle):
         """Frees the working memory that is kept for later runs."""
         library.OpregModelReleaseMemory(self._handle)
 
+    def close(self) -> None:
+        """Frees the model as soon as the runs in progress have ended. Later calls raise Error.
+
+        Arrays that it has returned stay valid. Leaving a `with` block closes it too.
+        """
+        self._open = None
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def __repr__(self) -> str:
         inputs, outputs = ([info.name for info in side] for side in (self._inputs, self._outputs))
-        return f"<opreg.Model {inputs} -> {outputs} on {', '.join(self.devices)}>"
+        state = "on " + ", ".join(self._devices) if self._open else "closed"
+        return f"<opreg.Model {inputs} -> {outputs} {state}>"
+
+    @property
+    def _handle(self) -> _Handle:
+        handle = self._open
+        if handle is None:
+            raise Error("the model is closed")
+        return handle
 
     def _list(self, get: Any, kind: Any) -> list[Any]:
         items, count = ctypes.POINTER(kind)(), ctypes.c_size_t()

@@ -162,6 +162,7 @@ _ERRORS = {
 
 
 def _raise_on_failure(status: Any, *_: Any) -> Any:
+    del _  # The traceback would keep a closed model alive.
     if status != 0:
         message = library.OpregGetLastError().decode(errors="replace")
         raise _ERRORS.get(status, Error)(message)
@@ -185,7 +186,7 @@ def _load() -> ctypes.CDLL:
         "StreamFinish": (POINTER(Stream),),
         "CancellationCreate": (handle_out,),
         "CancellationRequest": (c_void_p,),
-        "ModelLoad": (c_char_p, POINTER(LoadOptions), handle_out),
+        "ModelLoadCheckpoint": (c_char_p, c_int64, c_char_p, POINTER(LoadOptions), handle_out),
         "ModelFromMemory": (*(c_char_p, c_size_t) * 2, POINTER(LoadOptions), handle_out),
         "ModelGetInputs": (c_void_p, POINTER(POINTER(Tensor)), POINTER(c_size_t)),
         "ModelGetOutputs": (c_void_p, POINTER(POINTER(Tensor)), POINTER(c_size_t)),
@@ -205,7 +206,10 @@ def _load() -> ctypes.CDLL:
     for name, arguments in with_status.items():
         function = getattr(loaded, "Opreg" + name)
         function.argtypes, function.errcheck = arguments, _raise_on_failure
-    for name in ("GetShapeEx64", "GetDType", "SyncCopyToCPU", "SyncCopyFromCPU"):
+    for name in (
+        *("GetShapeEx64", "GetDType", "Load", "LoadFromBuffer"),
+        *("SyncCopyToCPU", "SyncCopyFromCPU"),
+    ):
         getattr(loaded, "MXNDArray" + name).errcheck = _raise_on_failure
     loaded.MXCustomOpRegister.errcheck = _raise_on_failure
     for name in ("Tensor", "Profile", "Cancellation", "Model", "QuantizeReport"):

@@ -7,12 +7,13 @@ import itertools
 import os
 import traceback
 from collections.abc import Callable, Sequence
-from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._arrays import copy_of, describe_handle
 from ._native import decode, encode, library
 from ._tensors import code_of, dtype_of
 
@@ -151,26 +152,17 @@ def _infer_dtypes(_count: int, codes: Any, key: int) -> None:
         codes[first + i] = code_of(name, answers[i])
 
 
-def _array_like(handle: c_void_p) -> NDArray[Any]:
-    rank, extents, code = c_int(), POINTER(c_int64)(), c_int()
-    library.MXNDArrayGetShapeEx64(handle, byref(rank), byref(extents))
-    library.MXNDArrayGetDType(handle, byref(code))
-    return np.empty(extents[: rank.value], dtype_of(code.value))
-
-
 @_callback(c_int, POINTER(c_void_p), _Ints, _Ints, c_int, c_void_p)
 def _forward(count: int, raw: Any, _tags: Any, _requests: Any, _is_train: int, key: int) -> None:
     node, handles = _objects[key], [c_void_p(handle) for handle in raw[:count]]
     first = len(node.operator.inputs)
     try:
-        arrays = [_array_like(handle) for handle in handles]
-        for handle, array in zip(handles[:first], arrays):
-            library.MXNDArraySyncCopyToCPU(
-                handle, c_void_p(array.ctypes.data), c_size_t(array.size)
-            )
-        results: Any = node.operator.forward(*arrays[:first])
+        inputs: list[Any] = [copy_of(handle) for handle in handles[:first]]
+        results: Any = node.operator.forward(*inputs)
         results = node.one_for_each_output([results] if count == first + 1 else results)
-        for handle, array, result in zip(handles[first:], arrays[first:], results):
+        for handle, result in zip(handles[first:], results):
+            shape, code = describe_handle(handle)
+            array = np.empty(shape, dtype_of(code))
             if np.shape(result) != array.shape:
                 raise ValueError(f"it gave shape {np.shape(result)}, but inferred {array.shape}")
             np.copyto(array, result)

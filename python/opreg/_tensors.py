@@ -16,13 +16,13 @@ from ._native import clamp, decode, encode, library
 
 ShapeLike = Sequence[Optional[int]]
 
-_BFLOAT16 = 12
+BFLOAT16 = 12
 _NAMES = dict(
     enumerate(("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"))
 )
 _DTYPES = {code: np.dtype(name) for code, name in _NAMES.items()}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
-_NAMES[_BFLOAT16] = "bfloat16"
+_NAMES[BFLOAT16] = "bfloat16"
 
 
 class TensorInfo(NamedTuple):
@@ -47,7 +47,7 @@ def dtype_of(code: int) -> np.dtype[Any]:
 
 def code_of(name: str, dtype: DTypeLike) -> int:
     if isinstance(dtype, str) and dtype == "bfloat16":
-        return _BFLOAT16
+        return BFLOAT16
     code = _CODES.get(np.dtype(dtype))
     if code is None:
         raise Error(f"tensor {name!r} is {np.dtype(dtype)}, and not {', '.join(_NAMES.values())}")
@@ -62,6 +62,13 @@ def describe(name: str, shape: ShapeLike | None, dtype: DTypeLike | None) -> _na
         tensor.rank = len(shape)
         tensor.shape[: len(shape)] = [-1 if n is None else clamp(operator.index(n)) for n in shape]
     return tensor
+
+
+def widen_bfloat16(bits: NDArray[Any]) -> NDArray[Any]:
+    """NumPy has no bfloat16. It is the upper half of a float32."""
+    wide = bits.astype(np.uint32)
+    wide <<= np.uint32(16)
+    return wide.view(np.float32)
 
 
 def _convert(name: str, array: NDArray[Any], dtype: str) -> NDArray[Any]:
@@ -139,7 +146,7 @@ class Owner:
 
     def to_array(self) -> NDArray[Any]:
         tensor = self._tensor
-        is_bfloat16 = tensor.dtype == _BFLOAT16
+        is_bfloat16 = tensor.dtype == BFLOAT16
         self.__array_interface__ = {
             "version": 3,
             "data": (tensor.data, False),
@@ -147,8 +154,4 @@ class Owner:
             "typestr": "=u2" if is_bfloat16 else _DTYPES[tensor.dtype].str,
         }
         array: NDArray[Any] = np.asarray(self)
-        if is_bfloat16:  # NumPy has none. It is the upper half of a float32.
-            array = array.astype(np.uint32)
-            array <<= np.uint32(16)
-            array = array.view(np.float32)
-        return array
+        return widen_bfloat16(array) if is_bfloat16 else array

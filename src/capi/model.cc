@@ -6,6 +6,7 @@
 
 #include "base/c_boundary.h"
 #include "capi/tensors.h"
+#include "runtime/checkpoint.h"
 
 using namespace opreg;
 using namespace opreg::capi;
@@ -179,9 +180,18 @@ OpregStatus OpregCancellationRequest(OpregCancellation* cancellation) {
 void OpregCancellationFree(OpregCancellation* cancellation) { delete cancellation; }
 
 OpregStatus OpregModelLoad(const char* path, const OpregLoadOptions* options, OpregModel** model) {
+  return OpregModelLoadCheckpoint(path, -1, nullptr, options, model);
+}
+
+OpregStatus OpregModelLoadCheckpoint(const char* path, int64_t epoch, const char* parameter_file,
+                                     const OpregLoadOptions* options, OpregModel** model) {
   return StatusOf([&] {
     *NotNull(model, "model") = nullptr;
-    *model = new OpregModel(Model::Load(NotNull(path, "path"), ReadOptions(options)));
+    Require(epoch == -1 || parameter_file == nullptr, "give an epoch or a file, but not both");
+    const ModelName name = {NotNull(path, "path"),
+                            epoch == -1 ? std::nullopt : std::optional(epoch),
+                            parameter_file == nullptr ? "" : parameter_file};
+    *model = new OpregModel(LoadCheckpoint(name, ReadOptions(options)));
   });
 }
 

@@ -8,10 +8,10 @@
 #include "base/threads.h"
 #include "base/zeroed_buffer.h"
 #include "format/array_file.h"
-#include "format/model_files.h"
 #include "format/validate.h"
 #include "opreg/builtins.h"
 #include "opreg/rewriter.h"
+#include "runtime/checkpoint.h"
 #include "runtime/model_state.h"
 #include "runtime/run_observer.h"
 
@@ -79,13 +79,17 @@ std::shared_ptr<const Plan> PlanFor(const ModelState& model, std::span<const Ten
 
 Model::Model(std::shared_ptr<ModelState> state) : state_(std::move(state)) {}
 
-Model Model::Load(const std::filesystem::path& path, const LoadOptions& options) {
+Model LoadCheckpoint(const ModelName& name, const LoadOptions& options) {
   const KeepErrno keep;
-  const ModelFiles files = FindModel({path, std::nullopt, ""});
+  const ModelFiles files = FindModel(name);
   const std::string symbol = ReadFile(files.symbol);
   const std::string parameters = files.params.empty() ? "" : ReadFile(files.params);
-  return WithContext([&] { return Str("model ", Quoted(path.native())); },
-                     [&] { return FromMemory(symbol, parameters, options); });
+  return WithContext([&] { return Str("model ", Quoted(name.path)); },
+                     [&] { return Model::FromMemory(symbol, parameters, options); });
+}
+
+Model Model::Load(const std::filesystem::path& path, const LoadOptions& options) {
+  return LoadCheckpoint({path, std::nullopt, ""}, options);
 }
 
 Model Model::FromMemory(std::string_view symbol_json, std::string_view parameters,

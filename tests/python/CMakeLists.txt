@@ -5,7 +5,7 @@ if(OPREG_SANITIZE)
 endif()
 find_program(OPREG_PYTHON python3 HINTS /usr/bin REQUIRED)
 
-foreach(name dlpack model operators plugin process quantize)
+foreach(name arrays dlpack model operators plugin process quantize)
   add_test(NAME python.${name} COMMAND ${OPREG_PYTHON} -B -W error -m unittest ${name}_test
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(python.${name} PROPERTIES ENVIRONMENT

@@ -1,11 +1,16 @@
+import asyncio
 import copy
 import gc
 import pickle
+import shutil
+import tempfile
 import threading
 import time
 import tracemalloc
 import unittest
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from models import DEMO, Foreign, chain, held_out, slow
@@ -24,6 +29,31 @@ class Loading(unittest.TestCase):
         for model in opreg.Model(DEMO), opreg.Model(f"{DEMO}/digits"), opreg.Model(**contents):
             (scores,) = model.run(images)
             assert_array_equal(scores.argmax(axis=1), answers)
+
+    def test_paths_and_contents_go_together(self):
+        images, _, answers = held_out()
+        symbol, params = DEMO / "digits-symbol.json", DEMO / "digits-0020.params"
+        for given in symbol, str(symbol), symbol.read_text(), "\ufeff\r\n" + symbol.read_text():
+            for weights in params, str(params), params.read_bytes():
+                (scores,) = opreg.Model(symbol=given, params=weights).run(images)
+                assert_array_equal(scores.argmax(axis=1), answers)
+        self.assertRaisesRegex(opreg.Error, "'absent'", opreg.Model, symbol="absent")
+        self.assertRaisesRegex(opreg.Error, "'absent'", opreg.Model, DEMO, params="absent")
+        self.assertRaisesRegex(opreg.Error, "'absent'", opreg.Model, symbol="{}", params="absent")
+        self.assertRaises(TypeError, opreg.Model, DEMO, params=params.read_bytes())
+
+    def test_an_epoch_or_a_file_chooses_the_parameters(self):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(shutil.copytree(DEMO, Path(name, "model")))
+            (folder / "digits-0021.params").write_bytes(b"broken")
+            self.assertRaisesRegex(opreg.Error, "parameter file", opreg.Model, folder)
+            best = shutil.copy(folder / "digits-0020.params", Path(name, "best.bin"))
+            for choice in {"epoch": 20}, {"params": best}:
+                self.assertEqual(opreg.Model(folder, **choice).outputs[0].shape, (None, 10))
+            self.assertRaisesRegex(opreg.Error, "it has 20, 21", opreg.Model, folder, epoch=0)
+            self.assertRaisesRegex(opreg.Error, "negative", opreg.Model, folder, epoch=-1)
+            self.assertRaises(TypeError, opreg.Model, folder, epoch=20, params=best)
+            self.assertRaises(TypeError, opreg.Model, symbol="{}", epoch=20)
 
     def test_inputs_and_outputs_are_described(self):
         self.assertEqual(chain("relu").inputs, (("data", None, "float32"),))
@@ -55,6 +85,69 @@ class Loading(unittest.TestCase):
     def test_a_model_is_not_pickled_or_copied(self):
         for duplicate in pickle.dumps, copy.copy, copy.deepcopy:
             self.assertRaisesRegex(TypeError, "in each process", duplicate, chain("relu"))
+
+
+def wait_until_running(model, count):
+    while model.counters().running != count:
+        time.sleep(0.001)
+
+
+class Closing(unittest.TestCase):
+    def test_a_with_block_frees_the_model_but_not_its_results(self):
+        with chain("negative") as model:
+            (result,) = model.run([1, 2])
+            handle = weakref.ref(model._handle)
+        self.assertIsNone(handle())
+        assert_array_equal(result, [-1, -2])
+        for call in lambda: model.run([1]), model.counters, lambda: model.infer_outputs((1,)):
+            self.assertRaisesRegex(opreg.Error, "closed", call)
+        model.close()
+        self.assertEqual(repr(model), "<opreg.Model ['data'] -> ['step0_output'] closed>")
+
+    def test_a_run_in_progress_keeps_it(self):
+        (model, data), cancellation = slow(), opreg.Cancellation()
+        handle = weakref.ref(model._handle)
+        with ThreadPoolExecutor() as pool:
+            run = pool.submit(model.run, data, cancellation=cancellation)
+            wait_until_running(model, 1)
+            model.close()
+            self.assertIsNotNone(handle())
+            cancellation.request()
+        self.assertIsInstance(run.exception(), opreg.Cancelled)
+        self.assertIsNone(handle())
+
+
+class Awaiting(unittest.TestCase):
+    def test_runs_overlap_and_errors_arrive(self):
+        async def main(model):
+            results = await asyncio.gather(*(model.run_async([i]) for i in range(20)))
+            self.assertEqual([result[0][0] for result in results], [-i for i in range(20)])
+            with self.assertRaisesRegex(opreg.Error, "2 inputs were given"):
+                await model.run_async([1], [2])
+
+        asyncio.run(main(chain("negative")))
+
+    def test_cancelling_the_task_ends_the_run(self):
+        async def main(model, data):
+            task = asyncio.ensure_future(model.run_async(data))
+            await asyncio.to_thread(wait_until_running, model, 1)
+            task.cancel()
+            with self.assertRaises(asyncio.CancelledError):
+                await task
+            wait_until_running(model, 0)
+            self.assertEqual(model.counters().cancelled, 1)
+
+        asyncio.run(main(*slow()))
+
+    def test_the_timeout_includes_the_wait_for_a_thread(self):
+        async def main(model, pool):
+            run = asyncio.ensure_future(model.run_async([1], timeout=0.05, executor=pool))
+            pool.submit(time.sleep, 0.2)
+            with self.assertRaises(opreg.DeadlineExceeded):
+                await run
+
+        with ThreadPoolExecutor(1) as pool:
+            asyncio.run(main(chain("negative"), pool))
 
 
 class Arrays(unittest.TestCase):

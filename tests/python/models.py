@@ -1,7 +1,6 @@
 """Small models for the tests."""
 
 import json
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -38,12 +37,4 @@ def slow():
 
 def held_out():
     """The demo's images, their labels, and MXNet's answers."""
-    data, at, arrays = (DEMO / "held_out.nd").read_bytes(), 24, []
-    for _ in range(3):
-        (rank,) = struct.unpack_from("<i", data, at + 8)
-        shape = struct.unpack_from(f"<{rank}q", data, at + 12)
-        at += 12 + 8 * rank + 12
-        dtype = {0: np.float32, 3: np.uint8}[struct.unpack_from("<i", data, at - 4)[0]]
-        arrays.append(np.frombuffer(data, dtype, int(np.prod(shape)), at).reshape(shape))
-        at += arrays[-1].nbytes
-    return arrays
+    return list(opreg.load_arrays(DEMO / "held_out.nd").values())

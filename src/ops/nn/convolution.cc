@@ -31,7 +31,9 @@ void InferConvolution(ShapeInference& shapes) {
     const int64_t in = spatial[axis] + slide.reach() - 1 - 2 * slide.pad;
     spatial[axis] = spatial[axis] > 0 && slide.stride == 1 && in > 0 ? in : kUnknownExtent;
   }
-  shapes.set_in(0, p.layout.Compose(shapes.out()[0], kUnknownExtent, spatial));
+  const int64_t per_group = p.layout.Channels(shapes.in(1));
+  shapes.set_in(0, p.layout.Compose(shapes.out()[0],
+                                    per_group < 0 ? per_group : per_group * p.num_group, spatial));
 }
 
 template <typename T>

@@ -51,6 +51,12 @@ bench_frontend() {
   build/venvs/mxnet/bin/python -B bench/frontend.py build/release/mxnet/lib/libmxnet.so
 }
 
+bench_serving() {
+  need python3 wrk
+  need_server
+  in_caller_dir python3 -B "$PWD/bench/serving.py" "$@"
+}
+
 bench_scaling() {
   build bench-scaling
   build/bench-scaling/scaling_bench

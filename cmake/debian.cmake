@@ -11,7 +11,7 @@ set(CPACK_INSTALL_PREFIX /usr)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libs)
-set(CPACK_COMPONENTS_ALL runtime development mxnet)
+set(CPACK_COMPONENTS_ALL runtime development mxnet triton)
 if(TARGET opreg_cli)
   list(APPEND CPACK_COMPONENTS_ALL cli)
 endif()
@@ -22,7 +22,7 @@ endforeach()
 
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME opreg)
 set(CPACK_DEBIAN_MAIN_DESCRIPTION
-    "The libraries, their headers, the command line, and the shim libmxnet.so.")
+    "The libraries, their headers, the command line, the shim libmxnet.so, and a back end for Triton.")
 set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS  # For libopreg.a.
     "libabsl-dev, libhighwayhash-dev, libhwy-dev, libminizip-dev, libtbb-dev, zlib1g-dev")

@@ -79,6 +79,11 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/mxnet/include DESTINATION ${mxnet_dir} C
 install(FILES ${PROJECT_BINARY_DIR}/mxnet/lib/pkgconfig/mxnet.pc
         DESTINATION ${mxnet_dir}/lib/pkgconfig COMPONENT mxnet)
 
+# Triton takes lib/opreg/triton as its --backend-directory.
+set_target_properties(opreg_triton PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
+install(TARGETS opreg_triton LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/opreg/triton/opreg
+        COMPONENT triton)
+
 if(TARGET opreg_image)
   set_target_properties(opreg_image PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS opreg_image LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mxnet)

@@ -39,7 +39,7 @@ set_tests_properties(example.plugin_from_environment PROPERTIES
 set_tests_properties(example.plugin_missing PROPERTIES
                      PASS_REGULAR_EXPRESSION "supplies the op_type 'softshrink' in node 'shrink'")
 
-add_subdirectory(server)
-if(OPREG_SANITIZE)
-  target_compile_options(opreg_server PRIVATE -O0)  # Only tests run it, and it builds faster.
-endif()
+add_subdirectory(embedding embedding.dir)  # The program takes the plain name.
+add_test(NAME example.embedding COMMAND embedding ${data})
+set_tests_properties(example.embedding PROPERTIES PASS_REGULAR_EXPRESSION
+                     "^That is a 0\nThat is a 1\nThat is a 7\nRefused: .*\nToo late: .*\n$")

@@ -13,16 +13,6 @@ example_dropin() {
   LIBMXNET=$(realpath -e -- "$libmxnet") ctest --preset release -R '^install.dropin$'
 }
 
-# The HTTP server, under tritonclient and wrk.
-example_server() {
-  need wrk
-  need_venv triton 'tritonclient[http]==2.75.0'
-  build release opreg_server
-  local -x OPREG_SERVER=$PWD/build/release/examples/opreg_server PYTHONDONTWRITEBYTECODE=1
-  build/venvs/triton/bin/python -m unittest discover -s tests/server -p triton_test.py
-  python3 tests/server/load.py
-}
-
 # run_python_example NAME PACKAGE...: runs its test, on the Python package of the source tree.
 run_python_example() {
   need_venv "$@"

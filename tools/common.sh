@@ -9,7 +9,7 @@ library_packages=(g++ cmake ninja-build ccache pkgconf
                   libabsl-dev libdlpack-dev libeigen3-dev libhighwayhash-dev libhwy-dev
                   libminizip-dev libtbb-dev nlohmann-json3-dev zlib1g-dev)
 product_packages=("${library_packages[@]}" libcli11-dev libjpeg-dev libpng-dev libstb-dev)
-test_packages=("${product_packages[@]}" git libcpp-httplib-dev libgtest-dev libgmock-dev
+test_packages=("${product_packages[@]}" git libgtest-dev libgmock-dev
                locales python3 python3-numpy qemu-user)
 
 jobs=$(nproc)
@@ -57,6 +57,12 @@ need_mxnet() {
   need_venv mxnet mxnet==1.9.1 numpy==1.23.5 pillow==13.0.0
 }
 
+# NVIDIA's package has the real server. Its Python part, and what that needs, are not used.
+need_triton() {
+  need_venv tritonserver --no-deps nvidia-pytriton==0.7.0
+  PATH=$(echo "$PWD"/build/venvs/tritonserver/lib/python*/site-packages/pytriton/tritonserver/bin):$PATH
+}
+
 # need_for PRESET
 need_for() {
   case $1 in
@@ -81,6 +87,13 @@ build() {
   configure "$1"
   say "Building $1"
   cmake --build --preset "$1" ${2:+--target "$2"}
+}
+
+# Puts Triton on the PATH, and an `opreg` that can start it.
+need_server() {
+  need_triton
+  build install
+  PATH=$PWD/build/install/bin:$PATH
 }
 
 # launch PRESET COMMAND...

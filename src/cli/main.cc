@@ -21,6 +21,7 @@ struct Options {
   RunOptions run;
   ProfileOptions profile;
   QuantizeCommand quantize;
+  ServeOptions serve;
   ModelOptions inspect;
   std::string inspected_device = "cpu";
   std::string op;
@@ -54,6 +55,8 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
     print(report);
   } else if (app.got_subcommand("quantize")) {
     print(Quantize(options.quantize));
+  } else if (app.got_subcommand("serve")) {
+    Serve(options.serve);
   } else if (app.got_subcommand("inspect")) {
     const Inspection inspection =
         Inspect(options.inspect, DeviceId::Parse(options.inspected_device));
@@ -98,6 +101,8 @@ ExitCode ParseAndExecute(int argc, char** argv) {
                      options.quantize);
   app.add_subcommand("exec", "Run a program that uses MXNet on opreg instead")
       ->footer("The program and its arguments follow: opreg exec -- python serve.py");
+  AddServeOptions(add_command("serve", "Serve a model over HTTP and gRPC, with Triton"),
+                  options.serve);
   CLI::App& ops = add_command("ops", "List the operators, or describe one");
   ops.add_option("NAME", options.op, "An operator or an alias")->type_name("");
   ops.add_flag("--markdown", options.markdown, "Print the reference of all operators")

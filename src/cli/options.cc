@@ -66,10 +66,10 @@ void AddDurationOptions(CLI::App& command, Duration& duration) {
       ->excludes(seconds->check(Within(0, 3600))->type_name("S"));
 }
 
-void AddPrecisionOptions(CLI::App& command, WorkloadOptions& workload) {
-  command.add_flag("--tf32", workload.allow_tf32, "Let a GPU round float32 to TF32 in products");
+void AddPrecisionOptions(CLI::App& command, bool& allow_tf32, std::string& precision) {
+  command.add_flag("--tf32", allow_tf32, "Let a GPU round float32 to TF32 in products");
   command
-      .add_option("--precision", workload.precision,
+      .add_option("--precision", precision,
                   "Let products round to bfloat16, or on a GPU to float16 (float32)")
       ->check(CLI::IsMember({"float32", "bfloat16", "float16"}).description(""))
       ->type_name("DTYPE");
@@ -110,7 +110,7 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
           "Where the callers run, in turn, such as gpu:0,gpu:1 (cpu)")
       ->delimiter(',')
       ->type_name("LIST");
-  AddPrecisionOptions(command, run);
+  AddPrecisionOptions(command, run.allow_tf32, run.precision);
 
   command.option_defaults()->group("Timing");
   command
@@ -136,7 +136,7 @@ void AddProfileOptions(CLI::App& command, ProfileOptions& profile) {
   command.option_defaults()->group("Devices");
   command.add_option("--device", profile.device, "Where the model runs (cpu)")
       ->type_name("cpu|gpu:N");
-  AddPrecisionOptions(command, profile);
+  AddPrecisionOptions(command, profile.allow_tf32, profile.precision);
 
   command.option_defaults()->group("Timing");
   command.add_option("--threads", profile.threads, "The most threads in the request (the cores)")
@@ -171,6 +171,43 @@ void AddQuantizeOptions(CLI::App& command, QuantizeCommand& quantize) {
   command
       .add_option("--limit", quantize.limit, Str("The most samples to use (", quantize.limit, ")"))
       ->check(Within(1, kMaxExtent))
+      ->type_name("N");
+}
+
+void AddServeOptions(CLI::App& command, ServeOptions& serve) {
+  AddModelOptions(command, serve.model);
+  command.get_option("MODEL")->description("A model, or a model repository of Triton's");
+  command.get_option("--shape")->description("Of an input, with -1 where it may vary: data=-1,128");
+  command.remove_option(command.get_option("--size"));
+  command.add_option("ARGUMENT", serve.triton_arguments, "After --, more for tritonserver")
+      ->group("Options")
+      ->type_name("");
+  command.add_option("--name", serve.name, "What clients call it (its prefix)")->type_name("NAME");
+
+  command.option_defaults()->group("Devices");
+  AddList(command, "--device", serve.devices, "Such as gpu:0,cpu (every GPU, or else the CPU)")
+      ->delimiter(',')
+      ->type_name("LIST");
+  command.add_option("--instances", serve.instances, "Runs at once on each (2, or 1 on a GPU)")
+      ->check(Within(1, kMostThreads))
+      ->type_name("N");
+  command.add_option("--threads", serve.threads, "The most threads in one run (the cores)")
+      ->check(Within(1, kMostThreads))
+      ->type_name("N");
+  AddPrecisionOptions(command, serve.allow_tf32, serve.precision);
+
+  command.option_defaults()->group("Server");
+  command
+      .add_option("--max-batch-size", serve.max_batch_size,
+                  Str("The most rows in a batch; 0 for no batches (", serve.max_batch_size, ")"))
+      ->check(Within(0, kMaxExtent))
+      ->type_name("N");
+  command.add_option("--address", serve.address, Str("Where to listen (", serve.address, ")"))
+      ->type_name("IP");
+  command
+      .add_option("--port", serve.port,
+                  Str("For HTTP; gRPC and metrics take the next two (", serve.port, ")"))
+      ->check(Within(1, 65533))
       ->type_name("N");
 }
 

@@ -7,6 +7,7 @@
 #include "cli/profile.h"
 #include "cli/quantize.h"
 #include "cli/run.h"
+#include "cli/serve.h"
 
 namespace opreg::cli {
 
@@ -17,6 +18,7 @@ void AddModelOptions(CLI::App& command, ModelOptions& model);
 void AddRunOptions(CLI::App& command, RunOptions& run);
 void AddProfileOptions(CLI::App& command, ProfileOptions& profile);
 void AddQuantizeOptions(CLI::App& command, QuantizeCommand& quantize);
+void AddServeOptions(CLI::App& command, ServeOptions& serve);
 
 }  // namespace opreg::cli
 

@@ -6,7 +6,7 @@ find_program(OPREG_PYTHON python3 HINTS /usr/bin REQUIRED)
 # What the tests install, from this build.
 add_custom_target(installed_targets)
 add_dependencies(installed_targets opreg opreg_static opreg_registry opreg_registry_static
-                 opreg_mxnet opreg_mxnet_predict)
+                 opreg_mxnet opreg_mxnet_predict opreg_triton)
 
 if(TARGET opreg_image)
   add_dependencies(installed_targets opreg_image)

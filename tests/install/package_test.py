@@ -110,11 +110,11 @@ class Package(support.Installed):
         self.assertEqual(run(self.compile(CONSUMER / "uses_predict_api.c", *flags)), "7\n")
 
     @unittest.skipUnless(support.EXHAUSTIVE, "takes long; see ./dev examples")
-    def test_the_server_example_builds_by_itself(self):
-        source = shutil.copytree(ROOT / "examples/server", self.work / "source")
+    def test_the_embedding_example_builds_by_itself(self):
+        source = shutil.copytree(ROOT / "examples/embedding", self.work / "source")
         run("cmake", "-S", source, "-B", self.work, f"-DCMAKE_PREFIX_PATH={self.prefix}")
         run("cmake", "--build", self.work)
-        self.assertIn("usage", run(self.work / "opreg_server", "--help"))
+        self.assertIn("That is a 7", run(self.work / "embedding", DIGITS[0]))
 
     def test_command_line(self):
         opreg = self.prefix / "bin/opreg"

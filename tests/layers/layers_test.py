@@ -18,10 +18,11 @@ LAYERS = [
     "image",
     "frontend",
 ]
-EDGES = ["capi", "mxnet", "cli"]  # They stand on the layers, and not on each other.
+EDGES = ["capi", "mxnet", "triton", "cli"]  # They stand on the layers, and not on each other.
 NEVER = {
     "compiler": {"format", "ops"},
     "cli": {"ops", "compiler", "runtime", "quantize", "frontend"},
+    "triton": set(LAYERS),  # It links the shared library.
 }
 EXCEPT = {("cli", "runtime/signature.h")}
 

@@ -19,7 +19,8 @@ target_include_directories(opreg_cuda_fake INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}
 target_include_directories(opreg_cuda_fake SYSTEM PUBLIC
                            ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(opreg_cuda_fake PRIVATE Threads::Threads)
-target_link_options(opreg_cuda_fake PRIVATE LINKER:-z,nodelete)
+# A version on its symbols keeps the module's calls from a real cudart in the host, such as Triton's.
+target_link_options(opreg_cuda_fake PRIVATE LINKER:-z,nodelete,--default-symver)
 
 # Its own tests. Those of descriptors also run on the real cuDNN, which shows that the two agree.
 add_library(cudnn_descriptor_cases OBJECT tests/descriptors_test.cc)

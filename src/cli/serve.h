@@ -1,0 +1,32 @@
+// `opreg serve`: starts Triton Inference Server with opreg's back end.
+#ifndef OPREG_CLI_SERVE_H_
+#define OPREG_CLI_SERVE_H_
+
+#include <string>
+
+#include "cli/inputs.h"
+
+namespace opreg::cli {
+
+// What is empty or 0 is left to the back end.
+struct ServeOptions {
+  ModelOptions model;  // Or a model repository of Triton's. A shape may have extents of -1.
+  std::string name;
+  Names devices;
+  int instances = 0;
+  int threads = 0;
+  std::string precision;
+  bool allow_tf32 = false;
+
+  int max_batch_size = 32;
+  std::string address = "127.0.0.1";
+  int port = 8000;  // For HTTP. gRPC and the metrics take the next two.
+  Names triton_arguments;
+};
+
+// Becomes the `tritonserver` that is on the PATH. Throws Error if it cannot.
+[[noreturn]] void Serve(const ServeOptions& options);
+
+}  // namespace opreg::cli
+
+#endif  // OPREG_CLI_SERVE_H_

@@ -1,0 +1,180 @@
+#include "triton/batching.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <random>
+#include <set>
+
+namespace opreg::triton {
+namespace {
+
+constexpr int kRows = 3;  // Of the batch that is tried.
+
+// Kernels may sum in another order for another number of rows, and then round to 8 bits.
+constexpr double kRoundingShare = 0.01;
+
+// The usual ones first. A model that ends in a dense layer may accept only one.
+std::vector<int64_t> ListSides(bool is_picture) {
+  std::vector<int64_t> sides = {16};
+  if (is_picture) sides = {224, 299, 227};
+  for (int64_t side = 4; side <= 512; side += 4) sides.push_back(side);
+  return sides;
+}
+
+// `channels` go on the second axis of a picture, or on its last.
+Shape Fill(Shape shape, int64_t side, int64_t channels, bool channels_last) {
+  const int channel_axis = shape.rank() < 4 ? 0 : channels_last ? shape.rank() - 1 : 1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != kUnknownExtent) continue;
+    shape[axis] = axis == 0 ? 1 : axis == channel_axis ? channels : side;
+  }
+  return shape;
+}
+
+bool Accepts(const Model& model, std::span<const TensorInfo> inputs) {
+  try {
+    model.InferOutputs(inputs);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Tensor Cast(const TensorView& tensor, DType dtype) {
+  const std::string symbol =
+      Str(R"({"nodes": [{"op": "null", "name": "x", "inputs": []}, {"op": "Cast", "name": "y",)",
+          R"("inputs": [[0, 0]], "attrs": {"dtype": ")", dtype, R"("}}], "arg_nodes": [0],)",
+          R"("heads": [[1, 0]], "attrs": {"mxnet_version": ["int", 10901]}})");
+  const TensorInfo input = {"x", Shape::Unknown(), tensor.dtype()};
+  const Model cast = Model::FromMemory(symbol, "", {.inputs = {input}});
+  return std::move(cast.Run({tensor.Named("x")}).at(0));
+}
+
+// Each seed gives a row of its own range, so that a minimum or a maximum over rows shows too.
+// Inputs of few axes may be ids or lengths, so theirs are small and positive.
+std::vector<Tensor> RunRows(const Model& model, std::span<const TensorInfo> example,
+                            std::initializer_list<int> seeds) {
+  std::vector<Tensor> inputs;
+  for (const auto& [name, shape, dtype] : example) {
+    std::vector<float> numbers;
+    for (const int seed : seeds) {
+      std::mt19937 random(seed + 16 * inputs.size());
+      const float low = seed + (shape.rank() <= 2 ? 1 : -3);
+      std::generate_n(std::back_inserter(numbers), shape.size(),
+                      [&] { return std::uniform_real_distribution(low, low + 3)(random); });
+    }
+    inputs.push_back(Cast({name, numbers, shape.With(0, std::ssize(seeds))}, dtype));
+  }
+  std::vector<TensorView> views;
+  for (const Tensor& input : inputs)
+    views.push_back(input.view().Named(example[views.size()].name));
+  return model.Run(views);
+}
+
+bool AreSame(const TensorView& a, const TensorView& b) {
+  return a.bytes() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0;
+}
+
+bool AreClose(const TensorView& a, const TensorView& b) {
+  if (AreSame(a, b)) return true;
+  const Tensor wide_a = Cast(a, DType::kFloat64);
+  const Tensor wide_b = Cast(b, DType::kFloat64);
+  double largest = 0;
+  for (const double x : wide_a.elements<double>()) {
+    if (std::isfinite(x)) largest = std::max(largest, std::abs(x));
+  }
+  return std::ranges::equal(wide_a.elements<double>(), wide_b.elements<double>(),
+                            [&](double x, double y) {
+                              return x == y || (std::isnan(x) && std::isnan(y)) ||
+                                     std::abs(x - y) <= kRoundingShare * largest;
+                            });
+}
+
+// An output of each run of the trial.
+struct Outcome {
+  TensorView alone;               // Of the middle row by itself.
+  TensorView batch;               // Of all rows.
+  std::vector<TensorView> edits;  // Of the same, with one row after another replaced.
+};
+
+BatchTrial Judge(const Outcome& outcome) {
+  const auto& [alone, batch, edits] = outcome;
+  const auto verdict = [name = alone.name()](BatchTrial::Verdict kind, const char* reason) {
+    return BatchTrial{kind, Str("output '", name, "' ", reason)};
+  };
+  const Shape& row = alone.shape();
+  if (row.rank() == 0 || row[0] != 1 || batch.shape() != row.With(0, kRows) ||
+      std::ranges::count(edits, batch.shape(), &TensorView::shape) != kRows) {
+    return verdict(BatchTrial::kDependent, "has no batch axis");
+  }
+  bool has_reacted = false;
+  for (int edited = 0; edited < kRows; ++edited) {
+    for (int i = 0; i < kRows; ++i) {
+      if (AreSame(Rows(batch, i, 1), Rows(edits[edited], i, 1))) continue;
+      if (i != edited) {
+        return verdict(BatchTrial::kDependent, "depends on the other rows, or is random");
+      }
+      has_reacted = true;
+    }
+  }
+  if (!AreClose(alone, Rows(batch, 1, 1))) {
+    return verdict(BatchTrial::kDependent, "differs between a batch and a single row");
+  }
+  if (has_reacted) return {BatchTrial::kIndependent, ""};
+  return verdict(BatchTrial::kInconclusive, "was the same for all the data that was tried");
+}
+
+}  // namespace
+
+std::optional<std::vector<TensorInfo>> FindExample(const Model& model,
+                                                   std::span<const TensorInfo> inputs) {
+  const bool has_picture =
+      std::ranges::any_of(inputs, [](const TensorInfo& input) { return input.shape.rank() >= 4; });
+  std::vector<TensorInfo> example(inputs.begin(), inputs.end());
+  std::set<std::string> tried;
+  for (const int64_t side : ListSides(has_picture)) {
+    for (const bool channels_last : {false, true}) {
+      for (const int64_t channels : {3, 1}) {
+        std::string shapes;
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          example[i].shape = Fill(inputs[i].shape, side, channels, channels_last);
+          AppendTo(shapes, example[i].shape);
+        }
+        if (tried.insert(shapes).second && Accepts(model, example)) return example;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+BatchTrial TryBatching(const Model& model, std::span<const TensorInfo> example) {
+  std::vector<TensorInfo> several(example.begin(), example.end());
+  for (TensorInfo& input : several) input.shape[0] = kRows;
+  if (!Accepts(model, several)) return {BatchTrial::kDependent, "it takes only one row"};
+  try {
+    const std::vector<Tensor> alone = RunRows(model, example, {1});
+    const std::vector<Tensor> batch = RunRows(model, example, {0, 1, 2});
+    const std::vector<Tensor> edits[kRows] = {RunRows(model, example, {4, 1, 2}),
+                                              RunRows(model, example, {0, 4, 2}),
+                                              RunRows(model, example, {0, 1, 4})};
+    BatchTrial worst = {BatchTrial::kIndependent, ""};
+    for (size_t i = 0; i < alone.size(); ++i) {
+      Outcome outcome = {alone[i].view(), batch[i].view(), {}};
+      for (const std::vector<Tensor>& edit : edits) outcome.edits.push_back(edit[i].view());
+      BatchTrial trial = Judge(outcome);
+      if (trial.verdict > worst.verdict) worst = std::move(trial);
+    }
+    return worst;
+  } catch (const Error& error) {
+    return {BatchTrial::kInconclusive, Str("a trial failed: ", error.what())};
+  }
+}
+
+TensorView Rows(const TensorView& tensor, int64_t first, int64_t count) {
+  const int64_t row_bytes = tensor.shape().With(0, 1).size() * WidthOf(tensor.dtype());
+  return {tensor.name(), static_cast<const std::byte*>(tensor.data()) + first * row_bytes,
+          tensor.shape().With(0, count), tensor.dtype()};
+}
+
+}  // namespace opreg::triton

@@ -1,0 +1,43 @@
+#ifndef OPREG_TRITON_SERVED_MODEL_H_
+#define OPREG_TRITON_SERVED_MODEL_H_
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "opreg/model.h"
+#include "triton/triton_api.h"
+
+namespace opreg::triton {
+
+// One version of a model, which all its instances share. Thread-safe.
+class ServedModel {
+ public:
+  // Loads it, and completes its config. Throws Error, naming what the config must add.
+  explicit ServedModel(api::Model* handle);
+
+  // The model on these devices, warmed up. All share the weights on the host. Throws Error.
+  Model On(const std::vector<DeviceId>& devices);
+
+  // In the order of the model's, under the names that clients know.
+  std::span<const TensorInfo> outputs() const { return outputs_; }
+  bool has_batch_axis() const { return has_batch_axis_; }  // As Triton counts requests.
+  bool joins_requests() const { return joins_requests_; }
+
+ private:
+  std::filesystem::path path_;
+  LoadOptions options_;
+  std::optional<std::vector<TensorInfo>> example_;
+  std::vector<TensorInfo> outputs_;
+  bool has_batch_axis_ = false;
+  bool joins_requests_ = false;
+
+  std::mutex mutex_;
+  std::vector<Model> models_;  // One for each list of devices. Guarded by `mutex_`.
+};
+
+}  // namespace opreg::triton
+
+#endif  // OPREG_TRITON_SERVED_MODEL_H_

@@ -78,7 +78,7 @@ SCENARIO(TheCallersFloatingPointModeIsUntouchedAndChangesNothing, 1) {
   CHECK(api.Predict(handle, input) == output && model.IsRight(input, output));
 }
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__aarch64__)
 // That is what makes them as fast as other weights.
 SCENARIO(SubnormalWeightsCountAsZeroOnEveryThread, 1) {
   const Model model;

@@ -18,6 +18,14 @@ add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/= -fmacro-prefix-ma
 # A parent project that names no build type gets an optimised opreg too.
 add_compile_options($<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O2>)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Plain C++ then computes as it does on x86-64. Kernels that want a fused multiply-add ask for it.
+  add_compile_options(-ffp-contract=off -fsigned-char)
+  # One Highway target, NEON. The kernels keep vectors in arrays, which SVE's types do not allow.
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC
+                          "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+endif()
+
 set(sanitize_flag "")  # Users of the libraries must pass it too.
 if(OPREG_SANITIZE)
   set(sanitize_flag -fsanitize=${OPREG_SANITIZE})

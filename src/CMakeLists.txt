@@ -100,6 +100,12 @@ set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSIO
 # Quantised results must not depend on whether the processor fuses a multiplication and an addition.
 set_source_files_properties(backends/cpu/simd/bytes.cc ops/common/quantized_convolution.cc
                             PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+# Unoptimised, their tiles would not stay in registers, and a debug build would crawl.
+set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Debug>:-O2>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # This pass, which is off on x86-64, moves loads ahead until the sums spill.
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
+endif()
 opreg_compile_by_folder(opreg_runtime_objects)
 if(OPREG_SANITIZE MATCHES thread)
   set_source_files_properties(base/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)

@@ -1,6 +1,7 @@
 #include "base/instruction_set.h"
 
 #include <strings.h>
+#include <sys/auxv.h>
 
 #include <cstdlib>
 
@@ -10,13 +11,29 @@
 namespace opreg {
 namespace {
 
+struct Level {
+  const char* name;
+  InstructionSet set;
+};
+
+#if defined(__aarch64__)
+constexpr Level kLevels[] = {{"neon", InstructionSet::kNeon},
+                             {"dotprod", InstructionSet::kDotProd},
+                             {"i8mm", InstructionSet::kI8mm}};
+#else
+constexpr Level kLevels[] = {{"sse4", InstructionSet::kSse4},
+                             {"avx2", InstructionSet::kAvx2},
+                             {"avx512", InstructionSet::kAvx512}};
+#endif
+
 InstructionSet ParseCeiling(const char* name) {
-  if (name == nullptr || *name == '\0' || strcasecmp(name, "avx512") == 0) {
-    return InstructionSet::kAvx512;
+  const auto& [narrow, middle, wide] = kLevels;
+  if (name == nullptr || *name == '\0') return wide.set;
+  for (const Level& level : kLevels) {
+    if (strcasecmp(name, level.name) == 0) return level.set;
   }
-  if (strcasecmp(name, "avx2") == 0) return InstructionSet::kAvx2;
-  if (strcasecmp(name, "sse4") == 0) return InstructionSet::kSse4;
-  Fail("OPREG_MAX_ISA: expected sse4, avx2 or avx512, but found ", Quoted(name));
+  Fail("OPREG_MAX_ISA: expected ", narrow.name, ", ", middle.name, " or ", wide.name,
+       ", but found ", Quoted(name));
 }
 
 struct Ceiling {
@@ -45,7 +62,20 @@ bool Supports([[maybe_unused]] InstructionSet set) {
       return false;
   }
 #elif defined(__aarch64__)
-  return set == InstructionSet::kNeon;
+  // Linux's bits of AT_HWCAP2, which the headers of glibc 2.28 lack.
+  constexpr uint64_t kI8mmAndBf16 = 1 << 13 | 1 << 14;
+  if (set > WidestAllowed()) return false;
+  switch (set) {
+    case InstructionSet::kNeon:
+      return true;
+    case InstructionSet::kDotProd:
+      return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+    case InstructionSet::kI8mm:
+      return Supports(InstructionSet::kDotProd) &&
+             (getauxval(AT_HWCAP2) & kI8mmAndBf16) == kI8mmAndBf16;
+    default:
+      return false;
+  }
 #else
   return false;
 #endif

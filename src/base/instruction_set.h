@@ -5,8 +5,8 @@
 
 namespace opreg {
 
-// On x86-64: what OPREG_MAX_ISA names, or else the widest that there is, whether or not this
-// processor has it. The variable is read once. Throws Error if it is bad. Thread-safe.
+// What OPREG_MAX_ISA names, or else the widest of this architecture, whether or not this processor
+// has it. The variable is read once. Throws Error if it is bad. Thread-safe.
 InstructionSet WidestAllowed();
 
 }  // namespace opreg

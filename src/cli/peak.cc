@@ -24,7 +24,10 @@ double MultiplyAndAdd(int64_t rounds) {
   hn::Vec<Full> sums[kSums];
   OPREG_UNROLL for (int i = 0; i < kSums; ++i) sums[i] = hn::Iota(d, static_cast<float>(i));
   for (int64_t round = 0; round < rounds; ++round) {
-    OPREG_UNROLL for (auto& sum : sums) sum = hn::MulAdd(sum, half, half);
+    OPREG_UNROLL for (auto& sum : sums) {
+      // NEON's result replaces the addend. Without FMA, a constant product would leave the loop.
+      sum = HWY_ARCH_ARM_A64 ? hn::MulAdd(half, half, sum) : hn::MulAdd(sum, half, half);
+    }
   }
   auto total = hn::Zero(d);
   OPREG_UNROLL for (const auto& sum : sums) total = hn::Add(total, sum);
@@ -54,8 +57,8 @@ Peak MeasurePeak(int threads, const Progress& progress) {
   const std::vector<std::function<void()>> callers(threads, [=] { routine(kRounds); });
   const Timing timing = Measure(callers, {.seconds = 0.2}, progress);
   const int64_t target = OPREG_DISPATCH(Target)();
-  return {target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target),
-          threads * routine(kRounds) / timing.median_seconds};
+  const char* name = target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target);
+  return {HWY_ARCH_ARM_A64 ? "NEON" : name, threads * routine(kRounds) / timing.median_seconds};
 }
 
 }  // namespace opreg::cli

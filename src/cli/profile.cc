@@ -131,7 +131,8 @@ std::string ToText(const ProfileReport& report) {
   if (report.bfloat16_steps > 0) {
     head.push_back({"Precision", Str("bfloat16 in ", Counted(report.bfloat16_steps, "step"))});
   } else if (report.asks_bfloat16) {
-    head.push_back({"Precision", "float32: bfloat16 needs AVX-512 BF16, and layers with weights"});
+    head.push_back(
+        {"Precision", "float32: bfloat16 needs BF16 instructions, and layers with weights"});
   }
   head.push_back({"Request", Str(Scaled(report.total.flops, "FLOP"), " in ",
                                  Rounded(1000 * report.timing.median_seconds),

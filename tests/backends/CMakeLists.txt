@@ -4,6 +4,16 @@ opreg_compile_by_folder(backends_cases)
 target_link_libraries(backends_cases PRIVATE opreg_test_support)
 opreg_test(backends $<TARGET_OBJECTS:backends_cases>)
 
+# Highway has one target on Arm, within which the kernels choose their dot products.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  foreach(level neon dotprod)
+    add_test(NAME backends.${level} COMMAND backends_test --gtest_brief=1 --gtest_filter=*Int8*
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+    set_tests_properties(backends.${level} PROPERTIES ENVIRONMENT OPREG_MAX_ISA=${level})
+  endforeach()
+  return()
+endif()
+
 # The same cases with 16 lanes, as AVX-512 has. The linker then takes no routines from the archive.
 # Once is enough, so this is left out of the slow builds, and out of what clang-tidy sees twice.
 if(NOT OPREG_SANITIZE)

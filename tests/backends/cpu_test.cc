@@ -28,7 +28,7 @@ TEST_P(TunedKernels, ConvolutionInNarrowGroups) {
     const AttrDict window = {{"pad", Str(Ints{Draw(0, 1), Draw(0, 1)})},
                              {"stride", Str(Ints{Draw(1, 2), 1})},
                              {"dilate", Str(Ints{Draw(1, 2), 1})}};
-    CheckConv({{Draw(1, 2), 8 * Pick({3, 4}), 5, Draw(9, 23)},
+    CheckConv({{Draw(1, 2), 8 * Pick({3, 4, 9}), 5, Draw(9, 23)},
                8 * Pick({1, 4, 8, 16}),
                {Draw(1, 3), 3},
                8,

@@ -1,4 +1,6 @@
 // The int8 kernels give the bits of the portable one, and quantised layers reach them.
+#include <sys/auxv.h>
+
 #include "backends/cpu/simd/routines.h"
 #include "backends/tuned_kernels.h"
 
@@ -59,6 +61,20 @@ class Int8Kernels : public TunedKernels {
     EXPECT_TRUE(RunTuned(net, "_opreg_conv/" + name) == net.Run(Mode::kPortable).at(0));
   }
 };
+
+#ifdef __aarch64__
+TEST_P(Int8Kernels, TakeTheBestDotProductThatArmHasAndIsAllowed) {
+  const char* ceiling = std::getenv("OPREG_MAX_ISA");
+  const auto is_held_to = [&](std::string_view name) { return ceiling && ceiling == name; };
+  const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 && !is_held_to("neon");
+  const bool has_mixed =
+      has_dot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0 && !is_held_to("dotprod");
+  const cpu::IntegerGemmRoutines& routines = cpu::ChooseIntegerGemmRoutines(DType::kUint8, false);
+  EXPECT_EQ(routines.terms_per_word, has_dot ? 4 : 2);
+  EXPECT_EQ(routines.data_zero, has_dot && !has_mixed ? -128 : 0);
+  EXPECT_EQ(cpu::ChooseBfloat16GemmRoutines() != nullptr, has_mixed);
+}
+#endif
 
 TEST_P(Int8Kernels, ConvolveAnyWindow) {
   for (int i = 0; i < 60; ++i) {
@@ -125,6 +141,7 @@ TEST_P(Int8Kernels, SumTheLargestProductsExactly) {
 TEST_P(Int8Kernels, JoinNarrowGroups) {
   for (const int64_t width : {2, 3, 4, 8, 16}) {
     CheckQuantized({1, 8 * width, 7, 9}, 8 * width, {3, 3}, 8, {{"pad", "(1,1)"}}, "int8 gemm");
+    CheckQuantized({1, 2 * 36, 3, 9}, 2 * width, {3, 3}, 2, {{"pad", "(1,1)"}}, "int8 gemm");
   }
 }
 

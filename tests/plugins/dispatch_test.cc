@@ -46,7 +46,7 @@ TEST(Dispatch, APredicateCanAskForAnInstructionSet) {
   EXPECT_EQ(Supports(InstructionSet::kAvx2), (targets & HWY_AVX2) != 0);
   EXPECT_EQ(Supports(InstructionSet::kAvx512), (targets & HWY_AVX3) != 0);
   AddKernel("sign", 101, [](const NodeView&) { return Supports(InstructionSet::kNeon); });
-  EXPECT_EQ(FirstOf(OneNode("sign").Run()), (targets & HWY_NEON) != 0 ? 101 : -1);
+  EXPECT_EQ(FirstOf(OneNode("sign").Run()), HWY_ARCH_ARM_A64 ? 101 : -1);
 }
 
 TEST(Dispatch, WithoutOptimisationOnlyTunedLevelsAreSkipped) {

@@ -17,7 +17,7 @@ void IntegerTerms::WriteData(const uint8_t* bytes, int64_t count, void* terms) c
   if (is_data_as_stored()) {
     std::memcpy(terms, bytes, count);
   } else {
-    const auto write = per_word() == 2 ? bytes_->widen : bytes_->make_unsigned;
+    const auto write = per_word() == 2 ? bytes_->widen : bytes_->flip_sign;
     write(bytes, dtype_, static_cast<uint8_t*>(terms), count);
   }
 }

@@ -45,6 +45,15 @@ HWY_INLINE void StoreBytes(D d, const hn::Vec<D> (&y)[kCount], uint8_t* to) {
     const auto low = [&](size_t i) HWY_ATTR { return hn::And(round(i), hn::Set(wide, 255)).raw; };
     return StorePacked<kCount>(low, to);
   }
+#elif HWY_ARCH_ARM_A64
+  if constexpr (kCount > 1) {
+    const auto pair = [&](size_t i) HWY_ATTR {
+      return vuzp1q_u16(vreinterpretq_u16_u32(round(i).raw),
+                        vreinterpretq_u16_u32(round(i + 1).raw));
+    };
+    if constexpr (kCount == 2) return vst1_u8(to, vmovn_u16(pair(0)));
+    return vst1q_u8(to, vuzp1q_u8(vreinterpretq_u8_u16(pair(0)), vreinterpretq_u8_u16(pair(2))));
+  }
 #endif
   OPREG_UNROLL for (size_t i = 0; i < kCount; ++i) {
     hn::StoreU(hn::TruncateTo(narrow, round(i)), narrow, to + i * kLanes);
@@ -121,15 +130,15 @@ void Widen(const uint8_t* x, DType dtype, uint8_t* terms, int64_t count) {
   dtype == DType::kInt8 ? convert(reinterpret_cast<const int8_t*>(x)) : convert(x);
 }
 
-void MakeUnsigned(const uint8_t* x, DType dtype, uint8_t* terms, int64_t count) {
+void FlipSign(const uint8_t* x, DType /*dtype*/, uint8_t* terms, int64_t count) {
   const hn::ScalableTag<uint8_t> d;
   constexpr int64_t kWidth = hn::MaxLanes(d);
-  const uint8_t flip = dtype == DType::kInt8 ? 128 : 0;
+  constexpr uint8_t kSign = 128;
   int64_t i = 0;
   for (; i + kWidth <= count; i += kWidth) {
-    hn::StoreU(hn::Xor(hn::LoadU(d, x + i), hn::Set(d, flip)), d, terms + i);
+    hn::StoreU(hn::Xor(hn::LoadU(d, x + i), hn::Set(d, kSign)), d, terms + i);
   }
-  for (; i < count; ++i) terms[i] = x[i] ^ flip;
+  for (; i < count; ++i) terms[i] = x[i] ^ kSign;
 }
 
 void Interleave(const uint8_t* const (&planes)[4], int64_t size, uint8_t* y, int64_t count) {
@@ -330,7 +339,7 @@ void Max(const WindowRow& r, DType dtype, uint8_t* output) {
 }
 
 const ByteRoutines* Routines() {
-  static constexpr ByteRoutines kRoutines = {Quantize,   Dequantize, Relu,      Widen, MakeUnsigned,
+  static constexpr ByteRoutines kRoutines = {Quantize,   Dequantize, Relu,      Widen, FlipSign,
                                              Interleave, Requantize, Depthwise, Max};
   return &kRoutines;
 }

@@ -23,6 +23,15 @@ HWY_INLINE void Slide(D d, const DepthwiseRow& r, const T* const (&rows)[kKernel
   constexpr bool kIsFloat = std::is_same_v<T, float>;
   const float* const weights = r.WeightsOf(c, kCount * hn::MaxLanes(D()));
   const auto row_size = static_cast<uint64_t>(r.along.in * r.channels);
+  // NEON multiplies by nothing in memory, but has the registers for all taps of a small window.
+  constexpr bool kHoldsTaps = HWY_ARCH_ARM_A64 && kKernel == 3 && kHasAllRows;
+  [[maybe_unused]] hn::Vec<D> held[kKernel * kKernel][kCount];
+  if constexpr (kHoldsTaps) {
+    OPREG_UNROLL for (int i = 0; i < kKernel * kKernel * kCount; ++i) {
+      held[i / kCount][i % kCount] =
+          hn::LoadU(d, weights + i / kCount * kGroup + i % kCount * kLanes);
+    }
+  }
   hn::Vec<D> sums[kWindows][kCount];
   OPREG_UNROLL for (int i = 0; i < kWindows * kCount; ++i) sums[i / kCount][i % kCount] =
       hn::Zero(d);
@@ -44,7 +53,9 @@ HWY_INLINE void Slide(D d, const DepthwiseRow& r, const T* const (&rows)[kKernel
         OPREG_UNROLL for (int v = 0; v < kCount; ++v) {
           const auto x = LoadReals(d, rows[row] + from + v * kLanes);
           OPREG_UNROLL for (int k = column; k < kKernel; k += kStride) {
-            const auto tap = hn::LoadU(d, taps + (row * kKernel + k) * kGroup + v * kLanes);
+            const int at = row * kKernel + k;
+            const auto tap =
+                kHoldsTaps ? held[at][v] : hn::LoadU(d, taps + at * kGroup + v * kLanes);
             sums[k / kStride][v] = hn::MulAdd(x, tap, sums[k / kStride][v]);
           }
         }

@@ -10,7 +10,8 @@
 #include "base/instruction_set.h"
 
 #if !HWY_ARCH_X86 || HWY_IDE || (HWY_TARGETS & (HWY_TARGETS - 1)) == 0
-#define OPREG_DISPATCH(function) HWY_DYNAMIC_DISPATCH(function)
+// There is no target to choose, but a bad setting is still an error.
+#define OPREG_DISPATCH(function) (::opreg::WidestAllowed(), HWY_DYNAMIC_DISPATCH(function))
 #else
 #define OPREG_DISPATCH(function) (*HWY_DISPATCH_TABLE(function)[::opreg::cpu::ChooseTarget()])
 

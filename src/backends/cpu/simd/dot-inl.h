@@ -1,7 +1,7 @@
 // The one instruction in which the products of different element types differ. A vector holds
 // 32-bit words, and each word of `sum` gets the dot product of the same words of `a` and `b`.
-// Highway 1.0 has none of those but for floats. Off x86 they are spelt out, which also lets any
-// machine test the code around them.
+// Highway 1.0 has none of those but for floats. The targets without vectors spell them out, which
+// also lets any machine test the code around them.
 #if defined(OPREG_BACKENDS_CPU_SIMD_DOT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPREG_BACKENDS_CPU_SIMD_DOT_INL_H_
 #undef OPREG_BACKENDS_CPU_SIMD_DOT_INL_H_
@@ -36,13 +36,9 @@ struct IntegerSums {
   }
 };
 
-struct FloatDot : FloatSums {
-  static HWY_INLINE void Add(Words a, Words b, Words& sum) { Accumulate(a, b, sum); }
-};
-
 #if HWY_TARGET != HWY_SCALAR
 // Its words are twice as wide, and each counts as two of the others.
-struct DoubleDot {
+struct DoubleSums {
   using Word = double;
   static constexpr bool kSumsFloats = false;
   static constexpr int kRows = kTileRows;
@@ -53,6 +49,83 @@ struct DoubleDot {
   static HWY_INLINE Words Sum(Words a, Words b) {
     return hn::BitCast(Full(), hn::Add(Doubles(a), Doubles(b)));
   }
+};
+#endif
+
+// A vector of `b`, in the order in which the product takes its terms.
+template <typename Dot>
+HWY_INLINE Words LoadWeights(const float* b) {
+  if constexpr (requires { &Dot::Arrange; }) {
+    return Dot::Arrange(hn::LoadU(Full(), b));
+  } else {
+    return hn::LoadU(Full(), b);
+  }
+}
+
+#if HWY_ARCH_ARM_A64
+
+// NEON broadcasts no operand from memory, but multiplies by any one word of a register. So these
+// take word kWord of `a`, and one load serves several steps. They are assembly, since
+// intrinsics beyond Armv8.0 would need a target of their own.
+
+// Lets the assembler accept those, and whatever -mcpu may have enabled for the rest of the file.
+#define OPREG_NEWER_ARM ".arch armv8.6-a+crypto+sha3+fp16+sve2\n\t"
+
+// Defines Add as one instruction, with the operands sum, b, a and kWord.
+#define OPREG_ADD_BY_WORD(instruction)                                              \
+  template <int kWord = 0>                                                          \
+  static HWY_INLINE void Add(Words a, Words b, Words& sum) {                        \
+    asm volatile(instruction : "+w"(sum.raw) : "w"(b.raw), "w"(a.raw), "n"(kWord)); \
+  }
+
+struct FloatDot : FloatSums {
+  OPREG_ADD_BY_WORD("fmla %0.4s, %1.4s, %2.s[%3]")
+};
+
+struct DoubleDot : DoubleSums {
+  OPREG_ADD_BY_WORD("fmla %0.2d, %1.2d, %2.d[%3]")
+};
+
+// Two bfloat16 by two bfloat16.
+struct Bfloat16Dot : FloatSums {
+  OPREG_ADD_BY_WORD(OPREG_NEWER_ARM "bfdot %0.4s, %1.8h, %2.2h[%3]")
+};
+
+// Four uint8 by four int8.
+struct ByteDot : IntegerSums {
+  OPREG_ADD_BY_WORD(OPREG_NEWER_ARM "sudot %0.4s, %1.16b, %2.4b[%3]")
+};
+
+// Four int8 by four int8.
+struct SignedByteDot : IntegerSums {
+  OPREG_ADD_BY_WORD(OPREG_NEWER_ARM "sdot %0.4s, %1.16b, %2.4b[%3]")
+};
+
+#undef OPREG_ADD_BY_WORD
+
+// Two int16 by two int16.
+struct ShortDot : IntegerSums {
+  // The first terms of the words, and then the second.
+  static HWY_INLINE Words Arrange(Words b) {
+    const int16x8_t terms = vreinterpretq_s16_f32(b.raw);
+    return Words(vreinterpretq_f32_s16(vuzp1q_s16(terms, vrev32q_s16(terms))));
+  }
+  template <int kWord = 0>
+  static HWY_INLINE void Add(Words a, Words b, Words& sum) {
+    asm volatile("smlal %0.4s, %1.4h, %2.h[%3]\n\tsmlal2 %0.4s, %1.8h, %2.h[%4]"
+                 : "+&w"(sum.raw)
+                 : "w"(b.raw), "x"(a.raw), "n"(2 * kWord), "n"(2 * kWord + 1));
+  }
+};
+
+#else
+
+struct FloatDot : FloatSums {
+  static HWY_INLINE void Add(Words a, Words b, Words& sum) { Accumulate(a, b, sum); }
+};
+
+#if HWY_TARGET != HWY_SCALAR
+struct DoubleDot : DoubleSums {
   static HWY_INLINE void Add(Words a, Words b, Words& sum) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
     asm volatile("vfmadd231pd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
@@ -102,6 +175,8 @@ struct ByteDot : IntegerSums {
 #endif
   }
 };
+
+#endif  // HWY_ARCH_ARM_A64
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
 

@@ -30,7 +30,8 @@ const GemmRoutines* DoubleRoutines() {
 }
 
 // The targets without vectors emulate the instructions, for the sake of tests.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_SCALAR || \
+    HWY_TARGET == HWY_EMU128
 
 void RoundToBfloat16(const float* x, int64_t count, float* words) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
@@ -43,7 +44,15 @@ void RoundToBfloat16(const float* x, int64_t count, float* words) {
   for (; i + kLanes <= count; i += kLanes) round(hn::LoadU(Full(), x + i), i);
   if (i < count) round(hn::MaskedLoad(hn::FirstN(Full(), count - i), Full(), x + i), i);
 #else
-  for (int64_t i = 0; i < count; i += 2) {
+  int64_t i = 0;
+#if HWY_ARCH_ARM_A64
+  for (; i + kLanes <= count; i += kLanes) {
+    float32x2_t rounded;
+    asm(OPREG_NEWER_ARM "bfcvtn %0.4h, %1.4s" : "=w"(rounded) : "w"(vld1q_f32(x + i)));
+    vst1_f32(words + i / 2, rounded);
+  }
+#endif
+  for (; i < count; i += 2) {
     const Bfloat16 pair[] = {Bfloat16::Nearest(x[i]),
                              Bfloat16::Nearest(i + 1 < count ? x[i + 1] : 0)};
     words[i / 2] = std::bit_cast<float>(pair);
@@ -58,6 +67,8 @@ const GemmRoutines* Bfloat16Routines() {
                                              .round = RoundToBfloat16};
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   if (!__builtin_cpu_supports("avx512bf16")) return nullptr;
+#elif HWY_ARCH_ARM_A64
+  if (!Supports(InstructionSet::kI8mm)) return nullptr;
 #endif
   return &kRoutines;
 }

@@ -3,6 +3,7 @@
 // Without VNNI, x86's instruction for bytes saturates the sum of two neighbouring products. That
 // takes two large terms of the data side by side, which about one word in a hundred has. So the
 // product is computed with that instruction, and what it lost at those words is added afterwards.
+// None of Arm's instructions saturates.
 #include <algorithm>
 #include <cstring>
 
@@ -21,7 +22,7 @@ namespace {
 template <typename Dot>
 constexpr GemmRoutines kExactProducts = {kLanes, kPanelWidth, Multiply<Dot>, ConvolveNarrow<Dot>};
 
-#if !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3 || HWY_TARGET > HWY_SSSE3
+#if !HWY_ARCH_ARM_A64 && (!HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3 || HWY_TARGET > HWY_SSSE3)
 const IntegerGemmRoutines* ByteRoutinesFor(DType data) {
   static constexpr IntegerGemmRoutines kUnsigned = {kExactProducts<ByteDot>, 4};
   static constexpr IntegerGemmRoutines kSigned = {kExactProducts<ByteDot>, 4, 128};
@@ -130,6 +131,18 @@ const IntegerGemmRoutines* Routines(DType data, bool is_small) {
   static constexpr IntegerGemmRoutines kSigned = {
       {kLanes, kPanelWidth, MultiplyAndMend<int8_t>}, 4, 0, 128};
   return is_small ? &kShorts : data == DType::kInt8 ? &kSigned : &kUnsigned;
+}
+
+#elif HWY_ARCH_ARM_A64
+
+const IntegerGemmRoutines* Routines(DType data, bool /*is_small*/) {
+  static constexpr IntegerGemmRoutines kShorts = {kExactProducts<ShortDot>, 2};
+  static constexpr IntegerGemmRoutines kSigned = {kExactProducts<SignedByteDot>, 4};
+  static constexpr IntegerGemmRoutines kMadeSigned = {kExactProducts<SignedByteDot>, 4, -128};
+  static constexpr IntegerGemmRoutines kUnsigned = {kExactProducts<ByteDot>, 4};
+  if (!Supports(InstructionSet::kDotProd)) return &kShorts;
+  if (data == DType::kInt8) return &kSigned;
+  return Supports(InstructionSet::kI8mm) ? &kUnsigned : &kMadeSigned;
 }
 
 #else

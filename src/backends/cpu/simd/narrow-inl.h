@@ -9,10 +9,25 @@
 
 #include <algorithm>
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/dot-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
+
+#if HWY_ARCH_ARM_A64
+// Takes a vector of channels from each pixel, word by word.
+template <typename Dot, int kWord = 0, size_t kInputs, size_t kPixels>
+HWY_INLINE void AddChannels(const Words (&x)[kInputs], const float* w, int64_t tap_stride,
+                            Words (&sums)[kPixels]) {
+  OPREG_UNROLL for (int tap = 0; tap < NarrowRow::kKernel; ++tap) {
+    const Words weights = LoadWeights<Dot>(w + tap * tap_stride + kWord * kLanes);
+    OPREG_UNROLL for (size_t i = 0; i < kPixels; ++i) {
+      Dot::template Add<kWord>(x[i + tap], weights, sums[i]);
+    }
+  }
+  if constexpr (kWord + 1 < kLanes) AddChannels<Dot, kWord + 1>(x, w, tap_stride, sums);
+}
+#endif
 
 template <typename Dot>
 HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const VectorActivation& activation,
@@ -27,11 +42,21 @@ HWY_NOINLINE void ConvolveGroup(const NarrowRow& r, const VectorActivation& acti
   OPREG_UNROLL for (auto& sum : sums) sum = hn::LoadU(d, r.bias + group * r.bias_stride);
   for (int64_t row = 0; row < r.rows; ++row, input += r.row_stride) {
     const float* w = r.weights + group * r.group_stride + row * kKernel * tap_stride;
-    for (const float* x = input; x != input + r.channels; ++x, w += kLanes) {
+    const float* x = input;
+#if HWY_ARCH_ARM_A64
+    for (; input + r.channels - x >= kLanes; x += kLanes, w += kLanes * kLanes) {
+      Words pixels[kPixels + kKernel - 1];
+      OPREG_UNROLL for (int i = 0; i < kPixels + kKernel - 1; ++i) {
+        pixels[i] = hn::LoadU(d, x + i * pixel_stride);
+      }
+      AddChannels<Dot>(pixels, w, tap_stride, sums);
+    }
+#endif
+    for (; x != input + r.channels; ++x, w += kLanes) {
       static_assert(kKernel == 3);
-      const auto left_tap = hn::LoadU(d, w);
-      const auto middle_tap = hn::LoadU(d, w + tap_stride);
-      const auto right_tap = hn::LoadU(d, w + 2 * tap_stride);
+      const auto left_tap = LoadWeights<Dot>(w);
+      const auto middle_tap = LoadWeights<Dot>(w + tap_stride);
+      const auto right_tap = LoadWeights<Dot>(w + 2 * tap_stride);
       const float* pixel = x + pixel_stride;
       auto left = BroadcastWord<float>(x);
       auto middle = BroadcastWord<float>(pixel);

@@ -87,9 +87,10 @@ const GemmRoutines* ChooseDoubleGemmRoutines();
 // must be whole vectors, and there is no late bias and no activation.
 struct IntegerGemmRoutines : GemmRoutines {
   int terms_per_word;
-  // A dot product of bytes needs one unsigned side, so int8 may have to be held plus 128. The
-  // product makes up for that of the weights. That of the data is left for the bias.
-  uint8_t data_zero = 0;
+  // A dot product of bytes says which side is signed, so int8 may have to be held plus 128, or
+  // uint8 minus 128. The product makes up for that of the weights. That of the data is left for the
+  // bias.
+  int16_t data_zero = 0;
   uint8_t weight_zero = 0;
 };
 // The weights are int8. A product `is_small` if it has short runs or few columns.
@@ -238,8 +239,8 @@ struct ByteRoutines {
   void (*quantize)(const float* x, float factor, DType, uint8_t* y, int64_t count);
   void (*dequantize)(const uint8_t* x, DType, float unit, float* y, int64_t count);
   void (*relu)(const int8_t* x, int8_t* y, int64_t count);
-  WriteTerms widen;          // To int16.
-  WriteTerms make_unsigned;  // Adds 128 to int8.
+  WriteTerms widen;      // To int16.
+  WriteTerms flip_sign;  // Adds 128 to int8, and takes it from uint8.
   // Makes `count` pixels, each with one byte of the first three or four planes.
   void (*interleave)(const uint8_t* const (&planes)[4], int64_t size, uint8_t* pixels,
                      int64_t count);

@@ -10,7 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 namespace {
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3 || HWY_ARCH_ARM_A64
 
 // The transforms of one row or column, in place.
 template <int kM, int kStep, typename V>

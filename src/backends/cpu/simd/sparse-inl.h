@@ -20,10 +20,11 @@ namespace opreg::cpu::HWY_NAMESPACE {
 // A row's sums for so many panels. Fewer would wait for their own multiply-adds, and more would not
 // fit the registers.
 inline constexpr int kFewestPanels = (6 + kPanelVectors - 1) / kPanelVectors;
-inline constexpr int kMostPanels = 12 / kPanelVectors;
+inline constexpr int kMostPanels = (HWY_ARCH_ARM_A64 ? 24 : 12) / kPanelVectors;
 inline constexpr int64_t kPieceDepth = kLanes >= 16 ? 32 : 64;  // Up to 24 KiB of weights.
-// The share of elements that are not 0 up to which this kernel wins. Shorter pieces cost more.
-inline constexpr double kMostDensity = kLanes >= 16 ? 0.5 : 0.66;
+// The share of elements that are not 0 up to which this kernel wins. Shorter pieces cost more,
+// and so does a load for each multiply-add where the other kernel has 32 registers.
+inline constexpr double kMostDensity = kRegisters == 32 ? 0.5 : 0.66;
 
 // Bit i tells whether x[i] is not 0.
 HWY_INLINE uint64_t MaskOf(const float* x, int64_t count) {

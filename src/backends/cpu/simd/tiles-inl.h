@@ -1,6 +1,7 @@
-// The micro-kernel of all products and convolutions. A tile of 6 rows by 2 vectors (4 with AVX-512)
-// stays in registers while it takes one broadcast from each row of `a` and one row of the panel per
-// step: enough independent sums to hide the latency of the multiply-adds, from few enough loads.
+// The micro-kernel of all products and convolutions. A tile of 6 rows by 2 vectors (4 with AVX-512
+// or NEON) stays in registers while it takes one word from each row of `a` and one row of the panel
+// per step: enough independent sums to hide the latency of the multiply-adds, from few enough
+// loads.
 #if defined(OPREG_BACKENDS_CPU_SIMD_TILES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPREG_BACKENDS_CPU_SIMD_TILES_INL_H_
 #undef OPREG_BACKENDS_CPU_SIMD_TILES_INL_H_
@@ -11,7 +12,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/dot-inl.h"
 #include "base/integers.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -36,6 +37,24 @@ struct Tiles {
 inline constexpr int kSteps = 4;
 inline constexpr int kFetches = kPanelVectors;
 
+#if HWY_ARCH_ARM_A64
+
+// A step for each of the first kWords words of `x`. With 24 sums and 6 rows, two registers are left
+// for the weights.
+template <typename Dot, int kWords, int kWord = 0, size_t kRows, size_t kSums>
+HWY_INLINE void Steps(const Words (&x)[kRows], const float*& b, Words (&sums)[kSums]) {
+  constexpr size_t kVectors = kSums / kRows;
+  OPREG_UNROLL for (size_t v = 0; v < kVectors; ++v, b += kLanes) {
+    const Words weights = LoadWeights<Dot>(b);
+    OPREG_UNROLL for (size_t r = 0; r < kRows; ++r) {
+      Dot::template Add<kWord>(x[r], weights, sums[r * kVectors + v]);
+    }
+  }
+  if constexpr (kWord + 1 < kWords) Steps<Dot, kWords, kWord + 1>(x, b, sums);
+}
+
+#else
+
 template <typename Dot, int kRows, int kVectors>
 HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t k, const float* b,
                      hn::Vec<Full> (&sums)[kRows * kVectors]) {
@@ -50,9 +69,12 @@ HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t k, const float* 
   }
 }
 
+#endif
+
 template <typename Dot, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
-  constexpr int64_t kWidth = kVectors * kLanes;
+  using Word = typename Dot::Word;
+  constexpr int kWordFloats = std::is_same_v<Word, double> ? 2 : 1;
   const Full d;
   const int64_t c_stride = tiles.c_stride;
   const int64_t fetch_step = tiles.fetch_step;
@@ -77,15 +99,31 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
     const float* b = tiles.b;
     for (int64_t run = 0; run < p.runs; ++run) {
       int64_t k = p.run_offsets[run];
-      for (const int64_t end = k + p.run_length; k != end;) {
+      const int64_t end = k + p.run_length;
+#if HWY_ARCH_ARM_A64
+      Words x[kRows];
+      for (; k + kLanes <= end; k += kLanes) {
+        OPREG_UNROLL for (int i = 0; i < kFetches; i += kWordFloats) {
+          FetchLine<2>(fetch += fetch_step);
+        }
+        OPREG_UNROLL for (int r = 0; r < kRows; ++r) x[r] = hn::LoadU(d, rows[r] + k);
+        Steps<Dot, kSteps / kWordFloats>(x, b, sums);
+      }
+      for (; k != end; k += kWordFloats) {
+        OPREG_UNROLL for (int r = 0; r < kRows; ++r) x[r] = BroadcastWord<Word>(rows[r] + k);
+        Steps<Dot, 1>(x, b, sums);
+      }
+#else
+      while (k != end) {
         OPREG_UNROLL for (int i = 0; i < kFetches; ++i) FetchLine<2>(fetch += fetch_step);
         OPREG_UNROLL for (int i = 0; i < kSteps; ++i) {
           Step<Dot, kRows, kVectors>(rows, k, b, sums);
-          b += kWidth;
-          k += std::is_same_v<typename Dot::Word, double> ? 2 : 1;
+          b += kVectors * kLanes;
+          k += kWordFloats;
           if (k == end) break;
         }
       }
+#endif
     }
     if constexpr (Dot::kSumsFloats) {
       if (const float* bias = Opaque(tiles.late_bias)) [[unlikely]] {

@@ -28,8 +28,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Full = hn::ScalableTag<float>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Full());
-// Of packed weights. AVX-512 has twice the registers.
-inline constexpr int kPanelVectors = kLanes >= 16 ? 4 : 2;
+inline constexpr int kRegisters = HWY_ARCH_ARM_A64 || kLanes >= 16 ? 32 : 16;
+inline constexpr int kPanelVectors = kRegisters / 8;  // Of packed weights.
 inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
 // sum += a * b, in the sum's own register. Left to choose among the forms of this instruction, g++

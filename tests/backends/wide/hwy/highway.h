@@ -12,6 +12,7 @@
 
 // NOLINTBEGIN(bugprone-macro-parentheses): some are names to declare.
 #define HWY_AFTER_NAMESPACE() static_assert(true)
+#define HWY_ARCH_ARM_A64 0
 #define HWY_ARCH_X86 0
 #define HWY_ATTR
 #define HWY_BEFORE_NAMESPACE() static_assert(true)

@@ -45,7 +45,8 @@ PlanRequest RequestFor(const Context& context) {
   if (request.device.is_gpu()) {
     const char* tf32 = std::getenv("OPREG_ALLOW_TF32");
     request.allow_tf32 = tf32 != nullptr && std::string_view(tf32) == "1";
-  } else if (const char* dtype = std::getenv("OPREG_PRECISION"); dtype && *dtype != '\0') {
+  }
+  if (const char* dtype = std::getenv("OPREG_PRECISION"); dtype && *dtype != '\0') {
     WithContext([] { return "OPREG_PRECISION"; }, [&] { request.SetPrecision(dtype); });
   }
   return request;

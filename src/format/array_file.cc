@@ -109,6 +109,10 @@ ConstantPtr CopyConstant(std::string_view bytes) {
   return std::make_shared<Constant>(Constant{std::move(copy), Digest::Unique()});
 }
 
+bool MayBeArrayFile(std::string_view bytes) {
+  return MayBe(kZipMagic, bytes) || MayBe(kNpyMagic, bytes) || MayBe(kListMagic, bytes);
+}
+
 std::vector<Value> ReadArrayFile(std::string_view bytes) {
   if (MayBe(kZipMagic, bytes)) return ReadNpz(bytes);
   if (MayBe(kNpyMagic, bytes)) return {ReadNpy(bytes)};

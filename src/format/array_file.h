@@ -17,6 +17,9 @@ namespace opreg {
 // has no constant. Throws Error.
 std::vector<Value> ReadArrayFile(std::string_view bytes);
 
+// Whether `bytes` start as such a file does.
+bool MayBeArrayFile(std::string_view bytes);
+
 // `arrays` are constants, whose names have their prefixes. One without a constant is saved as
 // "none". If none has a name, the file has no names.
 std::string WriteArrayFile(std::span<const Value> arrays, bool numpy_shapes);

@@ -8,6 +8,8 @@
 namespace opreg {
 
 inline constexpr size_t kBytesToRecognize = 200;
+inline constexpr std::string_view kOnnxModel =
+    "an ONNX model (opreg reads only MXNet's own files, PREFIX-symbol.json and PREFIX-0000.params)";
 
 // Whether `bytes` start with `magic`, or are cut off within it.
 inline bool MayBe(std::string_view magic, std::string_view bytes) {

@@ -12,6 +12,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "format/file_kind.h"
 #include "graph/attr_text.h"
 #include "opreg/buffer.h"
 
@@ -22,6 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kSymbolSuffixes[] = {"-symbol.json", ".json"};  // The best first.
 constexpr std::string_view kParamsSuffix = ".params";
+constexpr std::string_view kOnnxSuffix = ".onnx";
 
 std::string Without(const std::string& text, std::string_view suffix) {
   return text.substr(0, text.size() - suffix.size());
@@ -67,7 +69,9 @@ std::string SymbolInFolder(const fs::path& folder) {
             " has several models, so name one of them: ", Join(names));
     if (!names.empty()) return folder / names[0];
   }
-  Fail("the folder ", Quoted(folder.string()), " has no file named *-symbol.json");
+  const std::vector<std::string> onnx = ListNames(folder, kOnnxSuffix);
+  Fail("the folder ", Quoted(folder.string()), " has no file named *-symbol.json",
+       onnx.empty() ? "" : Str("; ", Quoted(onnx[0]), " is ", kOnnxModel));
 }
 
 std::string PrefixOf(const std::string& symbol) {
@@ -98,6 +102,16 @@ std::string ParamsOf(const fs::path& prefix, std::optional<int64_t> epoch) {
   return Exists(plain) ? plain : "";
 }
 
+// For a file whose name does not say that it is a symbol. Otherwise the first complaint would be
+// that it has no parameters.
+void RequireJson(const std::string& path) {
+  const std::string start = ReadStart(path);
+  const std::string_view text = Trim(WithoutByteOrderMark(start));
+  if (text.empty() || text.starts_with('{')) return;
+  Fail(Quoted(path), ": expected a model's symbol, which is JSON, but found ",
+       path.ends_with(kOnnxSuffix) ? std::string(kOnnxModel) : RecognizeFile(start));
+}
+
 [[noreturn]] void FailOn(const char* action, const std::string& path) {
   const std::string reason = std::generic_category().message(errno);
   Fail("cannot ", action, " ", Quoted(path), ": ", reason);
@@ -121,6 +135,9 @@ ModelFiles FindModel(const ModelName& name) {
   if (fs::is_directory(path, missing) && (path.ends_with('/') || !SymbolOf(path))) {
     files.symbol = SymbolInFolder(path);
   } else if (path.ends_with(kParamsSuffix)) {
+    Require(!name.params.ends_with(".json"),
+            "the symbol and the parameters are swapped: ", Quoted(path),
+            " has the parameters, and ", Quoted(name.params), " the symbol");
     Require(!name.epoch && name.params.empty(), Quoted(path),
             " is a parameter file already, so --epoch and --params do not apply");
     Require(Exists(path), "there is no file ", Quoted(path));
@@ -131,6 +148,10 @@ ModelFiles FindModel(const ModelName& name) {
     return {*symbol, path};
   } else if (const std::optional<std::string> symbol = SymbolOf(path)) {
     files.symbol = *symbol;
+  } else if (!Exists(path) && Exists(Str(path, kOnnxSuffix))) {
+    Fail(Quoted(Str(path, kOnnxSuffix)), " is ", kOnnxModel);
+  } else if (!path.ends_with(".json")) {
+    RequireJson(path);
   }
   Require(Exists(files.symbol), "there is no model at ", Quoted(path),
           ": expected a folder, a file, or the PREFIX of PREFIX-symbol.json");
@@ -198,6 +219,16 @@ std::string ReadFile(const std::string& path) {
   }
   if (std::ferror(file) != 0) FailOn("read", path);
   return bytes;
+}
+
+std::string ReadStart(const std::string& path) {
+  if (std::error_code missing; !fs::is_regular_file(path, missing)) return "";
+  std::FILE* file = std::fopen(path.c_str(), "rbe");
+  if (file == nullptr) FailOn("read", path);
+  const absl::Cleanup close = [file] { std::fclose(file); };
+  std::string start(kBytesToRecognize, '\0');
+  start.resize(std::fread(start.data(), 1, start.size(), file));
+  return start;
 }
 
 void WriteFile(const std::string& path, std::string_view bytes) {

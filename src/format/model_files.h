@@ -36,6 +36,8 @@ std::optional<std::string> FindBeside(const std::string& other, std::string_view
 
 bool Exists(const std::string& path);
 std::string ReadFile(const std::string& path);
+// Enough to recognise a plain file by. Nothing of any other, since a pipe can be read only once.
+std::string ReadStart(const std::string& path);
 void WriteFile(const std::string& path, std::string_view bytes);
 
 }  // namespace opreg

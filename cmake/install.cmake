@@ -94,7 +94,7 @@ if(TARGET opreg_cli)
   opreg_way(bin_to_lib ${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_LIBDIR})
   set_target_properties(opreg_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
   target_link_options(opreg_cli PRIVATE LINKER:--disable-new-dtags)
-  install(TARGETS opreg_cli COMPONENT cli)
+  install(TARGETS opreg_cli opreg_worker COMPONENT cli)
 endif()
 
 if(TARGET opreg_cuda)

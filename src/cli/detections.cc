@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/elements.h"
+
 namespace opreg::cli {
 namespace {
 
@@ -65,7 +67,7 @@ std::optional<Fields> AsTriple(const Output& boxes, std::span<const Output> outp
   return Fields{Column{ids}, {scores}, {&boxes, 0, kCorners}, is_centered};
 }
 
-std::array<double, kCorners> ReadBox(const Fields& fields, int64_t row) {
+Box ReadBox(const Fields& fields, int64_t row) {
   const Column& boxes = fields.boxes;
   const double* box = &boxes.output->numbers[row * boxes.stride + boxes.first];
   if (!fields.is_centered) return {box[0], box[1], box[2], box[3]};
@@ -73,6 +75,13 @@ std::array<double, kCorners> ReadBox(const Fields& fields, int64_t row) {
 }
 
 }  // namespace
+
+Output ToOutput(const TensorView& tensor, const Head& head) {
+  std::vector<double> numbers(tensor.shape().size());
+  ConvertElements(tensor.data(), tensor.dtype(), numbers.data(), DType::kFloat64,
+                  std::ssize(numbers));
+  return {{tensor.shape(), tensor.dtype(), nullptr, Str(tensor.name())}, head, std::move(numbers)};
+}
 
 std::optional<Detections> FindDetections(const Output& boxes, std::span<const Output> outputs) {
   const Shape& shape = boxes.value.shape;
@@ -86,7 +95,7 @@ std::optional<Detections> FindDetections(const Output& boxes, std::span<const Ou
   int64_t row = 0;
   for (std::vector<Detection>& item : items) {
     for (const int64_t end = row + rows; row < end; ++row) {
-      Detection detection{{}, fields->scores[row], ReadBox(*fields, row)};
+      Detection detection{{}, fields->scores[row], ReadBox(*fields, row), row};
       if (fields->ids) detection.id = static_cast<int64_t>((*fields->ids)[row]);
       const bool is_padding = detection.id == -1 || detection.score == kPadding;
       if (!is_padding && !std::isnan(detection.score)) item.push_back(detection);
@@ -95,6 +104,25 @@ std::optional<Detections> FindDetections(const Output& boxes, std::span<const Ou
                      [](const Detection& a, const Detection& b) { return a.score > b.score; });
   }
   return items;
+}
+
+void LocateInPicture(std::vector<Detection>& detections, const Image& picture, const Shape& input,
+                     const ImageOptions& options) {
+  // The files do not say whether the unit is a pixel or the whole input, but few boxes end within
+  // the first pixels.
+  const auto is_small = [](const Detection& d) { return std::max(d.box[2], d.box[3]) <= 2; };
+  const bool are_fractions =
+      2 * std::ranges::count_if(detections, is_small) > std::ssize(detections);
+  const ImageSize size = PictureSizeOf(input);
+  const ImageSize units = are_fractions ? ImageSize{1, 1} : size;
+  const auto [left, top, right, bottom] = picture.Region(size, options);
+  const double across = (right - left) / static_cast<double>(units.width);
+  const double down = (bottom - top) / static_cast<double>(units.height);
+  for (Detection& detection : detections) {
+    const Box& box = detection.box;
+    detection.picture_box = {left + box[0] * across, top + box[1] * down, left + box[2] * across,
+                             top + box[3] * down};
+  }
 }
 
 }  // namespace opreg::cli

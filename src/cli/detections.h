@@ -2,7 +2,6 @@
 #ifndef OPREG_CLI_DETECTIONS_H_
 #define OPREG_CLI_DETECTIONS_H_
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -10,13 +9,17 @@
 #include <vector>
 
 #include "cli/heads.h"
+#include "cli/image.h"
+#include "opreg/tensor.h"
 
 namespace opreg::cli {
 
 struct Detection {
   std::optional<int64_t> id;  // Of its class, if the model has classes.
   double score;
-  std::array<double, 4> box;  // Left, top, right and bottom, in the model's own units.
+  Box box;                              // In the model's own units.
+  int64_t row;                          // Counted through the whole batch.
+  std::optional<Box> picture_box = {};  // In the pixels of the user's picture.
   std::optional<std::string> label = {};
 };
 using Detections = std::vector<std::vector<Detection>>;  // For each item of the batch, best first.
@@ -27,9 +30,15 @@ struct Output {
   std::vector<double> numbers;
 };
 
+Output ToOutput(const TensorView& tensor, const Head& head);
+
 // If `boxes`, which is one of `outputs`, holds boxes: as rows with ids and scores, or beside two
 // outputs that hold those. Padding and suppressed rows are left out.
 std::optional<Detections> FindDetections(const Output& boxes, std::span<const Output> outputs);
+
+// Sets the boxes in `picture`, which became an input of that shape.
+void LocateInPicture(std::vector<Detection>& detections, const Image& picture, const Shape& input,
+                     const ImageOptions& options);
 
 }  // namespace opreg::cli
 

@@ -82,6 +82,8 @@ Color PerChannel(const char* option, const std::vector<double>& given, Color usu
 
 }  // namespace
 
+ImageSize PictureSizeOf(const Shape& shape) { return LayoutOf(shape).size; }
+
 Image::Image(std::string_view file) {
   const Bitmap stored = DecodePicture(file, kRgb);
   const auto [height, width] = stored.size;
@@ -101,18 +103,27 @@ Image::Image(std::string_view file) {
   }
 }
 
-Bitmap Image::Cropped(ImageSize target, double share) const {
-  const auto [height, width] = size();
+Box Image::Region(ImageSize target, const ImageOptions& options) const {
+  const auto height = static_cast<double>(size().height);
+  const auto width = static_cast<double>(size().width);
+  if (!options.crop) return {0, 0, width, height};
   const double aspect = static_cast<double>(target.width) / static_cast<double>(target.height);
-  const double kept = std::min<double>(height, width / aspect) * share;
-  const int64_t rows = std::clamp<int64_t>(std::llround(kept), 1, height);
-  const int64_t columns = std::clamp<int64_t>(std::llround(kept * aspect), 1, width);
-  Bitmap centre{{rows, columns}};
-  for (int64_t row = (height - rows) / 2, end = row + rows; row < end; ++row) {
-    const uint8_t* first = &bitmap_.pixels[(row * width + (width - columns) / 2) * kRgb];
-    centre.pixels.insert(centre.pixels.end(), first, first + columns * kRgb);
+  const double kept = std::min(height, width / aspect) * *options.crop;
+  const double rows = std::clamp(std::round(kept), 1.0, height);
+  const double columns = std::clamp(std::round(kept * aspect), 1.0, width);
+  const double left = std::floor((width - columns) / 2);
+  const double top = std::floor((height - rows) / 2);
+  return {left, top, left + columns, top + rows};
+}
+
+Bitmap Image::Cropped(const Box& region) const {
+  const auto [left, top, right, bottom] = region;
+  Bitmap part{{std::llround(bottom - top), std::llround(right - left)}};
+  for (int64_t row = std::llround(top); row < std::llround(bottom); ++row) {
+    const uint8_t* first = &bitmap_.pixels[(row * size().width + std::llround(left)) * kRgb];
+    part.pixels.insert(part.pixels.end(), first, first + part.size.width * kRgb);
   }
-  return centre;
+  return part;
 }
 
 std::vector<float> Image::ToTensor(const Shape& shape, const ImageOptions& options) const {
@@ -127,7 +138,7 @@ std::vector<float> Image::ToTensor(const Shape& shape, const ImageOptions& optio
   const int64_t area = size.height * size.width;
   Require(area <= kMaxPixels, "the input has ", area, " pixels; the limit is ", kMaxPixels);
   const Bitmap resized =
-      options.crop ? Resize(Cropped(size, *options.crop), size) : Resize(bitmap_, size);
+      options.crop ? Resize(Cropped(Region(size, options)), size) : Resize(bitmap_, size);
   std::vector<float> tensor(shape.size());
   for (int64_t c = 0; c < channels; ++c) {
     Require(deviation[c] != 0, "--std must not be 0");

@@ -2,6 +2,7 @@
 #ifndef OPREG_CLI_IMAGE_H_
 #define OPREG_CLI_IMAGE_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -25,20 +26,28 @@ struct ImageOptions {
   std::optional<double> crop;
 };
 
+using Box = std::array<double, 4>;  // Left, top, right and bottom.
+
+// The height and width of an input that takes a picture. Throws Error.
+ImageSize PictureSizeOf(const Shape& shape);
+
 // Upright RGB pixels. Thread-compatible.
 class Image {
  public:
   explicit Image(std::string_view file);  // Throws Error.
 
   ImageSize size() const { return bitmap_.size; }
+  const Bitmap& bitmap() const { return bitmap_; }
 
   // The elements of a tensor in NCHW, NHWC, CHW or HWC with one or three channels. Each item of a
   // batch gets the same ones. Throws Error for other shapes.
   std::vector<float> ToTensor(const Shape& shape, const ImageOptions& options) const;
 
+  // The part of the picture that an input of this size shows, in whole pixels.
+  Box Region(ImageSize target, const ImageOptions& options) const;
+
  private:
-  // The centre, in the proportions of `target`.
-  Bitmap Cropped(ImageSize target, double share) const;
+  Bitmap Cropped(const Box& region) const;
 
   Bitmap bitmap_;
 };

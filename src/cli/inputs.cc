@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "cli/input_uses.h"
 #include "graph/attr_text.h"
 #include "graph/propagate.h"
 
@@ -12,6 +13,13 @@ namespace {
 // The sides that well-known models were trained at. Most take the first.
 constexpr int64_t kUsualSides[] = {224, 299, 227, 112, 128, 96, 64, 48, 32, 28, 256, 512};
 constexpr int64_t kLargestSide = 512;
+constexpr int64_t kUsualLengths[] = {128, 384, 512, 256, 64, 32};
+constexpr int64_t kLongestSequence = 512;
+
+bool TakesIds(const ByName<InputUse>& uses) {
+  return std::ranges::any_of(uses,
+                             [](const auto& use) { return use.second.kind == InputUse::kIds; });
+}
 
 Shape ParseShape(const char* option, const std::string& text) {
   std::string tuple = text.starts_with('(') ? text : Str("(", text, ")");
@@ -128,19 +136,63 @@ bool InputResolver::GuessOnlyInput() {
   };
   const Names inputs = ListReadInputs();
   return inputs.size() == 1 && !has_given_shape(inputs[0]) &&
-         (size_ || std::ranges::any_of(signature_.graph().values, is_filter)) &&
+         (size_ || (std::ranges::any_of(signature_.graph().values, is_filter) &&
+                    !TakesIds(FindInputUses(signature_.graph())))) &&
          GuessPictureShape(inputs[0], std::nullopt);
 }
 
-bool InputResolver::Accepts(const std::string& name, const Shape& shape) const {
+ByName<Shape> InputResolver::SuggestShapes() const {
+  const ByName<InputUse> uses = FindInputUses(signature_.graph());
+  Names open;
+  std::vector<int64_t> lengths;
+  for (const std::string& name : ListReadInputs()) {
+    const Shape& shape = variable(name).shape;
+    if (!shape.is_known()) open.push_back(name);
+    if (shape.is_known() && shape.rank() == 2) lengths.push_back(shape[1]);
+  }
+  if (!TakesIds(uses)) {
+    const auto is_matrix = [](const Value& v) { return v.constant && v.shape.rank() == 2; };
+    const auto matrix = std::ranges::find_if(signature_.graph().values, is_matrix);
+    if (open.size() != 1 || matrix == signature_.graph().values.end()) return {};
+    const Shape vector = {1, matrix->shape[1]};
+    return Accepts(open[0], vector) ? ByName<Shape>{{open[0], vector}} : ByName<Shape>();
+  }
+
+  lengths.insert(lengths.end(), std::begin(kUsualLengths), std::end(kUsualLengths));
+  for (int64_t length = 1; length < kLongestSequence; ++length) lengths.push_back(length);
+  for (const int64_t length : lengths) {
+    ByName<Shape> shapes;
+    for (const std::string& name : open) {
+      const InputUse::Kind kind = uses.at(name).kind;
+      if (kind == InputUse::kNumbers) continue;
+      shapes[name] = kind == InputUse::kLengths ? Shape{1} : Shape{1, length};
+    }
+    const std::optional<Graph> inferred = InferWith(shapes);
+    if (!inferred) continue;
+    for (const std::string& name : open) {  // That of a state follows. That of a mask does not.
+      const Shape& implied = inferred->values[signature_.variables().at(name).id].shape;
+      shapes[name] = implied.is_known() ? implied : Shape{1, length};
+    }
+    if (InferWith(shapes)) return shapes;
+  }
+  return {};
+}
+
+std::optional<Graph> InputResolver::InferWith(const ByName<Shape>& shapes) const {
   Graph trial = signature_.graph();
-  trial.values[signature_.variables().at(name).id].shape = shape;
+  for (const auto& [name, shape] : shapes) {
+    trial.values[signature_.variables().at(name).id].shape = shape;
+  }
   try {
     Propagate<Shape>(trial, registry_);
   } catch (const Error&) {
-    return false;
+    return std::nullopt;
   }
-  return shape.is_known();
+  return trial;
+}
+
+bool InputResolver::Accepts(const std::string& name, const Shape& shape) const {
+  return shape.is_known() && InferWith({{name, shape}});
 }
 
 }  // namespace opreg::cli

@@ -13,7 +13,7 @@
 
 namespace opreg::cli {
 
-// The options that `run`, `profile` and `inspect` share.
+// The options that all commands with a model share.
 struct ModelOptions {
   ModelName name;
   Names shapes;      // Each "[NAME=]1,3,224,224".
@@ -31,6 +31,7 @@ class InputResolver {
   const Value& variable(const std::string& name) const {
     return signature_.graph().values[signature_.variables().at(name).id];
   }
+  const Names& inputs() const { return inputs_; }
   Names ListReadInputs() const;
 
   // Pairs each "NAME=TEXT" with that variable, and each bare "TEXT" with the next input that is not
@@ -47,8 +48,12 @@ class InputResolver {
   bool GuessPictureShape(const std::string& name, std::optional<ImageSize> own);
   // The same with no picture at hand, if there is one input and the weights look like filters.
   bool GuessOnlyInput();
+  // Shapes that the model accepts for all inputs that lack one, if it takes a sequence of ids or
+  // one vector. Otherwise none.
+  ByName<Shape> SuggestShapes() const;
 
  private:
+  std::optional<Graph> InferWith(const ByName<Shape>& shapes) const;
   bool Accepts(const std::string& name, const Shape& shape) const;
 
   Signature& signature_;

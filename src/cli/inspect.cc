@@ -177,8 +177,12 @@ std::string TotalsText(const Inspection& report) {
 std::string VerdictText(const Inspection& report) {
   if (report.problems.empty()) {
     if (report.footprint) return "Nothing is unsupported or missing.\n";
-    return "All operators and weights are there. Give each input a shape, with --shape "
-           "NAME=1,3,224,224,\nto check the rest and see the costs.\n";
+    std::string options;
+    for (const auto& [name, shape] : report.suggested_shapes) {
+      options += Str(" --shape ", name, "=", shape.is_known() ? Join(shape, ",") : "EXTENTS");
+    }
+    return Str("All operators and weights are there. Give each input a shape, to check the rest ",
+               "and see the\ncosts. For example:\n\n ", Printable(options), "\n");
   }
   std::string text = "This model cannot run:\n";
   for (const std::string& problem : report.problems) {
@@ -231,6 +235,11 @@ Inspection Inspect(const ModelOptions& options, DeviceId device) {
       DescribePlan(signature, device, report);
       report.flops = AddFlops(report.graph, registry, census);
     });
+  } else if (report.problems.empty()) {
+    report.suggested_shapes = resolver.SuggestShapes();
+    for (const std::string& name : resolver.ListReadInputs()) {
+      if (!has_shape(name)) report.suggested_shapes.emplace(name, Shape::Unknown());
+    }
   }
   for (const auto& [name, op] : census.operators) report.operators.push_back(op);
   std::stable_sort(report.operators.begin(), report.operators.end(),

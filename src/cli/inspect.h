@@ -33,6 +33,8 @@ struct Inspection {
   std::vector<Value> labels;
   std::vector<Value> outputs;
   bool is_shape_guessed = false;
+  // For the inputs that lack a shape: one that the model accepts, or else an unknown one.
+  ByName<Shape> suggested_shapes;
 
   std::vector<Operator> operators;  // The most frequent first.
   int64_t parameters = 0;           // Elements of the arrays that the model uses.

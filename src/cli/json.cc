@@ -57,6 +57,7 @@ Tree DetectionTree(const Detection& detection) {
   return {{"class", OrNull(detection.id)},
           {"score", detection.score},
           {"box", detection.box},
+          {"picture_box", OrNull(detection.picture_box)},
           {"label", OrNull(detection.label)}};
 }
 
@@ -71,6 +72,41 @@ Tree OutputTree(const OutputSummary& output) {
   const auto boxes = [](const auto& item) { return Each(item, DetectionTree); };
   tree["detections"] = output.detections ? Each(*output.detections, boxes) : Tree();
   return tree;
+}
+
+Tree ResultTree(const SampleResult& result) {
+  return {{"file", If(!result.file.empty(), result.file)},
+          {"outputs", Each(result.outputs, OutputTree)},
+          {"saved", result.saved},
+          {"drawing", If(!result.drawing.empty(), result.drawing)}};
+}
+
+Tree FailureTree(const FailedSample& failure) {
+  return {{"file", failure.file}, {"error", failure.error}};
+}
+
+Tree DifferenceTree(const std::string& name, const Difference& difference) {
+  Tree tree = ValueTree(difference.ours);
+  const Tree theirs = ValueTree(difference.theirs);
+  tree.update({{"name", name},
+               {"reference_shape", theirs["shape"]},
+               {"reference_dtype", theirs["dtype"]},
+               {"verdict", WordFor(difference.verdict)},
+               {"error", difference.error},
+               {"max_error", difference.max_error},
+               {"rms_error", difference.rms_error},
+               {"remark", If(!difference.remark.empty(), difference.remark)}});
+  return tree;
+}
+
+Tree CostsTree(const Comparison::Costs& costs) {
+  return {{"name", costs.name},
+          {"startup_ms", 1000 * costs.startup_seconds},
+          {"median_ms", 1000 * costs.timing.median_seconds},
+          {"p99_ms", 1000 * costs.timing.p99_seconds},
+          {"requests", costs.timing.requests},
+          {"memory_bytes", costs.memory.resident_bytes},
+          {"peak_memory_bytes", costs.memory.peak_bytes}};
 }
 
 Tree WithCost(Tree tree, const ProfileReport::Cost& cost, const std::optional<Peak>& peak) {
@@ -133,7 +169,9 @@ std::string ToJson(const RunReport& report) {
   };
   return Dump({{"files", FilesTree(report.files)},
                {"inputs", Each(report.inputs, InputTree)},
-               {"outputs", Each(report.outputs, OutputTree)},
+               {"outputs", Each(report.results.at(0).outputs, OutputTree)},
+               {"results", Each(report.results, ResultTree)},
+               {"failures", Each(report.failures, FailureTree)},
                {"left_out", Each(report.left_out, left_out)},
                {"startup_ms", 1000 * report.startup_seconds},
                {"devices", report.devices},
@@ -143,6 +181,37 @@ std::string ToJson(const RunReport& report) {
                {"p99_ms", 1000 * timing.p99_seconds},
                {"requests", timing.requests},
                {"requests_per_second", timing.requests / timing.seconds}});
+}
+
+std::string ToJson(const Comparison& comparison) {
+  Tree outputs = Tree::array();
+  for (size_t i = 0; i < comparison.outputs.size(); ++i) {
+    outputs.push_back(DifferenceTree(comparison.output_names[i], comparison.outputs[i]));
+  }
+  Tree layer;
+  if (const auto& found = comparison.divergence) {
+    layer = DifferenceTree(found->node, found->difference);
+    layer.update({{"operator", found->op},
+                  {"input_error", found->input_error},
+                  {"unchecked", found->unchecked}});
+  }
+  const auto& costs = comparison.costs;
+  return Dump({{"verdict", WordFor(comparison.verdict)},
+               {"reasons", comparison.reasons},
+               {"files", FilesTree(comparison.files)},
+               {"inputs", Each(comparison.inputs, InputTree)},
+               {"against", comparison.reference.name},
+               {"requests", comparison.requests},
+               {"failures", Each(comparison.failures, FailureTree)},
+               {"tolerance", comparison.tolerance.limit},
+               {"measure", comparison.tolerance.measure == Tolerance::kMax ? "max" : "rms"},
+               {"outputs", outputs},
+               {"first_diverging_layer", layer},
+               {"agrees_unfused", OrNull(comparison.agrees_unfused)},
+               {"notes", comparison.notes},
+               {"threads", comparison.threads},
+               {"opreg", CostsTree(costs.at(0))},
+               {"reference", costs.size() > 1 ? CostsTree(costs[1]) : Tree()}});
 }
 
 std::string ToJson(const Quantization& quantization) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/compare.h"
 #include "cli/inspect.h"
 #include "cli/ops.h"
 #include "cli/profile.h"
@@ -15,6 +16,7 @@
 namespace opreg::cli {
 
 std::string ToJson(const RunReport& report);
+std::string ToJson(const Comparison& comparison);
 std::string ToJson(const ProfileReport& report);
 std::string ToJson(const Quantization& quantization);
 std::string ToJson(const Inspection& inspection);

@@ -6,25 +6,29 @@
 #include <cstdio>
 #include <new>
 
+#include "base/text.h"
 #include "cli/crash.h"
 #include "cli/dot.h"
 #include "cli/exec.h"
 #include "cli/json.h"
 #include "cli/options.h"
+#include "cli/plugins.h"
 
 namespace opreg::cli {
 namespace {
 
-enum ExitCode { kSuccess = 0, kFailure = 1, kMisuse = 2 };
+enum ExitCode { kSuccess = 0, kFailure = 1, kMisuse = 2, kNotCompared = 3 };
 
 struct Options {
   RunOptions run;
+  CompareOptions compare;
   ProfileOptions profile;
   QuantizeCommand quantize;
   ServeOptions serve;
   ModelOptions inspect;
   std::string inspected_device = "cpu";
   std::string op;
+  Names plugins;
   char** command = nullptr;  // For exec.
   bool json = false;
   bool dot = false;
@@ -42,12 +46,34 @@ void Print(const std::string& text) {
   Require(is_written && std::fflush(stdout) == 0, "cannot write to the standard output");
 }
 
+void PrintError(const std::string& message) {
+  std::fprintf(stderr, "opreg: %s\n", Printable(message).c_str());
+}
+
+ExitCode ReportFailures(const std::vector<FailedSample>& failures) {
+  for (const auto& [file, error] : failures) {
+    const bool names_file = error.find(Quoted(file)) != std::string::npos;
+    PrintError(names_file ? error : Str(Quoted(file), ": ", error));
+  }
+  return failures.empty() ? kSuccess : kFailure;
+}
+
 ExitCode Execute(const CLI::App& app, const Options& options) {
   const auto print = [&](const auto& report) {
     Print(options.json ? ToJson(report) : ToText(report));
   };
+  LoadPlugins(options.plugins);
+  ExitCode code = kSuccess;
   if (app.got_subcommand("run")) {
-    print(Run(options.run));
+    const RunReport report = Run(options.run);
+    print(report);
+    code = ReportFailures(report.failures);
+  } else if (app.got_subcommand("compare")) {
+    const Comparison comparison = Compare(options.compare);
+    print(comparison);
+    ReportFailures(comparison.failures);
+    if (comparison.verdict == Verdict::kDiffer) code = kFailure;
+    if (comparison.verdict == Verdict::kInconclusive) code = kNotCompared;
   } else if (app.got_subcommand("profile")) {
     ProfileReport report = Profile(options.profile);
     if (!options.profile.trace.empty()) WriteFile(options.profile.trace, ToTrace(report));
@@ -61,7 +87,7 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
     const Inspection inspection =
         Inspect(options.inspect, DeviceId::Parse(options.inspected_device));
     options.dot ? Print(ToDot(inspection)) : print(inspection);
-    if (!inspection.problems.empty()) return kFailure;
+    if (!inspection.problems.empty()) code = kFailure;
   } else if (app.got_subcommand("exec")) {
     if (*options.command != nullptr) Exec(options.command);
     throw CLI::ParseError("expected a command to run, as in 'opreg exec -- ./server'", kMisuse);
@@ -72,23 +98,30 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
   } else {
     print(ListOperators(options.op).at(0));
   }
-  return kSuccess;
+  return code;
 }
 
-ExitCode ParseAndExecute(int argc, char** argv) {
+// Sets `on_error` to what an exception is to end the program with.
+ExitCode ParseAndExecute(int argc, char** argv, ExitCode& on_error) {
   Options options;
   options.command = argv + argc;
-  CLI::App app("Runs, inspects and quantises MXNet models.", "opreg");
+  CLI::App app("Runs, compares, inspects and quantises MXNet models.", "opreg");
   app.require_subcommand(0, 1)->footer(
       "Defaults are in parentheses. Exit status: 0 success, 1 failure, 2 bad usage.");
   app.get_formatter()->column_width(32);
   AddCommonOptions(app, options);
   const auto add_command = [&](const char* name, const char* help) -> CLI::App& {
-    return AddCommonOptions(*app.add_subcommand(name, help), options);
+    CLI::App& command = AddCommonOptions(*app.add_subcommand(name, help), options);
+    command.add_option("--plugin", options.plugins, "Load a plug-in first; may be repeated")
+        ->allow_extra_args(false)
+        ->type_name("FILE");
+    return command;
   };
 
   AddRunOptions(add_command("run", "Run a model: top classes or boxes, latency and throughput"),
                 options.run);
+  AddCompareOptions(add_command("compare", "Check that a model gives the same answers as on MXNet"),
+                    options.compare);
   AddProfileOptions(add_command("profile", "Time each step of a model"), options.profile);
   CLI::App& inspect = add_command("inspect", "Describe a model, its costs, and anything it lacks");
   inspect.add_flag("--dot", options.dot, "Print the graph for Graphviz");
@@ -127,6 +160,7 @@ ExitCode ParseAndExecute(int argc, char** argv) {
   if (options.json && (options.dot || options.markdown)) {
     throw CLI::ExcludesError("--json", options.dot ? "--dot" : "--markdown");
   }
+  if (app.got_subcommand("compare")) on_error = kNotCompared;
   if (!app.get_subcommands().empty()) return Execute(app, options);
   if (options.json) throw CLI::RequiredError("A command");
   std::fputs(app.help().c_str(), stderr);
@@ -137,21 +171,22 @@ ExitCode Main(int argc, char** argv) {
   PrintStackTraceOnCrash(argv[0]);
   argc = CountOwnArguments(argc, argv);
   const auto fail = [&](ExitCode code, const std::string& message) {
-    std::fprintf(stderr, "opreg: %s\n", Printable(message).c_str());
+    PrintError(message);
     // Parsing may have stopped before it came to the flag.
     if (std::find(argv, argv + argc, std::string_view("--json")) != argv + argc) {
       std::fputs(ErrorToJson(message).c_str(), stdout);
     }
     return code;
   };
+  ExitCode on_error = kFailure;
   try {
-    return ParseAndExecute(argc, argv);
+    return ParseAndExecute(argc, argv, on_error);
   } catch (const CLI::ParseError& error) {
     return fail(kMisuse, Str(error.what(), "; see --help"));
   } catch (const std::bad_alloc&) {
-    return fail(kFailure, "out of memory");
+    return fail(on_error, "out of memory");
   } catch (const std::exception& error) {
-    return fail(kFailure, error.what());
+    return fail(on_error, error.what());
   }
 }
 

@@ -7,6 +7,7 @@ namespace opreg::cli {
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr int kLargestBatch = 1 << 20;
 
 // An option that may be repeated, and takes one word each time, so that files can follow it.
 template <typename T>
@@ -52,8 +53,13 @@ void AddImageOptions(CLI::App& command, ImageOptions& image) {
 
 void AddWorkloadOptions(CLI::App& command, WorkloadOptions& workload) {
   AddModelOptions(command, workload.model);
-  command.add_option("INPUT", workload.inputs, "[NAME=]FILE: JPEG, PNG, BMP or .npy (random)")
+  command
+      .add_option("INPUT", workload.inputs,
+                  "[NAME=]PATH: a picture, .npy, .npz or .nd; or a folder of them (random)")
       ->type_name("");
+  command.add_option("--batch", workload.batch, "Put this many samples into each request (1)")
+      ->check(Within(1, kLargestBatch))
+      ->type_name("N");
   AddImageOptions(command, workload.image);
 }
 
@@ -104,6 +110,14 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
       ->type_name("K");
   command.add_option("--save", run.save, "Write the outputs to PREFIX0.npy, PREFIX1.npy...")
       ->type_name("PREFIX");
+  CLI::Option* draw =
+      command.add_option("--draw", run.draw, "Draw a detector's boxes into a copy of each picture");
+  command
+      .add_option("--threshold", run.threshold,
+                  Str("The lowest score to draw (", run.threshold, ")"))
+      ->check(Within(0, 1))
+      ->type_name("SCORE")
+      ->needs(draw->type_name("FILE|FOLDER"));
 
   command.option_defaults()->group("Devices");
   AddList(command, "--device", run.devices,
@@ -124,6 +138,48 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
       ->check(Within(1, kMostThreads))
       ->type_name("N");
   AddDurationOptions(command, run.duration);
+}
+
+void AddCompareOptions(CLI::App& command, CompareOptions& compare) {
+  AddList(command, "--against", compare.against,
+          "MXNet's libmxnet.so, saved outputs, a precision, a device, or another model")
+      ->required()
+      ->type_name("WHAT");
+  AddWorkloadOptions(command, compare);
+
+  command.option_defaults()->group("Comparing");
+  command
+      .add_option("--tolerance", compare.tolerance,
+                  "The largest error (0.001; or an RMS of 0.05 in 16 bits, and of 0.15 in int8)")
+      ->check(Within(0, 100))
+      ->type_name("SHARE");
+  command.add_flag("--unfused", compare.unfused, "Turn off MXNet's fusion");
+  command.add_flag("--no-layers", compare.skips_layers, "Do not look for the layer that diverges");
+  command
+      .add_option("--samples", compare.draws,
+                  Str("Without inputs, make up this many requests (", compare.draws, ")"))
+      ->check(Within(1, kMaxExtent))
+      ->type_name("N");
+  command.add_option("--seed", compare.seed, Str("For those (", compare.seed, ")"))->type_name("N");
+  command
+      .add_option("--timeout", compare.timeout_seconds,
+                  Str("How long a library may take to answer (", compare.timeout_seconds, ")"))
+      ->check(Within(1, 1e6))
+      ->type_name("S");
+
+  command.option_defaults()->group("Devices");
+  command.add_option("--device", compare.device, "Where opreg runs the model (cpu)")
+      ->type_name("cpu|gpu:N");
+  AddPrecisionOptions(command, compare.allow_tf32, compare.precision);
+
+  command.option_defaults()->group("Timing");
+  command.add_option("--threads", compare.threads, "The threads that each side gets (the cores)")
+      ->check(Within(1, kMostThreads))
+      ->type_name("N");
+  AddDurationOptions(command, compare.duration);
+  command.footer(
+      "Defaults are in parentheses. Exit status: 0 the outputs agree, 1 they differ, "
+      "2 bad usage,\n3 they could not be compared.");
 }
 
 void AddProfileOptions(CLI::App& command, ProfileOptions& profile) {

@@ -4,6 +4,7 @@
 
 #include <CLI/App.hpp>
 
+#include "cli/compare.h"
 #include "cli/profile.h"
 #include "cli/quantize.h"
 #include "cli/run.h"
@@ -16,6 +17,7 @@ CLI::Validator Within(double low, double high);
 
 void AddModelOptions(CLI::App& command, ModelOptions& model);
 void AddRunOptions(CLI::App& command, RunOptions& run);
+void AddCompareOptions(CLI::App& command, CompareOptions& compare);
 void AddProfileOptions(CLI::App& command, ProfileOptions& profile);
 void AddQuantizeOptions(CLI::App& command, QuantizeCommand& quantize);
 void AddServeOptions(CLI::App& command, ServeOptions& serve);

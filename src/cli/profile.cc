@@ -64,10 +64,11 @@ ProfileReport Profile(const ProfileOptions& options) {
   report.asks_bfloat16 = options.precision == NameOf(DType::kBfloat16) && !report.device.is_gpu();
   const Workload workload = LoadWorkload(options, {report.device});
   report.files = workload.files;
-  report.inputs = workload.inputs;
+  RequestReader reader(workload.feed);
+  report.inputs = ReadFirstRequest(reader).inputs;
 
   progress.Show("Compiling");
-  const std::vector<TensorView> inputs = ViewsOf(workload.inputs);
+  const std::vector<TensorView> inputs = ViewsOf(report.inputs);
   Session session(workload.model);
   std::vector<StepInfo> steps;
   session.Run(inputs, {.step_infos = &steps});

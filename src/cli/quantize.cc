@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/display.h"
+#include "cli/sample_files.h"
 
 namespace opreg::cli {
 namespace {
@@ -33,10 +34,8 @@ Quantization Quantize(const QuantizeCommand& command) {
     progress.Show(Str("[", std::string(filled, '#'), std::string(kWidth - filled, ' '), "] ", stage,
                       ", ", done, " of ", total));
   };
-  const ModelFiles files = FindModel(command.model.name);
-  Require(!files.params.empty(), "there is no parameter file beside ", Quoted(files.symbol),
-          ": expected PREFIX-EPOCH.params, or give --params");
-  const SampleFiles read = ReadSampleFiles(files, command, show);
+  const ModelFiles files = FindModelBefore(command.model.name, command.samples);
+  const CalibrationSamples read = ReadCalibrationSamples(files, command, show);
   std::vector<Sample> samples;
   for (const std::vector<Value>& arrays : read.samples) {
     Sample& sample = samples.emplace_back();

@@ -15,7 +15,9 @@ namespace opreg::cli {
 struct RunOptions : WorkloadOptions {
   std::string labels;
   std::optional<int64_t> top;
-  std::string save;  // Output i goes to this prefix and "i.npy".
+  std::string save;        // Output i goes to this prefix and "i.npy".
+  std::string draw;        // A file or a folder.
+  double threshold = 0.5;  // The lowest score that is drawn.
 
   Names devices = {"cpu"};      // Callers take them in turn.
   int threads = 0;              // Callers. By default one for each device.
@@ -23,12 +25,24 @@ struct RunOptions : WorkloadOptions {
   Duration duration;
 };
 
+struct SampleResult {
+  std::string file;  // Empty for made-up inputs.
+  std::vector<OutputSummary> outputs = {};
+  Names saved = {};
+  std::string drawing = {};
+  int64_t drawn_boxes = 0;
+};
+
 struct RunReport {
   ModelFiles files;
-  std::vector<Input> inputs;
-  std::vector<OutputSummary> outputs;
+  std::vector<Input> inputs;          // Of the first request, which is the one that is timed.
+  std::vector<SampleResult> results;  // At least one.
+  std::vector<FailedSample> failures;
+  bool is_series = false;
   std::vector<LeftOut> left_out;
   std::optional<int64_t> top;
+  double threshold = 0;
+  std::optional<int64_t> batch;
   double startup_seconds = 0;  // From nothing to the first result.
   Names devices;               // Those that had a caller.
   int threads = 0;

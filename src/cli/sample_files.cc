@@ -7,36 +7,27 @@
 
 #include "base/text.h"
 #include "format/array_file.h"
-#include "format/symbol.h"
-#include "opreg/builtins.h"
+#include "format/file_kind.h"
 
 namespace opreg::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct SampleFile {
-  std::string path;
-  bool is_in_folder = false;
-};
+bool HasExtension(const fs::path& path, std::initializer_list<std::string_view> extensions) {
+  return std::ranges::count(extensions, absl::AsciiStrToLower(path.extension().string())) > 0;
+}
 
-// What it holds: a picture or arrays.
-struct SampleContents {
-  std::optional<Image> image;
-  std::vector<Value> arrays;
-};
-
+// Pictures of the kinds that cannot be decoded are listed too, so that none goes missing unsaid.
 bool IsNamedLikeSample(const fs::path& path) {
-  constexpr std::string_view kExtensions[] = {".jpg", ".jpeg", ".png", ".bmp",
-                                              ".npy", ".npz",  ".nd"};
-  return !path.filename().string().starts_with('.') &&
-         std::ranges::count(kExtensions, absl::AsciiStrToLower(path.extension().string())) > 0;
+  return IsNamedLikePicture(path) || HasExtension(path, {".npy", ".npz", ".nd"});
 }
 
 Names ListFolder(const std::string& folder) {
   Names found;
   std::error_code dangling;  // Reading it will tell.
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.path().filename().string().starts_with('.')) continue;
     const bool is_file = !entry.is_directory(dangling) && !entry.is_other(dangling);
     if (is_file && IsNamedLikeSample(entry)) found.push_back(entry.path());
   }
@@ -46,155 +37,153 @@ Names ListFolder(const std::string& folder) {
   return found;
 }
 
-// By the name of their input, which may be empty. All lists are equally long.
-ByName<std::vector<SampleFile>> ListSampleFiles(const Names& arguments) {
-  ByName<std::vector<SampleFile>> lists;
-  for (const std::string& argument : arguments) {
-    const size_t equals = Exists(argument) ? std::string::npos : argument.find('=');
-    const bool is_bare = equals == std::string::npos;
-    std::vector<SampleFile>& list = lists[is_bare ? "" : argument.substr(0, equals)];
-    const std::string path = is_bare ? argument : argument.substr(equals + 1);
-    if (std::error_code missing; !fs::is_directory(path, missing)) {
-      list.push_back({path});
-      continue;
+// `is_named` says that the user has named the input, so that a lone array's own name is no matter.
+void AssignArrays(SampleContents contents, const Names& inputs, bool is_named,
+                  ByName<Source>& sources) {
+  std::vector<Value>& arrays = contents.arrays;
+  const auto is_input = [&](const Value& a) { return std::ranges::count(inputs, a.name) > 0; };
+  if (std::ranges::any_of(arrays, is_input)) {
+    std::erase_if(arrays, std::not_fn(is_input));  // They are labels, or the like.
+  } else {
+    Names names(arrays.size());
+    std::ranges::transform(arrays, names.begin(), &Value::name);
+    Require(!arrays.empty(), "it has no arrays");
+    Require(names[0].empty() || (is_named && arrays.size() == 1), "its arrays are named ",
+            FirstFew(names), ", but there is no input ", Quoted(names[0]), " for it to fill, only ",
+            FirstFew(inputs), arrays.size() == 1 ? Str("; write ", inputs[0], "=FILE") : "");
+    Require(arrays.size() <= inputs.size(), "it has ", arrays.size(),
+            " arrays, but is to fill only ", FirstFew(inputs));
+    for (size_t i = 0; i < arrays.size(); ++i) arrays[i].name = inputs[i];
+  }
+  for (const Value& array : arrays) sources[array.name] = {contents.file, array, {}};
+}
+
+}  // namespace
+
+SampleList::SampleList(const ByName<Names>& paths) {
+  std::string leader;
+  for (const auto& [name, given] : paths) {
+    std::vector<File>& list = lists_[name];
+    for (const std::string& path : given) {
+      if (std::error_code missing; !fs::is_directory(path, missing)) {
+        list.push_back({path});
+        continue;
+      }
+      for (const std::string& file : ListFolder(path)) list.push_back({file, true});
     }
-    for (const std::string& file : ListFolder(path)) list.push_back({file, true});
+    if (list.size() > leading_.size() || (!is_series() && list[0].is_in_folder)) {
+      leading_ = list;
+      leader = name;
+    }
   }
   const auto called = [](const std::string& name) {
     return name.empty() ? "no name" : Quoted(name);
   };
-  for (const auto& [name, list] : lists) {
-    const auto& [first_name, first] = *lists.begin();
-    Require(list.size() == first.size(), "each input needs as many files, but there are ",
-            first.size(), " with ", called(first_name), " and ", list.size(), " with ",
-            called(name));
+  for (const auto& [name, list] : lists_) {
+    Require(list.size() == leading_.size() || (list.size() == 1 && !list[0].is_in_folder),
+            "each input needs as many files, but there are ", leading_.size(), " with ",
+            called(leader), " and ", list.size(), " with ", called(name));
   }
-  return lists;
+}
+
+Names SampleList::ListStems() const {
+  Names stems;
+  ByName<int64_t> uses;
+  for (const File& file : leading_) {
+    const std::string own = fs::path(file.path).stem();
+    std::string stem = own;
+    while (uses.contains(stem)) stem = Str(own, "-", ++uses[own]);
+    uses[stem] = 1;
+    stems.push_back(stem);
+  }
+  return stems;
+}
+
+ByName<SampleContents> SampleList::Read(int64_t index) const {
+  ByName<SampleContents> sample;
+  for (const auto& [name, list] : lists_) {
+    sample.emplace(name, ReadSampleFile(list[list.size() == 1 ? 0 : index].path));
+  }
+  return sample;
+}
+
+ByName<Names> GroupByInput(const Names& arguments) {
+  ByName<Names> paths;
+  for (const std::string& argument : arguments) {
+    const size_t equals = Exists(argument) ? std::string::npos : argument.find('=');
+    const bool is_bare = equals == std::string::npos;
+    paths[is_bare ? "" : argument.substr(0, equals)].push_back(
+        is_bare ? argument : argument.substr(equals + 1));
+  }
+  return paths;
+}
+
+bool IsNamedLikePicture(const std::string& path) {
+  return HasExtension(path, {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif",
+                             ".tiff", ".heic", ".avif"});
 }
 
 SampleContents ReadSampleFile(const std::string& path) {
   const std::string bytes = ReadFile(path);
   return WithContext([&] { return Quoted(path); },
                      [&]() -> SampleContents {
-                       if (IsPicture(bytes)) return {Image(bytes), {}};
+                       if (IsPicture(bytes)) return {path, Image(bytes), {}};
+                       Require(MayBeArrayFile(bytes),
+                               "expected JPEG, PNG, BMP, .npy, .npz or .nd, but found ",
+                               RecognizeFile(bytes));
                        std::vector<Value> arrays = ReadArrayFile(bytes);
                        for (const Value& array : arrays) {
                          Require(array.constant != nullptr, "an array was saved without any data");
                        }
-                       return {std::nullopt, std::move(arrays)};
+                       return {path, std::nullopt, std::move(arrays)};
                      });
 }
 
-Value FloatArray(const std::string& name, const Shape& shape, const std::vector<float>& elements) {
-  const std::string_view bytes(reinterpret_cast<const char*>(elements.data()),
-                               elements.size() * sizeof(float));
-  return {shape, DType::kFloat32, CopyConstant(bytes), name};
+ByName<Source> AssignToInputs(ByName<SampleContents> sample, const Names& inputs) {
+  Names unnamed = inputs;
+  std::erase_if(unnamed, [&](const std::string& name) { return sample.contains(name); });
+  ByName<Source> sources;
+  for (auto& entry : sample) {
+    const Names open = entry.first.empty() ? unnamed : Names{entry.first};
+    SampleContents& contents = entry.second;
+    Require(!open.empty(), "the model has no input left for ", Quoted(contents.file),
+            "; its inputs are: ", Join(inputs));
+    if (contents.image) {
+      sources[open[0]] = {contents.file, {}, std::move(contents.image)};
+    } else {
+      WithContext([&] { return Quoted(contents.file); },
+                  [&] { AssignArrays(contents, open, !entry.first.empty(), sources); });
+    }
+  }
+  return sources;
 }
 
-// Gives the contents of files to the inputs of a model.
-class SampleAssembler {
- public:
-  SampleAssembler(const ModelFiles& files, const SampleOptions& options)
-      : options_(options),
-        registry_(RegisterBuiltins().snapshot()),
-        parameters_(ReadParameters(ReadFile(files.params))),
-        signature_(ReadSymbolLeniently(ReadFile(files.symbol), registry_), parameters_,
-                   options.model.outputs, registry_),
-        resolver_(signature_, options.model, registry_),
-        inputs_(resolver_.ListReadInputs()) {}
-
-  // `contents` are by the name of their input. An input that has only a shape gets zeros.
-  std::vector<Value> Assemble(const ByName<SampleContents>& contents) {
-    Names unnamed = inputs_;
-    std::erase_if(unnamed, [&](const std::string& name) { return contents.contains(name); });
-    std::vector<Value> sample;
-    for (const auto& [name, each] : contents) {
-      Require(name.empty() || signature_.variables().contains(name), "the model has no input ",
-              Quoted(name), "; its inputs are: ", Join(inputs_));
-      Add(each, name.empty() ? unnamed : Names{name}, sample);
-    }
-    for (const std::string& name : inputs_) {
-      if (!resolver_.has_given_shape(name) || std::ranges::count(sample, name, &Value::name) > 0) {
-        continue;
-      }
-      const Shape& shape = resolver_.variable(name).shape;
-      sample.push_back(FloatArray(name, shape, std::vector<float>(shape.size())));
-    }
-    return sample;
+bool NamesModel(const std::string& path) {
+  try {
+    FindModel({path, std::nullopt, ""});
+    return true;
+  } catch (const Error&) {
+    return false;
   }
+}
 
- private:
-  void Add(const SampleContents& contents, const Names& inputs, std::vector<Value>& sample) {
-    Require(!inputs.empty(), "the model has no input left for it; its inputs are: ", Join(inputs_));
-    if (contents.image) return sample.push_back(FromPicture(*contents.image, inputs[0]));
-    std::vector<Value> arrays = contents.arrays;
-    const auto is_input = [&](const Value& a) { return std::ranges::count(inputs, a.name) > 0; };
-    // The others are labels, or the like.
-    if (std::ranges::any_of(arrays, is_input)) std::erase_if(arrays, std::not_fn(is_input));
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      Value& array = arrays[i];
-      if (array.name.empty()) {
-        Require(i < inputs.size(), "it has ", arrays.size(), " arrays, but is to fill only ",
-                FirstFew(inputs));
-        array.name = inputs[i];
-      }
-      if (resolver_.has_given_shape(array.name)) {
-        const Shape& shape = resolver_.variable(array.name).shape;
-        if (shape.size() == array.shape.size()) array.shape = shape;
-      }
-      sample.push_back(array);
+ModelFiles FindModelBefore(const ModelName& name, const Names& arguments) {
+  if (!NamesModel(name.path) && Exists(name.path) && !name.path.ends_with(".params")) {
+    const auto model = std::ranges::find_if(arguments, NamesModel);
+    if (model != arguments.end()) {
+      Fail("the arguments are swapped: ", Quoted(*model), " is the model, and must come before ",
+           Quoted(name.path));
     }
   }
-
-  Value FromPicture(const Image& image, const std::string& name) {
-    Require(resolver_.has_given_shape(name) || resolver_.GuessPictureShape(name, image.size()),
-            "input ", Quoted(name),
-            " accepts no usual shape of a picture; give one with --size or --shape");
-    const Value& input = resolver_.variable(name);
-    ImageOptions options = options_.image;
-    options.raw = options.raw || (input.dtype != DType::kUnknown && !IsFloat(input.dtype));
-    return FloatArray(name, input.shape, image.ToTensor(input.shape, options));
+  for (const std::string& argument : arguments) {
+    const bool is_of_model = HasExtension(argument, {".json", ".params"}) && NamesModel(argument);
+    Require(!is_of_model, Quoted(argument), " is a file of a model, and no input; name the model ",
+            "by one of its files, and use --params if the other has an unusual name");
   }
-
-  const SampleOptions& options_;
-  const Snapshot registry_;
-  const Parameters parameters_;
-  Signature signature_;
-  InputResolver resolver_;
-  const Names inputs_;
-};
-
-}  // namespace
-
-SampleFiles ReadSampleFiles(const ModelFiles& files, const SampleOptions& options,
-                            FunctionRef<void(std::string_view, int64_t, int64_t)> progress) {
-  const ByName<std::vector<SampleFile>> lists = ListSampleFiles(options.samples);
-  SampleAssembler assembler =
-      WithContext([&] { return Str(Quoted(files.symbol), " with ", Quoted(files.params)); },
-                  [&] { return SampleAssembler(files, options); });
-  const std::vector<SampleFile>& first = lists.begin()->second;
-  const int64_t count = std::min<int64_t>(options.limit, std::ssize(first));
-  SampleFiles read;
-  for (int64_t n = 0; n < count; ++n) {
-    progress("Reading samples", n, count);
-    // At even distances, since folders are often sorted by class.
-    const int64_t index = n * std::ssize(first) / count;
-    ByName<SampleContents> contents;
-    for (const auto& [name, list] : lists) {
-      try {
-        contents.emplace(name, ReadSampleFile(list[index].path));
-      } catch (const Error& error) {
-        if (!list[index].is_in_folder) throw;
-        read.skipped.emplace_back(error.what());
-      }
-    }
-    if (contents.size() < lists.size()) continue;
-    read.names.push_back(first[index].path);
-    read.samples.push_back(WithContext([&] { return "sample " + Quoted(read.names.back()); },
-                                       [&] { return assembler.Assemble(contents); }));
-  }
-  if (read.samples.empty()) Fail("none of the samples can be read: ", read.skipped[0]);
-  return read;
+  ModelFiles files = FindModel(name);
+  Require(!files.params.empty(), "there is no parameter file beside ", Quoted(files.symbol),
+          ": expected PREFIX-EPOCH.params, or give --params");
+  return files;
 }
 
 }  // namespace opreg::cli

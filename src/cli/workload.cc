@@ -2,41 +2,47 @@
 
 #include <algorithm>
 #include <optional>
-#include <random>
 
-#include "base/elements.h"
 #include "base/text.h"
-#include "format/file_kind.h"
-#include "format/npy.h"
 #include "format/symbol.h"
 #include "opreg/builtins.h"
 
 namespace opreg::cli {
 namespace {
 
-// Where an input comes from: an array, a picture, or neither.
-struct Source {
-  std::string file;
-  std::optional<Value> array;
-  std::optional<Image> image;
-};
-
-Source ReadSource(const std::string& file) {
-  const std::string bytes = ReadFile(file);
-  return WithContext([&] { return Quoted(file); },
-                     [&]() -> Source {
-                       if (bytes.starts_with(kNpyMagic)) return {file, ReadNpy(bytes), {}};
-                       if (IsPicture(bytes)) return {file, {}, Image(bytes)};
-                       Fail("expected JPEG, PNG, BMP or .npy, but found ", RecognizeFile(bytes));
-                     });
+bool HoldsSeveralArrays(const std::string& path) {
+  return (path.ends_with(".npz") || path.ends_with(".nd")) && Exists(path) &&
+         ReadSampleFile(path).arrays.size() > 1;
 }
 
-// Reads the inputs, and declares their shapes.
-ByName<Source> ReadSources(const Names& arguments, const Signature& signature,
-                           InputResolver& resolver) {
-  ByName<Source> sources;
-  for (const auto& [name, file] : resolver.Assign(arguments, Exists)) {
-    const Source& source = sources[name] = ReadSource(file);
+// Whether paths without a name are one sample after another, and not one input after another.
+bool IsSeries(const Names& bare, const ByName<Names>& paths, const InputResolver& resolver) {
+  Names open = resolver.inputs();
+  std::erase_if(open, [&](const std::string& name) { return paths.contains(name); });
+  const Names read = resolver.ListReadInputs();
+  const auto is_read = [&](const std::string& name) { return std::ranges::count(read, name) > 0; };
+  const bool signs[] = {bare.size() > open.size(), std::ranges::count_if(open, is_read) == 1,
+                        std::ranges::all_of(bare, IsNamedLikePicture)};
+  return std::ranges::count(signs, true) >= 2 || HoldsSeveralArrays(bare[0]);
+}
+
+SampleList ListSamples(Names arguments, const InputResolver& resolver) {
+  ByName<Names> given = GroupByInput(arguments);
+  ByName<Names> paths;
+  if (given.contains("") && (given[""].size() == 1 || IsSeries(given[""], given, resolver))) {
+    paths[""] = given[""];
+    std::erase_if(arguments, [](const std::string& argument) {
+      return argument.find('=') == std::string::npos || Exists(argument);
+    });
+  }
+  for (const auto& [name, path] : resolver.Assign(arguments, Exists)) paths[name] = {path};
+  return SampleList(paths);
+}
+
+// Declares the shapes of a sample's inputs, and adds a source for each other input that has one.
+void DeclareShapes(ByName<Source>& sources, const Signature& signature, InputResolver& resolver) {
+  const bool has_files = !sources.empty();
+  for (const auto& [name, source] : sources) {
     if (source.array && !resolver.has_given_shape(name)) {
       // A weight keeps its own shape, as long as the array has as many elements.
       const Value& variable = resolver.variable(name);
@@ -49,12 +55,54 @@ ByName<Source> ReadSources(const Names& arguments, const Signature& signature,
               " accepts no usual shape of a picture; give one with --size or --shape");
     }
   }
-  if (arguments.empty()) resolver.GuessOnlyInput();
+  if (!has_files && !resolver.GuessOnlyInput()) {
+    for (const auto& [name, shape] : resolver.SuggestShapes()) resolver.SetShape(name, shape);
+  }
   for (const std::string& name : signature.List(Variable::kInput)) {
-    const bool is_in_file = arguments.empty() && resolver.variable(name).shape.is_known();
+    const bool is_in_file = !has_files && resolver.variable(name).shape.is_known();
     if (is_in_file || resolver.has_given_shape(name)) sources.emplace(name, Source{});
   }
-  return sources;
+}
+
+void DeclareBatch(int64_t batch, const ByName<Source>& sources, InputResolver& resolver) {
+  bool has_batch = false;
+  for (const auto& [name, source] : sources) {
+    const Shape shape = resolver.variable(name).shape;
+    const bool fits = shape.rank() > (source.image ? 3 : 0) && (shape[0] == 1 || shape[0] == batch);
+    Require(fits || source.file.empty(), "--batch needs inputs whose first extent is 1, but ",
+            Quoted(name), " has shape ", shape);
+    if (fits) resolver.SetShape(name, shape.With(0, batch));
+    has_batch = has_batch || fits;
+  }
+  Require(has_batch || sources.empty(), "--batch needs an input whose first extent is 1");
+}
+
+// The signature with the shapes of the first sample that fits. Fills in the samples of `feed`.
+Signature FitFirstSample(const Signature& blank, const WorkloadOptions& options,
+                         const Snapshot& registry, Feed& feed) {
+  constexpr int kMostMisfits = 8;  // After so many, it is the model or an option that is wrong.
+  int misfits = 0;
+  for (int64_t sample = 0;; ++sample) {
+    Signature signature = blank;
+    InputResolver resolver(signature, options.model, registry);
+    if (sample == 0) {
+      feed.samples = ListSamples(options.inputs, resolver);
+      feed.positions = resolver.inputs();
+    }
+    try {
+      feed.first = AssignToInputs(feed.samples.Read(sample), feed.positions);
+      ++misfits;
+      DeclareShapes(feed.first, signature, resolver);
+      if (options.batch) DeclareBatch(*options.batch, feed.first, resolver);
+      if (feed.samples.is_series()) signature.Infer();
+      return signature;
+    } catch (const Error& error) {
+      if (!feed.samples.is_series()) throw;
+      feed.failures.push_back({feed.samples.file(sample), error.what()});
+      if (sample + 1 < feed.samples.size() && misfits < kMostMisfits) continue;
+      Fail("no sample can be used: ", feed.failures[0].error);
+    }
+  }
 }
 
 // Cuts off the outputs that need more than `sources`, and returns what each depends on. Throws
@@ -82,62 +130,48 @@ Names Withhold(Signature& signature, const Graph& inferred, const ByName<Source>
        absent[0], "=EXTENTS to have one made up");
 }
 
-// In the shape and dtype of `variable`. Zeros if the source has no file.
-std::string MakeElements(const Source& source, const Value& variable, ImageOptions options) {
-  const int64_t count = variable.shape.size();
-  std::string bytes(variable.bytes(), '\0');
-  if (source.array) {
-    const Value& array = *source.array;
-    Require(array.shape.size() == count, "the array has shape ", array.shape,
-            ", which cannot be read as ", variable.shape);
-    ConvertElements(array.constant->bytes.data(), array.dtype, bytes.data(), variable.dtype, count);
-  } else if (source.image) {
-    options.raw = options.raw || !IsFloat(variable.dtype);
-    ConvertElements(source.image->ToTensor(variable.shape, options).data(), DType::kFloat32,
-                    bytes.data(), variable.dtype, count);
+// For the inputs that the model still has, in the dtypes that it has settled on.
+std::vector<Feed::Slot> ListSlots(const Workload& workload, const Signature& signature,
+                                  const NameSet& kept_shapes, const WorkloadOptions& options) {
+  const ByName<InputUse> uses = FindInputUses(workload.graph);
+  const auto is_read = [&](const std::string& name) {
+    return signature.variables().at(name).is_read;
+  };
+  const int64_t read_inputs = std::ranges::count_if(signature.List(Variable::kInput), is_read);
+  std::vector<Feed::Slot> slots;
+  for (const TensorInfo& info : workload.model.inputs()) {
+    const auto source = workload.feed.first.find(info.name);
+    if (source == workload.feed.first.end()) continue;
+    const Shape& shape = signature.graph().values[signature.variables().at(info.name).id].shape;
+    const InputUse use = uses.contains(info.name) ? uses.at(info.name) : InputUse();
+    // Kernels skip zeros, so those would flatter the timing. But a recurrent state starts as zeros,
+    // and an integer may be an index into anything.
+    const bool may_be_state = read_inputs > 1 && shape.rank() < 4;
+    const bool is_random = options.draws_all || use.kind != InputUse::kNumbers ||
+                           (IsFloat(info.dtype) && !may_be_state);
+    const Feed::Filling filling = !source->second.file.empty()          ? Feed::kFiles
+                                  : options.inputs.empty() && is_random ? Feed::kRandom
+                                                                        : Feed::kZeros;
+    slots.push_back(
+        {{shape, info.dtype, nullptr, info.name}, filling, kept_shapes.contains(info.name), use});
   }
-  return bytes;
+  return slots;
 }
 
-// From -1 to 1, the same at every run. As indices they are all 0, so no table is too short.
-std::string MakeRandomElements(const Value& variable) {
-  std::mt19937 random(1);
-  std::vector<float> numbers(variable.shape.size());
-  for (float& x : numbers) x = (static_cast<float>(random() >> 9) + 0.5F) * 0x1p-22F - 1;
-  std::string bytes(variable.bytes(), '\0');
-  ConvertElements(numbers.data(), DType::kFloat32, bytes.data(), variable.dtype,
-                  variable.shape.size());
-  return bytes;
-}
-
-// For the inputs that `model` still has, in the shapes and dtypes that it has settled on.
-std::vector<Input> MakeInputs(const ByName<Source>& sources, const Model& model,
-                              int64_t read_inputs, const WorkloadOptions& options) {
-  std::vector<Input> inputs;
-  for (const TensorInfo& info : model.inputs()) {
-    const auto source = sources.find(info.name);
-    if (source == sources.end()) continue;
-    const Value variable = {info.shape, info.dtype, nullptr, info.name};
-    // Kernels skip zeros, so those would flatter the timing. But a recurrent state starts as zeros.
-    const bool may_be_state = read_inputs > 1 && variable.shape.rank() < 4;
-    if (options.inputs.empty() && IsFloat(variable.dtype) && !may_be_state) {
-      inputs.push_back({variable, "", true, MakeRandomElements(variable)});
-      continue;
-    }
-    inputs.push_back(
-        {variable, source->second.file, false,
-         WithContext([&] { return "input " + Quoted(info.name); },
-                     [&] { return MakeElements(source->second, variable, options.image); })});
+// The inputs whose shapes the user or the parameter file has fixed.
+NameSet ListKeptShapes(Signature signature, const ModelOptions& options, const Snapshot& registry) {
+  const InputResolver resolver(signature, options, registry);
+  NameSet names;
+  for (const auto& [name, variable] : signature.variables()) {
+    if (resolver.has_given_shape(name) || resolver.variable(name).constant) names.insert(name);
   }
-  return inputs;
+  return names;
 }
 
 }  // namespace
 
 Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devices) {
-  const ModelFiles files = FindModel(options.model.name);
-  Require(!files.params.empty(), "there is no parameter file beside ", Quoted(files.symbol),
-          ": expected PREFIX-EPOCH.params, or give --params");
+  const ModelFiles files = FindModelBefore(options.model.name, options.inputs);
   const Snapshot registry = RegisterBuiltins().snapshot();
   const std::string symbol = ReadFile(files.symbol);
   Graph whole;
@@ -147,12 +181,15 @@ Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devi
                 whole = ReadSymbolLeniently(symbol, registry);
                 parameters = ReadParameters(ReadFile(files.params));
               });
-  Signature signature(whole, parameters, options.model.outputs, registry);
-  InputResolver resolver(signature, options.model, registry);
-  const ByName<Source> sources = ReadSources(options.inputs, signature, resolver);
-  const Graph inferred = signature.Infer();
+  const Signature blank(whole, parameters, options.model.outputs, registry);
+  Feed feed;
+  feed.image = options.image;
+  feed.batch = options.batch;
+  Signature signature = FitFirstSample(blank, options, registry, feed);
+  const NameSet kept_shapes = ListKeptShapes(blank, options.model, registry);
+  Graph inferred = signature.Infer();
   const std::vector<Head> heads = FindHeads(inferred, whole);
-  const Names causes = Withhold(signature, inferred, sources, !options.model.outputs.empty());
+  const Names causes = Withhold(signature, inferred, feed.first, !options.model.outputs.empty());
 
   Graph graph = signature.graph();
   std::vector<size_t> computed;
@@ -166,14 +203,16 @@ Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devi
   if (options.precision == NameOf(DType::kBfloat16)) load.precision = DType::kBfloat16;
   if (options.precision == NameOf(DType::kFloat16)) load.precision = DType::kFloat16;
   for (const ValueId id : graph.variables) {
-    const Value& value = graph.values[id];
+    Value& value = graph.values[id];
     if (signature.variables().at(value.name).role != Variable::kInput) continue;
+    const bool varies = feed.samples.is_series() && feed.first.contains(value.name);
+    if (varies) value.shape = Shape::Unknown();
     load.inputs.push_back({value.name, value.shape, value.dtype});
   }
 
-  Workload workload{files, Model::FromGraph(graph, {}, load), {}, {}, computed, {}, {}};
-  workload.inputs =
-      MakeInputs(sources, workload.model, std::ssize(resolver.ListReadInputs()), options);
+  Workload workload{files, Model::FromGraph(graph, {}, load), std::move(feed), std::move(inferred)};
+  workload.feed.slots = ListSlots(workload, signature, kept_shapes, options);
+  workload.output_numbers = computed;
   for (size_t i = 0; i < causes.size(); ++i) {
     if (causes[i].empty()) {
       workload.output_names.push_back(signature.outputs()[i]);
@@ -185,10 +224,10 @@ Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devi
   return workload;
 }
 
-std::vector<TensorView> ViewsOf(const std::vector<Input>& inputs) {
-  std::vector<TensorView> views(inputs.size());
-  std::ranges::transform(inputs, views.begin(), &Input::view);
-  return views;
+Request ReadFirstRequest(RequestReader& reader) {
+  std::optional<Request> request = reader.Next();
+  if (!request) Fail("no sample can be used: ", reader.failures().at(0).error);
+  return std::move(*request);
 }
 
 Rows DescribeWorkload(const ModelFiles& files, const std::vector<Input>& inputs) {

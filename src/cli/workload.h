@@ -1,4 +1,4 @@
-// A model and its inputs, from the options that `run` and `profile` share.
+// A model and its inputs, from the options that `run`, `profile` and `compare` share.
 #ifndef OPREG_CLI_WORKLOAD_H_
 #define OPREG_CLI_WORKLOAD_H_
 
@@ -8,25 +8,19 @@
 #include "cli/display.h"
 #include "cli/heads.h"
 #include "cli/inputs.h"
+#include "cli/requests.h"
 #include "opreg/model.h"
 
 namespace opreg::cli {
 
 struct WorkloadOptions {
   ModelOptions model;
-  Names inputs;  // Each "[NAME=]FILE".
+  Names inputs;  // Each "[NAME=]PATH".
   ImageOptions image;
+  std::optional<int64_t> batch;
   bool allow_tf32 = false;
   std::string precision = "float32";
-};
-
-struct Input {
-  TensorView view() const { return {value.name, elements.data(), value.shape, value.dtype}; }
-
-  Value value;
-  std::string file;  // Empty for zeros or random numbers.
-  bool is_random = false;
-  std::string elements = {};
+  bool draws_all = false;  // Without files, not even what may be a recurrent state is zeros.
 };
 
 // An output that cannot be computed.
@@ -39,19 +33,20 @@ struct LeftOut {
 struct Workload {
   ModelFiles files;
   Model model;
-  std::vector<Input> inputs;
-  // For each output of `model`: its name and its position among those of the files, and its
-  // meaning.
-  Names output_names;
-  std::vector<size_t> output_numbers;
-  std::vector<Head> heads;
-  std::vector<LeftOut> left_out;
+  Feed feed = {};
+  Graph graph = {};  // With the shapes of the first request, and with all outputs.
+  // For each output of `model`: its name and its position among those of `graph`, and its meaning.
+  Names output_names = {};
+  std::vector<size_t> output_numbers = {};
+  std::vector<Head> heads = {};
+  std::vector<LeftOut> left_out = {};
 };
 
-// Reads the files. Throws Error.
+// Reads the model, and the first sample that fits it. Throws Error.
 Workload LoadWorkload(const WorkloadOptions& options, std::vector<DeviceId> devices);
 
-std::vector<TensorView> ViewsOf(const std::vector<Input>& inputs);
+// The first request of a reader. Throws Error if no sample can be used.
+Request ReadFirstRequest(RequestReader& reader);
 
 // The lines that a report starts with.
 Rows DescribeWorkload(const ModelFiles& files, const std::vector<Input>& inputs);

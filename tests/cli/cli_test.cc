@@ -15,7 +15,8 @@ using testing::Not;
 using testing::StartsWith;
 
 TEST_F(Cli, EveryCommandHasHelpAndVersion) {
-  for (const std::string command : {"", "run", "profile", "inspect", "quantize", "ops"}) {
+  for (const std::string command :
+       {"", "run", "compare", "profile", "inspect", "quantize", "ops"}) {
     EXPECT_THAT(Opreg(command + " --help").out, AllOf(HasSubstr("Usage:"), HasSubstr("--json")));
     EXPECT_THAT(Opreg(command + " --version").out, testing::MatchesRegex("opreg [0-9.]+\n"));
   }

@@ -1,6 +1,7 @@
 // From the file of a picture to the input of a model.
+#include "cli/pictures.h"
+
 #include <gmock/gmock.h>
-#include <stb_image_write.h>
 
 #include <algorithm>
 #include <random>
@@ -15,19 +16,6 @@ using testing::DoubleNear;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Pointwise;
-
-enum Format { kPng, kBmp, kJpeg };
-
-std::string Picture(int height, int width, const std::vector<uint8_t>& rgb, Format format = kPng) {
-  std::string file;
-  const auto append = [](void* to, void* data, int size) {
-    static_cast<std::string*>(to)->append(static_cast<const char*>(data), size);
-  };
-  if (format == kPng) stbi_write_png_to_func(append, &file, width, height, 3, rgb.data(), 0);
-  if (format == kBmp) stbi_write_bmp_to_func(append, &file, width, height, 3, rgb.data());
-  if (format == kJpeg) stbi_write_jpg_to_func(append, &file, width, height, 3, rgb.data(), 100);
-  return file;
-}
 
 std::vector<uint8_t> Greys(const std::vector<uint8_t>& levels) {
   std::vector<uint8_t> rgb;

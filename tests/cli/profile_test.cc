@@ -109,7 +109,7 @@ TEST_F(Profile, EscapesNames) {
 TEST_F(Profile, TakesInputsAsRunDoes) {
   const Json report = Report("profile m x.npy --repeat 1");
   EXPECT_THAT(Column(report.Get("inputs"), "file"), ElementsAre("x.npy"));
-  EXPECT_THAT(Failure("profile mlp"), HasSubstr("input 'data' has no value"));
+  EXPECT_THAT(Failure("profile echo"), HasSubstr("input 'data' has no value"));
 }
 
 TEST_F(Profile, TheEnvironmentCapsTheInstructionSet) {

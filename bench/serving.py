@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-SECONDS, ROUNDS, CLIENTS = 5, 3, (1, 8, 64)
+SECONDS, ROUNDS, CLIENTS = 6, 3, (1, 8, 64)
 TARGET = 0.9  # Of the best throughput of Model::Run.
 PORT = 28000
 URL = f"http://127.0.0.1:{PORT}/v2/models/model"

@@ -171,6 +171,15 @@ BatchTrial TryBatching(const Model& model, std::span<const TensorInfo> example) 
   }
 }
 
+int64_t EstimateFullRun(const Model& model, std::span<const TensorInfo> example) {
+  constexpr double kFullFlops = 4e9;  // Tens of milliseconds on a core.
+  double flops = 1;
+  for (const StepInfo& step : model.DescribePlan(example).steps) flops += step.flops;
+  double bytes = 0;
+  for (const TensorInfo& input : example) bytes += input.shape.size() * WidthOf(input.dtype);
+  return static_cast<int64_t>(std::min(bytes * kFullFlops / flops, 0x1p62));
+}
+
 TensorView Rows(const TensorView& tensor, int64_t first, int64_t count) {
   const int64_t row_bytes = tensor.shape().With(0, 1).size() * WidthOf(tensor.dtype());
   return {tensor.name(), static_cast<const std::byte*>(tensor.data()) + first * row_bytes,

@@ -26,6 +26,10 @@ struct BatchTrial {
 // Finds out whether each row of the outputs depends only on the same row of the inputs.
 BatchTrial TryBatching(const Model& model, std::span<const TensorInfo> example);
 
+// How many bytes of input make a run so long that, on a CPU, more rows only crowd the caches and
+// delay the answers.
+int64_t EstimateFullRun(const Model& model, std::span<const TensorInfo> example);
+
 // The part of a tensor from row `first` on.
 TensorView Rows(const TensorView& tensor, int64_t first, int64_t count);
 

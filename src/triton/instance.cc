@@ -52,12 +52,17 @@ void Instance::Execute(std::span<Request> requests) {
   for (Request& request : requests) {
     if (request.Try([&] { request.Read(); })) waiting.push_back(&request);
   }
-  for (auto first = waiting.begin(); first != waiting.end();) {
-    const auto last = std::stable_partition(first + 1, waiting.end(), [&](const Request* other) {
-      return served_.joins_requests() && (*first)->DiffersOnlyInRows(*other);
-    });
-    Serve({first, last});
-    first = last;
+  while (!waiting.empty()) {
+    std::vector<Request*> batch;
+    std::vector<Request*> later;
+    int64_t room = served_.bytes_to_join(model_.devices()[0]);
+    for (Request* request : waiting) {
+      const bool joins = batch.empty() || (room > 0 && batch[0]->DiffersOnlyInRows(*request));
+      (joins ? batch : later).push_back(request);
+      if (joins) room -= request->bytes();
+    }
+    Serve(batch);
+    waiting = std::move(later);
   }
 }
 

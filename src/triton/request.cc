@@ -114,6 +114,12 @@ void Request::Read() {
       inputs_, {}, [](const Input& in) -> auto& { return in.info().name; });
 }
 
+int64_t Request::bytes() const {
+  int64_t total = 0;
+  for (const Input& input : inputs_) total += input.bytes();
+  return total;
+}
+
 bool Request::DiffersOnlyInRows(const Request& other) const {
   return !inputs_.empty() &&
          std::ranges::equal(inputs_, other.inputs_, [](const Input& a, const Input& b) {

@@ -62,6 +62,7 @@ class Request {
 
   std::span<const Input> inputs() const { return inputs_; }  // Sorted by name.
   int64_t rows() const { return inputs_.at(0).info().shape[0]; }
+  int64_t bytes() const;
   bool DiffersOnlyInRows(const Request& other) const;
 
   // Whether it was cancelled, or its timeout has passed since it was handed over.

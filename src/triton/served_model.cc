@@ -114,6 +114,9 @@ ServedModel::ServedModel(api::Model* handle) {
           "; list it in config.pbtxt, with -1 in its dims for each extent that may vary");
   outputs_ = DescribeOutputs(model, config, example_);
   joins_requests_ = DecideToJoin(model, config, inputs.described, example_);
+  if (joins_requests_ && example_ && config.max_batch_size() == 0) {  // Or else the config decides.
+    bytes_on_cpu_ = EstimateFullRun(model, *example_);
+  }
   config.Complete(inputs.described, outputs_, joins_requests_);
   has_batch_axis_ = config.max_batch_size() > 0;
   WarmUp(model, example_);

@@ -24,7 +24,10 @@ class ServedModel {
   // In the order of the model's, under the names that clients know.
   std::span<const TensorInfo> outputs() const { return outputs_; }
   bool has_batch_axis() const { return has_batch_axis_; }  // As Triton counts requests.
-  bool joins_requests() const { return joins_requests_; }
+  // A run on `device` takes further requests while it has fewer bytes of input than this.
+  int64_t bytes_to_join(DeviceId device) const {
+    return !joins_requests_ ? 0 : device.is_gpu() ? INT64_MAX : bytes_on_cpu_;
+  }
 
  private:
   std::filesystem::path path_;
@@ -33,6 +36,7 @@ class ServedModel {
   std::vector<TensorInfo> outputs_;
   bool has_batch_axis_ = false;
   bool joins_requests_ = false;
+  int64_t bytes_on_cpu_ = INT64_MAX;
 
   std::mutex mutex_;
   std::vector<Model> models_;  // One for each list of devices. Guarded by `mutex_`.

@@ -13,6 +13,8 @@ OPEN = 'dynamic_batching {} input { name: "x" dims: [-1, 2] }'
 
 
 class Batching(WithRepository):
+    options = ("--max-batch-size", "4")
+
     def start(self, *arrays):
         return [self.server.start(self.name, x=array) for array in arrays]
 
@@ -78,7 +80,7 @@ class Batching(WithRepository):
             with self.subTest(op=op, attrs=attrs):
                 models.unary(self.folder, op, OPEN, **attrs)
                 known = len(self.server.log())
-                self.assertEqual(self.load()["max_batch_size"], 0 if reason else 32)
+                self.assertEqual(self.load()["max_batch_size"], 0 if reason else 4)
                 if reason:
                     self.assertRegex(self.server.log()[known:], f"because output '.*' {reason}")
 
@@ -102,6 +104,20 @@ class Batching(WithRepository):
         answers = self.together(floats([1, 200], [1, 1]), floats([300, 4], [1, 1]))
         assert_array_equal(answers, [[[0, 1], [0, 0]], [[1, 0], [0, 0]]])
         self.assertEqual(self.server.counts(self.name), (1, 4, 2, 0))
+
+    def test_a_cpu_joins_only_as_much_as_pays_unless_the_config_sets_the_size(self):
+        # A row is 2.1 GFLOP.
+        nodes = "x", "w", ("y", "dot", [0, 1], {})
+        x = np.ones((1, 1024, 1024), np.float32)
+        waiting = "dynamic_batching { max_queue_delay_microseconds: 100000000 }"
+        for config, runs in {
+            BATCHED + 'input { name: "x" dims: [1024, 1024] }': 1,
+            waiting + 'input { name: "x" dims: [-1, 1024, 1024] }': 2,
+        }.items():
+            models.write(self.folder, *nodes, config=config, w=np.eye(1024))
+            self.load()
+            assert_array_equal(self.together(x, 2 * x, 3 * x, 4 * x), [x, 2 * x, 3 * x, 4 * x])
+            self.assertEqual(self.server.counts(self.name), (runs, 4, 4, 0))
 
     def test_whole_dims_turn_batching_off(self):
         models.scale(self.folder, 2)

@@ -110,6 +110,8 @@ class Server:
 class WithRepository(unittest.TestCase):
     """One server for the class. Each test writes its models, and loads them."""
 
+    options = ()
+
     @classmethod
     def variables(cls):
         return {}
@@ -118,7 +120,7 @@ class WithRepository(unittest.TestCase):
     def setUpClass(cls):
         cls.repository = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         (cls.repository / "first/1").mkdir(parents=True)
-        arguments = [cls.repository, "--", "--model-control-mode=explicit"]
+        arguments = [cls.repository, *cls.options, "--", "--model-control-mode=explicit"]
         cls.server = cls.enterClassContext(Server(*arguments, **cls.variables()))
 
     def setUp(self):

@@ -329,8 +329,9 @@ class Comparer {
     // Rounding alone stays far below the tolerance of float32, and a fault may fade on its way.
     Tolerance tolerance = report_.tolerance;
     if (tolerance.measure == Tolerance::kMax) tolerance.limit = std::min(tolerance.limit, 1e-4);
-    report_.divergence = FindDivergence(ours_, *theirs_, first - outputs.begin(), worst_.inputs,
-                                        tolerance, progress_);
+    const size_t output = first - outputs.begin();
+    report_.divergence = FindDivergence(ours_, *theirs_, output, workload_.heads[output],
+                                        worst_.inputs, tolerance, progress_);
     if (!report_.divergence) {
       notes.emplace_back(
           "No layer can be blamed: computed alone, that output agrees or cannot be compared.");

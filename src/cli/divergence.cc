@@ -20,9 +20,9 @@ class Bisection {
         symbol_(ours.symbol()),
         matches_(symbol_.MatchNodes(theirs.symbol())) {}
 
-  std::optional<Divergence> Run(size_t output) {
+  std::optional<Divergence> Run(size_t output, const Head& head) {
     Entry bad = ours_.heads()[output];
-    probes_[bad] = Compare(bad, theirs_.heads()[output]);
+    probes_[bad] = Compare(bad, theirs_.heads()[output], head);
     if (!Differs(bad)) return std::nullopt;
     while (true) {
       const std::vector<Entry> suspects = ListSuspects(bad);
@@ -96,12 +96,13 @@ class Bisection {
     return probe && probe->verdict == Verdict::kDiffer;
   }
 
-  std::optional<Difference> Compare(Entry our_entry, Entry their_entry) {
+  std::optional<Difference> Compare(Entry our_entry, Entry their_entry, const Head& head = {}) {
     progress_.Show("Looking for the first layer that diverges: " +
                    Printable(symbol_.nodes()[our_entry.node].name));
     try {
-      const Output a = Compute(ours_, our_entry);
-      const Output b = Compute(theirs_, their_entry);
+      Output a = Compute(ours_, our_entry);
+      Output b = Compute(theirs_, their_entry);
+      a.head = b.head = head;
       DifferenceMeter meter(tolerance_);
       meter.Add({&a, 1}, {&b, 1});
       return meter.Judge()[0];
@@ -140,9 +141,10 @@ class Bisection {
 }  // namespace
 
 std::optional<Divergence> FindDivergence(const Contender& ours, const Contender& theirs,
-                                         size_t output, const std::vector<Input>& inputs,
-                                         Tolerance tolerance, const Progress& progress) {
-  return Bisection(ours, theirs, inputs, tolerance, progress).Run(output);
+                                         size_t output, const Head& head,
+                                         const std::vector<Input>& inputs, Tolerance tolerance,
+                                         const Progress& progress) {
+  return Bisection(ours, theirs, inputs, tolerance, progress).Run(output, head);
 }
 
 }  // namespace opreg::cli

@@ -25,8 +25,9 @@ struct Divergence {
 // It bisects, and cuts the model off after one layer at a time. To make all layers outputs at once
 // would turn off fusion, and with it the faults of fusion.
 std::optional<Divergence> FindDivergence(const Contender& ours, const Contender& theirs,
-                                         size_t output, const std::vector<Input>& inputs,
-                                         Tolerance tolerance, const Progress& progress);
+                                         size_t output, const Head& head,
+                                         const std::vector<Input>& inputs, Tolerance tolerance,
+                                         const Progress& progress);
 
 }  // namespace opreg::cli
 

@@ -40,6 +40,7 @@ class ResultCollector {
     const std::optional<std::string> file =
         options.labels.empty() ? FindBeside(workload.files.symbol, "synset.txt") : options.labels;
     if (file) labels_ = ReadLabels(*file);
+    if (options.save.ends_with('/')) std::filesystem::create_directories(options.save);
   }
 
   void Collect(const Request& request, std::span<const TensorView> outputs,

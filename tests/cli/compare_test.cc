@@ -159,6 +159,8 @@ TEST_F(Compare, ReadsWhatRunHasSaved) {
   Write("in/b.npy", Npy("(1, 2)", {3, 4}));
   RunOnce("m in --save each_");
   Text("m in --against each_", kAgree);
+  RunOnce("m in --save folder/");
+  Text("m in --against folder", kAgree);
   Write("in/b.npy", Npy("(1, 2)", {3, 5}));
   EXPECT_THAT(Text("m in --against each_", kDiffer), HasSubstr("most on 'in/b.npy'"));
   Write("in/b.npy", "damaged");

@@ -177,7 +177,8 @@ void DifferenceMeter::AddDetections(size_t boxes, const Detections& found,
 void DifferenceMeter::AddScores(const Output& ours, const Output& theirs, Tally& tally) const {
   const Head::Kind kind = ours.head.kind;
   const Shape& shape = ours.value.shape;
-  const int64_t classes = shape.rank() > 0 ? shape.back() : 0;
+  // The last axis of a feature map is no list of classes.
+  const int64_t classes = shape.rank() > 0 && shape.rank() < 4 ? shape.back() : 0;
   if (classes < 2 || (kind != Head::kSoftmax && kind != Head::kLogits)) {
     return AddElements(ours.numbers, theirs.numbers, tally);
   }

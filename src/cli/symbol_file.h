@@ -3,7 +3,6 @@
 #ifndef OPREG_CLI_SYMBOL_FILE_H_
 #define OPREG_CLI_SYMBOL_FILE_H_
 
-#include <compare>
 #include <map>
 #include <optional>
 #include <string>
@@ -18,7 +17,10 @@ class SymbolFile {
  public:
   // An output of a node.
   struct Entry {
-    auto operator<=>(const Entry&) const = default;
+    bool operator==(const Entry&) const = default;
+    bool operator<(const Entry& other) const {
+      return node != other.node ? node < other.node : output < other.output;
+    }
 
     int64_t node;
     int64_t output = 0;

@@ -38,9 +38,8 @@ class Compare : public Cli {
   Compare() { Save("chain", Chain()); }
 
   Result WithFault(const std::string& fault, int status, const std::string& more = "") {
-    const Result result =
-        Execute(Str("env FAULT=", fault, " opreg compare chain --repeat 1 --against ",
-                    OPREG_FAKE_MXNET, " ", more));
+    Result result = Execute(Str("env FAULT=", fault, " opreg compare chain --repeat 1 --against ",
+                                OPREG_FAKE_MXNET, " ", more));
     EXPECT_EQ(result.status, status) << result.out << result.err;
     return result;
   }
@@ -237,8 +236,8 @@ TEST_F(Compare, MatchesDetectionsInAnyOrder) {
               HasSubstr("neither side detects"));
 
   // A full list may end in another box of the same score, but not consist of such.
-  std::vector<std::pair<int, double>> full;
-  for (int i = 0; i < 10; ++i) full.emplace_back(i, 0.9 - 0.05 * i);
+  std::vector<std::pair<int, double>> full(10);
+  for (int i = 0; i < 10; ++i) full[i] = {i, 0.9 - 0.05 * i};
   auto other = full;
   other.back().first = 20;
   EXPECT_THAT(Against("nms", rows(full), rows(other), kAgree), HasSubstr("tied for the last"));

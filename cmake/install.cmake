@@ -72,7 +72,8 @@ opreg_install_pc(opreg opreg "${PROJECT_DESCRIPTION}"
 
 # The shim for MXNet is a prefix of its own, which no compiler or loader searches unless told.
 set(mxnet_dir ${CMAKE_INSTALL_LIBDIR}/opreg/mxnet)
-install(TARGETS opreg_mxnet opreg_mxnet_predict DESTINATION ${mxnet_dir}/lib COMPONENT mxnet)
+install(TARGETS opreg_mxnet opreg_mxnet_predict opreg_redirect
+        DESTINATION ${mxnet_dir}/lib COMPONENT mxnet)
 configure_file(cmake/install_shim.cmake.in install_shim.cmake @ONLY)
 install(SCRIPT ${PROJECT_BINARY_DIR}/install_shim.cmake COMPONENT mxnet)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/mxnet/include DESTINATION ${mxnet_dir} COMPONENT mxnet)

@@ -15,6 +15,8 @@
 namespace opreg::cli {
 namespace {
 
+constexpr const char* kRedirect = "/libopreg_redirect.so";
+
 std::filesystem::path ShimFolder() {
   const std::filesystem::path lib = LibraryFolder();
   for (const char* folder : {"opreg/mxnet/lib", "mxnet/lib"}) {  // Installed, or as it is built.
@@ -46,13 +48,13 @@ void PointToShim() {
   if (folder.find(' ') != std::string::npos) {
     std::fprintf(stderr,
                  "opreg: warning: LD_PRELOAD cannot name '%s', because it has a space. A program "
-                 "with an RPATH to MXNet will still find MXNet\n",
+                 "with an RPATH or a full path to MXNet will still find MXNet\n",
                  Printable(folder).c_str());
     return;
   }
   // After what is there, such as an allocator or a sanitizer, which has to come first.
   SetJoined("LD_PRELOAD", ListInVariable("LD_PRELOAD"),
-            Str(folder, "/libmxnet.so:", folder, "/libmxnet_predict.so"));
+            Str(folder, "/libmxnet.so:", folder, "/libmxnet_predict.so:", folder, kRedirect));
   // The shim replaces nothing that AddressSanitizer does.
   SetJoined("ASAN_OPTIONS", "verify_asan_link_order=0", ListInVariable("ASAN_OPTIONS"));
 }
@@ -70,6 +72,8 @@ int CountOwnArguments(int argc, char** argv) {
   skip_options();
   return count;
 }
+
+bool IsUnderExec() { return ListInVariable("LD_PRELOAD").find(kRedirect) != std::string::npos; }
 
 void Exec(char** command) {
   PointToShim();

@@ -69,6 +69,7 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
     print(report);
     code = ReportFailures(report.failures);
   } else if (app.got_subcommand("compare")) {
+    Require(!IsUnderExec(), "compare cannot run under opreg exec, which hides MXNet from it");
     const Comparison comparison = Compare(options.compare);
     print(comparison);
     ReportFailures(comparison.failures);

@@ -51,6 +51,13 @@ foreach(name mxnet mxnet_predict)
   add_dependencies(opreg_${name} opreg)
 endforeach()
 
+# It needs its tail call in every kind of build.
+add_library(opreg_redirect MODULE redirect.c)
+set_target_properties(opreg_redirect PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${home}/lib LINK_OPTIONS ""
+                      COMPILE_OPTIONS "-O2;-Wall;-Wextra" COMPILE_DEFINITIONS _GNU_SOURCE)
+target_link_libraries(opreg_redirect PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(opreg_mxnet opreg_redirect)
+
 configure_file(${predict_header} ${home}/include/mxnet/c_predict_api.h COPYONLY)
 configure_file(${predict_header} ${home}/include/c_predict_api.h COPYONLY)
 foreach(folder mxnet nnvm)

@@ -17,6 +17,20 @@ for name in "libmxnet.so", "libmxnet_predict.so":
 print(*sorted({line.split(None, 5)[5] for line in open("/proc/self/maps") if "/libmxnet" in line}))
 """
 
+OPENS_ARGUMENTS = """
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int argc, char** argv) {
+  for (int i = 1; i < argc; ++i) {
+    int (*wait)(void);
+    void* library = dlopen(argv[i], RTLD_NOW);
+    if (library == NULL) return puts(dlerror());
+    *(void**)&wait = dlsym(library, "MXNDArrayWaitAll");
+    printf("%d\\n", wait());
+  }
+}
+"""
+
 
 class Exec(support.Installed):
     def setUp(self):
@@ -39,6 +53,20 @@ class Exec(support.Installed):
         script = ["sh", "-c", f'LD_LIBRARY_PATH={self.work} "$@"', "sh", program, *DIGITS]
         self.assertEqual(run(self.opreg, "exec", *script), DIGITS_ANSWER)
 
+    def test_only_mxnet_is_redirected_when_it_is_opened_by_a_path(self):
+        other, source = self.make_other_mxnet(), self.work / "opens.c"
+        shutil.copy(other, self.work / "libmxnet_predict.so")
+        shutil.copy(other, self.work / "libkept.so")
+        source.write_text(OPENS_ARGUMENTS)
+        program = self.compile(source, "-ldl", "-Wl,--enable-new-dtags,-rpath,$ORIGIN")
+        files = other, self.work / "libmxnet_predict.so", "libkept.so", "$ORIGIN/libkept.so"
+        self.assertEqual(run(program, *files).split(), ["-1"] * 4)
+        self.assertEqual(run(self.opreg, "exec", program, *files).split(), ["0", "0", "-1", "-1"])
+
+    def test_a_comparison_with_the_hidden_mxnet_is_refused(self):
+        compare = self.opreg, "compare", DIGITS[0], "--against", self.make_other_mxnet()
+        self.assertIn("under opreg exec", run(self.opreg, "exec", *compare, fails=True))
+
     def test_a_program_under_address_sanitizer_starts(self):
         program = self.link_with(self.make_other_mxnet(), "-fsanitize=address")
         command = ["setarch", "-R", self.opreg, "exec", program, *DIGITS]
@@ -56,7 +84,7 @@ class Exec(support.Installed):
     def test_the_loaders_variables_keep_what_they_had(self):
         lib = self.mxnet / "lib"
         command = [self.opreg, "exec", "printenv", "LD_LIBRARY_PATH", "LD_PRELOAD"]
-        shims = f"{lib}/libmxnet.so:{lib}/libmxnet_predict.so"
+        shims = f"{lib}/libmxnet.so:{lib}/libmxnet_predict.so:{lib}/libopreg_redirect.so"
         self.assertEqual(run(*command, LD_LIBRARY_PATH="", LD_PRELOAD=""), f"{lib}\n{shims}\n")
         self.assertEqual(
             run(*command, LD_LIBRARY_PATH="/mine", LD_PRELOAD="libm.so.6"),

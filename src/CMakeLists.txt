@@ -97,6 +97,13 @@ set_property(SOURCE ops/common/dense_algebra.cc ops/linalg/fourier.cc PROPERTY C
 # Highway compiles each of these several times over.
 file(GLOB simd_sources CONFIGURE_DEPENDS backends/cpu/simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Later releases add four kinds of AVX-512. They would double the time of these files, which choose
+# among the extensions themselves. All that include Highway must agree on its targets.
+set(highway_targets "")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND hwy_VERSION VERSION_GREATER 1.0.3)
+  set(highway_targets "HWY_DISABLED_TARGETS=(HWY_AVX3-1)")
+endif()
+set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_DEFINITIONS ${highway_targets})
 # Quantised results must not depend on whether the processor fuses a multiplication and an addition.
 set_source_files_properties(backends/cpu/simd/bytes.cc ops/common/quantized_convolution.cc
                             PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
@@ -124,3 +131,4 @@ add_library(opreg::static ALIAS opreg_static)
 add_library(opreg_internal INTERFACE)
 target_include_directories(opreg_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(opreg_internal INTERFACE opreg_static ${abseil} hwy::hwy)
+target_compile_definitions(opreg_internal INTERFACE ${highway_targets})

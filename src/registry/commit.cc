@@ -129,7 +129,8 @@ const OpName& Commit::AddOp(std::forward_list<Named<OpName>>& owner, Staged<OpNa
   Require(num_ops_ < OpArray::kCapacity, "the registry is full: it holds at most ",
           OpArray::kCapacity, " operators and names in tables");
   Op* place = state_.ops->at(num_ops_++);
-  const auto& record = AddTo(owner, staged, name, number_, OpName{place, std::move(provenance)});
+  AddTo(owner, staged, name, number_, OpName{place, std::move(provenance)});
+  const Named<OpName>& record = owner.front();
   new (place) Op(&registry_, record.name);
   return record.target;
 }

@@ -56,7 +56,7 @@ void AddOffDiagonal(Matrix t, bool lower, int64_t row, double sign, Matrix b) {
 
 }  // namespace
 
-void PrepareDenseAlgebra() { Eigen::initParallel(); }
+void PrepareDenseAlgebra() { Eigen::l1CacheSize(); }
 
 void SetIdentity(Matrix a) { View(a).setIdentity(); }
 

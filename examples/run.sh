@@ -37,6 +37,27 @@ example_packaging() {
   OPREG_TEST_EXHAUSTIVE=1 ctest --preset release -R '^install.(debian|loading|package|subproject)$'
 }
 
+# The wheel in a fresh environment: a photograph, MXNet's programs, `opreg compare`, Triton, OpenVINO
+# and an old glibc.
+example_wheel() {
+  python/wheel.sh
+  need libgomp1 libquadmath0
+  need_venv wheel-test huggingface_hub numpy safetensors scikit-image
+  build release host
+  PYTHONDONTWRITEBYTECODE=1 build/venvs/wheel-test/bin/python -m unittest tests/examples/wheel_test.py
+}
+
+# The quick tests, with the newest compiler and libraries of conda-forge. It has no HighwayHash or
+# stb, and its minizip is a fork.
+example_newest() (
+  need_for newest
+  need_conda newest gxx_linux-64 cli11 dlpack eigen gtest libabseil libhwy libjpeg-turbo libpng \
+    nlohmann_json tbb-devel zlib debian:{libhighwayhash,libminizip,libstb}-dev
+  use_conda newest
+  build newest
+  ctest --preset newest
+)
+
 mapfile -t all < <(compgen -A function example_ | cut -d_ -f2-)
 (($#)) || set -- "${all[@]}"
 for name; do

@@ -52,6 +52,36 @@ need_venv() {
   echo "${packages[*]}" >"$folder/installed"
 }
 
+# need_conda NAME PACKAGE...: makes the prefix build/conda/NAME, with those packages from conda-forge.
+# Of a PACKAGE that is written debian:NAME, it gets a copy of Debian's files. That keeps
+# /usr/include, with the headers of another glibc, from conda-forge's compiler.
+need_conda() {
+  local prefix=$PWD/build/conda/$1 package conda=() debian=()
+  [[ $(cat "$prefix/installed" 2>/dev/null) != "${*:2}" ]] || return 0
+  command -v micromamba >/dev/null ||
+    { say "This needs micromamba on the PATH, to install a compiler from conda-forge"; exit 1; }
+  for package in "${@:2}"; do
+    if [[ $package == debian:* ]]; then debian+=("${package#*:}"); else conda+=("$package"); fi
+  done
+  say "Installing ${conda[*]} from conda-forge into build/conda/$1"
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "${conda[@]}"
+  if ((${#debian[@]})); then
+    need "${debian[@]}"
+    dpkg-query --listfiles "${debian[@]}" | sed -n 's|^/usr/||p' |
+      tar -cC /usr --no-recursion --ignore-failed-read --warning=no-failed-read -T - | tar -xC "$prefix"
+  fi
+  echo "${*:2}" >"$prefix/installed"
+}
+
+# use_conda NAME: makes CMake take its compilers and libraries from that prefix.
+use_conda() {
+  local prefix=$PWD/build/conda/$1 multiarch
+  multiarch=$(gcc -print-multiarch)
+  export CC=$prefix/bin/$(uname -m)-conda-linux-gnu-gcc CXX=$prefix/bin/$(uname -m)-conda-linux-gnu-g++
+  export CMAKE_PREFIX_PATH=$prefix:$prefix/lib/$multiarch/cmake CMAKE_LIBRARY_PATH=$prefix/lib/$multiarch
+}
+
 need_mxnet() {
   need libgomp1 libquadmath0
   need_venv mxnet mxnet==1.9.1 numpy==1.23.5 pillow==13.0.0

@@ -168,10 +168,19 @@ def _raise_on_failure(status: Any, *_: Any) -> Any:
         raise _ERRORS.get(status, Error)(message)
 
 
+def _open() -> ctypes.CDLL:
+    if path := os.environ.get("OPREG_LIBRARY"):
+        return ctypes.CDLL(path)
+    soname = "libopreg.so.0"
+    try:  # A process has one opreg, and the shim of another installation may have come first.
+        return ctypes.CDLL(soname, os.RTLD_NOLOAD)
+    except OSError:
+        return ctypes.CDLL(str(Path(__file__).parent / "lib" / soname))
+
+
 def _load() -> ctypes.CDLL:
-    path = os.environ.get("OPREG_LIBRARY") or str(Path(__file__).parent / "lib" / "libopreg.so.0")
     try:
-        loaded = ctypes.CDLL(path)
+        loaded = _open()
     except OSError as error:
         raise ImportError(
             f"cannot load opreg's library ({error}); install the package with pip, "

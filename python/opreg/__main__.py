@@ -1,0 +1,5 @@
+"""`python -m opreg` is the command `opreg`."""
+
+from _opreg_command import main
+
+main()

@@ -159,6 +159,7 @@ class Wheel(unittest.TestCase):
         self.assertIn("ColdStartFromSixteenThreads", scenarios)
         shim = self.site / "opreg/lib/opreg/mxnet/lib/libmxnet.so"
         variables = {**os.environ, "OPREG_TEST_LIBRARY": str(shim)}
+        variables["OPREG_TEST_LIBMXNET"] = str(self.site / "mxnet/libmxnet.so")
         for name in scenarios:
             done = subprocess.run([host, name, "1"], env=variables, capture_output=True, text=True)
             with self.subTest(name):

@@ -97,7 +97,7 @@ def _load(
 ) -> None:
     if (path is None) == (symbol is None):
         raise TypeError("a Model needs either a path, or a symbol with its params")
-    if path is None and _is_path(symbol) and (params is None or _is_path(params)):
+    if path is None and _is_path(symbol) and params is None:
         path = symbol
     if epoch is not None and (path is None or params is not None):
         raise TypeError("an epoch needs a path, and no params")
@@ -107,9 +107,9 @@ def _load(
     if path is None:
         text, data = _contents(symbol), b"" if params is None else _contents(params)
         library.OpregModelFromMemory(text, len(text), data, len(data), options, handle)
-    elif _is_path(params) or not params:
+    elif params is None or _is_path(params) or len(params) == 0:
         number = -1 if epoch is None else clamp(operator.index(epoch))
-        file = encode(os.fsdecode(params)) if params else None
+        file = encode(os.fsdecode(params)) if _is_path(params) else None
         library.OpregModelLoadCheckpoint(encode(os.fsdecode(path)), number, file, options, handle)
     else:
         raise TypeError("the contents of params go with a symbol, and not with a path")
@@ -148,7 +148,7 @@ class Model(_OfOneProcess):
         path: The PREFIX of PREFIX-symbol.json, either file, or a folder with one model.
         epoch: The checkpoint to take. By default it is the latest.
         symbol, params: The two files, or their contents, in place of a path. A `params` file may
-            also go with a path.
+            also go with a path, and a `symbol` file alone counts as one.
         devices: Such as "cpu" or ["gpu:0", "gpu:1"]. Each run goes to the least busy.
         shapes, dtypes: By name, what inputs are held to. None is any extent.
         outputs: Nodes, or outputs of nodes, to compute in place of the model's own outputs.

@@ -3,11 +3,13 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <functional>
 
 #include "base/text.h"
 #include "cli/installation.h"
@@ -20,26 +22,45 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Whether it has a folder NAME/VERSION.
-bool IsRepository(const fs::path& path) {
-  const auto is_version = [](const fs::directory_entry& entry) {
-    return entry.is_directory() &&
-           std::ranges::all_of(entry.path().filename().native(), absl::ascii_isdigit);
-  };
-  const auto has_version = [&](const fs::directory_entry& entry) {
-    std::error_code is_no_folder;
-    return std::any_of(fs::directory_iterator(entry, is_no_folder), {}, is_version);
-  };
-  std::error_code is_no_folder;
-  return std::any_of(fs::directory_iterator(path, is_no_folder), {}, has_version);
+constexpr const char* kSymbolSuffix = "-symbol.json";
+
+bool IsVersion(const fs::path& folder) {
+  return fs::is_directory(folder) &&
+         std::ranges::all_of(folder.filename().native(), absl::ascii_isdigit);
 }
+
+bool HasEntry(const fs::path& folder, bool (*is_wanted)(const fs::path&)) {
+  std::error_code is_no_folder;
+  return std::any_of(fs::directory_iterator(folder, is_no_folder), {}, is_wanted);
+}
+
+// A folder that names no model, and that is empty or has a NAME/VERSION.
+bool IsRepository(const fs::path& path) {
+  const auto is_symbol = [](const fs::path& file) {
+    return file.native().ends_with(kSymbolSuffix);
+  };
+  if (!fs::is_directory(path) || HasEntry(path, is_symbol) ||
+      Exists(Str(path.native(), kSymbolSuffix))) {
+    return false;
+  }
+  Require(!exists(path / "config.pbtxt"), Quoted(path.native()),
+          " is one model of a repository; serve the folder above it");
+  return fs::is_empty(path) ||
+         HasEntry(path, [](const fs::path& model) { return HasEntry(model, IsVersion); });
+}
+
+// What a client can put into a URL as it is.
+bool IsPlain(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.'; }
 
 // The prefix, or the folder of a prefix that says nothing.
 std::string NameModel(const fs::path& symbol) {
-  std::string stem = symbol.stem();
-  if (stem.ends_with("-symbol")) stem.resize(stem.rfind('-'));
-  if (stem != "model" && stem != "symbol") return stem;
-  return fs::absolute(symbol).lexically_normal().parent_path().filename();
+  std::string name(absl::StripSuffix(symbol.stem().native(), "-symbol"));
+  if (name == "model" || name == "symbol") {
+    const fs::path folder = fs::absolute(symbol).lexically_normal().parent_path();
+    name = (IsVersion(folder) ? folder.parent_path() : folder).filename();
+  }
+  std::ranges::replace_if(name, std::not_fn(IsPlain), '_');
+  return name;
 }
 
 Shape ParseOpenShape(const std::string& text) {
@@ -152,8 +173,8 @@ fs::path MakeFolderForLife() {
 // Links to the model's files, in the folders that Triton expects.
 fs::path MakeRepository(const ModelFiles& files, const std::string& name,
                         const std::string& config) {
-  Require(!name.empty() && name[0] != '.' && name.find('/') == std::string::npos, Quoted(name),
-          " cannot name a model; give another --name");
+  Require(!name.empty() && name[0] != '.' && std::ranges::all_of(name, IsPlain), Quoted(name),
+          " cannot name a model; give a --name of letters, digits, '_', '-' and '.'");
   fs::path repository = MakeFolderForLife();
   const fs::path version = repository / name / "1";
   fs::create_directories(version);
@@ -202,8 +223,8 @@ void Serve(const ServeOptions& options) {
   words.push_back(nullptr);
   execvp(words[0], words.data());
   Require(errno != ENOENT,
-          "there is no tritonserver on the PATH; to get one, run: pip install --no-deps "
-          "nvidia-pytriton, and see docs/serving.md");
+          "there is no tritonserver on the PATH. After 'pip install --no-deps nvidia-pytriton', "
+          "there is one in site-packages/pytriton/tritonserver/bin");
   Fail("cannot run tritonserver: ", std::generic_category().message(errno));
 }
 

@@ -139,7 +139,7 @@ ModelFiles FindModel(const ModelName& name) {
             "the symbol and the parameters are swapped: ", Quoted(path),
             " has the parameters, and ", Quoted(name.params), " the symbol");
     Require(!name.epoch && name.params.empty(), Quoted(path),
-            " is a parameter file already, so --epoch and --params do not apply");
+            " is a parameter file already, so no epoch or other parameters apply");
     Require(Exists(path), "there is no file ", Quoted(path));
     const std::string prefix = ParseCheckpoint(path).prefix;
     const std::optional<std::string> whole = SymbolOf(Without(path, kParamsSuffix));

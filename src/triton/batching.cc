@@ -32,12 +32,13 @@ Shape Fill(Shape shape, int64_t side, int64_t channels, bool channels_last) {
   return shape;
 }
 
-bool Accepts(const Model& model, std::span<const TensorInfo> inputs) {
+// Why the model refuses these shapes. Empty if it accepts them.
+std::string FindObjection(const Model& model, std::span<const TensorInfo> inputs) {
   try {
     model.InferOutputs(inputs);
-    return true;
-  } catch (const Error&) {
-    return false;
+    return "";
+  } catch (const Error& error) {
+    return error.what();
   }
 }
 
@@ -51,8 +52,8 @@ Tensor Cast(const TensorView& tensor, DType dtype) {
   return std::move(cast.Run({tensor.Named("x")}).at(0));
 }
 
-// Each seed gives a row of its own range, so that a minimum or a maximum over rows shows too.
-// Inputs of few axes may be ids or lengths, so theirs are small and positive.
+// The rows of two seeds share no number, so that a minimum or a maximum over rows shows too. Inputs
+// of few axes may be ids or lengths, so theirs are small and positive.
 std::vector<Tensor> RunRows(const Model& model, std::span<const TensorInfo> example,
                             std::initializer_list<int> seeds) {
   std::vector<Tensor> inputs;
@@ -60,13 +61,14 @@ std::vector<Tensor> RunRows(const Model& model, std::span<const TensorInfo> exam
     std::vector<float> numbers;
     for (const int seed : seeds) {
       std::mt19937 random(seed + 16 * inputs.size());
-      const float low = seed + (shape.rank() <= 2 ? 1 : -3);
+      const float low = 3 * seed + (shape.rank() <= 2 ? 1 : -4);
       std::generate_n(std::back_inserter(numbers), shape.size(),
                       [&] { return std::uniform_real_distribution(low, low + 3)(random); });
     }
     inputs.push_back(Cast({name, numbers, shape.With(0, std::ssize(seeds))}, dtype));
   }
   std::vector<TensorView> views;
+  views.reserve(inputs.size());
   for (const Tensor& input : inputs)
     views.push_back(input.view().Named(example[views.size()].name));
   return model.Run(views);
@@ -127,12 +129,12 @@ BatchTrial Judge(const Outcome& outcome) {
 
 }  // namespace
 
-std::optional<std::vector<TensorInfo>> FindExample(const Model& model,
-                                                   std::span<const TensorInfo> inputs) {
+Example FindExample(const Model& model, std::span<const TensorInfo> inputs) {
   const bool has_picture =
       std::ranges::any_of(inputs, [](const TensorInfo& input) { return input.shape.rank() >= 4; });
   std::vector<TensorInfo> example(inputs.begin(), inputs.end());
   std::set<std::string> tried;
+  std::string first_objection;
   for (const int64_t side : ListSides(has_picture)) {
     for (const bool channels_last : {false, true}) {
       for (const int64_t channels : {3, 1}) {
@@ -141,23 +143,34 @@ std::optional<std::vector<TensorInfo>> FindExample(const Model& model,
           example[i].shape = Fill(inputs[i].shape, side, channels, channels_last);
           AppendTo(shapes, example[i].shape);
         }
-        if (tried.insert(shapes).second && Accepts(model, example)) return example;
+        if (!tried.insert(shapes).second) continue;
+        const std::string objection = FindObjection(model, example);
+        if (objection.empty()) return {std::move(example), ""};
+        if (first_objection.empty()) first_objection = objection;
       }
     }
   }
-  return std::nullopt;
+  if (tried.size() > 1) {
+    first_objection =
+        "the model accepts no usual shape, so give all dims of its inputs in "
+        "config.pbtxt. The likeliest gave: " +
+        first_objection;
+  }
+  return {std::nullopt, first_objection};
 }
 
 BatchTrial TryBatching(const Model& model, std::span<const TensorInfo> example) {
   std::vector<TensorInfo> several(example.begin(), example.end());
   for (TensorInfo& input : several) input.shape[0] = kRows;
-  if (!Accepts(model, several)) return {BatchTrial::kDependent, "it takes only one row"};
+  if (!FindObjection(model, several).empty()) {
+    return {BatchTrial::kDependent, "it takes only one row"};
+  }
   try {
     const std::vector<Tensor> alone = RunRows(model, example, {1});
     const std::vector<Tensor> batch = RunRows(model, example, {0, 1, 2});
-    const std::vector<Tensor> edits[kRows] = {RunRows(model, example, {4, 1, 2}),
-                                              RunRows(model, example, {0, 4, 2}),
-                                              RunRows(model, example, {0, 1, 4})};
+    const std::vector<Tensor> edits[kRows] = {RunRows(model, example, {3, 1, 2}),
+                                              RunRows(model, example, {0, 3, 2}),
+                                              RunRows(model, example, {0, 1, 3})};
     BatchTrial worst = {BatchTrial::kIndependent, ""};
     for (size_t i = 0; i < alone.size(); ++i) {
       Outcome outcome = {alone[i].view(), batch[i].view(), {}};
@@ -166,8 +179,8 @@ BatchTrial TryBatching(const Model& model, std::span<const TensorInfo> example) 
       if (trial.verdict > worst.verdict) worst = std::move(trial);
     }
     return worst;
-  } catch (const Error& error) {
-    return {BatchTrial::kInconclusive, Str("a trial failed: ", error.what())};
+  } catch (const Error& error) {  // As when an input is an index into the rows.
+    return {BatchTrial::kDependent, Str("a trial failed: ", error.what())};
   }
 }
 

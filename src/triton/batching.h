@@ -12,10 +12,14 @@
 
 namespace opreg::triton {
 
-// Whole shapes that fit `inputs` and that the model accepts, with one row if their number is open.
-// It tries the sizes that are usual for pictures and sequences.
-std::optional<std::vector<TensorInfo>> FindExample(const Model& model,
-                                                   std::span<const TensorInfo> inputs);
+// Whole shapes that a model accepts, or else why it refused the likeliest.
+struct Example {
+  std::optional<std::vector<TensorInfo>> inputs;
+  std::string objection;
+};
+
+// Fills in the open extents of `inputs`: one row, and the usual sizes of pictures and sequences.
+Example FindExample(const Model& model, std::span<const TensorInfo> inputs);
 
 struct BatchTrial {
   enum Verdict { kIndependent, kInconclusive, kDependent };

@@ -55,6 +55,8 @@ bool ReadParameter(std::string_view key, std::string_view text, LoadOptions& opt
 
 bool HasDims(const Json& tensor) { return !tensor.value("dims", Json::array()).empty(); }
 
+bool HasReshape(const Json& tensor) { return tensor.contains("reshape"); }
+
 bool HasDType(const Json& tensor) {
   return tensor.value("data_type", "TYPE_INVALID") != "TYPE_INVALID";
 }
@@ -67,8 +69,10 @@ Config::Config(api::Model* model) : model_(model) {
   json_ = ParseMessage(OwnedMessage(message).get());
   Check(TRITONBACKEND_ModelVersion(model, &version_));
   Check(TRITONBACKEND_ModelAutoCompleteConfig(model, &may_be_completed_));
-  Require(json_.value("/sequence_batching/state"_json_pointer, Json::array()).empty(),
-          "opreg keeps no state between requests; make it an input and an output of the model");
+  const Json sequences = json_.value("sequence_batching", Json::object());
+  Require(
+      sequences.value("state", Json()).empty() && sequences.value("control_input", Json()).empty(),
+      "opreg keeps no state between requests; make it an input and an output of the model");
   Require(json_.at("batch_input").empty() && json_.at("batch_output").empty(),
           "opreg does not support batch_input and batch_output");
 }
@@ -107,10 +111,15 @@ std::vector<DeviceId> Config::first_devices() const {
 }
 
 bool Config::leaves_batching_open() const {
-  const bool has_dims = std::ranges::any_of(json_.at("input"), HasDims) ||
-                        std::ranges::any_of(json_.at("output"), HasDims);
+  const auto is_in_any = [&](bool (*has)(const Json&)) {
+    return std::ranges::any_of(json_.at("input"), has) ||
+           std::ranges::any_of(json_.at("output"), has);
+  };
+  // A reshape or a warm-up would keep the batch axis that `dims` lose.
+  const bool may_drop_axis = json_.contains("dynamic_batching") && !is_in_any(HasReshape) &&
+                             json_.at("model_warmup").empty();
   return may_be_completed_ && max_batch_size() == 0 && default_max_batch_size() > 0 &&
-         !json_.contains("sequence_batching") && (!has_dims || json_.contains("dynamic_batching"));
+         !json_.contains("sequence_batching") && (!is_in_any(HasDims) || may_drop_axis);
 }
 
 void Config::Complete(std::span<const TensorInfo> inputs, std::span<const TensorInfo> outputs,
@@ -118,8 +127,8 @@ void Config::Complete(std::span<const TensorInfo> inputs, std::span<const Tensor
   if (!may_be_completed_) return;
   const int64_t rows =
       joins_requests && max_batch_size() == 0 ? default_max_batch_size() : max_batch_size();
-  Write("input", inputs, rows > 0);
-  Write("output", outputs, rows > 0);
+  Write("input", inputs, rows > 0, true);
+  Write("output", outputs, rows > 0, joins_requests);
   json_["max_batch_size"] = rows;
   if (joins_requests && !json_.contains("sequence_batching")) {
     json_.emplace("dynamic_batching", Json::object());
@@ -136,14 +145,15 @@ std::vector<TensorInfo> Config::Read(const char* side) const {
     TensorInfo& tensor = tensors.emplace_back(TensorInfo{entry.at("name")});
     if (HasDType(entry)) tensor.dtype = ReadDType(entry.at("data_type").get<std::string>());
     if (!HasDims(entry)) continue;
-    const Json& extents = entry.contains("reshape") ? entry["reshape"].at("shape") : entry["dims"];
+    const Json& extents = HasReshape(entry) ? entry["reshape"].at("shape") : entry["dims"];
     tensor.shape = Shape::OfRank(max_batch_size() > 0 ? 1 : 0);
     for (const int64_t extent : extents) tensor.shape.Append(extent);
   }
   return tensors;
 }
 
-void Config::Write(const char* side, std::span<const TensorInfo> tensors, bool has_batch_axis) {
+void Config::Write(const char* side, std::span<const TensorInfo> tensors, bool has_batch_axis,
+                   bool is_by_rows) {
   Json& entries = json_.at(side);
   const bool gains_batch_axis = has_batch_axis && max_batch_size() == 0;
   for (const TensorInfo& tensor : tensors) {
@@ -156,8 +166,8 @@ void Config::Write(const char* side, std::span<const TensorInfo> tensors, bool h
     const int first = has_batch_axis && tensor.shape.rank() > 0 ? 1 : 0;
     std::vector<int64_t> dims(tensor.shape.begin() + first, tensor.shape.end());
     // Triton has no scalars and no extents of 0.
-    entry->erase("reshape");
-    if (dims.empty() && has_batch_axis) (*entry)["reshape"] = {{"shape", Json::array()}};
+    if (dims.empty() && has_batch_axis && is_by_rows)
+      (*entry)["reshape"] = {{"shape", Json::array()}};
     if (dims.empty()) dims = {1};
     std::ranges::replace(dims, 0, kUnknownExtent);
     (*entry)["dims"] = dims;
@@ -175,9 +185,8 @@ int64_t Config::default_max_batch_size() const {
 
 std::vector<DeviceId> DevicesOf(api::Kind kind, int gpu) {
   if (kind == api::Kind::kGpu) return {DeviceId::Gpu(gpu)};
-  std::vector<DeviceId> devices;
-  const int count = kind == api::Kind::kModel ? CountGpus() : 0;
-  for (int index = 0; index < count; ++index) devices.push_back(DeviceId::Gpu(index));
+  std::vector<DeviceId> devices(kind == api::Kind::kModel ? CountGpus() : 0);
+  for (int i = 0; i < std::ssize(devices); ++i) devices[i] = DeviceId::Gpu(i);
   return devices.empty() ? std::vector{DeviceId::Cpu()} : devices;
 }
 

@@ -42,7 +42,10 @@ class Config {
 
  private:
   std::vector<TensorInfo> Read(const char* side) const;
-  void Write(const char* side, std::span<const TensorInfo> tensors, bool has_batch_axis);
+  // Triton takes every tensor of a model with a batch axis to have one. Only if they really go
+  // by rows may it reshape them on that account.
+  void Write(const char* side, std::span<const TensorInfo> tensors, bool has_batch_axis,
+             bool is_by_rows);
   int64_t default_max_batch_size() const;
 
   api::Model* model_;

@@ -95,8 +95,9 @@ std::vector<Tensor> Instance::Compute(Batch batch, Times& times) {
   std::vector<Tensor> outputs;
   times.compute_start = Clock::now();
   try {
-    watchdog_.Watch([&] { return std::ranges::all_of(batch, &Request::IsAbandoned); },
-                    [&](std::stop_token stop) { outputs = model_.Run(inputs, {.stop = stop}); });
+    watchdog_.Watch(
+        [&] { return std::ranges::all_of(batch, &Request::IsAbandoned); },
+        [&](std::stop_token stop) { outputs = model_.Run(inputs, {.stop = std::move(stop)}); });
   } catch (const Cancelled&) {
     batch[0]->RequireWanted();  // Tells a timeout from a cancellation.
     throw;

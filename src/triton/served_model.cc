@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "triton/batching.h"
 #include "triton/boundary.h"
 #include "triton/config.h"
 
 namespace opreg::triton {
 namespace {
-
-using Example = std::optional<std::vector<TensorInfo>>;
 
 struct Inputs {
   std::vector<TensorInfo> described;
@@ -34,14 +31,16 @@ Inputs DescribeInputs(const Model& model, const Config& config) {
   return inputs;
 }
 
+bool HasOpenSize(const TensorInfo& input) { return !input.shape.Without(0).is_known(); }
+
 std::vector<TensorInfo> DescribeOutputs(const Model& model, const Config& config,
                                         const Example& example) {
   const std::vector<TensorInfo> listed = config.outputs();
   std::vector<TensorInfo> outputs;
   for (TensorInfo output : model.outputs()) {
     const size_t index = outputs.size();
-    if (example && (!output.shape.has_rank() || output.dtype == DType::kUnknown)) {
-      const TensorInfo inferred = model.InferOutputs(*example)[index];
+    if (example.inputs && (!output.shape.has_rank() || output.dtype == DType::kUnknown)) {
+      const TensorInfo inferred = model.InferOutputs(*example.inputs)[index];
       if (!output.shape.has_rank() && inferred.shape.has_rank()) {
         output.shape = Shape::OfRank(inferred.shape.rank());
       }
@@ -58,9 +57,10 @@ std::vector<TensorInfo> DescribeOutputs(const Model& model, const Config& config
           config.max_batch_size() > 0 ? ", with the batch axis that max_batch_size implies" : "",
           ", but the model gives ", output.shape);
     }
-    Require(output.shape.has_rank() && output.dtype != DType::kUnknown,
-            "the model's files do not tell the shape or the type of output '", output.name,
-            "'; list the outputs in config.pbtxt, with their dims and data_type");
+    const bool is_described = output.shape.has_rank() && output.dtype != DType::kUnknown;
+    Require(is_described || example.inputs, example.objection);
+    Require(is_described, "the model's files do not tell the shape or the type of output '",
+            output.name, "'; list the outputs in config.pbtxt, with their dims and data_type");
     // A symbol may have one name twice.
     while (std::ranges::count(outputs, output.name, &TensorInfo::name) > 0) {
       output.name += Str("_", index);
@@ -77,23 +77,25 @@ bool DecideToJoin(const Model& model, const Config& config, std::span<const Tens
   const auto has_rows = [](const TensorInfo& input) { return input.shape[0] == kUnknownExtent; };
   BatchTrial trial = {BatchTrial::kDependent, "its inputs have no batch axis"};
   if (!inputs.empty() && std::ranges::all_of(inputs, has_rows)) {
-    trial = example ? TryBatching(model, *example)
-                    : BatchTrial{BatchTrial::kInconclusive, "no shape was found to try it with"};
+    trial = example.inputs ? TryBatching(model, *example.inputs)
+                           : BatchTrial{BatchTrial::kInconclusive, example.objection};
     model.ReleaseMemory();
   }
   if (trial.verdict == BatchTrial::kIndependent) return true;
-  if (trial.verdict == BatchTrial::kInconclusive && is_promised) return true;
+  const bool is_open = trial.verdict == BatchTrial::kInconclusive;
+  const bool joins = is_open && is_promised;
   Log(is_promised ? api::Level::kWarning : api::Level::kInfo,
-      Str(config.title(), " runs each request alone, because ", trial.reason,
-          trial.verdict == BatchTrial::kInconclusive
-              ? "; if its rows are independent, set max_batch_size in config.pbtxt"
-              : ""));
-  return false;
+      Str(config.title(),
+          joins ? " joins requests on the word of its config, since "
+                : " runs each request alone, because ",
+          trial.reason,
+          is_open && !joins ? "; if its rows are independent, set max_batch_size" : ""));
+  return joins;
 }
 
 void WarmUp(const Model& model, const Example& example) {
   try {
-    if (example) model.WarmUp(*example);
+    if (example.inputs) model.WarmUp(*example.inputs);
   } catch (const Error&) {  // Zeros of a guessed shape need not be a good request.
   }
 }
@@ -109,13 +111,17 @@ ServedModel::ServedModel(api::Model* handle) {
 
   const Inputs inputs = DescribeInputs(model, config);
   example_ = FindExample(model, inputs.described);
-  Require(example_ || inputs.others.empty(), "the model's files do not tell the shape of input ",
-          inputs.others,
+  Require(example_.inputs || inputs.others.empty(),
+          "the model's files do not tell the shape of input ", inputs.others,
           "; list it in config.pbtxt, with -1 in its dims for each extent that may vary");
+  // With nothing to guess, every request would fail in the same way.
+  Require(example_.inputs || std::ranges::any_of(inputs.described, HasOpenSize),
+          example_.objection);
   outputs_ = DescribeOutputs(model, config, example_);
   joins_requests_ = DecideToJoin(model, config, inputs.described, example_);
-  if (joins_requests_ && example_ && config.max_batch_size() == 0) {  // Or else the config decides.
-    bytes_on_cpu_ = EstimateFullRun(model, *example_);
+  if (joins_requests_ && example_.inputs &&
+      config.max_batch_size() == 0) {  // Or else the config decides.
+    bytes_on_cpu_ = EstimateFullRun(model, *example_.inputs);
   }
   config.Complete(inputs.described, outputs_, joins_requests_);
   has_batch_axis_ = config.max_batch_size() > 0;

@@ -3,11 +3,11 @@
 
 #include <filesystem>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "opreg/model.h"
+#include "triton/batching.h"
 #include "triton/triton_api.h"
 
 namespace opreg::triton {
@@ -32,7 +32,7 @@ class ServedModel {
  private:
   std::filesystem::path path_;
   LoadOptions options_;
-  std::optional<std::vector<TensorInfo>> example_;
+  Example example_;
   std::vector<TensorInfo> outputs_;
   bool has_batch_axis_ = false;
   bool joins_requests_ = false;

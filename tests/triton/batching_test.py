@@ -49,7 +49,7 @@ class Batching(WithRepository):
 
     def test_a_bad_request_fails_alone(self):
         take = "y", "take", [0, 1], {"mode": "raise"}
-        models.write(self.folder, "w", "x", take, config=PAIRS, w=np.arange(10) * 10)
+        models.write(self.folder, "w", "x", take, config=PAIRS, w=np.arange(20) * 10)
         self.load()
         good, bad, other = self.start(floats([1, 2]), floats([3, 99]), floats([4, 5], [6, 7]))
         self.assertRaisesRegex(Refusal, "INVALID_ARGUMENT.*99", bad.result)
@@ -91,12 +91,39 @@ class Batching(WithRepository):
         assert_allclose(np.concatenate(answers), [[1, 1], [0.5, 0.5], [0.5, 0.5], [1, 1]])
         self.assertEqual(self.server.counts(self.name), (3, 4, 3, 0))
 
+    def test_an_index_into_the_rows_stays_within_its_request(self):
+        nodes = "x", "i", ("y", "take", [0, 1], {"mode": "raise"})
+        models.write(self.folder, *nodes, config=PAIRS + 'input { name: "i" dims: 1 }')
+        self.load()
+        arrays, first = [np.full((2, 2), n, np.float32) for n in (11, 22)], floats([0], [0])
+        futures = [self.server.start(self.name, x=x, i=first) for x in arrays]
+        assert_array_equal([f.result().as_numpy("y_output")[:, 0] for f in futures], arrays)
+
+    def test_ranges_that_int8_finds_in_each_run_mix_the_rows(self):
+        table = "e", "Embedding", [0, 1], {"input_dim": "50", "output_dim": "4"}
+        quantize = "q", "_contrib_quantize_v2", [2], {"out_type": "int8"}
+        back = "y", "_contrib_dequantize", [3, (3, 1), (3, 2)], {}
+        config = 'dynamic_batching {} input { name: "x" dims: [-1, 16] }'
+        for seed in range(20):
+            weights = np.random.default_rng(seed).uniform(-1, 1, (50, 4))
+            models.write(self.folder, "x", "w", table, quantize, back, config=config, w=weights)
+            self.assertEqual(self.load()["max_batch_size"], 0)
+
+    def test_a_reshape_keeps_whole_dims_as_they_are(self):
+        shapes = "dims: [-1, 4] reshape { shape: [-1, 2, 2] }"
+        models.scale(self.folder, 2, f'dynamic_batching {{}} input {{ name: "x" {shapes} }}')
+        self.load()
+        assert_array_equal(self.infer(x=floats([1, 2, 3, 4])), [[[2, 4], [6, 8]]])
+
     def test_outputs_without_a_batch_axis_arrive_whole(self):
         models.unary(self.folder, "transpose", PAIRS)
         self.load()
         arrays = floats([1, 2]), floats([3, 4], [5, 6], [7, 8])
         for array, answer in zip(arrays, self.together(*arrays)):
             assert_array_equal(answer, array.T)
+        models.unary(self.folder, "sum", PAIRS, axis=0)
+        self.load()
+        assert_array_equal(self.together(*arrays), [[1, 2], [15, 18]])
 
     def test_a_config_may_vouch_for_what_the_trial_leaves_open(self):
         models.unary(self.folder, "_greater_scalar", PAIRS, scalar=100)

@@ -52,6 +52,14 @@ class Command(unittest.TestCase):
         wait_for(lambda: not any(self.folder.iterdir()))
         self.assertTrue((DEMO / "digits-symbol.json").exists())
 
+    def test_a_models_folder_is_no_repository_whatever_else_it_has(self):
+        folder = self.folder / "my digits/7"
+        (folder / "samples/0").mkdir(parents=True)
+        for name in "symbol.json", "0020.params":
+            shutil.copy(DEMO / f"digits-{name}", folder / f"model-{name}")
+        with Server(folder) as server:
+            self.assertTrue(server.http.is_model_ready("my_digits"))
+
     def test_options_become_the_config(self):
         name = 'x" } \\ é'
         nodes = name, "w", ("y", "broadcast_mul", [0, 1], {}), ("z", "negative", [2], {})
@@ -90,6 +98,7 @@ class Command(unittest.TestCase):
         self.assertIn("--shape needs positive integers", self.refusal(model, "--shape", "x=0,2"))
         self.assertIn("cannot name a model", self.refusal(DEMO, "--name", "../other"))
         self.assertIn("belong in its config.pbtxt", self.refusal(self.folder, "--threads", "1"))
+        self.assertIn("serve the folder above it", self.refusal(self.folder / "scale"))
         self.assertIn("no model at", self.refusal(self.folder / "absent"))
         self.assertIn("no tritonserver on the PATH", self.refusal(DEMO, PATH=str(self.folder)))
 

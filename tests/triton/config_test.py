@@ -105,11 +105,23 @@ class Completing(WithRepository):
             ROWS + parameter("memory_limit", "1G"): "'memory_limit' needs a whole number",
             ROWS + parameter("precision", "half"): "needs float32, bfloat16 or float16",
             ROWS + parameter("allow_tf32", "1"): "needs true or false",
+            ROWS
+            + "sequence_batching { control_input { name: 'S' control { fp32_false_true: [0, 1] } } }": "keeps no state",
             ROWS + 'default_model_filename: "absent"': "no model at",
         }.items():
             with self.subTest(config):
                 models.unary(self.folder, "relu", config)
                 self.assertRaisesRegex(Refusal, cause, self.load)
+
+    def test_a_model_that_can_take_no_request_is_refused_with_the_cause(self):
+        image = 'input { name: "data" data_type: TYPE_UINT8 dims: [-1, 1, 8, 8] }'
+        scores = 'output { name: "prob_output" data_type: TYPE_FP32 dims: [-1, 10] }'
+        models.digits(self.folder)
+        for config in image, image + scores:
+            models.configure(self.folder, config)
+            self.assertRaisesRegex(Refusal, "uint8 is expected", self.load)
+        models.configure(self.folder, image.replace("8, 8", "-1, -1"))
+        self.assertRaisesRegex(Refusal, "give all dims", self.load)
 
     def test_an_unknown_parameter_is_pointed_out(self):
         models.scale(self.folder, 2, ROWS + parameter("thread", 1) + parameter("threads", 1))

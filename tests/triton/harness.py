@@ -119,7 +119,6 @@ class WithRepository(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.repository = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        (cls.repository / "first/1").mkdir(parents=True)
         arguments = [cls.repository, *cls.options, "--", "--model-control-mode=explicit"]
         cls.server = cls.enterClassContext(Server(*arguments, **cls.variables()))
 

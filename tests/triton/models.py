@@ -10,17 +10,17 @@ import numpy as np
 DEMO = Path(__file__).resolve().parents[2] / "demo/data"
 
 
-def write(folder, *nodes, config="", version=1, epoch=0, heads=None, **weights):
+def write(folder, *nodes, config="", version=1, epoch=0, **weights):
     """A node is a variable's name, or (name, op, indices of its inputs, attributes)."""
     nodes = [(node, "null", [], {}) if isinstance(node, str) else node for node in nodes]
     used = {index for node in nodes for index in node[2]}
     symbol = {
         "nodes": [
-            {"name": name, "op": op, "inputs": [[i, 0, 0] for i in inputs], "attrs": attrs}
+            {"name": name, "op": op, "inputs": [entry(i) for i in inputs], "attrs": attrs}
             for name, op, inputs, attrs in nodes
         ],
         "arg_nodes": [i for i, node in enumerate(nodes) if node[1] == "null"],
-        "heads": [[i, 0, 0] for i in heads or range(len(nodes)) if heads or i not in used],
+        "heads": [[i, 0, 0] for i in range(len(nodes)) if i not in used],
         "attrs": {"mxnet_version": ["int", 10901]},
     }
     files = folder / str(version)
@@ -28,6 +28,11 @@ def write(folder, *nodes, config="", version=1, epoch=0, heads=None, **weights):
     (files / "net-symbol.json").write_text(json.dumps(symbol))
     (files / f"net-{epoch:04}.params").write_bytes(pack(weights))
     configure(folder, config)
+
+
+def entry(source):
+    """Of a node's index, or of that with the number of its output."""
+    return [*source, 0] if isinstance(source, tuple) else [source, 0, 0]
 
 
 def pack(weights):

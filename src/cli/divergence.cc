@@ -6,6 +6,28 @@
 namespace opreg::cli {
 namespace {
 
+// Quantising scales each channel up, and the layers that read it scale it back. So this scales the
+// channels of `b` to fit `a`. With few elements in each, anything would fit.
+void FitChannels(const Output& a, Output& b) {
+  constexpr int64_t kFewestElements = 8;
+  const Shape& shape = a.value.shape;
+  if (shape != b.value.shape || shape.rank() < 2 || shape.size() == 0) return;
+  const int axis = shape.rank() > 3 ? 1 : shape.rank() - 1;
+  const int64_t channels = shape[axis];
+  const int64_t stride = shape.size(axis + 1, shape.rank());
+  if (shape.size() / channels < kFewestElements) return;
+  std::vector<double> products(channels);
+  std::vector<double> squares(channels);
+  for (int64_t i = 0; i < shape.size(); ++i) {
+    products[i / stride % channels] += a.numbers[i] * b.numbers[i];
+    squares[i / stride % channels] += b.numbers[i] * b.numbers[i];
+  }
+  for (int64_t i = 0; i < shape.size(); ++i) {
+    const double factor = products[i / stride % channels] / squares[i / stride % channels];
+    if (std::isfinite(factor) && factor > 0) b.numbers[i] *= factor;
+  }
+}
+
 class Bisection {
  public:
   using Entry = SymbolFile::Entry;
@@ -102,6 +124,9 @@ class Bisection {
     try {
       Output a = Compute(ours_, our_entry);
       Output b = Compute(theirs_, their_entry);
+      const bool is_output = std::ranges::count(ours_.heads(), our_entry) > 0;
+      if (!is_output && symbol_.is_quantized() != theirs_.symbol().is_quantized())
+        FitChannels(a, b);
       a.head = b.head = head;
       DifferenceMeter meter(tolerance_);
       meter.Add({&a, 1}, {&b, 1});

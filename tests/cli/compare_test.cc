@@ -118,8 +118,11 @@ TEST_F(Compare, JudgesAnInt8CopyByItsRmsError) {
   Write("in.nd", WriteArrays({{"data", Tensor::Random({1, 8, 10, 10}, 2)}}));
   Opreg("quantize net in.nd --out small");
   EXPECT_THAT(Text("net in.nd --against small", kAgree), HasSubstr("0.15, for the RMS error"));
-  EXPECT_THAT(Text("net in.nd --against small --tolerance 0.001", kDiffer),
-              HasSubstr("diverges is 'first_relu'"));
+  const Json layer =
+      Report("compare net in.nd --against small --tolerance 0.001 --repeat 1", kDiffer)
+          .Get("first_diverging_layer");
+  EXPECT_EQ(layer.Get("name").text, "first_relu");
+  EXPECT_LT(Number(layer.Get("error")), 0.03);  // That of rounding, and not of rescaled channels.
 }
 
 TEST_F(Compare, ReportsHowTheLibraryEnded) {

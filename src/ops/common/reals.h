@@ -4,6 +4,7 @@
 #define OPREG_OPS_COMMON_REALS_H_
 
 #include "opreg/inference.h"
+#include "opreg/kernel.h"
 
 namespace opreg::ops {
 
@@ -11,6 +12,14 @@ namespace opreg::ops {
 inline bool HasRealData(const NodeView& node) {
   const DType dtype = node.in(0).dtype;
   return dtype == node.out().dtype && (dtype == DType::kFloat32 || dtype == DType::kFloat64);
+}
+
+// The kernel of a node for which HasRealData holds.
+inline KernelBuilder ByRealType(Kernel (*for_float)(KernelSetup&),
+                                Kernel (*for_double)(KernelSetup&)) {
+  return [=](KernelSetup& setup) {
+    return setup.out().dtype == DType::kFloat32 ? for_float(setup) : for_double(setup);
+  };
 }
 
 // The first `count` inputs and all outputs have one dtype, and it is a float.

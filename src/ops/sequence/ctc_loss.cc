@@ -186,9 +186,9 @@ class CtcKernel {
   std::vector<DType> dtypes_;  // Of the inputs.
 };
 
+template <typename T>
 Kernel BuildCtc(KernelSetup& setup) {
-  if (setup.out().dtype == DType::kFloat32) return CtcKernel<float>(setup);
-  return CtcKernel<double>(setup);
+  return CtcKernel<T>(setup);
 }
 
 std::optional<ValueId> SkipGradient(Rewriter& rewriter, const Node& node) {
@@ -212,7 +212,7 @@ void RegisterCtcLoss(Transaction& tx) {
       .shapes(InferCtc)
       .types(FloatData)
       .set(kLower, SkipGradient)
-      .kernel(BuildCtc, HasRealData);
+      .kernel(ByRealType(BuildCtc<float>, BuildCtc<double>), HasRealData);
 }
 
 }  // namespace opreg::ops

@@ -93,12 +93,7 @@ void RegisterHawkes(Transaction& tx) {
       .outputs({"output", "out_state"})
       .shapes(InferHawkesShapes)
       .types(InferHawkesTypes)
-      .kernel(
-          [](KernelSetup& setup) {
-            return setup.out().dtype == DType::kFloat32 ? BuildHawkes<float>(setup)
-                                                        : BuildHawkes<double>(setup);
-          },
-          HasRealData);
+      .kernel(ByRealType(BuildHawkes<float>, BuildHawkes<double>), HasRealData);
 }
 
 }  // namespace opreg::ops

@@ -260,6 +260,11 @@ typename RnnRoutines<T>::Product BuildStepProduct(const Multiplier<T>& multiplie
   };
 }
 
+template <typename T>
+Kernel BuildPortableRnn(KernelSetup& setup) {
+  return BuildRnn(setup, PortableMultiplier<T>());
+}
+
 // Each parameter is used once for each step and item.
 double FlopsOfRnn(const NodeView& node) {
   return 2 * static_cast<double>(node.in(0).shape.size(0, 2)) * CountElements(node.in(1));
@@ -307,13 +312,7 @@ void RegisterRnn(Transaction& tx) {
       .set(kFlops, FlopsOfRnn)
       .set(kInTraining, RnnInTraining)
       .primitive(ParamsOf<RnnParams>)
-      .kernel(
-          [](KernelSetup& setup) {
-            return setup.out().dtype == DType::kFloat32
-                       ? BuildRnn(setup, PortableMultiplier<float>())
-                       : BuildRnn(setup, PortableMultiplier<double>());
-          },
-          HasRealData);
+      .kernel(ByRealType(BuildPortableRnn<float>, BuildPortableRnn<double>), HasRealData);
 }
 
 }  // namespace opreg::ops

@@ -142,12 +142,6 @@ OpDef DefineWindowed(Transaction& tx, const char* stem, const char* description,
       .outputs({output});
 }
 
-KernelBuilder ByRealType(Kernel (*for_float)(KernelSetup&), Kernel (*for_double)(KernelSetup&)) {
-  return [=](KernelSetup& setup) {
-    return setup.out().dtype == DType::kFloat32 ? for_float(setup) : for_double(setup);
-  };
-}
-
 void TwoLeadingFloats(TypeInference& types) { LeadingFloats(types, 2); }
 
 }  // namespace

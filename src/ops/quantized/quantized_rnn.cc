@@ -1,10 +1,9 @@
 // The int8 LSTM, and the encoding of its input. That one has a zero point: it travels with a scale
 // and a shift, and a real number x becomes the uint8 nearest to x * scale + shift.
 #include "opreg/op_traits.h"
-#include "opreg/subgraph.h"
 #include "ops/common/rules.h"
 #include "ops/quantized/encoding.h"
-#include "ops/sequence/rnn_params.h"
+#include "ops/sequence/rnn.h"
 
 namespace opreg::ops {
 namespace {
@@ -46,32 +45,8 @@ struct QuantizedRnnParams : RnnParams {
 // The first four inputs are the float operator's.
 enum QuantizedRnnInput { kDataScale = 4, kDataShift };
 
-std::shared_ptr<const NodeAttrs> FloatRnn(const Snapshot& registry, const NodeAttrs& attrs) {
-  AttrDict dict = attrs.dict;
-  dict.erase("quantized");
-  return MakeAttrs(registry, "RNN", attrs.name, std::move(dict));
-}
-
 void InferQuantizedRnn(ShapeInference& shapes) {
-  Graph graph;
-  graph.numpy_shapes = shapes.numpy_shapes();
-  Node rnn{FloatRnn(shapes.registry(), shapes.node().attrs()), {}, {}};
-  std::vector<Shape> inputs;
-  std::vector<Shape> outputs;
-  for (int i = 0; i < kDataScale; ++i) {
-    rnn.inputs.push_back(graph.Add({}));
-    inputs.push_back(shapes.in(i));
-  }
-  for (int i = 0; i < shapes.num_outputs(); ++i) {
-    rnn.outputs.push_back(graph.Add({}));
-    outputs.push_back(shapes.out(i));
-  }
-  graph.variables = rnn.inputs;
-  graph.outputs = rnn.outputs;
-  graph.nodes = {rnn};
-  InferSubgraph(shapes.registry(), graph, {0, 1, 2, 3}, inputs, outputs);
-  for (int i = 0; i < kDataScale; ++i) shapes.set_in(i, inputs[i]);
-  for (int i = 0; i < shapes.num_outputs(); ++i) shapes.set_out(i, outputs[i]);
+  InferRnn(shapes, shapes.params<QuantizedRnnParams>());
   for (const int i : {kDataScale, kDataShift}) shapes.set_in(i, {1});
 }
 
@@ -81,7 +56,10 @@ std::vector<ValueId> ExpandQuantizedRnn(Rewriter& rewriter, const Node& node) {
   const ValueId integers = rewriter.Cast(inputs[0], DType::kFloat32);
   const ValueId centered = rewriter.Emit("broadcast_sub", {}, {integers, node.inputs[kDataShift]});
   inputs[0] = rewriter.Emit("broadcast_div", {}, {centered, node.inputs[kDataScale]});
-  return rewriter.Emit(FloatRnn(rewriter.context().registry, *node.attrs), std::move(inputs));
+  AttrDict dict = node.attrs->dict;
+  dict.erase("quantized");
+  const auto rnn = MakeAttrs(rewriter.context().registry, "RNN", node.attrs->name, std::move(dict));
+  return rewriter.Emit(rnn, std::move(inputs));
 }
 
 }  // namespace
@@ -106,9 +84,8 @@ void RegisterQuantizedRnn(Transaction& tx) {
   OpDef(tx, "_contrib_quantized_rnn", "An LSTM whose data comes from _contrib_quantize_asym.")
       .inputs({"data", "parameters", "state", "state_cell", "data_scale", "data_shift"})
       .params<QuantizedRnnParams>()
-      .outputs(
-          {"output", "state_output", "statecell_ouput"},  // As MXNet spells it.
-          [](const NodeAttrs& attrs) { return attrs.params<QuantizedRnnParams>().num_outputs(); })
+      .outputs({"output", "state_output", "statecell_ouput"},  // As MXNet spells it.
+               CountOf<QuantizedRnnParams>(&RnnParams::num_outputs))
       .shapes(InferQuantizedRnn)
       .types([](TypeInference& types) {
         types.set_in(0, DType::kUint8);

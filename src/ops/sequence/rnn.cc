@@ -17,7 +17,7 @@
 namespace opreg::ops {
 namespace {
 
-enum Input { kData, kParameters, kState, kCell };
+enum Input { kData, kParameters, kState };
 
 Names RnnInputs(const NodeAttrs& attrs) {
   const auto& p = attrs.params<RnnParams>();
@@ -25,28 +25,6 @@ Names RnnInputs(const NodeAttrs& attrs) {
   if (p.mode == RnnParams::kLstm) names.emplace_back("state_cell");
   if (p.use_lengths) names.emplace_back("sequence_length");
   return names;
-}
-
-// The batch size may come from any input or output. Begin states seldom have their own.
-void InferRnn(ShapeInference& shapes) {
-  const auto& p = shapes.params<RnnParams>();
-  RequireRank(shapes, kData, 3, 3);
-  shapes.set_in(kData, Shape::OfRank(3));
-  shapes.set_out(0, {shapes.in(kData)[0], shapes.in(kData)[1], p.directions() * p.width()});
-  int64_t batch = shapes.out()[1];
-  for (int round = 0; round < 2; ++round) {  // Again, in case only the last state knew it.
-    for (int i = 0; i < p.num_states(); ++i) {
-      shapes.set_in(kState + i, {p.layers * p.directions(), batch, i == 0 ? p.width() : p.hidden});
-      if (p.state_outputs) shapes.Unify(kState + i, 1 + i);
-      batch = shapes.in(kState + i)[1];
-    }
-  }
-  shapes.set_in(kData, {shapes.out()[0], batch, kUnknownExtent});
-  shapes.set_out(0, shapes.out().With(1, batch));
-  if (p.use_lengths) shapes.set_in(shapes.num_inputs() - 1, {batch});
-  if (const int64_t width = shapes.in(kData)[2]; width != kUnknownExtent) {
-    shapes.set_in(kParameters, {ParameterLayout(p, width).size});
-  }
 }
 
 template <typename T>
@@ -280,6 +258,27 @@ AttrDict RnnInTraining(const NodeAttrs& attrs) {
 
 }  // namespace
 
+// The batch size may come from any input or output. Begin states seldom have their own.
+void InferRnn(ShapeInference& shapes, const RnnParams& p) {
+  RequireRank(shapes, kData, 3, 3);
+  shapes.set_in(kData, Shape::OfRank(3));
+  shapes.set_out(0, {shapes.in(kData)[0], shapes.in(kData)[1], p.directions() * p.width()});
+  int64_t batch = shapes.out()[1];
+  for (int round = 0; round < 2; ++round) {  // Again, in case only the last state knew it.
+    for (int i = 0; i < p.num_states(); ++i) {
+      shapes.set_in(kState + i, {p.layers * p.directions(), batch, i == 0 ? p.width() : p.hidden});
+      if (p.state_outputs) shapes.Unify(kState + i, 1 + i);
+      batch = shapes.in(kState + i)[1];
+    }
+  }
+  shapes.set_in(kData, {shapes.out()[0], batch, kUnknownExtent});
+  shapes.set_out(0, shapes.out().With(1, batch));
+  if (p.use_lengths) shapes.set_in(shapes.num_inputs() - 1, {batch});
+  if (const int64_t width = shapes.in(kData)[2]; width != kUnknownExtent) {
+    shapes.set_in(kParameters, {ParameterLayout(p, width).size});
+  }
+}
+
 template <typename T>
 Kernel BuildRnn(KernelSetup& setup, const RnnRoutines<T>& routines) {
   return RnnKernel<T>(setup, routines);
@@ -305,7 +304,7 @@ void RegisterRnn(Transaction& tx) {
       .inputs({"data", "parameters", "state", "state_cell", "sequence_length"}, FNames(RnnInputs))
       .params<RnnParams>()
       .outputs({"output", "state_output", "statecell_output"}, CountOf(&RnnParams::num_outputs))
-      .shapes(InferRnn)
+      .shapes([](ShapeInference& shapes) { InferRnn(shapes, shapes.params<RnnParams>()); })
       .types([](TypeInference& types) {
         LeadingFloats(types, kState + types.params<RnnParams>().num_states());
       })

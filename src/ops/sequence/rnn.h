@@ -1,10 +1,15 @@
 #ifndef OPREG_OPS_SEQUENCE_RNN_H_
 #define OPREG_OPS_SEQUENCE_RNN_H_
 
+#include "opreg/inference.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/matmul.h"
+#include "ops/sequence/rnn_params.h"
 
 namespace opreg::ops {
+
+// The shape rule of RNN. Without sequence lengths, it leaves alone the inputs after the states.
+void InferRnn(ShapeInference& shapes, const RnnParams& p);
 
 // Some weights in an RNN's input 1, stored from `first` on as (columns, depth), and how many rows
 // are multiplied by them.

@@ -48,10 +48,9 @@ Kernel MapWithRange(const NodeView& node, MakeFactor make_factor, Convert conver
 
 template <typename Build>
 Kernel ByQuantizedType(DType dtype, const Build& build) {
-  Require(dtype == DType::kInt8 || dtype == DType::kUint8 || dtype == DType::kInt32,
-          "expected int8, uint8 or int32, but found ", dtype);
-  if (dtype == DType::kInt32) return build(int32_t{});
-  return dtype == DType::kInt8 ? build(int8_t{}) : build(uint8_t{});
+  Require(IsByte(dtype) || dtype == DType::kInt32, "expected int8, uint8 or int32, but found ",
+          dtype);
+  return dtype == DType::kInt32 ? build(int32_t{}) : VisitByte(dtype, build);
 }
 
 Kernel BuildQuantize(KernelSetup& setup) {
@@ -103,10 +102,7 @@ Kernel BuildDequantizeRows(KernelSetup& setup) {
 OpDef DefineConversion(Transaction& tx, std::string_view name, std::string description) {
   return OpDef(tx, name, std::move(description))
       .inputs({"data", "min_range", "max_range"})
-      .shapes([](ShapeInference& shapes) {
-        shapes.Unify(0, 0);
-        InferBounds(shapes, 1);
-      })
+      .shapes(InferDataAndBounds)
       .set(kChannelsLast, [](const NodeView& /*node*/) { return ChannelsLast{.inputs = {0}}; });
 }
 
@@ -169,10 +165,14 @@ ValueId RoundRows(Rewriter& rewriter, ValueId weight) {
 void InferBounds(ShapeInference& shapes, int first) { SetBounds(shapes, first, Shape{1}); }
 void InferBounds(TypeInference& types, int first) { SetBounds(types, first, DType::kFloat32); }
 
+void InferDataAndBounds(ShapeInference& shapes) {
+  shapes.Unify(0, 0);
+  InferBounds(shapes, 1);
+}
+
 void RequireQuantized(const TypeInference& types, int input) {
   const DType dtype = types.in(input);
-  if (dtype == DType::kUnknown || dtype == DType::kInt32) return;
-  if (dtype == DType::kInt8 || dtype == DType::kUint8) return;
+  if (dtype == DType::kUnknown || dtype == DType::kInt32 || IsByte(dtype)) return;
   Fail("input '", InputName(types.registry(), types.node().attrs(), input), "' is ", dtype,
        ", but must be quantised: int8, uint8 or int32");
 }

@@ -58,6 +58,9 @@ ValueId RoundRows(Rewriter& rewriter, ValueId weight);       // To what int8 can
 void InferBounds(ShapeInference& shapes, int first);
 void InferBounds(TypeInference& types, int first);
 
+// The shape rule of a conversion: output 0 is like input 0, and all else is a bound.
+void InferDataAndBounds(ShapeInference& shapes);
+
 // Throws Error unless the input is int8, uint8, int32 or not known yet.
 void RequireQuantized(const TypeInference& types, int input);
 

@@ -59,11 +59,6 @@ struct PrepareWeightParams {
   bool is_quantized = false;
 };
 
-void InferPreparedShape(ShapeInference& shapes) {
-  shapes.Unify(0, 0);
-  InferBounds(shapes, 1);
-}
-
 void InferPreparedType(TypeInference& types) {
   types.set_in(0, types.num_inputs() == 1 ? DType::kInt8 : DType::kFloat32);
   InferBounds(types, 1);
@@ -183,7 +178,7 @@ void RegisterIntgemm(Transaction& tx) {
 
   DefineIntgemm(tx, "prepare_data", "Quantises to int8, so that maxabs becomes 127.", PrepareData)
       .inputs({"data", "maxabs"})
-      .shapes(InferPreparedShape)
+      .shapes(InferDataAndBounds)
       .types(InferPreparedType);
 
   DefineIntgemm(tx, "prepare_weight",
@@ -192,7 +187,7 @@ void RegisterIntgemm(Transaction& tx) {
       .inputs({"weight", "maxabs"}, CountOf(&PrepareWeightParams::num_inputs))
       .params<PrepareWeightParams>()
       .shapes([](ShapeInference& shapes) {
-        InferPreparedShape(shapes);
+        InferDataAndBounds(shapes);
         RequireTiles(shapes.in(0));
       })
       .types(InferPreparedType);

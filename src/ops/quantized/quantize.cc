@@ -74,10 +74,7 @@ OpDef Define(Transaction& tx, std::string_view name, const Names& inputs, std::s
       .inputs(inputs)
       .template params<Params>()
       .outputs({"output0", "output1", "output2"})
-      .shapes([](ShapeInference& shapes) {
-        shapes.Unify(0, 0);
-        InferBounds(shapes, 1);
-      });
+      .shapes(InferDataAndBounds);
 }
 
 }  // namespace

@@ -71,10 +71,7 @@ void RegisterQuantizedRnn(Transaction& tx) {
       .inputs({"data"})
       .params<Calibration>()
       .outputs({"output", "scale", "shift"})
-      .shapes([](ShapeInference& shapes) {
-        shapes.Unify(0, 0);
-        InferBounds(shapes, 1);
-      })
+      .shapes(InferDataAndBounds)
       .types([](TypeInference& types) {
         InferBounds(types, 1);
         types.set_out(0, DType::kUint8);

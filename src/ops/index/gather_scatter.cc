@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/elements.h"
+#include "ops/common/axes.h"
 #include "ops/common/expanding.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
@@ -128,10 +129,7 @@ void InferIndexCopy(ShapeInference& shapes) {
 }
 
 // NumPy mode's indices may leave out their first axis, or both.
-Shape AsCoordinates(Shape indices) {
-  while (indices.rank() < 2) indices = indices.Inserting(0, 1);
-  return indices;
-}
+Shape AsCoordinates(const Shape& indices) { return WithRank(indices, 2); }
 
 void InferIndexChange(ShapeInference& shapes) {
   shapes.Unify(0, 0);

@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "graph/shape_probe.h"
+#include "ops/common/axes.h"
 #include "ops/common/expanding.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -161,7 +162,7 @@ struct Insertion {
 
     values = p.value ? Shape() : node.in(1).shape;
     while (values.rank() > array.rank() && values[0] == 1) values = values.Without(0);
-    values = Shape::OfRank(std::max(array.rank() - values.rank(), 0), 1).Append(values);
+    values = WithRank(values, array.rank());
     values_axis = places.rank() == 0 ? 0 : axis;
     const Shape moved = values.Without(values_axis).Inserting(axis, values[values_axis]);
     inserted = array.With(axis, places.size() == 1 ? moved[axis] : places.size());

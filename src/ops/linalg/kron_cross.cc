@@ -1,6 +1,6 @@
 // NumPy's kron and cross, which multiply elements without summing along an axis.
-#include <algorithm>
 
+#include "ops/common/axes.h"
 #include "ops/common/expanding.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
@@ -8,35 +8,27 @@
 namespace opreg::ops {
 namespace {
 
-// Counts from the last axis, and gives 1 before the first.
-int64_t ExtentFromEnd(const Shape& shape, int place) {
-  return place < shape.rank() ? shape[shape.rank() - 1 - place] : 1;
-}
-
 Shape KronShape(const ShapeInference& shapes) {
-  const Shape a = shapes.in(0);
-  const Shape b = shapes.in(1);
-  Shape result;
-  for (int place = std::max(a.rank(), b.rank()) - 1; place >= 0; --place) {
-    result.Append(ExtentFromEnd(a, place) * ExtentFromEnd(b, place));
-  }
+  Shape result = WithRank(shapes.in(0), shapes.in(1).rank());
+  const Shape b = WithRank(shapes.in(1), result.rank());
+  for (int axis = 0; axis < result.rank(); ++axis) result[axis] *= b[axis];
   return result;
 }
 
 // Each axis of the result is one of a's, and within that one of b's.
 ValueId ExpandKron(Rewriter& rewriter, const Node& node) {
-  const Shape a = rewriter.shape(node.inputs[0]);
-  const Shape b = rewriter.shape(node.inputs[1]);
+  const Shape a = WithRank(rewriter.shape(node.inputs[0]), rewriter.shape(node.inputs[1]).rank());
+  const Shape b = WithRank(rewriter.shape(node.inputs[1]), a.rank());
   Shape outer;
   Shape inner;
-  for (int place = std::max(a.rank(), b.rank()) - 1; place >= 0; --place) {
-    if (ExtentFromEnd(a, place) != 1) {
-      outer.Append(ExtentFromEnd(a, place));
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    if (a[axis] != 1) {
+      outer.Append(a[axis]);
       inner.Append(1);
     }
-    if (ExtentFromEnd(b, place) != 1) {
+    if (b[axis] != 1) {
       outer.Append(1);
-      inner.Append(ExtentFromEnd(b, place));
+      inner.Append(b[axis]);
     }
   }
   if (outer.rank() == 0) outer = inner = {1};

@@ -1,6 +1,7 @@
 // tensorinv and tensorsolve, which see a tensor as a square matrix.
 #include <algorithm>
 
+#include "ops/common/axes.h"
 #include "ops/common/expanding.h"
 #include "ops/linalg/matrices.h"
 
@@ -53,10 +54,8 @@ struct TensorsolveParams {
 
 Shape ShapeOfTensorsolve(const ShapeInference& shapes) {
   const Shape b = shapes.in(1);
-  Shape a;
-  for (const int64_t axis : shapes.params<TensorsolveParams>().Permutation(shapes.in(0))) {
-    a.Append(shapes.in(0)[axis]);
-  }
+  const Ints axes = shapes.params<TensorsolveParams>().Permutation(shapes.in(0));
+  const Shape a = Permuted(shapes.in(0), axes);
   // NumPy takes a.shape[b.ndim - a.ndim:], which wraps if b has as many axes as a.
   const Shape x = ColumnsOfSquare(a, a.rank() > b.rank() ? b.rank() : b.rank() - a.rank());
   Require(x.size() == b.size(), "b has shape ", b, ", but must have ", x.size(), " elements");

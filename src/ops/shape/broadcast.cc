@@ -3,6 +3,7 @@
 
 #include "opreg/op_traits.h"
 #include "opreg/rewriter.h"
+#include "ops/common/axes.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
@@ -12,10 +13,6 @@ namespace {
 
 bool AddsNothing(const NodeView& node) {
   return node.in(0).shape.size() == node.out().shape.size();
-}
-
-Shape WithRank(const Shape& shape, int rank) {
-  return Shape::OfRank(std::max(rank - shape.rank(), 0), 1).Append(shape);
 }
 
 Ints ToChannelsLast(const Shape& image) { return {image[0], image[2], image[3], image[1]}; }

@@ -6,6 +6,7 @@
 
 #include "base/integers.h"
 #include "opreg/op_traits.h"
+#include "ops/common/axes.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/for_each.h"
 #include "ops/common/rules.h"
@@ -155,14 +156,7 @@ Shape ShapeInDepth(const ShapeInference& shapes) {
 
 // Both directions transpose the input, seen as six axes.
 StridedCopyDesc Transposed(const Shape& input, const Ints& axes) {
-  const Strides dense = DenseStrides(input);
-  Shape shape;
-  Strides strides;
-  for (const int64_t axis : axes) {
-    shape.Append(input[axis]);
-    strides.Append(dense[axis]);
-  }
-  return {shape, strides};
+  return {Permuted(input, axes), Permuted(DenseStrides(input), axes)};
 }
 
 StridedCopyDesc DescribeDepthToSpace(const NodeView& node) {

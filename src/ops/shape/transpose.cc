@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "opreg/op_def.h"
+#include "ops/common/axes.h"
 #include "ops/common/descriptors.h"
 #include "ops/common/numpy.h"
 #include "ops/common/rules.h"
@@ -84,12 +85,6 @@ Ints PermutationOfRoll(const NodeAttrs& attrs, const Shape& input) {
   axes.erase(axes.begin() + axis);
   axes.insert(axes.begin() + (start > axis ? start - 1 : start), axis);
   return axes;
-}
-
-Shape Permuted(const Shape& shape, const Ints& axes) {
-  Shape result;
-  for (const int64_t axis : axes) result.Append(shape[axis]);
-  return result;
 }
 
 Ints PermutationOfTranspose(const NodeAttrs& attrs, const Shape& input) {

@@ -333,7 +333,6 @@ void RegisterReshape(Transaction& tx) {
       .params<ViewParams>()
       .output_shape(Viewed)
       .set(kFitsAnySize, false)  // It is made for one shape.
-
       .view();
 }
 

@@ -120,27 +120,25 @@ Cutout WindowOfNode(const NodeView& node, FWindow window_of) {
 }
 
 // What can be told of the output while some extents of the input are unknown.
-using FPartialWindow = Shape (*)(const NodeAttrs& attrs, const Shape& input);
-
-template <FWindow kWindowOf>
-Shape CutKnownAxes(const NodeAttrs& attrs, const Shape& input) {
-  Shape stand_in = input;
-  for (int axis = 0; axis < input.rank(); ++axis)
-    stand_in[axis] = std::max<int64_t>(input[axis], 0);
-  Shape output = kWindowOf(attrs, stand_in, stand_in).shape;
+Shape CutKnownAxes(const NodeAttrs& attrs, const Shape& input, FWindow window_of) {
+  Shape known = input;
+  for (int axis = 0; axis < input.rank(); ++axis) known[axis] = std::max<int64_t>(input[axis], 0);
+  Shape output = window_of(attrs, known, known).shape;
   for (int axis = 0; axis < input.rank(); ++axis) {
     if (input[axis] == kUnknownExtent) output[axis] = kUnknownExtent;
   }
   return output;
 }
 
+// With `takes_partial_shapes`, `window_of` must accept an extent of 0 on any axis.
 OpDef DefineWindow(Transaction& tx, std::string_view name, std::string description,
-                   FWindow window_of, FPartialWindow partial = nullptr) {
+                   FWindow window_of, bool takes_partial_shapes = false) {
   const auto infer = [=](ShapeInference& shapes) {
     const Shape input = shapes.in(0);
     if (!shapes.inputs_known()) {
-      if (partial != nullptr && input.has_rank())
-        shapes.set_out(0, partial(shapes.node().attrs(), input));
+      if (takes_partial_shapes && input.has_rank()) {
+        shapes.set_out(0, CutKnownAxes(shapes.node().attrs(), input, window_of));
+      }
       return;
     }
     const Shape output =
@@ -223,14 +221,14 @@ Cutout SliceParams::WindowOf(const Shape& input) const {
 
 void RegisterSlice(Transaction& tx) {
   DefineWindow(tx, "slice", "Cuts each leading axis as a Python slice does.", WindowOfSlice,
-               CutKnownAxes<WindowOfSlice>)
+               /*takes_partial_shapes=*/true)
       .aliases({"crop", "_npi_slice", "_npx_slice", "_sparse_slice"})
       .inputs({"data"})
       .params<SliceParams>()
       .set(kChannelsLast, SliceChannelsLast);
 
   DefineWindow(tx, "slice_axis", "Takes a range of one axis.", WindowOfSliceAxis,
-               CutKnownAxes<WindowOfSliceAxis>)
+               /*takes_partial_shapes=*/true)
       .inputs({"data"})
       .params<SliceAxisParams>()
       .set(kLower, LowerToSlice<WindowOfSliceAxis>);

@@ -1,6 +1,5 @@
 // transpose, SwapAxis and moveaxis.
 #include <algorithm>
-#include <functional>
 #include <numeric>
 
 #include "opreg/op_def.h"
@@ -100,10 +99,10 @@ Ints PermutationOfTranspose(const NodeAttrs& attrs, const Shape& input) {
 }
 
 // For an input of known rank: which of its axes each axis of the output is.
-using FPermutation = std::function<Ints(const NodeAttrs&, const Shape&)>;
+using FPermutation = Ints (*)(const NodeAttrs&, const Shape&);
 
-// Gives an operator the input, shape rule and kernel of a transposition.
-OpDef& AsTransposition(OpDef& op, const FPermutation& permutation) {
+OpDef DefineTransposition(Transaction& tx, std::string_view name, std::string description,
+                          FPermutation permutation) {
   const auto infer = [=](ShapeInference& shapes) {
     if (shapes.out().has_rank()) shapes.set_in(0, Shape::OfRank(shapes.out().rank()));
     Shape input = shapes.in(0);
@@ -123,32 +122,37 @@ OpDef& AsTransposition(OpDef& op, const FPermutation& permutation) {
     return StridedCopyDesc{node.out().shape,
                            Permuted(DenseStrides(input), permutation(node.attrs(), input))};
   };
-  op.inputs({"data"}).shapes(infer).set(kIsView, moves_only_unit_axes);
-  return op.primitive(desc).kernel(CopyingAs(desc));
+  return OpDef(tx, name, std::move(description))
+      .inputs({"data"})
+      .shapes(infer)
+      .set(kIsView, moves_only_unit_axes)
+      .primitive(desc)
+      .kernel(CopyingAs(desc));
 }
 
 }  // namespace
 
 void RegisterTranspose(Transaction& tx) {
-  OpDef transpose(tx, "transpose", "Puts the axes in another order.");
-  AsTransposition(transpose, PermutationOfTranspose).params<TransposeParams>();
+  DefineTransposition(tx, "transpose", "Puts the axes in another order.", PermutationOfTranspose)
+      .params<TransposeParams>();
 
-  OpDef swap(tx, "SwapAxis", "Exchanges two axes.");
-  AsTransposition(swap, PermutationOfSwap)
+  DefineTransposition(tx, "SwapAxis", "Exchanges two axes.", PermutationOfSwap)
       .aliases({"swapaxes", "_npi_swapaxes"})
       .params<SwapAxisParams>();
 
-  OpDef twin(tx, "_np_transpose", "Puts the axes in another order, as in NumPy.");
-  AsTransposition(twin, PermutationOfTranspose)
+  DefineTransposition(tx, "_np_transpose", "Puts the axes in another order, as in NumPy.",
+                      PermutationOfTranspose)
       .aliases({"_npi_transpose"})
       .params<TransposeParams>()
       .set(kLower, LowerTo("transpose"));
 
-  OpDef move(tx, "_np_moveaxis", "Moves some axes, and leaves the others in their order.");
-  AsTransposition(move, PermutationOfMove).aliases({"_npi_moveaxis"}).params<MoveAxisParams>();
+  DefineTransposition(tx, "_np_moveaxis", "Moves some axes, and leaves the others in their order.",
+                      PermutationOfMove)
+      .aliases({"_npi_moveaxis"})
+      .params<MoveAxisParams>();
 
-  OpDef roll(tx, "_npi_rollaxis", "Moves one axis before another.");
-  AsTransposition(roll, PermutationOfRoll).params<RollAxisParams>();
+  DefineTransposition(tx, "_npi_rollaxis", "Moves one axis before another.", PermutationOfRoll)
+      .params<RollAxisParams>();
 }
 
 }  // namespace opreg::ops

@@ -3,6 +3,7 @@
 #define OPREG_OPS_DETECTION_BOX_H_
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <span>
 
@@ -55,6 +56,11 @@ struct Box {
   OPREG_HD Box Moved(T dx, T dy, T log_width, T log_height) const {
     return Around(dx * width() + x(), dy * height() + y(), std::exp(log_width) * width(),
                   std::exp(log_height) * height());
+  }
+  // The reverse: the offsets from this anchor that stand for `to`.
+  std::array<T, 4> OffsetsTo(const Box& to) const {
+    return {(to.x() - x()) / width(), (to.y() - y()) / height(), std::log(to.width() / width()),
+            std::log(to.height() / height())};
   }
   OPREG_HD Box Clipped(T max_x, T max_y) const {
     const auto clip = [](T value, T most) { return std::max<T>(std::min(value, most), 0); };

@@ -124,11 +124,10 @@ Kernel BuildEncode(KernelSetup& setup) {
       Require(match >= 0 && match < truths, "a match is ", match, ", but there are ", truths);
       const auto from = Box<T>::Load(call.in<T>(kAnchors) + 4 * i);
       const auto to = Box<T>::Load(call.in<T>(kTruths) + 4 * (image * truths + match));
-      const T offsets[] = {(to.x() - from.x()) / from.width(), (to.y() - from.y()) / from.height(),
-                           std::log(to.width() / from.width()),
-                           std::log(to.height() / from.height())};
-      for (int k = 0; k < 4; ++k)
+      const std::array<T, 4> offsets = from.OffsetsTo(to);
+      for (int k = 0; k < 4; ++k) {
         y[k] = (offsets[k] - call.in<T>(kMeans)[k]) / call.in<T>(kUnits)[k];
+      }
     }
   };
   return ForEachImage(setup, setup.in(kAnchors).shape[0], 40 * anchors, 0, encode);

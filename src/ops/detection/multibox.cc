@@ -125,10 +125,10 @@ template <typename T>
 struct Detection {
   // Each anchor's best class but the background, which is class 0.
   void Classify(const T* scores, Scored<T>* best) const {
-    std::fill_n(best, anchors, Scored<T>{-1, 0});
-    for (int64_t id = 1; id < classes; ++id) {
-      for (int64_t i = 0; i < anchors; ++i) {
-        if (scores[id * anchors + i] > best[i].score) best[i] = {scores[id * anchors + i], id};
+    std::fill_n(best, p.anchors, Scored<T>{-1, 0});
+    for (int64_t id = 1; id < p.classes; ++id) {
+      for (int64_t i = 0; i < p.anchors; ++i) {
+        if (scores[id * p.anchors + i] > best[i].score) best[i] = {scores[id * p.anchors + i], id};
       }
     }
   }
@@ -136,7 +136,7 @@ struct Detection {
   // Writes a row for each anchor that scores well enough, and returns their number.
   int64_t Decode(const Scored<T>* best, const T* offsets, const T* priors, T* rows) const {
     int64_t count = 0;
-    for (int64_t i = 0; i < anchors; ++i) {
+    for (int64_t i = 0; i < p.anchors; ++i) {
       count += p.Decode(best[i], offsets + 4 * i, priors + 4 * i, rows + kColumns * count);
     }
     return count;
@@ -157,31 +157,29 @@ struct Detection {
   }
 
   int64_t ScratchBytes() const {
-    return Shortlist<T>::Bytes(anchors) + anchors * kColumns * sizeof(T);
+    return Shortlist<T>::Bytes(p.anchors) + p.anchors * kColumns * sizeof(T);
   }
 
   void operator()(const KernelCall& call, int64_t image, std::byte* scratch) const {
-    const Shortlist<T> list(scratch, anchors);
-    T* rows = call.out<T>() + image * anchors * kColumns;
-    std::fill_n(rows, anchors * kColumns, T{-1});
-    Classify(call.in<T>(0) + image * classes * anchors, list.scored);
+    const Shortlist<T> list(scratch, p.anchors);
+    T* rows = call.out<T>() + image * p.anchors * kColumns;
+    std::fill_n(rows, p.anchors * kColumns, T{-1});
+    Classify(call.in<T>(0) + image * p.classes * p.anchors, list.scored);
     const int64_t count =
-        Decode(list.scored, call.in<T>(1) + image * anchors * 4, call.in<T>(2), rows);
+        Decode(list.scored, call.in<T>(1) + image * p.anchors * 4, call.in<T>(2), rows);
     if (!p.suppresses) return;
-    T* unsorted = reinterpret_cast<T*>(scratch + Shortlist<T>::Bytes(anchors));
+    T* unsorted = reinterpret_cast<T*>(scratch + Shortlist<T>::Bytes(p.anchors));
     std::copy_n(rows, count * kColumns, unsorted);
     Suppress(unsorted, count, list, rows);
   }
 
   MultiboxDesc<T> p;
-  int64_t classes;
-  int64_t anchors;
 };
 
 template <typename T>
 Kernel BuildDetection(KernelSetup& setup) {
   const MultiboxDesc<T> desc = DescribeDetection<T>(setup);
-  const Detection<T> detection{desc, desc.classes, desc.anchors};
+  const Detection<T> detection{desc};
   return ForEachImage(setup, desc.images, 100 * desc.anchors, detection.ScratchBytes(), detection);
 }
 

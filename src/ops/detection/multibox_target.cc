@@ -145,11 +145,7 @@ class Assignment {
   }
 
   void Match(int64_t anchor, int64_t object) {
-    const Box<T> from = Anchor(anchor);
-    const Box<T> to = Object(object);
-    const T offsets[] = {(to.x() - from.x()) / from.width(), (to.y() - from.y()) / from.height(),
-                         std::log(to.width() / from.width()),
-                         std::log(to.height() / from.height())};
+    const std::array<T, 4> offsets = Anchor(anchor).OffsetsTo(Object(object));
     for (int k = 0; k < 4; ++k) offsets_[4 * anchor + k] = offsets[k] / p_.variances.values[k];
     std::fill_n(mask_ + 4 * anchor, 4, T{1});
     classes_[anchor] = Label(object)[0] + 1;

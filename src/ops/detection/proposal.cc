@@ -88,8 +88,8 @@ struct Proposer {
   void Decode(const T* info, const T* scores, const T* offsets, Box<T>* boxes,
               Scored<T>* scored) const {
     const ProposalGrid grid = p.grid;
-    const T image[] = {info[0], info[1],
-                       info[2]};  // The compiler can see that this stays as it is.
+    // A copy, which the compiler need not read again after each store.
+    const T image[] = {info[0], info[1], info[2]};
     for (int64_t a = 0; a < grid.anchors; ++a) {
       for (int64_t cell = 0; cell < grid.cells(); ++cell) {
         const auto [box, score] = grid.At(p.anchors[a], cell, image, scores + a * grid.cells(),

@@ -189,8 +189,8 @@ Shape RotatedShape(const ShapeInference& shapes) {
 
 // The samples along one axis of a rotated region, measured from its centre.
 template <typename T>
-struct Ruler {
-  Ruler(T side, int64_t bins, const RotatedParams& p, const Planes& in)
+struct RotatedAxis {
+  RotatedAxis(T side, int64_t bins, const RotatedParams& p, const Planes& in)
       : length(std::max<T>(side * p.scale, 1)), bin(length / bins) {
     const T wanted = p.SamplesAlong(bin);
     Require(wanted <= kMaxSamples + in.height + in.width, "a region with a side of ", side,
@@ -208,8 +208,8 @@ struct Ruler {
 
 template <typename T>
 void AlignRotated(const RotatedParams& p, const Regions& g, const T* image, const T* region, T* y) {
-  const Ruler<T> h(region[3], g.out.width, p, g.in);
-  const Ruler<T> v(region[4], g.out.height, p, g.in);
+  const RotatedAxis<T> h(region[3], g.out.width, p, g.in);
+  const RotatedAxis<T> v(region[4], g.out.height, p, g.in);
   const T angle = region[5] * std::numbers::pi / 180;
   const T cosine = std::cos(angle);
   const T sine = std::sin(angle);

@@ -49,8 +49,9 @@ RoiPoolDesc DescribeMaxPooling(const NodeView& node) {
 
 template <typename T>
 Kernel BuildMaxPooling(KernelSetup& setup) {
-  const Regions g(setup, setup.params<MaxPoolingParams>());
-  const T scale = setup.params<MaxPoolingParams>().scale;
+  const RoiPoolDesc desc = DescribeMaxPooling(setup);
+  const Regions g = desc.regions;
+  const T scale = desc.scale;
   return ForEach(g.count * g.out.rows(), 20 * g.out.row_length(),
                  [=] OPREG_HD(int64_t row, const T* data, const T* regions, T* y, T* place) {
                    const T* region = regions + row / g.out.rows() * kRegionColumns;

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/elements.h"
+#include "base/integers.h"
 #include "graph/origin.h"
 #include "opreg/op_traits.h"
+#include "ops/common/rounded_to.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/common/tiled_view.h"
@@ -22,7 +24,7 @@ constexpr int64_t kBlock = 1024;
 // Calls body(row, first, count) for pieces that cover all rows.
 template <typename Body>
 void ForEachPiece(const KernelCall& call, int64_t rows, int64_t length, const Body& body) {
-  const int64_t blocks = (length + kBlock - 1) / kBlock;
+  const int64_t blocks = CeilDiv(length, kBlock);
   call.ParallelFor(rows * blocks, std::min(length, kBlock) * kCostPerElement,
                    [&](int64_t begin, int64_t end) {
                      for (int64_t row = begin / blocks; row * blocks < end; ++row) {
@@ -152,9 +154,7 @@ double ScalarParams::ValueFor(const NodeView& node) {
   if (!node.attrs().dict.contains(kConvertedFrom)) return params.scalar;
   const DType dtype = UnconvertedType(node);
   if (!IsFloat(dtype) && !params.is_int) return params.scalar;
-  return VisitDType(dtype == DType::kBool ? DType::kInt64 : dtype, [&]<typename T>(T) {
-    return ConvertElement<double>(ConvertElement<T>(params.scalar));
-  });
+  return RoundedTo(dtype == DType::kBool ? DType::kInt64 : dtype, params.scalar);
 }
 
 OpDef DefineElementwise(Transaction& tx, std::string_view name, std::string description,

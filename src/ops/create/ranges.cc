@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/common/rounded_to.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/common/wrapping_int.h"
@@ -67,19 +68,15 @@ Shape ShapeOfArangeLike(const ShapeInference& shapes) {
 // As in MXNet, start and step are first converted to the output's dtype.
 template <typename Params>
 Kernel BuildProgression(KernelSetup& setup) {
-  const auto converted = [&](double number) {
-    return VisitDType(setup.out().dtype, [&]<typename T>(T) {
-      return ConvertElement<double>(ConvertElement<T>(number));
-    });
-  };
+  const DType dtype = setup.out().dtype;
   const Progression& p = setup.params<Params>();
-  if (!IsFloat(setup.out().dtype)) {
+  if (!IsFloat(dtype)) {
     return Generate(setup, [start = WrappingInt(p.start), step = WrappingInt(p.step),
                             repeat = p.repeat] OPREG_HD(int64_t i) {
       return (start + i / repeat * step).value();
     });
   }
-  return Generate(setup, [start = converted(p.start), step = converted(p.step),
+  return Generate(setup, [start = RoundedTo(dtype, p.start), step = RoundedTo(dtype, p.step),
                           repeat = p.repeat] OPREG_HD(int64_t i) {
     const int64_t steps = i / repeat;
     return start + static_cast<double>(steps) * step;

@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "opreg/rewriter.h"
+#include "ops/common/rounded_to.h"
 #include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/create/create.h"
@@ -122,12 +123,6 @@ void RequireInDomain(const Distribution::Parameter& parameter, double value) {
                           (domain == kProbability && value > 1);
   constexpr const char* kDemands[] = {"", "at least 0", "above 0", "from 0 to 1"};
   Require(!is_outside, "'", parameter.key, "' is ", value, ", but must be ", kDemands[domain]);
-}
-
-double RoundedTo(DType dtype, double value) {
-  double element = 0;
-  StoreElement(&element, dtype, 0, value);
-  return LoadElement<double>(&element, dtype, 0);
 }
 
 double DrawElement(const Distribution& distribution, Variates random, double first, double second,

@@ -37,8 +37,6 @@ void OutputIsQuotient(TypeInference& types) {
   types.set_out(0, TypeOfQuotient(PromotedInputs(types)));
 }
 
-void OutputIsBool(TypeInference& types) { types.set_out(0, DType::kBool); }
-
 FLower LowerTo(std::string original) {
   return [original = std::move(original)](Rewriter& rewriter,
                                           const Node& node) -> std::optional<ValueId> {

@@ -17,7 +17,6 @@ DType TypeOfQuotient(DType dtype);
 // Dtype rules for operators whose inputs may differ in dtype.
 void OutputIsPromoted(TypeInference& types);
 void OutputIsQuotient(TypeInference& types);
-void OutputIsBool(TypeInference& types);
 
 // Replaces a float32 node with one of `original`, which must compute the same from the same
 // attributes. So a twin needs no tuned kernels and no fusion rules of its own.

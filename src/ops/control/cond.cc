@@ -131,7 +131,7 @@ void DefineCond(Transaction& tx, std::string_view name) {
 
   define(probe, Str("Tells which branch a ", name, " will take, and so its shapes."))
       .shapes([](ShapeInference& shapes) { shapes.set_out(0, {1}); })
-      .types([](TypeInference& types) { types.set_out(0, DType::kInt64); })
+      .types(OutputIs<DType::kInt64>)
       .kernel(BuildProbe);
 }
 

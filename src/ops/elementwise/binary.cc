@@ -156,7 +156,7 @@ void DefineNumpyTwins(Transaction& tx, const Function& f) {
   const BinaryFunction function = FindBinaryFunction(f.formula);
   DefineBroadcast(tx, Str("_npi_", f.numpy.name), Str(f.formula, ", as in NumPy."), function.rows)
       .primitive(FixedDesc(BinaryDesc{function.position}))
-      .types(result == kBool       ? OutputIsBool
+      .types(result == kBool       ? OutputIs<DType::kBool>
              : result == kQuotient ? OutputIsQuotient
                                    : OutputIsPromoted)
       .set(kLower, LowerTo(f.broadcast[0]))
@@ -170,7 +170,7 @@ void DefineNumpyTwins(Transaction& tx, const Function& f) {
                                    : DefineWithScalar(tx, name, text, function.rows, side)
                                          .primitive(WithScalar(function.position, side));
     op.set(kLower, LowerTo(original[0])).set(kLoweredTo, {original[0]});
-    if (result == kBool) op.types(OutputIsBool);
+    if (result == kBool) op.types(OutputIs<DType::kBool>);
   }
 }
 

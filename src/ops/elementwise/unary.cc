@@ -6,6 +6,7 @@
 #include "ops/common/descriptors.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/numpy.h"
+#include "ops/common/rules.h"
 #include "ops/elementwise/functions.h"
 
 namespace opreg::ops {
@@ -52,7 +53,7 @@ void Define(Transaction& tx, const UnaryOperator& f) {
   };
   OpDef op = DefineUnary(tx, f.name, f.description, f.rows).primitive(FixedDesc(f.desc, f.name));
   if (std::string_view(f.name) == "relu") op.set(kEpilogue, AsActivation({.low = 0}));
-  if ((f.spellings & kGivesBool) != 0) op.types(OutputIsBool);
+  if ((f.spellings & kGivesBool) != 0) op.types(OutputIs<DType::kBool>);
   if ((f.spellings & kSparse) != 0) op.aliases({Str("_sparse_", f.name)});
   if ((f.spellings & kNpx) != 0) op.aliases({Str("_npx_", f.name)});
   if ((f.spellings & kNumpy) != 0) {

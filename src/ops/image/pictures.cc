@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "ops/common/for_each.h"
+#include "ops/common/rules.h"
 #include "ops/common/strided.h"
 #include "ops/image/picture.h"
 
@@ -166,7 +167,7 @@ void RegisterPictures(Transaction& tx) {
 
   DefinePictureOp(tx, "to_tensor", "From HWC or NHWC in [0, 255] to float32 CHW or NCHW in [0, 1].")
       .output_shape(TensorShape)
-      .types([](TypeInference& types) { types.set_out(0, DType::kFloat32); })
+      .types(OutputIs<DType::kFloat32>)
       .kernel(BuildToTensor);
 
   DefinePictureOp(tx, "normalize", "(x - mean) / std for each channel of CHW or NCHW images.")

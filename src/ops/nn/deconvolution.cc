@@ -34,7 +34,6 @@ struct DeconvolutionParams : ConvolutionParams {
     Require(target.empty() || target.size() == window.kernel.size(), "target_shape ", target,
             " does not fit kernel ", window.kernel);
   }
-  int64_t num_inputs() const { return ConvolutionParams::num_inputs(); }
 
   Ints adj;
   Ints target;
@@ -244,7 +243,8 @@ std::optional<ChannelsLast> OverlapAddChannelsLast(const NodeView& node) {
 void RegisterDeconvolution(Transaction& tx) {
   OpDef(tx, "Deconvolution", "Transposed convolution over one, two or three axes.")
       .aliases({"_npx_deconvolution"})
-      .inputs({"data", "weight", "bias"}, CountOf(&DeconvolutionParams::num_inputs))
+      .inputs({"data", "weight", "bias"},
+              CountOf<DeconvolutionParams>(&ConvolutionParams::num_inputs))
       .params<DeconvolutionParams>()
       .shapes(InferDeconvolution)
       .types(AllFloats)

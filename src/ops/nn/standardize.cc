@@ -27,6 +27,7 @@ struct StatisticsParams {
     fields.Optional("output_mean_var", output_mean_var,
                     "Also give the mean and sqrt(variance + eps).");
   }
+  int64_t num_visible() const { return output_mean_var ? 3 : 1; }
 
   float eps = 1e-5F;
   bool output_mean_var = false;
@@ -47,11 +48,6 @@ struct GroupNormParams : StatisticsParams {
   }
   int64_t groups = 1;
 };
-
-template <typename Params>
-uint32_t NumVisible(const NodeAttrs& attrs) {
-  return attrs.params<Params>().output_mean_var ? 3 : 1;
-}
 
 template <typename T>
 OPREG_HD void Standardize(const StandardizeDesc& desc, const RowBundle& bundle, const T* x,
@@ -220,7 +216,7 @@ void RegisterStandardize(Transaction& tx) {
       .aliases({"_npx_layer_norm"})
       .params<LayerNormParams>()
       .outputs({"output", "mean", "std"})
-      .visible_outputs(NumVisible<LayerNormParams>)
+      .visible_outputs(CountOf<LayerNormParams>(&StatisticsParams::num_visible))
       .shapes(InferLayerNorm);
 
   DefineNorm(tx, "GroupNorm",
@@ -230,7 +226,7 @@ void RegisterStandardize(Transaction& tx) {
       .aliases({"_npx_group_norm"})
       .params<GroupNormParams>()
       .outputs({"output", "mean", "std"})
-      .visible_outputs(NumVisible<GroupNormParams>)
+      .visible_outputs(CountOf<GroupNormParams>(&StatisticsParams::num_visible))
       .shapes(InferGroupNorm);
 }
 

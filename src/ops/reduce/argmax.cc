@@ -127,9 +127,7 @@ void RegisterArgmax(Transaction& tx) {
   for (const Extreme extreme : {kLargest, kSmallest}) {
     const char* name = extreme == kLargest ? "argmax" : "argmin";
     DefineSearch(tx, name, extreme, "in the input's dtype");
-    DefineSearch(tx, Str("_npi_", name), extreme, "as int64").types([](TypeInference& types) {
-      types.set_out(0, DType::kInt64);
-    });
+    DefineSearch(tx, Str("_npi_", name), extreme, "as int64").types(OutputIs<DType::kInt64>);
   }
   OpDef(tx, "argmax_channel", "argmax along axis 1.")
       .inputs({"data"})

@@ -90,7 +90,7 @@ Kernel BuildPercentile(KernelSetup& setup) {
 
 void RegisterPercentile(Transaction& tx) {
   OpDef(tx, "_npi_percentile", "The percentiles over some axes. Those of q run along axis 0.")
-      .inputs({"a", "q"}, CountOf<PercentileParams>(&PercentileParams::num_inputs))
+      .inputs({"a", "q"}, CountOf(&PercentileParams::num_inputs))
       .params<PercentileParams>()
       .output_shape(ShapeOfPercentile)
       .types([](TypeInference& types) {

@@ -1,3 +1,6 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <map>
 #include <string_view>
@@ -19,7 +22,7 @@ struct Subscripts {
       letters.erase(at, kEllipsis.size());
     }
     for (const char c : letters) {
-      Require((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'), "the subscripts ", Quoted(text),
+      Require(absl::ascii_isalpha(c), "the subscripts ", Quoted(text),
               " may hold only letters and one '...'");
     }
   }
@@ -49,14 +52,12 @@ struct EinsumParams {
   void Check() {
     std::erase(text, ' ');
     const size_t arrow = text.find("->");
-    const std::string_view left = std::string_view(text).substr(0, arrow);
-    Require(std::count(left.begin(), left.end(), ',') + 1 == count, "the subscripts ", Quoted(text),
-            " are not for ", count, " operands");
+    const std::vector<std::string> parts = absl::StrSplit(text.substr(0, arrow), ',');
+    Require(std::ssize(parts) == count, "the subscripts ", Quoted(text), " are not for ", count,
+            " operands");
     std::map<char, int> uses;
-    for (size_t start = 0; start <= left.size();) {
-      const size_t end = std::min(left.find(',', start), left.size());
-      for (const char c : operands.emplace_back(left.substr(start, end - start)).letters) ++uses[c];
-      start = end + 1;
+    for (const std::string& part : parts) {
+      for (const char c : operands.emplace_back(part).letters) ++uses[c];
     }
     if (arrow == std::string::npos) {
       for (const auto& [letter, times] : uses) {

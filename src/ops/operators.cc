@@ -12,6 +12,7 @@
   X(RegisterLoops)                 \
   X(RegisterFill)                  \
   X(RegisterLowerTriangles)        \
+  X(RegisterNumpyFallbacks)        \
   X(RegisterRanges)                \
   X(RegisterWindows)               \
   X(RegisterBoxNms)                \
@@ -56,7 +57,6 @@
   X(RegisterProducts)              \
   X(RegisterTensorEquations)       \
   X(RegisterTriangles)             \
-  X(RegisterNumpyFallbacks)        \
   X(RegisterBatchNorm)             \
   X(RegisterColumns)               \
   X(RegisterConvolution)           \

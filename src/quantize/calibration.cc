@@ -50,7 +50,7 @@ Calibration Calibrate(const Network& network, const std::vector<Layer>& layers,
   if (watched.empty()) return calibration;
 
   const Model model = Model::FromGraph(WithReductions(network, watched), {});
-  const std::vector<int64_t>& indices = samples.calibrating();
+  const std::vector<int64_t>& indices = samples.calibration_set();
   for (int64_t n = 0; n < std::ssize(indices); ++n) {
     options.progress("Calibrating", n, std::ssize(indices));
     const std::vector<Tensor> outputs = samples.Run(model, indices[n]);

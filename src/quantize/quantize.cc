@@ -111,7 +111,7 @@ QuantizeReport QuantizeFiles(const ModelFiles& source, std::span<const Sample> g
   report.symbol_file = target.symbol;
   report.parameter_file = target.params;
   report.samples = samples.size();
-  report.held_out = samples.size() - std::ssize(samples.calibrating());
+  report.held_out = samples.size() - std::ssize(samples.calibration_set());
   report.before = CostsOf(before, original.file_bytes, samples);
 
   const Network network(signature, samples.Describe(before, 0), registry);

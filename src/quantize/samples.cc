@@ -13,9 +13,9 @@
 namespace opreg::quantize {
 namespace {
 
-// Every fourth sample is kept back from calibration to judge its result, up to this many.
-constexpr int64_t kLeastJudgingStride = 4;
-constexpr int64_t kMostJudging = 32;
+// Every fourth sample is held out from calibration to validate its result, up to this many.
+constexpr int64_t kLeastValidationStride = 4;
+constexpr int64_t kMostValidationSamples = 32;
 
 std::vector<TensorInfo> InfosOf(const Sample& sample) {
   std::vector<TensorInfo> infos;
@@ -63,14 +63,14 @@ Samples::Samples(std::span<const Sample> given, std::span<const std::string> nam
                   Add(own, name, model);
                 });
   }
-  const int64_t stride = std::max(kLeastJudgingStride, CeilDiv(size(), kMostJudging));
+  const int64_t stride = std::max(kLeastValidationStride, CeilDiv(size(), kMostValidationSamples));
   for (int64_t i = 0; i < size(); ++i) {
-    (i % stride == stride - 1 ? judging_ : calibrating_).push_back(i);
+    (i % stride == stride - 1 ? validation_set_ : calibration_set_).push_back(i);
   }
-  if (judging_.size() >= 2) return;
-  calibrating_.resize(size());
-  std::iota(calibrating_.begin(), calibrating_.end(), 0);
-  judging_ = calibrating_;
+  if (validation_set_.size() >= 2) return;
+  calibration_set_.resize(size());
+  std::iota(calibration_set_.begin(), calibration_set_.end(), 0);
+  validation_set_ = calibration_set_;
 }
 
 TensorView Samples::Adapt(const TensorView& tensor, const TensorInfo& input) {

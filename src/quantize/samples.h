@@ -23,8 +23,8 @@ class Samples {
   const std::string& name(int64_t index) const { return names_[index]; }  // For errors.
 
   // Indices. Unless there are very few samples, none is in both lists.
-  const std::vector<int64_t>& calibrating() const { return calibrating_; }
-  const std::vector<int64_t>& judging() const { return judging_; }
+  const std::vector<int64_t>& calibration_set() const { return calibration_set_; }
+  const std::vector<int64_t>& validation_set() const { return validation_set_; }
 
   // `model` may be a part of the first, with fewer inputs.
   std::vector<TensorInfo> Describe(const Model& model, int64_t index) const;
@@ -38,8 +38,8 @@ class Samples {
   std::vector<Sample> samples_;
   std::vector<std::string> names_;
   std::vector<Buffer> converted_;
-  std::vector<int64_t> calibrating_;
-  std::vector<int64_t> judging_;
+  std::vector<int64_t> calibration_set_;
+  std::vector<int64_t> validation_set_;
 };
 
 }  // namespace opreg::quantize

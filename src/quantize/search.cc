@@ -4,7 +4,7 @@
 #include <bit>
 #include <numeric>
 
-#include "quantize/judge.h"
+#include "quantize/evaluator.h"
 #include "quantize/rewrite.h"
 
 namespace opreg::quantize {
@@ -21,7 +21,7 @@ class Trials {
       : network_(network),
         calibration_(Calibrate(network, layers, samples, options)),
         probes_(ProbesOf(network, layers)),
-        judge_(Build({}, Equalize::kWhereFree, probes_), samples) {}
+        evaluator_(Build({}, Equalize::kWhereFree, probes_), samples) {}
 
   Graph Build(const LayerList& layers, Equalize equalize, std::vector<ValueId> outputs) const {
     const Scheme scheme = MakeScheme(network_, calibration_, layers, equalize);
@@ -29,7 +29,7 @@ class Trials {
   }
 
   double ErrorOf(const LayerList& layers, Equalize equalize, size_t samples = SIZE_MAX) const {
-    return judge_.ErrorOf(Build(layers, equalize, probes_), samples);
+    return evaluator_.ErrorOf(Build(layers, equalize, probes_), samples);
   }
 
  private:
@@ -42,7 +42,7 @@ class Trials {
   const Network& network_;
   const Calibration calibration_;
   const std::vector<ValueId> probes_;
-  const Judge judge_;
+  const Evaluator evaluator_;
 };
 
 // By the error that each causes when it alone is int8, for the time that it saves. Squared errors

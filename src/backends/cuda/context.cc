@@ -25,12 +25,12 @@ Function FindDriverFunction(const char* name) {
 
 std::string CudaVersion(int number) { return Str(number / 1000, ".", number % 1000 / 10); }
 
-struct Census {
+struct VisibleDevices {
   int count = 0;
   std::string problem;  // Why there are none.
 };
 
-Census TakeCensus() {
+VisibleDevices QueryDevices() {
   int driver = 0;
   OPREG_CUDA_CALL(cudaDriverGetVersion, &driver);
   if (driver == 0) return {0, "no NVIDIA driver is installed"};
@@ -54,13 +54,13 @@ int AttributeOf(int device, cudaDeviceAttr attribute) {
 
 }  // namespace
 
-int CountDevices() { return TakeCensus().count; }
+int CountDevices() { return QueryDevices().count; }
 
 Context::Context(int index) : index_(index) {
-  const Census census = TakeCensus();
-  Require(census.count > 0, census.problem);
-  Require(index >= 0 && index < census.count, "there is no such device: the NVIDIA driver shows ",
-          census.count, census.count == 1 ? " GPU" : " GPUs", ", numbered from 0");
+  const VisibleDevices devices = QueryDevices();
+  Require(devices.count > 0, devices.problem);
+  Require(index >= 0 && index < devices.count, "there is no such device: the NVIDIA driver shows ",
+          devices.count, devices.count == 1 ? " GPU" : " GPUs", ", numbered from 0");
   major_ = AttributeOf(index, cudaDevAttrComputeCapabilityMajor);
   has_memory_pools_ = AttributeOf(index, cudaDevAttrMemoryPoolsSupported) != 0;
   push_ = FindDriverFunction<decltype(push_)>("cuCtxPushCurrent");

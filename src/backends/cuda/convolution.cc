@@ -277,9 +277,9 @@ Kernel BuildConvolution(KernelSetup& setup, const ConvolutionDesc& desc) {
   const auto cudnn = std::make_shared<const CudnnConvolution>(setup, desc);
   const bool moves_channels =
       desc.output_layout.channels_last() && !desc.weight_layout.channels_last();
-  const Adapted weights(setup, 1, {dtype, desc.scale, moves_channels});
-  std::optional<Adapted> shifts;
-  if (desc.shift) shifts.emplace(setup, *desc.shift, Adapted::Changes{dtype});
+  const PreparedInput weights(setup, 1, {dtype, desc.scale, moves_channels});
+  std::optional<PreparedInput> shifts;
+  if (desc.shift) shifts.emplace(setup, *desc.shift, PreparedInput::Changes{dtype});
   const bool tries_fused =
       shifts && !desc.is_transposed && desc.groups == 1 && cudnn->Fuses(desc.activation);
   const Affine epilogue({setup.out().shape, desc.output_layout.ChannelAxis(setup.out().shape)},

@@ -170,7 +170,7 @@ Kernel BuildBatchNorm(KernelSetup& setup, const ops::BatchNormDesc& desc) {
   };
 }
 
-struct Adapt {
+struct PrepareElement {
   OPREG_HD void operator()(uint32_t i, const Operands& t) const {
     const OffsetCalculator::Offsets at = offsets(i);
     t.out[0].Set(i, t.in[0][at.of[0]] * (t.in[1] ? t.in[1][at.of[1]] : 1));
@@ -190,7 +190,7 @@ void Affine::Queue(const KernelCall& call, Operand x, const Terms& terms, Operan
   QueueElements(call, count_, t, ApplyAffine{channels_, inner_, activation_});
 }
 
-Adapted::Adapted(KernelSetup& setup, int input, const Changes& changes)
+PreparedInput::PreparedInput(KernelSetup& setup, int input, const Changes& changes)
     : input_(input), dtype_(changes.dtype) {
   const Value& value = setup.in(input);
   if (value.dtype == dtype_ && !changes.scale && !changes.moves_channels_last) return;
@@ -198,7 +198,7 @@ Adapted::Adapted(KernelSetup& setup, int input, const Changes& changes)
   OffsetCalculator::Axes axes = OffsetCalculator::Broadcasting(
       shape, {shape, Shape::OfRank(shape.rank(), 1).With(0, shape[0])});
   if (changes.moves_channels_last) std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
-  const Adapt adapt{OffsetCalculator(axes)};
+  const PrepareElement prepare{OffsetCalculator(axes)};
   const int64_t count = shape.size();
 
   std::vector<int> inputs = {input};
@@ -213,9 +213,9 @@ Adapted::Adapted(KernelSetup& setup, int input, const Changes& changes)
   if (is_constant) {
     const auto derive = [=](std::span<const void* const> sources, void* target) {
       const Operands t = all.At({sources, {&target, 1}, nullptr, {}});
-      for (int64_t i = 0; i < count; ++i) adapt(i, t);
+      for (int64_t i = 0; i < count; ++i) prepare(i, t);
     };
-    derived_ = setup.Derive(Str("adapted to ", dtype_, changes.moves_channels_last), inputs,
+    derived_ = setup.Derive(Str("prepared as ", dtype_, changes.moves_channels_last), inputs,
                             count * WidthOf(dtype_), derive);
     return;
   }
@@ -225,11 +225,11 @@ Adapted::Adapted(KernelSetup& setup, int input, const Changes& changes)
     for (size_t i = 0; i < inputs.size(); ++i)
       t.in[i] = Operand::Of(call.in(inputs[i]), t.in[i].dtype);
     t.out[0].data = call.get<void>(target);
-    QueueElements(call, count, t, adapt);
+    QueueElements(call, count, t, prepare);
   };
 }
 
-Operand Adapted::Get(const KernelCall& call) const {
+Operand PreparedInput::Get(const KernelCall& call) const {
   if (make_) make_(call);
   const bool is_changed = make_ || derived_.ready != nullptr;
   return Operand::Of(is_changed ? call.get<void>(derived_) : call.in(input_), dtype_);

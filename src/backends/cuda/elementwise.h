@@ -38,7 +38,7 @@ class Affine {
 
 // An input as a library wants it. That is made once for all plans if the inputs are constant, and
 // else by each call. Immutable and thread-safe.
-class Adapted {
+class PreparedInput {
  public:
   struct Changes {
     DType dtype;
@@ -46,7 +46,7 @@ class Adapted {
     bool moves_channels_last = false;         // Axis 1.
   };
 
-  Adapted(KernelSetup& setup, int input, const Changes& changes);
+  PreparedInput(KernelSetup& setup, int input, const Changes& changes);
 
   Operand Get(const KernelCall& call) const;
 

@@ -21,14 +21,13 @@ int64_t CublasWorkspaceBytes(const Context& context) {
 
 }  // namespace
 
-Whereabouts Locate(const void* pointer, const Context& context) {
+MemoryKind Locate(const void* pointer, const Context& context) {
   cudaPointerAttributes attributes{};
   OPREG_CUDA_CALL(cudaPointerGetAttributes, &attributes, pointer);
-  if (attributes.type == cudaMemoryTypeUnregistered) return Whereabouts::kPageable;
-  if (attributes.type == cudaMemoryTypeHost) return Whereabouts::kPinned;
-  if (attributes.type == cudaMemoryTypeManaged) return Whereabouts::kManaged;
-  return attributes.device == context.index() ? Whereabouts::kThisDevice
-                                              : Whereabouts::kOtherDevice;
+  if (attributes.type == cudaMemoryTypeUnregistered) return MemoryKind::kPageable;
+  if (attributes.type == cudaMemoryTypeHost) return MemoryKind::kPinned;
+  if (attributes.type == cudaMemoryTypeManaged) return MemoryKind::kManaged;
+  return attributes.device == context.index() ? MemoryKind::kThisDevice : MemoryKind::kOtherDevice;
 }
 
 CudaStream::CudaStream(const Context& context) : context_(context) {
@@ -135,23 +134,23 @@ cublasHandle_t CudaStream::cublas() {
 
 void CudaStream::Copy(void* to, const void* from, int64_t bytes) {
   if (bytes == 0) return;
-  const Whereabouts source = Locate(from, context_);
-  const Whereabouts target = Locate(to, context_);
+  const MemoryKind source = Locate(from, context_);
+  const MemoryKind target = Locate(to, context_);
   const bool reads_device = IsOnDevice(source);
   const bool writes_device = IsOnDevice(target);
-  Require((reads_device || writes_device) && source != Whereabouts::kOtherDevice &&
-              target != Whereabouts::kOtherDevice,
+  Require((reads_device || writes_device) && source != MemoryKind::kOtherDevice &&
+              target != MemoryKind::kOtherDevice,
           "a tensor is on another device than GPU ", context_.index());
-  if (source == Whereabouts::kPageable) {
+  if (source == MemoryKind::kPageable) {
     Upload(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
-  } else if (target == Whereabouts::kPageable) {
+  } else if (target == MemoryKind::kPageable) {
     Download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
   } else {
     const cudaMemcpyKind kind = !reads_device   ? cudaMemcpyHostToDevice
                                 : writes_device ? cudaMemcpyDeviceToDevice
                                                 : cudaMemcpyDeviceToHost;
     OPREG_CUDA_CALL(cudaMemcpyAsync, to, from, bytes, kind, stream_);
-    if (target != Whereabouts::kThisDevice) Wait();  // The host may read it at once.
+    if (target != MemoryKind::kThisDevice) Wait();  // The host may read it at once.
   }
 }
 

@@ -54,10 +54,10 @@ class CudaStream final : public Stream {
   bool has_watched_ = false;
 };
 
-enum class Whereabouts { kPageable, kPinned, kManaged, kThisDevice, kOtherDevice };
-Whereabouts Locate(const void* pointer, const Context& context);
-inline bool IsOnDevice(Whereabouts where) {
-  return where == Whereabouts::kThisDevice || where == Whereabouts::kManaged;
+enum class MemoryKind { kPageable, kPinned, kManaged, kThisDevice, kOtherDevice };
+MemoryKind Locate(const void* pointer, const Context& context);
+inline bool IsOnDevice(MemoryKind kind) {
+  return kind == MemoryKind::kThisDevice || kind == MemoryKind::kManaged;
 }
 
 }  // namespace opreg::cuda

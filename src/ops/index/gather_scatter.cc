@@ -69,25 +69,25 @@ Kernel BuildGather(KernelSetup& setup) {
 }
 
 // Which input is what.
-struct Roles {
+struct ScatterInputs {
   std::optional<int> background;  // Zeros if there is none.
   int values;
   int indices;
 };
 
 // Cells are written in order, so the last of several values for one cell stays.
-Kernel BuildScatter(const KernelSetup& setup, Roles roles, const Shape& indices) {
-  const Cells cells(setup.out(), indices, setup.in(roles.indices).dtype);
+Kernel BuildScatter(const KernelSetup& setup, ScatterInputs which, const Shape& indices) {
+  const Cells cells(setup.out(), indices, setup.in(which.indices).dtype);
   return [=, bytes = setup.out().bytes()](const KernelCall& call) {
     auto* y = call.out<std::byte>();
-    if (roles.background) {
-      std::memcpy(y, call.in(*roles.background), bytes);
+    if (which.background) {
+      std::memcpy(y, call.in(*which.background), bytes);
     } else {
       std::memset(y, 0, bytes);
     }
     for (int64_t cell = 0; cell < cells.count(); ++cell) {
-      std::memcpy(y + cells.Offset(call.in(roles.indices), cell),
-                  call.in<std::byte>(roles.values) + cell * cells.bytes(), cells.bytes());
+      std::memcpy(y + cells.Offset(call.in(which.indices), cell),
+                  call.in<std::byte>(which.values) + cell * cells.bytes(), cells.bytes());
     }
   };
 }
@@ -100,12 +100,12 @@ struct ScatterParams {
 };
 
 OpDef DefineScatter(Transaction& tx, std::string_view name, std::string description,
-                    const Names& inputs, Roles roles) {
+                    const Names& inputs, ScatterInputs which) {
   const auto infer = [=](ShapeInference& shapes) {
     shapes.set_out(0, Shape(shapes.params<ScatterParams>().shape));
-    if (roles.background) shapes.Unify(*roles.background, 0);
-    if (const Shape indices = shapes.in(roles.indices); indices.is_known()) {
-      shapes.set_in(roles.values, Cells::Gathered(shapes.out(), indices));
+    if (which.background) shapes.Unify(*which.background, 0);
+    if (const Shape indices = shapes.in(which.indices); indices.is_known()) {
+      shapes.set_in(which.values, Cells::Gathered(shapes.out(), indices));
     }
   };
   return OpDef(tx, name, std::move(description))
@@ -114,10 +114,10 @@ OpDef DefineScatter(Transaction& tx, std::string_view name, std::string descript
       .shapes(infer)
       .types([=](TypeInference& types) {
         types.Unify(0, 0);
-        types.Unify(roles.values, 0);
+        types.Unify(which.values, 0);
       })
       .kernel([=](KernelSetup& setup) {
-        return BuildScatter(setup, roles, setup.in(roles.indices).shape);
+        return BuildScatter(setup, which, setup.in(which.indices).shape);
       });
 }
 

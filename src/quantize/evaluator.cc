@@ -1,4 +1,4 @@
-#include "quantize/judge.h"
+#include "quantize/evaluator.h"
 
 #include <algorithm>
 #include <cmath>
@@ -39,9 +39,9 @@ struct ErrorSums {
 
 }  // namespace
 
-Judge::Judge(const Graph& reference, const Samples& samples) : samples_(samples) {
+Evaluator::Evaluator(const Graph& reference, const Samples& samples) : samples_(samples) {
   const Model model = Model::FromGraph(reference, {});
-  for (const int64_t index : samples.judging()) {
+  for (const int64_t index : samples.validation_set()) {
     for (const Tensor& output : expected_.emplace_back(samples.Run(model, index))) {
       Require(std::ranges::all_of(output.elements<float>(), [](float x) { return x < INFINITY; }),
               samples.name(index), " leads to NaN or infinity in ", Quoted(output.name()));
@@ -49,13 +49,13 @@ Judge::Judge(const Graph& reference, const Samples& samples) : samples_(samples)
   }
 }
 
-double Judge::ErrorOf(const Graph& graph, size_t most_samples) const {
+double Evaluator::ErrorOf(const Graph& graph, size_t most_samples) const {
   const Model model = Model::FromGraph(graph, {});
   std::vector<ErrorSums> sums(graph.outputs.size());
   const size_t count = std::min(most_samples, expected_.size());
   for (size_t n = 0; n < count; ++n) {
     const size_t at = n * expected_.size() / count;
-    const std::vector<Tensor> found = samples_.Run(model, samples_.judging()[at]);
+    const std::vector<Tensor> found = samples_.Run(model, samples_.validation_set()[at]);
     for (size_t i = 0; i < sums.size(); ++i) {
       if (found[i].shape() != expected_[at][i].shape()) return kUnusable;
       sums[i].Add(expected_[at][i].elements<float>(), found[i].elements<float>());

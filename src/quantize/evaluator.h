@@ -1,5 +1,5 @@
-#ifndef OPREG_QUANTIZE_JUDGE_H_
-#define OPREG_QUANTIZE_JUDGE_H_
+#ifndef OPREG_QUANTIZE_EVALUATOR_H_
+#define OPREG_QUANTIZE_EVALUATOR_H_
 
 #include <cstdint>
 #include <vector>
@@ -9,11 +9,11 @@
 
 namespace opreg::quantize {
 
-// Compares the outputs of graphs with those of one, on the samples for judging. Thread-compatible.
-class Judge {
+// Compares the outputs of graphs with those of one, on the validation samples. Thread-compatible.
+class Evaluator {
  public:
   // `samples` must outlive it. Throws Error if an output has NaN or plus infinity.
-  Judge(const Graph& reference, const Samples& samples);
+  Evaluator(const Graph& reference, const Samples& samples);
 
   // The RMS error over the standard deviation. Each output counts alike, whatever its size and
   // scale.
@@ -26,4 +26,4 @@ class Judge {
 
 }  // namespace opreg::quantize
 
-#endif  // OPREG_QUANTIZE_JUDGE_H_
+#endif  // OPREG_QUANTIZE_EVALUATOR_H_

@@ -256,7 +256,7 @@ class ChangedCase {
 
   void Print() const {
     std::string text =
-        Str(Write(symbol_), "\noptimize ", request_.optimize, ", observe ", request_.monitor, "\n");
+        Str(Write(symbol_), "\noptimize ", request_.optimize, ", monitor ", request_.monitor, "\n");
     for (const auto& [name, tensor] : tensors_) {
       text += Str(name, ": ", testing::PrintToString(tensor), "\n");
     }

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping
 from ctypes import POINTER, byref, c_char_p, c_uint32, c_void_p
+from itertools import accumulate
 from typing import Any, Callable
 
 import numpy as np
@@ -13,17 +14,50 @@ from numpy.typing import NDArray
 from .case import Case
 
 Request = Callable[[], "list[NDArray[Any]]"]
+Arrays = Mapping[str, "NDArray[Any]"]
 CPU = (1, 0)
 
 
-def describe_input(shape: Sequence[int]) -> tuple[object, ...]:
+def call(library: ctypes.CDLL, function: str, *arguments: object) -> None:
+    if getattr(library, function)(*arguments) != 0:
+        library.MXGetLastError.restype = c_char_p
+        message = library.MXGetLastError().decode(errors="replace")
+        raise RuntimeError(f"{function} of {library._name}: {' '.join(message.split())[-300:]}")
+
+
+def describe(inputs: Arrays) -> tuple[object, ...]:
     """As arguments of create and reshape. Apart, so that a short call's time is not ctypes'."""
+    extents = [extent for array in inputs.values() for extent in array.shape]
     return (
-        1,
-        (c_char_p * 1)(b"data"),
-        (c_uint32 * 2)(0, len(shape)),
-        (c_uint32 * len(shape))(*shape),
+        len(inputs),
+        (c_char_p * len(inputs))(*(name.encode() for name in inputs)),
+        (c_uint32 * (len(inputs) + 1))(0, *accumulate(array.ndim for array in inputs.values())),
+        (c_uint32 * len(extents))(*extents),
     )
+
+
+def bind(
+    library: ctypes.CDLL, handle: c_void_p, inputs: Arrays, outputs: list[NDArray[Any]]
+) -> Request:
+    """A function that copies `inputs` in, runs the model, and copies its results to `outputs`."""
+    calls: list[tuple[Any, ...]] = [
+        *(
+            ("MXPredSetInput", name.encode(), a.ctypes.data_as(c_void_p), a.size)
+            for name, a in inputs.items()
+        ),
+        ("MXPredForward",),
+        *(
+            ("MXPredGetOutput", i, a.ctypes.data_as(c_void_p), a.size)
+            for i, a in enumerate(outputs)
+        ),
+    ]
+
+    def request() -> list[NDArray[Any]]:
+        for function, *arguments in calls:
+            call(library, function, handle, *arguments)
+        return outputs
+
+    return request
 
 
 class Predictors:
@@ -35,50 +69,31 @@ class Predictors:
 
     def load(self, library: str) -> Predictors:
         self._library = ctypes.CDLL(library)
-        self._library.MXGetLastError.restype = c_char_p
         return self
 
     def create(self, described: tuple[object, ...]) -> c_void_p:
         handle = c_void_p()
         model = self._symbol, self._params, len(self._params)
-        self._call("MXPredCreate", *model, *CPU, *described, byref(handle))
+        call(self._library, "MXPredCreate", *model, *CPU, *described, byref(handle))
         return handle
 
     def reshape(self, old: c_void_p, described: tuple[object, ...]) -> c_void_p:
         handle = c_void_p()
-        self._call("MXPredReshape", *described, old, byref(handle))
+        call(self._library, "MXPredReshape", *described, old, byref(handle))
         return handle
 
     def free(self, handle: c_void_p) -> None:
-        self._call("MXPredFree", handle)
+        call(self._library, "MXPredFree", handle)
 
     def bind(self, handle: c_void_p, data: NDArray[np.float32]) -> Request:
-        """A function that copies `data` in, runs the model, and copies the outputs out."""
         outputs = [np.empty(self._shape(handle, i), np.float32) for i in range(self._output_count)]
-        calls: list[tuple[Any, ...]] = [
-            ("MXPredSetInput", b"data", data.ctypes.data_as(c_void_p), data.size),
-            ("MXPredForward",),
-        ]
-        for index, output in enumerate(outputs):
-            calls.append(("MXPredGetOutput", index, output.ctypes.data_as(c_void_p), output.size))
-
-        def request() -> list[NDArray[Any]]:
-            for function, *arguments in calls:
-                self._call(function, handle, *arguments)
-            return outputs
-
-        return request
+        return bind(self._library, handle, {"data": data}, outputs)
 
     def start(self, data: NDArray[np.float32]) -> Request:
         """The same on a new predictor, which lives as long as the process."""
-        return self.bind(self.create(describe_input(data.shape)), data)
+        return self.bind(self.create(describe({"data": data})), data)
 
     def _shape(self, handle: c_void_p, index: int) -> list[int]:
         extents, rank = POINTER(c_uint32)(), c_uint32()
-        self._call("MXPredGetOutputShape", handle, index, byref(extents), byref(rank))
+        call(self._library, "MXPredGetOutputShape", handle, index, byref(extents), byref(rank))
         return extents[: rank.value]
-
-    def _call(self, function: str, *arguments: object) -> None:
-        if getattr(self._library, function)(*arguments) != 0:
-            message = self._library.MXGetLastError().decode(errors="replace")
-            raise RuntimeError(f"{function}: {message}")

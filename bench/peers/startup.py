@@ -15,7 +15,7 @@ import numpy as np
 from .case import Case
 from .display import print_table, rounded, say
 from .engines import MXNET, OPREG, library
-from .predict_api import Predictors, describe_input
+from .predict_api import Predictors, describe
 from .worker import Failure, Turn, Worker
 
 PROCESSES = 5  # For each engine. A figure is their median.
@@ -32,7 +32,7 @@ def resident_mib() -> float:
 
 def prepare_footprint(engine: str, folder: Path) -> Turn:
     case = Case(folder)
-    predictors, described = Predictors(case), describe_input(case.input.shape)
+    predictors, described = Predictors(case), describe({"data": case.input})
 
     def measure() -> dict[str, float]:
         empty, start = resident_mib(), milliseconds()
@@ -70,14 +70,15 @@ def other_shapes(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
 def prepare_resize(engine: str, folder: Path) -> Turn:
     case = Case(folder)
     predictors = Predictors(case).load(library(engine))
-    latest = predictors.create(describe_input(case.input.shape))
+    latest = predictors.create(describe({"data": case.input}))
     predictors.bind(latest, case.input)()
 
     def measure() -> dict[str, float]:
         nonlocal latest
         times: dict[str, list[float]] = {}
         for index, shape in enumerate(other_shapes(case.input.shape)):
-            data, described = np.resize(case.input, shape), describe_input(shape)
+            data = np.resize(case.input, shape)
+            described = describe({"data": data})
             start = milliseconds()
             if index % 2 == 0:
                 call, handle = "Create", predictors.create(described)

@@ -8,9 +8,8 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from ctypes import byref, c_char_p, c_int, c_uint32, c_void_p
+from ctypes import byref, c_int, c_void_p
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ import mxnet as mx
 import numpy as np
 from numpy.typing import NDArray
 
+from ..peers.predict_api import CPU, bind, call, describe
 from .cases import Case
 from .layers import Inputs
 
@@ -65,43 +65,25 @@ class Predictor:
 
     def __init__(self, library: ctypes.CDLL, model: Model) -> None:
         self._library, self._handle = library, c_void_p()
-        arrays, count = model.inputs.values(), len(model.inputs)
-        names = (c_char_p * count)(*(name.encode() for name in model.inputs))
-        starts = (c_uint32 * (count + 1))(0, *accumulate(a.ndim for a in arrays))
-        extents = (c_uint32 * starts[count])(*(extent for a in arrays for extent in a.shape))
-        dtypes = (c_int * count)(*(DTYPES.index(a.dtype.name) for a in arrays))
-        self._call(
+        count, names, starts, extents = describe(model.inputs)
+        codes = [DTYPES.index(array.dtype.name) for array in model.inputs.values()]
+        call(
+            library,
             "MXPredCreateEx",
-            *(model.symbol, model.params, len(model.params), 1, 0),
-            *(count, names, starts, extents, count, names, dtypes, byref(self._handle)),
+            *(model.symbol, model.params, len(model.params), *CPU),
+            *(count, names, starts, extents),
+            *(count, names, (c_int * len(codes))(*codes), byref(self._handle)),
         )
         self.outputs = [np.empty(shape, dtype) for shape, dtype in model.outputs]
-        self._calls: list[tuple[Any, ...]] = [
-            *(
-                ("MXPredSetInput", k, c_void_p(a.ctypes.data), a.size)
-                for k, a in zip(names, arrays)
-            ),
-            ("MXPredForward",),
-            *(
-                ("MXPredGetOutput", index, c_void_p(a.ctypes.data), a.size)
-                for index, a in enumerate(self.outputs)
-            ),
-        ]
+        self._request = bind(library, self._handle, model.inputs, self.outputs)
 
     def close(self) -> None:
-        self._call("MXPredFree", self._handle)
+        call(self._library, "MXPredFree", self._handle)
 
     def milliseconds(self) -> float:
         start = time.perf_counter()
-        for function, *arguments in self._calls:
-            self._call(function, self._handle, *arguments)
+        self._request()
         return 1000 * (time.perf_counter() - start)
-
-    def _call(self, function: str, *arguments: object) -> None:
-        if getattr(self._library, function)(*arguments) != 0:
-            self._library.MXGetLastError.restype = c_char_p
-            message = self._library.MXGetLastError().decode(errors="replace")
-            raise RuntimeError(f"{self._library._name}: {' '.join(message.split())[-300:]}")
 
 
 def are_close(got: NDArray[Any], want: NDArray[Any]) -> bool:

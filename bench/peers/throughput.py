@@ -53,18 +53,18 @@ def prepare(engine: str, folder: Path, callers: int) -> Turn:
     return requests_per_second
 
 
-def take_turn(team: Sequence[Worker]) -> float:
-    """Its workers run at once, and their rates add up."""
+def take_turn(workers: Sequence[Worker]) -> float:
+    """They run at once, and their rates add up."""
     let_threads_fall_asleep()
-    for worker in team:
+    for worker in workers:
         worker.start_turn()
-    return float(sum(worker.finish_turn() for worker in team))
+    return float(sum(worker.finish_turn() for worker in workers))
 
 
 def report(folder: Path) -> None:
     say(f"Throughput: {folder.name}, for about a minute")
     with ExitStack() as stack:
-        teams = {
+        groups = {
             (engine, setup): [
                 stack.enter_context(Worker(prepare, engine, folder, callers))
                 for _ in range(processes)
@@ -72,8 +72,8 @@ def report(folder: Path) -> None:
             for engine in (MXNET, OPREG)
             for setup, (processes, callers) in SETUPS.items()
         }
-        rounds = [{key: take_turn(team) for key, team in teams.items()} for _ in range(TURNS)]
-    rates = {key: statistics.median(each[key] for each in rounds) for key in teams}
+        rounds = [{key: take_turn(group) for key, group in groups.items()} for _ in range(TURNS)]
+    rates = {key: statistics.median(each[key] for each in rounds) for key in groups}
 
     def cell(engine: str, setup: str) -> str:
         rate = rates[engine, setup]

@@ -1,11 +1,13 @@
 #include "opreg/buffer.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 #include <new>
 
-#include "base/zeroed_buffer.h"
+#include "base/pages.h"
 #include "opreg/error.h"
 #include "opreg/limits.h"
 
@@ -20,6 +22,9 @@ constexpr int64_t kSmallestMapped = INT64_MAX;
 #else
 constexpr int64_t kSmallestMapped = int64_t{2} << 20;
 #endif
+
+// Smaller buffers come and go often, and would pay for a system call and for new pages each time.
+constexpr int64_t kSmallestReturned = 64 << 10;
 
 std::byte* Allocate(int64_t bytes) {
   Require(bytes >= 0 && bytes <= kMaxPlanBytes, "a buffer of ", bytes,
@@ -41,6 +46,16 @@ Buffer ZeroedBuffer(int64_t bytes) {
   Buffer buffer(bytes);
   if (bytes < kSmallestMapped) std::fill_n(buffer.data(), bytes, std::byte{0});
   return buffer;
+}
+
+void ReturnPages(Buffer& buffer) noexcept {
+  if (buffer.size() < kSmallestReturned || buffer.size() >= kSmallestMapped) return;
+  const size_t page = getpagesize();
+  void* first = buffer.data();
+  size_t size = buffer.size();
+  if (std::align(page, page, first, size) != nullptr) {
+    madvise(first, size - size % page, MADV_DONTNEED);
+  }
 }
 
 void Buffer::Release::operator()(std::byte* data) const {

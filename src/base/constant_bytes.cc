@@ -1,27 +1,17 @@
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <utility>
 
+#include "base/pages.h"
 #include "base/process_lock.h"
 #include "opreg/buffer.h"
 
 namespace opreg {
 namespace {
 
-// malloc would keep the pages of a weight for a later request, which may never come.
 struct ReturnedBuffer {
   explicit ReturnedBuffer(Buffer bytes) : buffer(std::move(bytes)) {}
   ReturnedBuffer(const ReturnedBuffer&) = delete;
   ReturnedBuffer& operator=(const ReturnedBuffer&) = delete;
-  ~ReturnedBuffer() {
-    const size_t page = getpagesize();
-    void* first = buffer.data();
-    size_t size = buffer.size();
-    if (std::align(page, page, first, size) != nullptr) {
-      madvise(first, size - size % page, MADV_DONTNEED);
-    }
-  }
+  ~ReturnedBuffer() { ReturnPages(buffer); }
 
   Buffer buffer;
 };

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/pages.h"
 #include "base/text.h"
-#include "base/zeroed_buffer.h"
 #include "format/array_file.h"
 #include "opreg/builtins.h"
 

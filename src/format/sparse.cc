@@ -5,7 +5,7 @@
 
 #include "base/elements.h"
 #include "base/integers.h"
-#include "base/zeroed_buffer.h"
+#include "base/pages.h"
 
 namespace opreg {
 namespace {

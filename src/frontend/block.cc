@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstring>
 
+#include "base/pages.h"
 #include "base/process_lock.h"
-#include "base/zeroed_buffer.h"
 #include "opreg/device.h"
 
 namespace opreg::frontend {

@@ -4,9 +4,9 @@
 
 #include "base/c_boundary.h"
 #include "base/float_mode.h"
+#include "base/pages.h"
 #include "base/text.h"
 #include "base/threads.h"
-#include "base/zeroed_buffer.h"
 #include "format/array_file.h"
 #include "format/validate.h"
 #include "opreg/builtins.h"

@@ -45,9 +45,9 @@ ConstantPtr Densifier::Rows(const Value& dense, std::string_view stored,
   RequireIndices(rows, dense.shape[0], "row");
   RequireStored(stored, std::ssize(rows), row_bytes);
   const auto result = Zeros(dense);
+  std::byte* const elements = result->bytes.data();
   for (size_t i = 0; row_bytes > 0 && i < rows.size(); ++i) {
-    std::memcpy(result->bytes.data() + rows[i] * row_bytes, stored.data() + i * row_bytes,
-                row_bytes);
+    std::memcpy(elements + rows[i] * row_bytes, stored.data() + i * row_bytes, row_bytes);
   }
   return result;
 }
@@ -66,10 +66,11 @@ ConstantPtr Densifier::Csr(const Value& dense, std::string_view stored,
           "the row pointers of a CSR array must rise from 0 to ", columns.size(), " in ",
           dense.shape[0], " steps");
   const auto result = Zeros(dense);
+  std::byte* const elements = result->bytes.data();
   for (int64_t row = 0; row < dense.shape[0]; ++row) {
     for (int64_t i = row_starts[row]; i < row_starts[row + 1]; ++i) {
-      std::memcpy(result->bytes.data() + (row * dense.shape[1] + columns[i]) * width,
-                  stored.data() + i * width, width);
+      std::memcpy(elements + (row * dense.shape[1] + columns[i]) * width, stored.data() + i * width,
+                  width);
     }
   }
   return result;

@@ -30,8 +30,11 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 std::string Quoted(std::string_view text) {
   constexpr std::string_view kHex = "0123456789abcdef";
+  // The cut must not split a character of UTF-8, or Python could not decode the message.
+  size_t end = kLongestQuoted;
+  while (end < text.size() && end + 3 > kLongestQuoted && (text[end] & 0xc0) == 0x80) --end;
   std::string out = "'";
-  for (const char c : text.substr(0, kLongestQuoted)) {
+  for (const char c : text.substr(0, end)) {
     const auto byte = static_cast<unsigned char>(c);
     if (byte < 0x20 || byte == 0x7f) {
       out += {'\\', 'x', kHex[byte >> 4], kHex[byte & 15]};

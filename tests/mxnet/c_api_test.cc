@@ -34,6 +34,13 @@ TEST(MxnetApi, BadHandlesAndArgumentsAreErrors) {
       ThrowsMessage<Error>(HasSubstr("operator relu: it needs 1 inputs, but has 2")));
 }
 
+TEST(MxnetApi, ARefusedCallLeavesTheModeAsItWas) {
+  EXPECT_THAT(MXAutogradSetIsTraining(1, nullptr), FailsWith("'prev' is NULL"));
+  bool is_training = true;
+  ASSERT_THAT(MXAutogradIsTraining(&is_training), Succeeds());
+  EXPECT_FALSE(is_training);
+}
+
 TEST(MxnetApi, AnArrayOfNoneTakesTheFirstOutputThatIsWrittenToIt) {
   void* handle = nullptr;
   ASSERT_THAT(MXNDArrayCreateNone(&handle), Succeeds());

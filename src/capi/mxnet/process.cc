@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <utility>
 
 #include "base/text.h"
 #include "capi/mxnet/boundary.h"
@@ -47,7 +46,10 @@ constexpr const char* kDataIterators[] = {"CSVIter",
 
 template <typename T>
 int ExchangeSwitch(T& state, int value, int* previous) {
-  return CallFromMxnet([&] { *NotNull(previous, "prev") = std::exchange(state, value); });
+  return CallFromMxnet([&] {
+    *NotNull(previous, "prev") = state;
+    state = value;
+  });
 }
 
 }  // namespace

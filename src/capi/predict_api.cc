@@ -171,10 +171,7 @@ int MXPredCreatePartialOut(const char* symbol_json_str, const void* param_bytes,
                            const uint32_t* input_shape_data, uint32_t num_output_nodes,
                            const char** output_keys, PredictorHandle* out) {
   const auto add_outputs = [&](PlanRequest& request) {
-    for (uint32_t i = 0; i < num_output_nodes; ++i) {
-      request.outputs.emplace_back(
-          NotNull(NotNull(output_keys, "output_keys")[i], "output_keys[i]"));
-    }
+    request.outputs = ReadNames(output_keys, num_output_nodes, "output_keys");
   };
   const ShapeArguments shapes{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
   return CreateArguments{symbol_json_str, param_bytes, param_size, dev_type, dev_id, shapes}.Create(

@@ -42,12 +42,8 @@ QuantizeOptions ReadQuantizeOptions(const OpregQuantizeOptions* given) {
   CheckStructSize(*given);
   if (given->tolerance != 0) options.tolerance = given->tolerance;
   if (given->parameters != nullptr) options.parameters = given->parameters;
-  for (const char* name : ListAt(given->outputs, given->num_outputs, "outputs")) {
-    options.outputs.emplace_back(NotNull(name, "outputs[i]"));
-  }
-  for (const char* name : ListAt(given->keep_float, given->num_keep_float, "keep_float")) {
-    options.keep_float.emplace_back(NotNull(name, "keep_float[i]"));
-  }
+  options.outputs = ReadNames(given->outputs, given->num_outputs, "outputs");
+  options.keep_float = ReadNames(given->keep_float, given->num_keep_float, "keep_float");
   if (given->progress == nullptr) return options;
   options.progress = [given](std::string_view stage, int64_t done, int64_t total) {
     if (given->progress(given->context, std::string(stage).c_str(), done, total) != 0) {

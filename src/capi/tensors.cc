@@ -34,13 +34,11 @@ DeviceId ReadDevice(const OpregDevice& device) {
 }
 
 MutableTensorView ReadView(const OpregTensor& tensor) {
-  const std::optional<DType> dtype = DTypeFromCode(tensor.dtype);
-  Require(dtype || tensor.dtype == OPREG_DTYPE_UNKNOWN, "dtype ", tensor.dtype,
-          " is not supported");
+  const DType dtype = ReadDType(tensor.dtype);
   Shape shape = tensor.rank == -1 ? Shape::Unknown() : Shape::OfRank(tensor.rank);
   for (int axis = 0; axis < tensor.rank; ++axis) shape[axis] = tensor.shape[axis];
-  return {tensor.name == nullptr ? "" : tensor.name, tensor.data, shape,
-          dtype.value_or(DType::kUnknown), ReadDevice(tensor.device)};
+  return {tensor.name == nullptr ? "" : tensor.name, tensor.data, shape, dtype,
+          ReadDevice(tensor.device)};
 }
 
 TensorInfo ReadInfo(const OpregTensor& tensor) {

@@ -3,9 +3,8 @@
 #define OPREG_CAPI_TENSORS_H_
 
 #include <memory>
-#include <span>
 
-#include "base/c_boundary.h"
+#include "capi/arguments.h"
 #include "opreg/c_api.h"
 #include "opreg/function_ref.h"
 #include "opreg/tensor.h"
@@ -16,11 +15,6 @@ namespace opreg::capi {
 
 // CallFromC, with a status for each kind of failure.
 OpregStatus StatusOf(FunctionRef<void()> body);
-
-template <typename T>
-std::span<T> ListAt(T* items, size_t count, const char* name) {
-  return {count == 0 ? items : NotNull(items, name), count};
-}
 
 DeviceId ReadDevice(const OpregDevice& device);
 TensorInfo ReadInfo(const OpregTensor& tensor);

@@ -25,7 +25,7 @@ int MakeZeros(const Extent* extents, int64_t rank, int dev_type, int dev_id, int
               NDArrayHandle* out) {
   return MakeArray(out, [&] {
     Shape shape;
-    for (const Extent extent : ReadList(extents, rank, "shape")) shape.Append(extent);
+    for (const Extent extent : ListAt(extents, rank, "shape")) shape.Append(extent);
     Require(dtype != -1, "an array needs a dtype");
     return NDArray::Zeros(shape, ReadDType(dtype), Context::FromCodes(dev_type, dev_id));
   });
@@ -35,7 +35,7 @@ template <typename Extent>
 int MakeReshaped(NDArrayHandle handle, int rank, Extent* dims, bool reverse, NDArrayHandle* out) {
   return MakeArray(out, [&] {
     const NDArray array = ReadArray(handle);
-    const std::span codes = ReadList(dims, rank, "dims");
+    const std::span codes = ListAt(dims, rank, "dims");
     return array.Reshaped(
         frontend::DecodeReshape(array.shape(), {codes.begin(), codes.end()}, reverse));
   });
@@ -195,7 +195,7 @@ int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void* data, size_t size) {
 int MXAutogradMarkVariables(uint32_t num_var, NDArrayHandle* var_handles, uint32_t* /*reqs_array*/,
                             NDArrayHandle* /*grad_handles*/) {
   return CallFromMxnet([&] {
-    for (void* handle : ReadList(var_handles, num_var, "var_handles")) {
+    for (void* handle : ListAt(var_handles, num_var, "var_handles")) {
       Locked<ArrayObject>(handle)->wants_gradient = true;
     }
   });

@@ -64,7 +64,7 @@ void* NewHandle(NDArray array) {
 NDArray ReadArray(void* handle) { return Locked<ArrayObject>(handle)->value; }
 
 std::vector<NDArray> ReadArrays(void** handles, int64_t count, const char* name) {
-  const std::span listed = ReadList(handles, count, name);
+  const std::span listed = ListAt(handles, count, name);
   std::vector<NDArray> arrays;
   arrays.reserve(listed.size());
   for (void* handle : listed) arrays.push_back(ReadArray(handle));
@@ -73,25 +73,13 @@ std::vector<NDArray> ReadArrays(void** handles, int64_t count, const char* name)
 
 const Op* ReadOp(void* creator) { return static_cast<const Op*>(NotNull(creator, "creator")); }
 
-Names ReadNames(const char* const* texts, int64_t count, const char* name) {
-  Names names;
-  for (const char* text : ReadList(texts, count, name)) names.emplace_back(NotNull(text, name));
-  return names;
-}
-
 AttrDict ReadDict(const char* const* keys, const char* const* values, int64_t count) {
-  const std::span texts = ReadList(values, count, "vals");
+  const std::span texts = ListAt(values, count, "vals");
   AttrDict dict;
   for (size_t i = 0; i < texts.size(); ++i) {
     dict[NotNull(NotNull(keys, "keys")[i], "keys[i]")] = NotNull(texts[i], "vals[i]");
   }
   return dict;
-}
-
-DType ReadDType(int code) {
-  const std::optional<DType> dtype = DTypeFromCode(code);
-  Require(dtype || code == -1, "dtype ", code, " is not supported");
-  return dtype.value_or(DType::kUnknown);
 }
 
 Reply::Reply() : kept_(*last_reply) { kept_.clear(); }

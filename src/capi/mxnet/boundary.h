@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/c_boundary.h"
+#include "capi/arguments.h"
 #include "capi/handles.h"
 #include "frontend/mode.h"
 #include "frontend/ndarray.h"
@@ -71,15 +71,7 @@ NDArray ReadArray(void* handle);
 std::vector<NDArray> ReadArrays(void** handles, int64_t count, const char* name);
 
 const Op* ReadOp(void* creator);
-Names ReadNames(const char* const* texts, int64_t count, const char* name);
 AttrDict ReadDict(const char* const* keys, const char* const* values, int64_t count);
-DType ReadDType(int code);  // -1 is unknown.
-
-template <typename T>
-std::span<T> ReadList(T* items, int64_t count, const char* name) {
-  Require(count >= 0, "the length of '", name, "' is negative: ", count);
-  return {count == 0 ? items : NotNull(items, name), static_cast<size_t>(count)};
-}
 
 // What inference is told: outside NumPy mode, a rank or an extent of 0 is unknown.
 template <typename Extent>
@@ -102,7 +94,7 @@ std::vector<Value> ReadPartialShapes(uint32_t count, const char** names, const B
     const int64_t rank = static_cast<int64_t>(bounds[i + 1]) - first;
     Require(first >= 0, "the bounds of the shapes are negative");
     values[i].shape =
-        ReadPartialShape(ReadList(data == nullptr ? data : data + first, rank, "the extents"),
+        ReadPartialShape(ListAt(data == nullptr ? data : data + first, rank, "the extents"),
                          CurrentMode().numpy_shapes);
     if (names != nullptr) values[i].name = NotNull(names[i], "the name of a shape");
   }

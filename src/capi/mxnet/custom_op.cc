@@ -104,7 +104,7 @@ class Prop {
     const bool is_literal = shapes.inputs_known();
     for (size_t i = 0; i < known.size(); ++i) {
       if (ranks[i] < 0) continue;
-      const std::span<const int> answer = ReadList(lists[i], ranks[i], "a shape");
+      const std::span<const int> answer = ListAt(lists[i], ranks[i], "a shape");
       Learn(shapes, i,
             ReadPartialShape(answer, is_literal || (shapes.numpy_shapes() && !answer.empty())));
     }

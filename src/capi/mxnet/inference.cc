@@ -81,7 +81,7 @@ int InferTypesFrom(SymbolHandle symbol, uint32_t count, const char** keys, const
                    const std::array<TypeList, 3>& lists, bool is_partial, int* complete) {
   return CallFromMxnet([&] {
     std::vector<Value> known;
-    for (const int code : ReadList(codes, count, "data")) {
+    for (const int code : ListAt(codes, count, "data")) {
       known.push_back({.dtype = ReadDType(code),
                        .name = keys != nullptr ? NotNull(keys[known.size()], "keys[i]") : ""});
     }

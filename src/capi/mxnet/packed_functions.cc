@@ -126,9 +126,8 @@ int MXNetFuncCall(void* func, void* values, int* type_codes, int num_args, void*
     Require(function != std::end(kPackedFunctions), "the handle is not that of a function");
     auto* result = static_cast<PackedValue*>(NotNull(ret_val, "ret_val"));
     *NotNull(ret_type_code, "ret_type_code") = function->result;
-    result->handle =
-        function->call({ReadList(static_cast<PackedValue*>(values), num_args, "values"),
-                        ReadList(type_codes, num_args, "type_codes")});
+    result->handle = function->call({ListAt(static_cast<PackedValue*>(values), num_args, "values"),
+                                     ListAt(type_codes, num_args, "type_codes")});
   });
 }
 

@@ -21,7 +21,7 @@ int MakeSymbol(SymbolHandle* out, FunctionRef<Symbol()> make) {
 
 std::vector<Symbol> ReadSymbols(void** handles, uint32_t count) {
   std::vector<Symbol> symbols;
-  for (void* handle : ReadList(handles, count, "symbols"))
+  for (void* handle : ListAt(handles, count, "symbols"))
     symbols.push_back(ReadSymbolHandle(handle));
   return symbols;
 }

@@ -8,8 +8,8 @@
 #include "capi/arrays.h"
 #include "capi/handles.h"
 #include "capi/mxnet/boundary.h"
+#include "capi/mxnet/host.h"
 #include "capi/predictor.h"
-#include "capi/python_host.h"
 #include "format/json.h"
 #include "frontend/context.h"
 #include "opreg/c_predict_api.h"
@@ -41,12 +41,9 @@ struct PredictorObject final : Object {
     const Plan& plan = predictor.plan();
     for (size_t i = plan.outputs().size(); i < plan.results().size(); ++i) {
       if (plan.is_monitored_input(i) && !monitor_inputs) continue;
-      void* array = NewHandle(NDArray::CopyOf(predictor.Read(i)));
-      if (monitor_is_pythons && !PythonIsRunning()) {
-        MXNDArrayFree(array);
-        Fail("the monitor was set from Python, which has shut down");
-      }
-      monitor(plan.results()[i].name.c_str(), array, monitor_argument);
+      NDArray array = NDArray::CopyOf(predictor.Read(i));
+      monitor_host.RequireRunning("the monitor");
+      monitor(plan.results()[i].name.c_str(), NewHandle(std::move(array)), monitor_argument);
     }
   }
 
@@ -56,7 +53,7 @@ struct PredictorObject final : Object {
   PredMonitorCallback monitor = nullptr;
   void* monitor_argument = nullptr;
   bool monitor_inputs = false;
-  bool monitor_is_pythons = false;
+  Host monitor_host;
 };
 
 struct ShapeArguments {
@@ -130,7 +127,6 @@ struct CreateArguments {
 };
 
 }  // namespace
-
 }  // namespace opreg::capi
 
 using namespace opreg;
@@ -260,7 +256,7 @@ int MXPredSetMonitorCallback(PredictorHandle handle, PredMonitorCallback callbac
     object->monitor = callback;
     object->monitor_argument = callback_handle;
     object->monitor_inputs = monitor_all;
-    object->monitor_is_pythons = IsThreadOfPython();
+    object->monitor_host = Host();
   });
 }
 

@@ -11,8 +11,16 @@
 #include "base/per_thread.h"
 #include "base/process_lock.h"
 
+// Null unless the process has CPython. Neither needs the GIL.
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] int Py_IsInitialized();
+[[gnu::weak, gnu::visibility("default")]] void* PyGILState_GetThisThreadState();
+}
+
 namespace opreg::capi {
 namespace {
+
+bool PythonIsRunning() { return Py_IsInitialized != nullptr && Py_IsInitialized() != 0; }
 
 struct Release {
   std::function<void()> call;
@@ -38,8 +46,16 @@ std::unique_ptr<Release> Dequeue() {
 
 }  // namespace
 
-void Host::Call(std::string_view what, FunctionRef<int()> callback) const {
+Host::Host()
+    : is_python_(PythonIsRunning() && PyGILState_GetThisThreadState != nullptr &&
+                 PyGILState_GetThisThreadState() != nullptr) {}
+
+void Host::RequireRunning(std::string_view what) const {
   Require(!is_python_ || PythonIsRunning(), what, " is in Python, which has shut down");
+}
+
+void Host::Call(std::string_view what, FunctionRef<int()> callback) const {
+  RequireRunning(what);
   std::fenv_t ours;
   std::fegetenv(&ours);
   const absl::Cleanup restore = [&] { std::fesetenv(&ours); };

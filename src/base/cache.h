@@ -79,7 +79,9 @@ class Cache : public CacheBase {
  public:
   using Pointer = std::shared_ptr<const T>;
 
-  Cache() = default;  // Keeps nothing alive.
+  Cache() = default;              // Keeps nothing alive.
+  explicit Cache(size_t objects)  // Keeps so many alive, whatever their size.
+      : CacheBase({objects}, [](const void* /*object*/) { return Footprint(); }) {}
   Cache(CacheLimits limits, std::function<Footprint(const T&)> measure)
       : CacheBase(limits, [measure = std::move(measure)](const void* object) {
           return measure(*static_cast<const T*>(object));

@@ -6,9 +6,7 @@
 namespace opreg::frontend {
 
 CachedOp::CachedOp(Graph graph, std::vector<bool> is_weight)
-    : graph_(std::move(graph)),
-      is_weight_(std::move(is_weight)),
-      programs_({.objects = 64}, [](const Program& /*program*/) { return Footprint(); }) {
+    : graph_(std::move(graph)), is_weight_(std::move(is_weight)), programs_(/*objects=*/64) {
   Require(!graph_.outputs.empty(), "the symbol has no outputs");
   RequireSupported(graph_, RegisterFrontEnd());
 }

@@ -38,11 +38,8 @@ struct CallSite {
   std::shared_ptr<const Program> program = nullptr;  // Null if it has weights.
 };
 
-// What calls leave for later ones is limited by count, whatever its size.
-constexpr auto kUnmeasured = [](const auto& /*object*/) { return Footprint(); };
-
 struct CallSites : Cache<CallSite> {
-  CallSites() : Cache({.objects = 2048}, kUnmeasured) {}
+  CallSites() : Cache(/*objects=*/2048) {}
 };
 struct CurrentCallSites : SharedCell<CallSites> {
   CurrentCallSites() : SharedCell(std::make_shared<CallSites>()) {}
@@ -51,7 +48,7 @@ constinit Immortal<CurrentCallSites> call_sites;
 
 // For each device. So there is one arena for each concurrent call, not one for each operator.
 struct DevicePools : Cache<ContextPool> {
-  DevicePools() : Cache({.objects = 64}, kUnmeasured) {}
+  DevicePools() : Cache(/*objects=*/64) {}
 };
 constinit Immortal<DevicePools> device_pools;
 

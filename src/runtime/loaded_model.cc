@@ -33,8 +33,7 @@ LoadedModel::LoadedModel(Graph graph, Parameters parameters, const Snapshot& reg
       graph_version_(registry.version()),
       symbol_json_(std::move(symbol_json)),
       parameters_(std::move(parameters)),
-      compact_(graph_, parameters_, registry),
-      later_graphs_({1, 0}, [](const Graph& /*graph*/) { return Footprint(); }) {
+      compact_(graph_, parameters_, registry) {
   for (const auto& [name, array] : parameters_) {
     if (!array.constant || !arrays_.insert(array.constant.get()).second) continue;
     parameter_bytes_ += HolderOf(*array.constant)->bytes.size();

@@ -63,11 +63,11 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   HashSet<const Constant*> arrays_;  // Of the parameters.
   int64_t parameter_bytes_ = 0;
 
-  mutable Cache<Graph> later_graphs_;
+  mutable Cache<Graph> later_graphs_{/*objects=*/1};  // As a newer registry reads the symbol.
   mutable CompileCache compiled_;
   mutable Cache<DeviceCache> gpus_;
   std::shared_ptr<const DeviceCache> cpu_;
-  mutable std::atomic<bool> has_later_segments_ = false;
+  mutable std::atomic<bool> has_later_segments_ = false;  // It orders nothing.
 };
 
 }  // namespace opreg

@@ -168,16 +168,14 @@ void Predictor::Prepare() {
     most_unset = std::max(most_unset, plan->variables().at(name).value.bytes());
   }
   zeros_ = most_unset > 0 ? ZeroedBuffer(most_unset) : Buffer();
-  std::vector<TensorInfo> infos;
   std::vector<TensorView> views;
   for (const std::string& name : plan->inputs()) {
     const Value& value = plan->variables().at(name).value;
     const auto input = inputs_.find(name);
-    infos.push_back({name, value.shape, value.dtype});
     views.emplace_back(name, (input != inputs_.end() ? input->second : zeros_).data(), value.shape,
                        value.dtype);
   }
-  context_.SetPlan(plan, std::move(infos));
+  context_.SetPlan(plan, InfosOf(views));
   is_prepared_ = context_.Bind(views);
 }
 

@@ -5,6 +5,7 @@
 #include "base/per_thread.h"
 #include "base/random_source.h"
 #include "base/threads.h"
+#include "format/upgrade.h"
 #include "frontend/operators.h"
 #include "opreg/c_predict_api.h"
 #include "opreg/device.h"
@@ -12,12 +13,9 @@
 namespace opreg::capi {
 namespace {
 
-constexpr int kMxnetVersion = 10901;
-
 constinit PerThread<std::vector<const char*>> listed_names;
 
 }  // namespace
-
 }  // namespace opreg::capi
 
 using namespace opreg;

@@ -1,19 +1,10 @@
-#include "base/text.h"
 #include "compiler/passes.h"
 #include "graph/propagate.h"
 
 namespace opreg {
 
 void InferShapes(Graph& graph, const PassContext& context) {
-  Propagate<Shape>(graph, context.registry);
-  Names unknown;
-  for (const ValueId id : graph.variables) {
-    if (!graph.values[id].shape.is_known()) unknown.push_back(graph.values[id].name);
-  }
-  if (!unknown.empty()) {
-    Fail("an input shape is missing: no shape was given, or can be inferred, for ",
-         FirstFew(unknown));
-  }
+  CompleteVariableShapes(graph, context.registry);
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) {
       const Shape& shape = graph.values[id].shape;

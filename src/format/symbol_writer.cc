@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "format/upgrade.h"
+
 namespace opreg {
 namespace {
 
 using JsonTree = nlohmann::ordered_json;
-
-constexpr int kWrittenVersion = 10901;
 
 AttrDict DeclarationOf(const Value& variable, bool numpy_shapes) {
   AttrDict dict;
@@ -63,7 +63,7 @@ JsonTree TreeOf(const Graph& graph, const Spellings& spellings) {
 
 std::string WriteSymbol(const Graph& graph, const Spellings& spellings) {
   JsonTree root = TreeOf(graph, spellings);
-  root["attrs"]["mxnet_version"] = JsonTree::array({"int", kWrittenVersion});
+  root["attrs"]["mxnet_version"] = JsonTree::array({"int", kMxnetVersion});
   if (graph.numpy_shapes) root["attrs"]["is_np_shape"] = JsonTree::array({"int", 1});
   try {
     return root.dump(1) + "\n";

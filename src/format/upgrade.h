@@ -9,6 +9,7 @@
 namespace opreg {
 
 // Versions are major * 10000 + minor * 100 + patch.
+inline constexpr int64_t kMxnetVersion = 10901;  // The one that opreg writes, and stands in for.
 inline constexpr int64_t kVersionOfUnmarkedFiles = 800;
 // Before it, files leave out trailing inputs, such as the statistics of a batch norm.
 inline constexpr int64_t kFirstVersionWithAllInputs = 900;

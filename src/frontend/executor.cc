@@ -11,16 +11,6 @@
 namespace opreg::frontend {
 namespace {
 
-void InferVariableShapes(Graph& graph, const Snapshot& registry) {
-  Propagate<Shape>(graph, registry);
-  Names unknown;
-  for (const ValueId id : graph.variables) {
-    if (!graph.values[id].shape.is_known()) unknown.push_back(graph.values[id].name);
-  }
-  if (unknown.empty()) return;
-  Fail("no shape was given, or can be inferred, for ", FirstFew(unknown));
-}
-
 NDArray BorrowFromDonor(const NDArray& lent, const Value& variable) {
   Require(lent.shape() == variable.shape && lent.dtype() == variable.dtype, Quoted(variable.name),
           " is ", variable.dtype, variable.shape, ", but the shared executor has it as ",
@@ -90,7 +80,7 @@ std::shared_ptr<Executor> Executor::SimpleBind(const Symbol& symbol, Context con
   for (const ValueId id : flat.graph.variables) names.insert(flat.graph.values[id].name);
   std::erase_if(known, [&](const Value& value) { return !names.contains(value.name); });
   inferred.Declare(known);
-  InferVariableShapes(inferred.graph, registry);
+  CompleteVariableShapes(inferred.graph, registry);
   CompleteVariableTypes(inferred.graph, registry);
 
   NameSet data;

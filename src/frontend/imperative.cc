@@ -28,6 +28,12 @@ struct Call {
   Snapshot registry;
 };
 
+// Runs `body`, and names the operator in its errors.
+template <typename Body>
+decltype(auto) InOperator(const Call& call, const Body& body) {
+  return WithContext([&] { return Str("operator ", call.op->name); }, body);
+}
+
 // What calls share that differ only in their elements. Immutable.
 struct CallSite {
   std::shared_ptr<const NodeAttrs> attrs;
@@ -137,8 +143,7 @@ Graph GraphOfCall(const Call& call, const std::shared_ptr<const NodeAttrs>& attr
   return graph;
 }
 
-// Some operators give a single number in one way, whatever the mode: as a scalar, or with shape
-// (1).
+// Whatever the mode, NumPy's operators give a single number as a scalar, and some others never do.
 bool HasNumpyShapes(std::string_view op, bool mode) {
   static constexpr std::string_view kWithoutScalars[] = {"_linalg_sumlogdiag",
                                                          "argmax",
@@ -166,14 +171,13 @@ std::shared_ptr<const Program> MakeProgram(const Call& call, const CallSite& sit
 
 std::shared_ptr<const CallSite> MakeCallSite(const Call& call) {
   const auto site = std::make_shared<CallSite>();
-  WithContext([&] { return Str("operator ", call.op->name); },
-              [&] {
-                site->attrs = ParseCall(call);
-                site->function = call.registry.Find(call.op, kArrayFunction);
-                if (site->function != nullptr) return;
-                site->context = ContextOfCall(call);
-                site->graph = GraphOfCall(call, site->attrs);
-              });
+  InOperator(call, [&] {
+    site->attrs = ParseCall(call);
+    site->function = call.registry.Find(call.op, kArrayFunction);
+    if (site->function != nullptr) return;
+    site->context = ContextOfCall(call);
+    site->graph = GraphOfCall(call, site->attrs);
+  });
   if (site->function != nullptr) return site;
   site->is_weight = GuessWeights(site->graph);
   if (std::ranges::count(site->is_weight, true) == 0) site->program = MakeProgram(call, *site);
@@ -201,14 +205,12 @@ std::vector<NDArray> Compute(const Call& call) {
     return (site->program ? site->program : ProgramWithWeights(call, *site))->Run(call.inputs);
   }
   const NDArray out = call.outs.empty() ? NDArray() : call.outs[0];
-  return {WithContext([&] { return Str("operator ", call.op->name); },
-                      [&] { return (*site->function)(*site->attrs, call.inputs, out); })};
+  return {InOperator(call, [&] { return (*site->function)(*site->attrs, call.inputs, out); })};
 }
 
 std::vector<NDArray> ComputeAndDeliver(const Call& call) {
   std::vector<NDArray> results = Compute(call);
-  WithContext([&] { return Str("operator ", call.op->name); },
-              [&] { Deliver(results, call.outs); });
+  InOperator(call, [&] { Deliver(results, call.outs); });
   return results;
 }
 
@@ -230,8 +232,7 @@ std::optional<NDArray> FindAssignedPart(const Call& call) {
   AttrDict dict = call.dict;
   dict.erase("scalar");
   const ops::Cutout slice =
-      WithContext([&] { return Str("operator ", call.op->name); },
-                  [&] { return ParseParams<ops::SliceParams>(dict).WindowOf(whole.shape()); });
+      InOperator(call, [&] { return ParseParams<ops::SliceParams>(dict).WindowOf(whole.shape()); });
   const Shape& shape = slice.shape;
   if (shape.rank() == 0 || shape.size() == 0) return std::nullopt;
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -289,8 +290,8 @@ Context ContextOf(std::span<const NDArray> inputs) {
   const Context first = inputs[0].context();
   for (size_t i = 1; i < inputs.size(); ++i) {
     Require(inputs[i].context().device() == first.device(),
-            "its inputs must be on one device, but ", "input 0 is on ", first, " and input ", i,
-            " on ", inputs[i].context());
+            "its inputs must be on one device, but input 0 is on ", first, " and input ", i, " on ",
+            inputs[i].context());
   }
   return {first.type == Context::kGpu ? Context::kGpu : Context::kCpu, first.id};
 }

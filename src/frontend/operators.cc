@@ -4,6 +4,7 @@
 
 #include "base/string_views.h"
 #include "format/operator_lookup.h"
+#include "format/upgrade.h"
 #include "frontend/image.h"
 #include "frontend/imperative.h"
 #include "opreg/builtins.h"
@@ -11,8 +12,6 @@
 
 namespace opreg::frontend {
 namespace {
-
-constexpr int64_t kFrontEndVersion = 10901;
 
 // MXNet's package has a function for each of these in any case. Unless the library lists the name,
 // that function does nothing, and says nothing.
@@ -107,7 +106,7 @@ Snapshot RegisterFrontEnd() {
 }
 
 std::shared_ptr<const NodeAttrs> ParseNode(NodeAttrs attrs, const Snapshot& registry) {
-  if (IsCustomNode(attrs.op->name)) ResolveCustomNode(attrs, registry, kFrontEndVersion);
+  if (IsCustomNode(attrs.op->name)) ResolveCustomNode(attrs, registry, kMxnetVersion);
   registry.ParseAttrs(attrs);
   return std::make_shared<NodeAttrs>(std::move(attrs));
 }

@@ -214,14 +214,7 @@ std::vector<NDArray> Program::Run(std::span<const NDArray> inputs,
   std::unique_ptr<ExecutionContext> context = pool_->Take(key);
   if (!context) context = std::make_unique<ExecutionContext>();
   const absl::Cleanup put_back = [&] { pool_->Put(std::move(context), key); };
-  if (context->plan() != plan.get()) {
-    std::vector<TensorInfo> infos;
-    infos.reserve(views.size());
-    for (const TensorView& view : views) {
-      infos.push_back({std::string(view.name()), view.shape(), view.dtype()});
-    }
-    context->SetPlan(std::move(plan), std::move(infos));
-  }
+  if (context->plan() != plan.get()) context->SetPlan(std::move(plan), InfosOf(views));
   Require(context->Bind(views), "the inputs do not fit their plan");
 
   std::vector<NDArray> outputs;

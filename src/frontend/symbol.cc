@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "frontend/operators.h"
 #include "frontend/symbol_graph.h"
+#include "graph/attr_text.h"
 
 namespace opreg::frontend {
 namespace {
@@ -180,7 +181,7 @@ void SymbolNode::SetAttr(std::string_view key, std::string_view value) {
   } else {
     changed.spelling.dict[std::string(key)] = value;
   }
-  if (key != "name" && changed.parsed && !(key.starts_with("__") && key.ends_with("__"))) {
+  if (key != "name" && changed.parsed && !IsHiddenKey(key)) {
     const Snapshot registry = RegisterFrontEnd();
     Facts parsed = ParseFacts(changed.name, changed.spelling, changed.parsed->subgraphs);
     Require(parsed.num_outputs == changed.num_outputs &&

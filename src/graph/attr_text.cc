@@ -31,6 +31,8 @@ std::string_view Trim(std::string_view text) {
   return FromAbsl(absl::StripAsciiWhitespace(ToAbsl(text)));
 }
 
+bool IsHiddenKey(std::string_view key) { return key.starts_with("__") && key.ends_with("__"); }
+
 bool IsNone(std::string_view text) { return IsWord(text, "none"); }
 
 std::optional<bool> ParseBool(std::string_view text) {

@@ -12,6 +12,9 @@ namespace opreg {
 
 std::string_view Trim(std::string_view text);
 
+// Whether a key is spelt like "__shape__". Such an attribute is no parameter of the operator.
+bool IsHiddenKey(std::string_view key);
+
 bool IsNone(std::string_view text);                          // In any case.
 std::optional<bool> ParseBool(std::string_view text);        // true, False, 1, 0
 std::optional<int64_t> ParseInteger(std::string_view text);  // -3, +3, 03, 3L, 3.0

@@ -105,8 +105,6 @@ std::string Usage(const std::string& type, bool required, const std::string& fal
   return type + (required ? ", required" : ", optional, default=" + fallback);
 }
 
-bool IsHidden(std::string_view key) { return key.starts_with("__") && key.ends_with("__"); }
-
 }  // namespace
 
 const std::string* Fields::Lookup(std::string_view key, bool required) {
@@ -182,7 +180,7 @@ Fields& Fields::Ignored(Names keys) {
 void Fields::RejectUnknownKeys() const {
   if (dict_ == nullptr) return;
   for (const auto& [key, text] : *dict_) {
-    if (IsHidden(key) || std::find(keys_.begin(), keys_.end(), key) != keys_.end()) continue;
+    if (IsHiddenKey(key) || std::ranges::count(keys_, key) > 0) continue;
     Fail("unknown attribute ", Quoted(key), Suggestion(key, keys_));
   }
 }

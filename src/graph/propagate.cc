@@ -89,6 +89,17 @@ void Propagate(Graph& graph, const Snapshot& registry, OnConflict on_conflict) {
 template void Propagate<Shape>(Graph&, const Snapshot&, OnConflict);
 template void Propagate<DType>(Graph&, const Snapshot&, OnConflict);
 
+void CompleteVariableShapes(Graph& graph, const Snapshot& registry) {
+  Propagate<Shape>(graph, registry);
+  std::vector<std::string> unknown;
+  for (const ValueId id : graph.variables) {
+    if (!graph.values[id].shape.is_known()) unknown.push_back(graph.values[id].name);
+  }
+  if (unknown.empty()) return;
+  Fail("an input shape is missing: no shape was given, or can be inferred, for ",
+       FirstFew(unknown));
+}
+
 void CompleteVariableTypes(Graph& graph, const Snapshot& registry) {
   const auto is_open = [&](ValueId id) { return graph.values[id].dtype == DType::kUnknown; };
   if (std::none_of(graph.variables.begin(), graph.variables.end(), is_open)) return;

@@ -14,6 +14,9 @@ enum class OnConflict { kThrow, kSkipNode };
 template <typename T>
 void Propagate(Graph& graph, const Snapshot& registry, OnConflict on_conflict = OnConflict::kThrow);
 
+// Propagates shapes. Throws Error, naming them, if those of some variables remain unknown.
+void CompleteVariableShapes(Graph& graph, const Snapshot& registry);
+
 // Variables without a dtype get the one that their users imply, or else float32.
 void CompleteVariableTypes(Graph& graph, const Snapshot& registry);
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "graph/attr_text.h"
 #include "graph/constants.h"
 #include "graph/inference_traits.h"
 #include "graph/origin.h"
@@ -91,8 +92,8 @@ std::shared_ptr<const NodeAttrs> ChangeAttrs(const Snapshot& registry, const Nod
   auto changed = std::make_shared<NodeAttrs>(attrs);
   const bool is_typed = attrs.dict.contains(kTypedNode);
   for (const auto& [key, text] : changes) {
-    Require(!is_typed || key.starts_with("__"), "the attribute '", key, "' of a typed ",
-            attrs.op->name, " node cannot be changed as text");
+    Require(!is_typed || IsHiddenKey(key), "the attribute '", key, "' of a typed ", attrs.op->name,
+            " node cannot be changed as text");
     changed->dict[key] = text;
   }
   if (!is_typed) registry.ParseAttrs(*changed);

@@ -20,6 +20,14 @@ bool Overlap(const TensorView& a, const TensorView& b) {
 
 }  // namespace
 
+std::vector<TensorInfo> InfosOf(std::span<const TensorView> tensors) {
+  std::vector<TensorInfo> infos;
+  infos.reserve(tensors.size());
+  for (const TensorView& t : tensors)
+    infos.push_back({std::string(t.name()), t.shape(), t.dtype()});
+  return infos;
+}
+
 void ExecutionContext::SetPlan(std::shared_ptr<const Plan> plan, std::vector<TensorInfo> inputs) {
   FinishQueuedRun();
   plan_ = nullptr;  // Until nothing can fail.

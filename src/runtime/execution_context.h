@@ -13,6 +13,8 @@
 
 namespace opreg {
 
+std::vector<TensorInfo> InfosOf(std::span<const TensorView> tensors);
+
 // One caller's memory and stream, in which plans run, one at a time. Every API is a layer over
 // this. A call that throws leaves it usable. Thread-compatible.
 class ExecutionContext {

@@ -47,10 +47,7 @@ void Replica::Prepare(ExecutionContext& context, std::span<const TensorView> inp
                       const RunOptions& options) const {
   if (context.Bind(inputs, model.inputs())) return;
   const RunObserver is_in_time(options);  // Compiling takes long.
-  std::vector<TensorInfo> infos;
-  for (const TensorView& input : inputs) {
-    infos.push_back({std::string(input.name()), input.shape(), input.dtype()});
-  }
+  std::vector<TensorInfo> infos = InfosOf(inputs);
   auto plan = model.loaded->GetPlan(model.RequestFor(infos, device), model.registry);
   if (plan->withholds_all()) plan->RequireComputed(0);
   context.SetPlan(std::move(plan), std::move(infos));

@@ -1,5 +1,7 @@
 // MXCustomOpRegister. Each op_type becomes an operator of the registry, whose rules and kernel call
 // back into the host. So it is a step on the host like any other, in the plans of every API.
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <atomic>
 #include <mutex>
@@ -8,6 +10,7 @@
 #include "capi/mxnet/boundary.h"
 #include "capi/mxnet/host.h"
 #include "frontend/operators.h"
+#include "graph/attr_text.h"
 #include "graph/training.h"
 #include "opreg/op_def.h"
 #include "opreg/plugin.h"
@@ -24,8 +27,8 @@ constexpr TableKey<Creator> kCreators{"CustomOpPropCreator"};
 constexpr int kHostLevel = 2;
 constexpr const char* kIsTraining = "__is_train__";
 
-constinit std::atomic<int> registrations =
-    0;  // The levels of the creators, so that the latest wins.
+// The level of the latest creator, so that it wins. It orders nothing.
+constinit std::atomic<int> registrations = 0;
 
 // An object of the host. Its first callback deletes it. Immutable.
 class HostObject {
@@ -147,7 +150,7 @@ class Prop {
     std::vector<const char*> keys;
     std::vector<const char*> values;
     for (const auto& [key, text] : dict) {
-      if (key.starts_with("__") && key.ends_with("__")) continue;
+      if (IsHiddenKey(key)) continue;
       keys.push_back(key.c_str());
       values.push_back(text.c_str());
     }
@@ -253,8 +256,7 @@ class HostKernel {
 std::string NameOfHostOperator(std::string_view op_type) {
   std::string name = "_Custom_";
   for (const char c : op_type) {
-    const bool is_plain =
-        (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+    const bool is_plain = absl::ascii_isalnum(c) || c == '_';
     name += is_plain ? std::string(1, c) : Str("__", int{static_cast<uint8_t>(c)}, "_");
   }
   return name;

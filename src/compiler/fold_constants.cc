@@ -40,9 +40,9 @@ std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeVi
 
 // A weight may be folded in several steps, each of which gives a tensor as large as itself. So only
 // what no other plan has is computed, and each step's result goes as soon as it has been read.
-class Folder {
+class ConstantFolder {
  public:
-  Folder(Graph& graph, const PassContext& context)
+  ConstantFolder(Graph& graph, const PassContext& context)
       : graph_(graph), context_(context), ids_(graph.values.size()), uses_(CountUses(graph)) {
     for (size_t id = 0; id < ids_.size(); ++id) {
       if (graph.values[id].constant) ids_[id] = graph.values[id].constant->id;
@@ -52,7 +52,7 @@ class Folder {
   void Run() {
     std::vector<Node> remaining;
     for (Node& node : graph_.nodes) {
-      if (!Take(node)) remaining.push_back(std::move(node));
+      if (!Schedule(node)) remaining.push_back(std::move(node));
     }
     graph_.nodes = std::move(remaining);
     uses_ = CountUses(graph_);
@@ -70,8 +70,8 @@ class Folder {
     bool is_due = false;
   };
 
-  // Whether the node is to be computed now.
-  bool Take(const Node& node) {
+  // Adds the node to the folds, unless it must be left to the runs.
+  bool Schedule(const Node& node) {
     const NodeView view(graph_, node);
     if (!view.attrs().subgraphs.empty() ||  // They may be random, or loop for long.
         !std::ranges::all_of(node.inputs, [&](ValueId id) { return ids_[id].has_value(); }) ||
@@ -103,6 +103,7 @@ class Folder {
     return true;
   }
 
+  // A fold that is read comes from the cache. Or else it is due, and reads its own inputs.
   void Demand(Fold& fold) {
     if (std::ranges::none_of(fold.node.outputs, [&](ValueId id) { return uses_[id] > 0; })) return;
     if (fold.id && context_.constants != nullptr) {
@@ -145,7 +146,7 @@ class Folder {
 
 void FoldConstants(Graph& graph, const PassContext& context) {
   const PassContext on_host = OnHost(context);
-  Folder(graph, on_host).Run();
+  ConstantFolder(graph, on_host).Run();
 }
 
 }  // namespace opreg

@@ -36,14 +36,14 @@ class Partitioner {
     rest_.graph.nodes.clear();
     for (const Node& node : graph_.nodes) Place(node);
     if (probes_.empty()) return std::nullopt;
-    HandOver();
+    FindLiveIns();
 
     graph_.outputs.clear();
     for (Node& probe : probes_) {
       probe.outputs = {graph_.outputs.emplace_back(graph_.Add({}))};
       graph_.nodes.push_back(std::move(probe));
     }
-    graph_.outputs.insert(graph_.outputs.end(), rest_.handed.begin(), rest_.handed.end());
+    graph_.outputs.insert(graph_.outputs.end(), rest_.live_ins.begin(), rest_.live_ins.end());
     RemoveUnused(graph_);
     return std::move(rest_);
   }
@@ -69,15 +69,15 @@ class Partitioner {
     attrs->op = registry_.GetOp(op);
     registry_.ParseAttrs(*attrs);
     probes_.push_back({std::move(attrs), node.inputs, {}});
-    rest_.waiting.push_back(rest_.graph.nodes.size());
+    rest_.probed_nodes.push_back(rest_.graph.nodes.size());
   }
 
-  void HandOver() {
+  void FindLiveIns() {
     const std::vector<int> uses = CountUses(rest_.graph);
     std::erase_if(rest_.graph.variables, [&](ValueId id) { return when_[id] == kEarly; });
     for (ValueId id = 0; id < std::ssize(uses); ++id) {
       if (when_[id] != kEarly || uses[id] == 0) continue;
-      rest_.handed.push_back(id);
+      rest_.live_ins.push_back(id);
       rest_.graph.variables.push_back(id);
     }
   }
@@ -104,16 +104,16 @@ std::vector<Value> DeferredGraph::Outputs(const Snapshot& registry) const {
 void DeferredGraph::ReadProbes(std::span<const void* const> outputs,
                                std::vector<int64_t>& probed) const {
   probed.clear();
-  for (size_t i = 0; i < waiting.size(); ++i) {
+  for (size_t i = 0; i < probed_nodes.size(); ++i) {
     const auto* numbers = static_cast<const int64_t*>(outputs[i]);
     probed.insert(probed.end(), numbers, numbers + probe_sizes[i]);
   }
 }
 
 int64_t DeferredGraph::SourceOf(ValueId variable) const {
-  const auto found = std::ranges::lower_bound(handed, variable);
-  if (found != handed.end() && *found == variable)
-    return std::ssize(waiting) + (found - handed.begin());
+  const auto found = std::ranges::lower_bound(live_ins, variable);
+  if (found != live_ins.end() && *found == variable)
+    return std::ssize(probed_nodes) + (found - live_ins.begin());
   Fail("variable ", Quoted(graph.values[variable].name),
        " cannot be set, because its shape depends on the data");
 }
@@ -121,8 +121,8 @@ int64_t DeferredGraph::SourceOf(ValueId variable) const {
 Graph DeferredGraph::Resolve(std::span<const int64_t> probed, const Snapshot& registry) const {
   Graph resolved = graph;
   auto next = probed.begin();
-  for (size_t i = 0; i < waiting.size(); next += probe_sizes[i++]) {
-    Node& node = resolved.nodes[waiting[i]];
+  for (size_t i = 0; i < probed_nodes.size(); next += probe_sizes[i++]) {
+    Node& node = resolved.nodes[probed_nodes[i]];
     const std::vector<int64_t> numbers(next, next + probe_sizes[i]);
     node.attrs = ChangeAttrs(registry, *node.attrs,
                              {{kProbed, numbers.size() == 1 ? Str(numbers[0]) : Str(numbers)}});
@@ -143,12 +143,12 @@ std::optional<DeferredGraph> OptimizeFirstPart(Graph& graph, const PassContext& 
     rest = Partitioner(graph, context.registry).Cut();
   }
   Optimize(graph, context);
-  for (size_t i = 0; rest && i < rest->waiting.size(); ++i) {
+  for (size_t i = 0; rest && i < rest->probed_nodes.size(); ++i) {
     rest->probe_sizes.push_back(graph.values[graph.outputs[i]].shape.size());
   }
-  for (size_t i = 0; rest && i < rest->handed.size(); ++i) {
-    const ValueId output = graph.outputs[rest->waiting.size() + i];
-    rest->graph.values[rest->handed[i]].dtype = graph.values[output].dtype;
+  for (size_t i = 0; rest && i < rest->live_ins.size(); ++i) {
+    const ValueId output = graph.outputs[rest->probed_nodes.size() + i];
+    rest->graph.values[rest->live_ins[i]].dtype = graph.values[output].dtype;
   }
   return rest;
 }

@@ -21,9 +21,11 @@ struct DeferredGraph {
   int64_t SourceOf(ValueId variable) const;  // The output of the part before. Throws Error.
 
   Graph graph;
-  std::vector<size_t> waiting;  // Nodes. The first outputs of the part before are their probes,
-  std::vector<ValueId> handed;  // and the others feed these variables, in ascending order.
-  std::vector<int64_t> probe_sizes;  // How many numbers each probe gives.
+  // The first outputs of the part before are the probes of these nodes.
+  std::vector<size_t> probed_nodes;
+  std::vector<int64_t> probe_sizes;  // How many numbers each gives.
+  // Its other outputs feed these variables, which are in ascending order.
+  std::vector<ValueId> live_ins;
 };
 
 bool HasShapeProbes(const Graph& graph, const Snapshot& registry);

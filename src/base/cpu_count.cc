@@ -93,7 +93,7 @@ int UsableCpus() {
 
 int64_t SecondLevelCacheBytes() {
   // Remembered, because asking runs CPUID, which a virtual machine makes very slow.
-  static constinit std::atomic<int64_t> known = 0;
+  static constinit std::atomic<int64_t> known = 0;  // It orders nothing.
   if (known.load(std::memory_order_relaxed) == 0) {
     const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
     known.store(reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 512 << 10,

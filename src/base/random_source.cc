@@ -14,11 +14,11 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr uint64_t kOneSeeding = uint64_t{1} << 40;
 constexpr uint64_t SeedingOf(uint64_t word) { return word & -kOneSeeding; }
 
-constinit std::atomic<uint64_t> seed_in_force = 0;
+constinit std::atomic<uint64_t> seed_in_force = 0;  // With that count.
 constinit std::atomic<uint64_t> sources_made = 0;
-constinit std::atomic<uint64_t> seed_of_latest_source = 0;
+constinit std::atomic<uint64_t> seed_of_latest_source = 0;  // As a mark.
 
-// 0 until a seed is set, and then one more than it.
+// The mark of a seed is 0 until one is set, and then one more than it.
 constexpr uint64_t MarkOf(uint64_t seed) { return seed == 0 ? 0 : seed % kOneSeeding + 1; }
 
 }  // namespace

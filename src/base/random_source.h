@@ -31,7 +31,7 @@ class RandomSource {
 
  private:
   uint64_t number_;
-  uint64_t made_under_;  // Which seed.
+  uint64_t made_under_;  // The mark of the seed at that time.
   uint64_t runs_ = 0;    // With the count of seedings at the latest run in its upper bits. Atomic.
 };
 

@@ -34,7 +34,7 @@ constinit std::atomic<int> chosen_limit = 0;
 alignas(64) constinit std::atomic<int> callers = 0;
 alignas(64) constinit std::atomic<bool> exiting = false;
 
-// The fork count of the process that first used the pool, plus one.
+// The fork count of the process that first used the pool, plus one. It orders nothing.
 constinit std::atomic<uint64_t> pool_owner = 0;
 
 __attribute__((constructor(101))) void WatchForExitAndFork() {
@@ -47,8 +47,9 @@ __attribute__((constructor(101))) void WatchForExitAndFork() {
 bool ClaimPool() {
   if (exiting.load(std::memory_order_relaxed)) return false;
   const uint64_t self = ForkCount() + 1;
-  if (pool_owner.load(std::memory_order_relaxed) == 0) pool_owner.store(self);
-  return pool_owner.load(std::memory_order_relaxed) == self;
+  const uint64_t owner = pool_owner.load(std::memory_order_relaxed);
+  if (owner == 0) pool_owner.store(self, std::memory_order_relaxed);
+  return owner == 0 || owner == self;
 }
 
 // One parallel loop. Each thread starts on a share of its own, so that from one layer to the next

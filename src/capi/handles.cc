@@ -57,7 +57,7 @@ Slot* TakeFreeSlot() {
       page[i].handle = kTag + pages_used * kPageSlots + i;
       page[i].next_free = std::exchange(first_free, &page[i]);
     }
-    pages[pages_used++].store(page, std::memory_order_release);
+    pages[pages_used++].store(page, std::memory_order_release);  // Pairs with FindSlot.
   }
   return std::exchange(first_free, first_free->next_free);
 }

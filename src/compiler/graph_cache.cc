@@ -42,8 +42,7 @@ Digest DigestOfShapes(const Graph& graph, const PassContext& context) {
   return Digest::Of({reinterpret_cast<const char*>(facts.data()), facts.size() * sizeof(int64_t)});
 }
 
-// Replaces `graph`, whose shapes are known, with the cached one at those shapes, if that allows
-// them.
+// Replaces `graph` with the cached one at the same input shapes, unless that does not fit them.
 bool Resize(const Graph& cached, Graph& graph, const PassContext& context) {
   Graph resized = cached;
   for (const Node& node : resized.nodes) {

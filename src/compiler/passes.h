@@ -29,7 +29,7 @@ void RemoveIdentities(Graph& graph, const PassContext& context);
 void LowerNodes(Graph& graph, const PassContext& context);
 void FuseEpilogues(Graph& graph, const PassContext& context);
 void ChooseLayouts(Graph& graph, const PassContext& context);
-// Once a graph has so much of them, nodes are left to run with the others.
+// Once a graph has this much of folded constants, its other nodes are left to the runs.
 inline constexpr int64_t kMostFoldedBytes = kMaxPlanBytes / 8;
 void FoldConstants(Graph& graph, const PassContext& context);
 void DetachOutputs(Graph& graph, const PassContext& context);

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/text.h"
-#include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {

@@ -1,4 +1,4 @@
-// A _CachedOp node only groups others, for MXNet's executor. In their own right they can be fused,
+// A _CachedOp node only groups others, for MXNet's executor. Once inlined they can be fused,
 // have shapes that depend on the data, and need only the inputs that they read.
 #ifndef OPREG_FORMAT_INLINING_H_
 #define OPREG_FORMAT_INLINING_H_

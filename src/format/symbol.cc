@@ -45,7 +45,8 @@ AttrDict ReadDict(const Json& node) {
     }
   };
   add(node.Find("param"));
-  add(std::max(node.Find("attr"), node.Find("attrs"), std::less<>()));  // The later one.
+  add(std::max(node.Find("attr"), node.Find("attrs"),
+               std::less<>()));  // The later one in the file.
   return dict;
 }
 
@@ -318,7 +319,7 @@ class GraphReader {
   const Json& root_;
   const Dialect dialect_;
   const Snapshot& registry_;
-  const std::vector<Json>& nodes_;  // They are empty.
+  const std::vector<Json>& nodes_;  // Not parsed yet: see Expand.
   int64_t& listed_nodes_;
   std::vector<Result> results_;
   HashMap<std::string, ValueId> variables_;

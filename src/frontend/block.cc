@@ -56,7 +56,7 @@ class IdleBlocks {
 };
 
 constinit IdleBlocks idle_blocks;
-constinit std::atomic<uint64_t> versions_made = 0;
+constinit std::atomic<uint64_t> versions_made = 0;  // It orders nothing.
 
 std::unique_ptr<Block> NewBlock(int64_t bytes, std::shared_ptr<Device> gpu, bool zeroed) {
   auto block = std::make_unique<Block>(Block{.bytes = bytes, .gpu = std::move(gpu)});

@@ -56,7 +56,7 @@ void ResetVariables(Graph& graph) {
   }
 }
 
-// It has no name for the input of an activation, and calls those of Concat arg0, arg1 and so on.
+// MXNet has no name for the input of an activation, and calls those of Concat arg0, arg1 and so on.
 std::string InputAsMxnetNamesIt(std::string_view name, std::string_view op) {
   const std::string_view node = name.substr(0, name.rfind('_') + 1);
   const std::string_view input = name.substr(node.size());

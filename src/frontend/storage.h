@@ -27,7 +27,7 @@ class Storage {
   ForkSafeMutex& writers() { return writers_; }
 
   void Write(int64_t offset, const Source& from);
-  // Shares `block` in place of a write of all its bytes, if it can take the place of the own.
+  // Shares `block` in place of a write of all its bytes, unless it cannot replace the present one.
   [[nodiscard]] bool Share(const std::shared_ptr<const Block>& block);
   // From now on the bytes stay where they are.
   std::shared_ptr<Block> Expose();

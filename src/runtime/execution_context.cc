@@ -80,7 +80,7 @@ std::byte* ExecutionContext::ReserveGpuArena(int64_t bytes, Device* gpu) {
   return gpu_arena_.Reserve(bytes, account_, gpu);
 }
 
-// It still reads the weights of its plan, and the arena.
+// A run that returned before the GPU was done still reads its plan's weights, and the arena.
 void ExecutionContext::FinishQueuedRun() {
   if (std::exchange(has_queued_run_, false)) plan_->gpu()->Use([&] { stream_->Wait(); });
 }

@@ -33,7 +33,7 @@ void CheckOptions(const LoadOptions& options) {
 // Lends `run` a context with the plan for `inputs`; if possible, one that last had their shapes.
 void WithContextFor(Replica& replica, std::span<const TensorView> inputs, const RunOptions& options,
                     FunctionRef<void(ExecutionContext&)> run) {
-  uint64_t key = 0;
+  uint64_t key = 0;  // A hash of the shapes. A collision costs only time.
   for (const TensorView& input : inputs) {
     for (const int64_t extent : input.shape()) key = (key + extent) * 0x100000001b3;
     key = ~key;

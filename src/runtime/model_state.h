@@ -13,7 +13,7 @@
 
 namespace opreg::internal {
 
-// Not if the program was compiled before there was one.
+// The options of a program that was compiled earlier end before that field.
 inline bool HasPrecision(const LoadOptions& options) {
   return options.struct_size != offsetof(LoadOptions, precision);
 }

@@ -65,9 +65,8 @@ class Plan {
   // An output that cannot be computed is withheld, and runs give an empty tensor in its place.
   bool withholds(size_t i) const { return i < obstacles_.size() && !obstacles_[i].empty(); }
   bool withholds_all() const { return std::ranges::count(obstacles_, "") == 0; }
-  const std::string& obstacle(size_t output) const {
-    return obstacles_[output];
-  }                                           // See withhold.h.
+  // What a withheld output depends on; see withhold.h.
+  const std::string& obstacle(size_t output) const { return obstacles_[output]; }
   void RequireComputed(size_t output) const;  // Throws Error, naming the inputs that are missing.
 
  private:
@@ -82,8 +81,8 @@ class Plan {
   ByName<Variable> variables_;
   Names inputs_;
   std::vector<TensorInfo> results_;
-  std::vector<bool> is_input_;
-  Names obstacles_;
+  std::vector<bool> is_input_;              // For each result.
+  Names obstacles_;                         // For each output. Empty unless it is withheld.
   std::shared_ptr<const Graph> optimized_;  // Kept for plans of other sizes.
   std::shared_ptr<const Segment> first_;
 };

@@ -74,6 +74,7 @@ bool Replayer::Replay(const std::shared_ptr<const Script>& script, Stretch& stre
                       const Segment& segment, const Segment::Frame& frame) {
   if (!stretch.recording && stretch.has_run && stretch.tries_left > 0 &&
       stretch.runs_to_skip-- == 0) {
+    // 0, then 15, then 255.
     stretch.runs_to_skip = (1 << 4 * (kMostTries - stretch.tries_left--)) - 1;
     stretch.recording = stream_->Record([&] {
       for (const Segment::Step& step : stretch.steps) segment.Run(step, frame);

@@ -52,8 +52,8 @@ class Replayer {
 
   const std::shared_ptr<Stream> stream_;  // First, so that it outlives its recordings.
   Cache<Script> scripts_;
-  std::vector<std::shared_ptr<const Script>>
-      latest_;  // By position. Asking the cache takes a lock.
+  // By position, because asking the cache takes a lock.
+  std::vector<std::shared_ptr<const Script>> latest_;
 };
 
 }  // namespace opreg

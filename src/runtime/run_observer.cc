@@ -18,6 +18,7 @@ StepInfo DescribeStep(const Segment::Step& step) {
 }
 
 RunObserver::RunObserver(const RunOptions& options) : options_(options) {
+  // The options of a program that was compiled earlier end before these two fields.
   if (options.struct_size != offsetof(RunOptions, step_infos)) {
     if (options.struct_size != offsetof(RunOptions, stream)) {
       CheckStructSize(options);

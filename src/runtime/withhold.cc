@@ -12,11 +12,10 @@ namespace opreg {
 namespace {
 
 bool IsIgnored(const Snapshot& registry, const NodeAttrs& attrs, int input) {
-  const std::vector<int> ignored = Indices(registry, kIgnoreInputs, attrs);
-  return std::find(ignored.begin(), ignored.end(), input) != ignored.end();
+  return std::ranges::count(Indices(registry, kIgnoreInputs, attrs), input) > 0;
 }
 
-// Unlike other ignored inputs it lends no shape, but takes one from its node.
+// A label takes its shape from its node, where other ignored inputs give the node theirs.
 bool IsLabel(const Snapshot& registry, const NodeAttrs& attrs, int input) {
   return IsIgnored(registry, attrs, input) && InputName(registry, attrs, input) == "label";
 }
@@ -94,7 +93,7 @@ size_t CountLost(const Names& causes) {
   return causes.size() - std::count(causes.begin(), causes.end(), "");
 }
 
-// Those whose shapes are not known after inference. Nearly always that needs no inference to tell.
+// The variables that inference leaves without a shape. Mostly there is no need to run it.
 std::vector<ValueId> FindShapeless(const Graph& graph, const Snapshot& registry,
                                    const NameSet& absent) {
   const auto is_open = [&](ValueId id) {

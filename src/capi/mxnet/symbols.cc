@@ -1,4 +1,4 @@
-// MXSymbol*, but for inference.
+// MXSymbol*, other than the inference of shapes and dtypes.
 #include "capi/mxnet/symbols.h"
 
 #include "base/text.h"

@@ -1,8 +1,8 @@
 // What the passes need to know of a device. They test no device themselves: the back end that has
 // its kernels says what those are good at.
 //
-//   tx.define(kBackends, BackendName(DeviceType::kGpu), {.prefers_channels_last =
-//   UsesTensorCores});
+//   tx.define(kBackends, BackendName(DeviceType::kGpu),
+//             {.prefers_channels_last = UsesTensorCores});
 #ifndef OPREG_BACKEND_H_
 #define OPREG_BACKEND_H_
 
@@ -14,7 +14,7 @@
 
 namespace opreg {
 
-// The defaults ask for no fusion and no change of layout.
+// The defaults ask for no fusion and no change of layout. Thread-compatible.
 struct BackendPreferences {
   // Whether an epilogue with this node's dtypes is to join the node before it. Null means never.
   bool (*fuses_epilogue)(const NodeView&) = nullptr;

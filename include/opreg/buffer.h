@@ -37,6 +37,7 @@ class OPREG_API Buffer {
 };
 
 // A 128-bit hash under a secret key of the process. Equal digests are taken to mean equal contents.
+// Thread-compatible.
 struct OPREG_API Digest {
   static Digest Of(std::string_view bytes);
   static Digest Unique();  // Equal to no other.
@@ -55,7 +56,7 @@ using ConstantPtr = std::shared_ptr<const Constant>;
 // are unpacked for whoever still asks. Thread-safe.
 class OPREG_API ConstantBytes {
  public:
-  // Another constant that has the same in another form.
+  // A constant that holds the same elements in another form, and how to get them back from it.
   struct Encoding {
     ConstantPtr constant;
     std::function<void(std::byte* bytes)> decode;
@@ -68,13 +69,14 @@ class OPREG_API ConstantBytes {
   ConstantBytes& operator=(ConstantBytes&&) = default;
 
   int64_t size() const { return size_; }
-  // From then on they stay, for as long as the constant does. It takes a lock.
+  // Pins the bytes: they stay for as long as the constant does. It takes a process-wide lock, so
+  // keep the pointer.
   std::byte* data() { return Pin(); }
   const std::byte* data() const { return Pin(); }
-  // They stay for as long as the result does.
+  // The bytes stay for as long as the result does.
   std::shared_ptr<const std::byte> Borrow() const { return Find(); }
 
-  // Keeps `encoding` in their place, unless they have to stay or have been replaced before.
+  // Keeps `encoding` in their place, unless they are pinned or have been replaced before.
   void Replace(Encoding encoding) const;
   const Constant* replacement() const;  // Null if they are kept as they are.
 

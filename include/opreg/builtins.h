@@ -1,3 +1,4 @@
+// The global registry starts empty. This fills it.
 #ifndef OPREG_BUILTINS_H_
 #define OPREG_BUILTINS_H_
 

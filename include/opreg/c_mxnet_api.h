@@ -24,8 +24,8 @@ extern "C" {
 #endif
 
 typedef int64_t dim_t;
-typedef void*
-    AtomicSymbolCreator; /* An operator, from NNGetOpHandle or a list. It is never freed. */
+/* An operator, from NNGetOpHandle or a list. It is never freed. */
+typedef void* AtomicSymbolCreator;
 typedef void* SymbolHandle;
 typedef void* CachedOpHandle;
 typedef void* ExecutorHandle;
@@ -237,8 +237,7 @@ MXNET_DLL int MXSymbolGetOutput(SymbolHandle symbol, uint32_t index, SymbolHandl
 MXNET_DLL int MXSymbolGetInternals(SymbolHandle symbol, SymbolHandle* out);
 MXNET_DLL int MXSymbolGetChildren(SymbolHandle symbol, SymbolHandle* out);
 MXNET_DLL int MXSymbolRemoveAmpCast(SymbolHandle symbol, SymbolHandle* out);
-/* For the bodies of loops and branches: each use of a variable, and what is cut off from outside.
- */
+/* For the body of a loop or a branch: each use of a variable, and what is cut off from outside. */
 MXNET_DLL int MXSymbolGetInputSymbols(SymbolHandle symbol, SymbolHandle** inputs, int* input_size);
 MXNET_DLL int MXSymbolCutSubgraph(SymbolHandle symbol, SymbolHandle** inputs, int* input_size);
 /* Every graph is fused when it is compiled, so for any back end these give a copy. */

@@ -1,3 +1,4 @@
+// A reference to any callable, like std::function_ref of C++26.
 #ifndef OPREG_FUNCTION_REF_H_
 #define OPREG_FUNCTION_REF_H_
 

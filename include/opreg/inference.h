@@ -2,7 +2,8 @@
 //
 // A rule is run whenever something around its node becomes known, until nothing changes anywhere,
 // so knowledge flows both ways. It must cope with what is still unknown, and it is the place to
-// reject bad input: a kernel may rely on whatever its operator's rules have checked.
+// reject bad input: a kernel may rely on whatever its operator's rules have checked. Any number of
+// threads may run a rule at once.
 #ifndef OPREG_INFERENCE_H_
 #define OPREG_INFERENCE_H_
 

@@ -137,6 +137,7 @@ class OPREG_API KernelSetup : public NodeView {
 
 using KernelBuilder = std::function<Kernel(KernelSetup&)>;
 
+// A kernel as the registry holds it. Any number of threads may call `accepts` and `build` at once.
 struct KernelDef {
   std::string name;
   KernelBuilder build;

@@ -73,8 +73,8 @@ struct Link;
 struct Cell {
   // The value in force. Null if there is none, and while a commit is changing it.
   std::atomic<const void*> settled;
-  std::atomic<const Link*>
-      newest;  // All of its versions, perhaps with one that is not yet visible.
+  // All of its versions, perhaps with one that is not yet visible.
+  std::atomic<const Link*> newest;
 };
 
 // One attribute of all operators. A registry's operators lie in one array, so the address of an
@@ -146,8 +146,8 @@ namespace internal {
 template <typename T>
 AttrType AttrTypeOf() {
   return {&typeid(T), []() -> std::unique_ptr<Column> { return std::make_unique<OpMap<T>>(); },
-          std::is_scalar_v<T> ? sizeof(T)
-                              : 0};  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
+          // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer.
+          std::is_scalar_v<T> ? sizeof(T) : 0};
 }
 
 }  // namespace internal
@@ -210,6 +210,7 @@ const void* Column::FindLatest(const Op* op) const {
   if (value != nullptr) [[likely]] {
     return value;
   }
+  // It follows no pointer, and cannot miss a commit that this thread has seen.
   return cell->newest.load(std::memory_order_relaxed) == nullptr ? nullptr : FindUnsettled(op);
 }
 

@@ -21,6 +21,7 @@ namespace opreg {
 
 struct CompileCache;
 
+// What a plan is being compiled for. Thread-compatible.
 struct PassContext {
   Snapshot registry;
   DeviceType device = DeviceType::kCpu;
@@ -35,6 +36,7 @@ inline constexpr int kOrderAsLoaded = 50;    // Before shapes and dtypes are inf
 inline constexpr int kOrderInferred = 250;   // After that, and before any node is replaced.
 inline constexpr int kOrderOptimized = 950;  // After fusion and layout.
 
+// Any number of threads may run `body` at once, each on a graph of its own.
 struct Pass {
   std::string description;
   std::function<void(Graph&, const PassContext&)> body;
@@ -44,8 +46,7 @@ struct Pass {
   std::vector<std::string> needs_op_attrs = {};  // For documentation; never checked.
   int plan_order = 0;                            // 0: runs only when it is named.
   bool is_optimization = false;
-  // What it does is right for inputs of other extents too, so a plan for those may reuse its
-  // result.
+  // Its result is right for inputs of other extents too, so a plan for those may reuse it.
   bool fits_any_size = false;
 };
 

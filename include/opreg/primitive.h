@@ -1,7 +1,7 @@
 // A primitive descriptor is what a node computes, as plain data: a strided copy, a softmax along an
 // axis, a matrix product. An operator declares one, and a back end binds kernels to it, so neither
-// needs to know the other. Either may be registered first. opreg/descriptors.h has the built-in
-// ones.
+// needs to know the other. Either may be registered first. The built-in descriptors are in
+// opreg/descriptors.h.
 //
 //   OpDef(tx, "sevens_like", "...").primitive(FixedDesc(FillDesc{7}));
 //
@@ -122,7 +122,7 @@ inline constexpr AttrKey<PrimitiveRule> kPrimitive{"FPrimitive"};
 OPREG_API std::string PrimitiveGroup(std::string_view kind, std::string_view algorithm);
 OPREG_API std::any DescriptorOf(const NodeView& node, std::string_view kind);
 
-// That of the descriptors which are not public, for the GPU back end to compare with its own.
+// The version of the descriptors that are not public, for the GPU back end to compare with its own.
 OPREG_API int PrivateDescriptorsVersion();
 
 }  // namespace internal

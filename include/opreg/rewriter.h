@@ -40,8 +40,7 @@ OPREG_API std::shared_ptr<const NodeAttrs> MakeTypedAttrs(const Op* op, const No
 inline std::shared_ptr<const NodeAttrs> WithParams(const NodeAttrs& attrs, std::any params) {
   return MakeTypedAttrs(attrs.op, attrs, std::move(params));
 }
-// A copy of `attrs` in which `changes` are made. Of a typed node, only "__hidden__" keys can
-// change.
+// A copy of `attrs` with `changes`. Of a typed node, only "__hidden__" keys can change.
 OPREG_API std::shared_ptr<const NodeAttrs> ChangeAttrs(const Snapshot& registry,
                                                        const NodeAttrs& attrs,
                                                        const AttrDict& changes);

@@ -44,8 +44,8 @@ class CompiledSubgraph {
   // run has been cancelled or is late.
   virtual void Run(const KernelCall& call, std::span<const void* const> inputs) const = 0;
 
-  virtual const void* Output(const KernelCall& call,
-                             size_t index) const = 0;  // Until the next Run.
+  // The elements of an output, which last until the next Run.
+  virtual const void* Output(const KernelCall& call, size_t index) const = 0;
 
  protected:
   ~CompiledSubgraph() = default;

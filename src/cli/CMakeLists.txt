@@ -7,7 +7,7 @@ if(NOT (CLI11_FOUND AND TARGET opreg_codecs))
                       "-DOPREG_BUILD_CLI=OFF.")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(opreg_cli ${sources})
 opreg_compile_by_folder(opreg_cli)
 target_link_libraries(opreg_cli PRIVATE
@@ -29,7 +29,7 @@ set_target_properties(opreg_cli PROPERTIES BUILD_RPATH $ORIGIN/..)  # For libopr
 set_source_files_properties(main.cc options.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 # `opreg compare` runs each side in this program, which lies beside it. One side is libopreg.so.
-add_executable(opreg_worker worker.c)
+add_executable(opreg_worker compare/worker.c)
 set_target_properties(opreg_worker PROPERTIES
                       OUTPUT_NAME opreg-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_compile_definitions(opreg_worker PRIVATE _GNU_SOURCE)

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/inputs.h"
+#include "cli/inputs/inputs.h"
 #include "opreg/tensor.h"
 
 namespace opreg::cli {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/compare.h"
+#include "cli/compare/compare.h"
 #include "cli/inspect.h"
 #include "cli/ops.h"
 #include "cli/profile.h"

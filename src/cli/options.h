@@ -4,7 +4,7 @@
 
 #include <CLI/App.hpp>
 
-#include "cli/compare.h"
+#include "cli/compare/compare.h"
 #include "cli/profile.h"
 #include "cli/quantize.h"
 #include "cli/run.h"

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "cli/inputs/workload.h"
 #include "cli/measure.h"
 #include "cli/peak.h"
-#include "cli/workload.h"
 
 namespace opreg::cli {
 

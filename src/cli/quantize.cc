@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "cli/display.h"
-#include "cli/sample_files.h"
+#include "cli/inputs/sample_files.h"
 
 namespace opreg::cli {
 namespace {

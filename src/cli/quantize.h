@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "cli/calibration_samples.h"
+#include "cli/inputs/calibration_samples.h"
 #include "opreg/quantize.h"
 
 namespace opreg::cli {

@@ -8,9 +8,9 @@
 
 #include "base/text.h"
 #include "base/threads.h"
-#include "cli/draw.h"
-#include "cli/picture_writer.h"
-#include "cli/saved_outputs.h"
+#include "cli/outputs/draw.h"
+#include "cli/outputs/picture_writer.h"
+#include "cli/outputs/saved_outputs.h"
 #include "format/file_kind.h"
 #include "graph/attr_text.h"
 

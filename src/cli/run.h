@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "cli/inputs/workload.h"
 #include "cli/measure.h"
-#include "cli/summary.h"
-#include "cli/workload.h"
+#include "cli/outputs/summary.h"
 
 namespace opreg::cli {
 

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "cli/inputs.h"
+#include "cli/inputs/inputs.h"
 
 namespace opreg::cli {
 

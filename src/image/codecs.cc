@@ -16,10 +16,11 @@
 #define STBI_NO_LINEAR
 #define STBI_NO_STDIO
 #define STBI_ASSERT(condition) ::opreg::Require(condition, "it is damaged")
-#include <jerror.h>
 #include <jpeglib.h>
 #include <png.h>
 #include <stb_image.h>
+// After jpeglib.h, on whose version the numbers of the messages depend.
+#include <jerror.h>
 
 namespace opreg {
 namespace {

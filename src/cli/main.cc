@@ -106,7 +106,7 @@ ExitCode Execute(const CLI::App& app, const Options& options) {
 ExitCode ParseAndExecute(int argc, char** argv, ExitCode& on_error) {
   Options options;
   options.command = argv + argc;
-  CLI::App app("Runs, compares, inspects and quantises MXNet models.", "opreg");
+  CLI::App app("Runs, compares, serves, inspects and quantises MXNet models.", "opreg");
   app.require_subcommand(0, 1)->footer(
       "Defaults are in parentheses. Exit status: 0 success, 1 failure, 2 bad usage.");
   app.get_formatter()->column_width(32);
@@ -134,7 +134,7 @@ ExitCode ParseAndExecute(int argc, char** argv, ExitCode& on_error) {
   AddQuantizeOptions(add_command("quantize", "Write a model in int8, calibrated on samples"),
                      options.quantize);
   app.add_subcommand("exec", "Run a program that uses MXNet on opreg instead")
-      ->footer("The program and its arguments follow: opreg exec -- python serve.py");
+      ->footer("The program and its arguments follow: opreg exec -- python app.py");
   AddServeOptions(add_command("serve", "Serve a model over HTTP and gRPC, with Triton"),
                   options.serve);
   CLI::App& ops = add_command("ops", "List the operators, or describe one");

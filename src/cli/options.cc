@@ -249,6 +249,11 @@ void AddServeOptions(CLI::App& command, ServeOptions& serve) {
   command.add_option("--threads", serve.threads, "The most threads in one run (the cores)")
       ->check(Within(1, kMostThreads))
       ->type_name("N");
+  command
+      .add_option("--memory-limit", serve.memory_limit_mib,
+                  Str("Working memory on each; 0 for no limit (", kDefaultMemoryLimitMib, ")"))
+      ->check(Within(0, kMaxExtent))
+      ->type_name("MIB");
   AddPrecisionOptions(command, serve.allow_tf32, serve.precision);
 
   command.option_defaults()->group("Server");

@@ -112,6 +112,11 @@ std::string ToDataType(DType dtype) {  // "float32" is TYPE_FP32.
                                                              {{"bfloat", "bf"}, {"float", "fp"}}));
 }
 
+std::string WriteParameter(const char* key, const std::string& value) {
+  return Str("parameters { key: ", Literal(key), " value { string_value: ", Literal(value),
+             " } }\n");
+}
+
 // The settings that differ from what the back end would choose.
 std::string WriteSettings(const ServeOptions& options) {
   std::string text;
@@ -125,13 +130,9 @@ std::string WriteSettings(const ServeOptions& options) {
                 " kind: ", device.is_gpu() ? Str("KIND_GPU gpus: ", device.index()) : "KIND_CPU",
                 " }\n");
   }
-  const auto add_parameter = [&](const char* key, const std::string& value) {
-    text += Str("parameters { key: ", Literal(key), " value { string_value: ", Literal(value),
-                " } }\n");
-  };
-  if (options.threads > 0) add_parameter("threads", Str(options.threads));
-  if (!options.precision.empty()) add_parameter("precision", options.precision);
-  if (options.allow_tf32) add_parameter("allow_tf32", "true");
+  if (options.threads > 0) text += WriteParameter("threads", Str(options.threads));
+  if (!options.precision.empty()) text += WriteParameter("precision", options.precision);
+  if (options.allow_tf32) text += WriteParameter("allow_tf32", "true");
   return text;
 }
 
@@ -143,7 +144,8 @@ std::string WriteConfig(const ByName<TensorInfo>& inputs, const ServeOptions& op
     if (input.dtype != DType::kUnknown) text += Str(" data_type: ", ToDataType(input.dtype));
     text += " }\n";
   }
-  return text + WriteSettings(options);
+  const int64_t mib = options.memory_limit_mib.value_or(kDefaultMemoryLimitMib);
+  return text + WriteParameter("memory_limit", Str(mib << 20)) + WriteSettings(options);
 }
 
 // A new folder that a child process removes when this process has ended, as whichever program and
@@ -190,7 +192,8 @@ fs::path FindOrMakeRepository(const ServeOptions& options) {
   const ModelOptions& model = options.model;
   if (IsRepository(model.name.path)) {
     Require(WriteSettings(options).empty() && model.shapes.empty() && model.dtypes.empty() &&
-                options.name.empty() && !model.name.epoch && model.name.params.empty(),
+                options.name.empty() && !options.memory_limit_mib && !model.name.epoch &&
+                model.name.params.empty(),
             Quoted(model.name.path),
             " is a model repository, so the settings of each model belong in its config.pbtxt");
     return fs::absolute(model.name.path);

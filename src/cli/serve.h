@@ -2,11 +2,14 @@
 #ifndef OPREG_CLI_SERVE_H_
 #define OPREG_CLI_SERVE_H_
 
+#include <optional>
 #include <string>
 
 #include "cli/inputs/inputs.h"
 
 namespace opreg::cli {
+
+inline constexpr int kDefaultMemoryLimitMib = 4096;
 
 // What is empty or 0 is left to the back end.
 struct ServeOptions {
@@ -17,6 +20,7 @@ struct ServeOptions {
   int threads = 0;
   std::string precision;
   bool allow_tf32 = false;
+  std::optional<int> memory_limit_mib;  // So that no request can exhaust the machine.
 
   int max_batch_size = 32;
   std::string address = "127.0.0.1";

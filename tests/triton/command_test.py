@@ -66,13 +66,14 @@ class Command(unittest.TestCase):
         for epoch, factor in (1, 2), (2, 3):
             models.write(self.folder / "net", *nodes, epoch=epoch, w=[factor])
         options = "--name twice --epoch 1 --shape=-1,2 --dtype float64 --output y --instances 3"
-        more = "--threads 1 --precision bfloat16 --max-batch-size 5"
+        more = "--threads 1 --precision bfloat16 --max-batch-size 5 --memory-limit 2"
         with Server(self.folder / "net/1", *options.split(), *more.split()) as server:
             config = server.http.get_model_config("twice")
             self.assertEqual(config["max_batch_size"], 5)
             self.assertEqual(config["instance_group"][0]["count"], 3)
             self.assertEqual(config["parameters"]["threads"]["string_value"], "1")
             self.assertEqual(config["parameters"]["precision"]["string_value"], "bfloat16")
+            self.assertEqual(config["parameters"]["memory_limit"]["string_value"], str(2 << 20))
             answer = server.infer("twice", "y", **{name: np.array([[1.0, 2.0]])})
             assert_array_equal(answer, [[2, 4]])
 
@@ -84,9 +85,8 @@ class Command(unittest.TestCase):
 
     def test_bad_files_leave_the_loaded_model_in_place(self):
         models.scale(self.folder / "scale", 2)
-        server = Server(self.folder, "--", "--model-control-mode=explicit")
+        server = Server(self.folder, "--", "--model-control-mode=explicit", "--load-model=*")
         self.addCleanup(server.kill)  # Triton would wait for the failed model until its timeout.
-        server.grpc.load_model("scale")
         (self.folder / "scale/1/net-0001.params").write_bytes(models.pack({"w": [3]})[:-20])
         self.assertRaisesRegex(Refusal, "parameter file", server.grpc.load_model, "scale")
         assert_array_equal(server.infer("scale", x=floats([1, 2])), [[2, 4]])

@@ -26,6 +26,9 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
                           "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endif()
 
+# Copies of a plug-in are told by this to be one, and not every linker writes it unasked.
+add_link_options(LINKER:--build-id)
+
 set(sanitize_flag "")  # Users of the libraries must pass it too.
 if(OPREG_SANITIZE)
   set(sanitize_flag -fsanitize=${OPREG_SANITIZE})

@@ -43,7 +43,7 @@ target_include_directories(opreg_nnvm INTERFACE
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/opreg/compat>)
 install(FILES tests/tsan.supp DESTINATION ${data_dir} COMPONENT development)
 install(FILES LICENSE TYPE DOC RENAME copyright COMPONENT runtime)
-install(FILES README.md TYPE DOC COMPONENT development)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC COMPONENT development)
 install(DIRECTORY docs TYPE DOC COMPONENT development)
 
 configure_package_config_file(cmake/opreg-config.cmake.in opreg-config.cmake
@@ -81,25 +81,25 @@ install(FILES ${PROJECT_BINARY_DIR}/mxnet/lib/pkgconfig/mxnet.pc
         DESTINATION ${mxnet_dir}/lib/pkgconfig COMPONENT mxnet)
 
 # Triton takes lib/opreg/triton as its --backend-directory.
-set_target_properties(opreg_triton PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
+set_property(TARGET opreg_triton APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../..)
 install(TARGETS opreg_triton LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/opreg/triton/opreg
         COMPONENT triton)
 
 if(TARGET opreg_image)
-  set_target_properties(opreg_image PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_property(TARGET opreg_image APPEND PROPERTY INSTALL_RPATH $ORIGIN)
   install(TARGETS opreg_image LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mxnet)
 endif()
 
 if(TARGET opreg_cli)
   # The old kind of run path also serves the plug-ins that the program loads.
   opreg_way(bin_to_lib ${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_LIBDIR})
-  set_target_properties(opreg_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+  set_property(TARGET opreg_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
   target_link_options(opreg_cli PRIVATE LINKER:--disable-new-dtags)
   install(TARGETS opreg_cli opreg_worker COMPONENT cli)
 endif()
 
 if(TARGET opreg_cuda)
-  set_target_properties(opreg_cuda PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_property(TARGET opreg_cuda APPEND PROPERTY INSTALL_RPATH $ORIGIN)
   install(TARGETS opreg_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
 endif()
 

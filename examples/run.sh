@@ -54,8 +54,14 @@ example_newest() (
   need_conda newest gxx_linux-64 cli11 dlpack eigen gtest libabseil libhwy libjpeg-turbo libpng \
     nlohmann_json tbb-devel zlib debian:{libhighwayhash,libminizip,libstb}-dev
   use_conda newest
-  build newest
+  export LDFLAGS=-Wl,-rpath-link,$PWD/build/conda/newest/lib  # As an active environment has it.
+  configure newest -DCMAKE_INSTALL_RPATH="$PWD/build/conda/newest/lib"
+  cmake --build --preset newest
   ctest --preset newest
+  cmake --install build/newest --prefix build/newest/prefix >/dev/null
+  build/newest/prefix/bin/opreg run demo/data --repeat 1
+  build/newest/prefix/bin/opreg exec -- build/newest/examples/threads \
+    demo/data/{digits-symbol.json,digits-0020.params,held_out.nd}
 )
 
 mapfile -t all < <(compgen -A function example_ | cut -d_ -f2-)

@@ -25,7 +25,8 @@ OPREG_API void CommitStatic(Transaction transaction);
 struct Registered {
   template <typename Builder>
   Registered(const Builder& builder) {
-    CommitStatic(std::move(builder.transaction()));
+    auto&& transaction = builder.transaction();  // Its own, or a new one.
+    CommitStatic(std::move(transaction));
   }
   Registered(void (*fill)(Transaction&)) {
     Transaction transaction;

@@ -17,13 +17,13 @@ using testing::StartsWith;
 TEST_F(Cli, EveryCommandHasHelpAndVersion) {
   for (const std::string command :
        {"", "run", "compare", "profile", "inspect", "quantize", "ops"}) {
-    EXPECT_THAT(Opreg(command + " --help").out, AllOf(HasSubstr("Usage:"), HasSubstr("--json")));
+    EXPECT_THAT(Opreg(command + " --help").out, AllOf(HasSubstr("[OPTIONS]"), HasSubstr("--json")));
     EXPECT_THAT(Opreg(command + " --version").out, testing::MatchesRegex("opreg [0-9.]+\n"));
   }
 }
 
 TEST_F(Cli, BadUsageExitsWithTwo) {
-  EXPECT_THAT(Failure("", 2), HasSubstr("Usage:"));
+  EXPECT_THAT(Failure("", 2), HasSubstr("[OPTIONS]"));
   EXPECT_THAT(Failure("walk", 2), AllOf(HasSubstr("a command (run, "), HasSubstr("'walk'")));
   EXPECT_THAT(Failure("run", 2), HasSubstr("MODEL is required"));
   for (const std::string option : {"--threads 0", "--threads x", "--top 0", "--seconds nan",

@@ -152,7 +152,8 @@ TEST_F(Quantizing, AvoidsWhatMxnetComputesWrongly) {
   // The sum fits in the lower half of its range.
   const std::string text = Read("q-symbol.json");
   const Json symbol = ParseJson(text);
-  const Json& fused = symbol.Get("nodes").items.rbegin()[1];
+  const std::vector<Json>& saved = symbol.Get("nodes").items;
+  const Json& fused = saved[saved.size() - 2];
   EXPECT_GT(Number(fused.Get("attrs").Get("max_calib_range")),
             1.9 * std::ranges::max(Elements("grouped samples/0.npy")));
 }

@@ -147,7 +147,9 @@ std::string Deflate(const std::string& bytes) {
 using Members = std::vector<std::pair<std::string, std::string>>;
 
 std::string Zip(const Members& members, uint16_t method = 0, bool zip64 = false) {
-  const auto narrow = [&](uint64_t number) { return U32({zip64 ? UINT32_MAX : uint32_t(number)}); };
+  const auto narrow = [&](uint64_t number) {
+    return Pack<uint32_t>({zip64 ? UINT32_MAX : uint32_t(number)});
+  };
   std::string file;
   std::string directory;
   for (const auto& [name, bytes] : members) {

@@ -57,8 +57,8 @@ host_program(host_with_other_libraries main.cc)
 host_scenarios(host_with_other_libraries other_libraries.cc)
 set_target_properties(host_with_other_libraries PROPERTIES ENABLE_EXPORTS ON)
 
-# Every build compiles this, so that clang-tidy sees it.
-add_library(fork_safe_asan OBJECT fork_safe_asan.cc)
+# Every build has this target, so that clang-tidy sees it.
+add_library(fork_safe_asan OBJECT EXCLUDE_FROM_ALL fork_safe_asan.cc)
 target_compile_options(fork_safe_asan PRIVATE -fno-sanitize=all)
 if(OPREG_SANITIZE MATCHES address)
   # Apart, since with that file the sanitizer cannot tell what new made from what malloc did.

@@ -11,8 +11,8 @@ namespace {
 class RacyTable {
  public:
   void Set(size_t op, int value) {
-    // NOLINTNEXTLINE(bugprone-unused-raii): nnvm's bug. The guard has no name, and dies at once.
-    std::lock_guard<std::mutex>{mutex_};
+    // nnvm's bug. The guard has no name, and dies at once.
+    static_cast<void>(std::lock_guard<std::mutex>{mutex_});
     if (op >= values_.size()) values_.resize(op + 1);
     values_[op] = value;
   }

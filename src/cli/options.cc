@@ -14,6 +14,10 @@ CLI::Option* AddList(CLI::App& command, const char* name, std::vector<T>& list, 
   return command.add_option(name, list, help)->allow_extra_args(false);
 }
 
+void AddThreadCount(CLI::App& command, const char* name, int& count, const char* help) {
+  command.add_option(name, count, help)->check(Within(1, kMostThreads))->type_name("N");
+}
+
 void AddFileAndShapeOptions(CLI::App& command, ModelOptions& model) {
   command.add_option("MODEL", model.name.path, "A prefix, a folder, or either of the two files")
       ->required()
@@ -126,16 +130,10 @@ void AddRunOptions(CLI::App& command, RunOptions& run) {
   AddPrecisionOptions(command, run.allow_tf32, run.precision);
 
   command.option_defaults()->group("Timing");
-  command
-      .add_option("--threads", run.threads,
-                  "Callers at once, each with its own predictor (one per device)")
-      ->check(Within(1, kMostThreads))
-      ->type_name("N");
-  command
-      .add_option("--threads-per-request", run.threads_per_request,
-                  "The most threads in one request (the cores, divided among callers)")
-      ->check(Within(1, kMostThreads))
-      ->type_name("N");
+  AddThreadCount(command, "--threads", run.threads,
+                 "Callers at once, each with its own predictor (one per device)");
+  AddThreadCount(command, "--threads-per-request", run.threads_per_request,
+                 "The most threads in one request (the cores, divided among callers)");
   AddDurationOptions(command, run.duration);
 }
 
@@ -172,9 +170,8 @@ void AddCompareOptions(CLI::App& command, CompareOptions& compare) {
   AddPrecisionOptions(command, compare.allow_tf32, compare.precision);
 
   command.option_defaults()->group("Timing");
-  command.add_option("--threads", compare.threads, "The threads that each side gets (the cores)")
-      ->check(Within(1, kMostThreads))
-      ->type_name("N");
+  AddThreadCount(command, "--threads", compare.threads,
+                 "The threads that each side gets (the cores)");
   AddDurationOptions(command, compare.duration);
   command.footer(
       "Defaults are in parentheses. Exit status: 0 the outputs agree, 1 they differ, "
@@ -194,9 +191,8 @@ void AddProfileOptions(CLI::App& command, ProfileOptions& profile) {
   AddPrecisionOptions(command, profile.allow_tf32, profile.precision);
 
   command.option_defaults()->group("Timing");
-  command.add_option("--threads", profile.threads, "The most threads in the request (the cores)")
-      ->check(Within(1, kMostThreads))
-      ->type_name("N");
+  AddThreadCount(command, "--threads", profile.threads,
+                 "The most threads in the request (the cores)");
   AddDurationOptions(command, profile.duration);
 }
 
@@ -243,12 +239,9 @@ void AddServeOptions(CLI::App& command, ServeOptions& serve) {
   AddList(command, "--device", serve.devices, "Such as gpu:0,cpu (every GPU, or else the CPU)")
       ->delimiter(',')
       ->type_name("LIST");
-  command.add_option("--instances", serve.instances, "Runs at once on each (2, or 1 on a GPU)")
-      ->check(Within(1, kMostThreads))
-      ->type_name("N");
-  command.add_option("--threads", serve.threads, "The most threads in one run (the cores)")
-      ->check(Within(1, kMostThreads))
-      ->type_name("N");
+  AddThreadCount(command, "--instances", serve.instances,
+                 "Runs at once on each (2, or 1 on a GPU)");
+  AddThreadCount(command, "--threads", serve.threads, "The most threads in one run (the cores)");
   command
       .add_option("--memory-limit", serve.memory_limit_mib,
                   Str("Working memory on each; 0 for no limit (", kDefaultMemoryLimitMib, ")"))

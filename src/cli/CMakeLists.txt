@@ -28,10 +28,10 @@ set_target_properties(opreg_cli PROPERTIES BUILD_RPATH $ORIGIN/..)  # For libopr
 # These expand large templates that run once. Optimising them would only slow the build.
 set_source_files_properties(main.cc options.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-# `opreg compare` runs each side in this program, which lies beside it. One side is libopreg.so.
+# `opreg compare` runs each side in this program, which is on no PATH. One side is libopreg.so.
 add_executable(opreg_worker compare/worker.c)
 set_target_properties(opreg_worker PROPERTIES
-                      OUTPUT_NAME opreg-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+                      OUTPUT_NAME opreg-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/opreg)
 target_compile_definitions(opreg_worker PRIVATE _GNU_SOURCE)
 target_include_directories(opreg_worker PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(opreg_worker PRIVATE ${CMAKE_DL_LIBS})

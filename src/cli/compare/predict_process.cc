@@ -11,10 +11,10 @@
 #include <cmath>
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 
 #include "base/text.h"
 #include "cli/compare/worker.h"
+#include "cli/installation.h"
 #include "format/array_file.h"
 #include "graph/attr_text.h"
 
@@ -119,8 +119,7 @@ void PredictProcess::Start() {
   posix_spawn_file_actions_adddup2(&actions, child_.log, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, child_.log, STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-  const std::string program =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("opreg-worker");
+  const std::string program = LibraryFolder() / "opreg/opreg-worker";
   Names arguments = {program, engine_.library};
   Names environment = EnvironmentWith(engine_.environment);
   const int error = posix_spawn(&child_.pid, program.c_str(), &actions, nullptr,

@@ -21,10 +21,13 @@ namespace opreg::cpu::HWY_NAMESPACE {
 // fit the registers.
 inline constexpr int kFewestPanels = (6 + kPanelVectors - 1) / kPanelVectors;
 inline constexpr int kMostPanels = (HWY_ARCH_ARM_A64 ? 24 : 12) / kPanelVectors;
-inline constexpr int64_t kPieceDepth = kLanes >= 16 ? 32 : 64;  // Up to 24 KiB of weights.
-// The share of elements that are not 0 up to which this kernel wins. Shorter pieces cost more,
-// and so does a load for each multiply-add where the other kernel has 32 registers.
-inline constexpr double kMostDensity = kRegisters == 32 ? 0.5 : 0.66;
+// Wide vectors go in narrow groups if they can. That leaves room for a piece which is deep enough
+// to pay for loading and storing the sums.
+inline constexpr int kUsualPanels = kLanes >= 16 ? kFewestPanels : kMostPanels;
+inline constexpr int64_t kPieceDepth = kLanes >= 16 ? 48 : 64;  // Up to 24 KiB of weights.
+// The share of elements that are not 0 up to which this kernel wins. NEON's other kernel needs far
+// fewer loads.
+inline constexpr double kMostDensity = HWY_ARCH_ARM_A64 ? 0.5 : 0.66;
 
 // Bit i tells whether x[i] is not 0.
 HWY_INLINE uint64_t MaskOf(const float* x, int64_t count) {
@@ -129,7 +132,7 @@ HWY_INLINE void MultiplyPanels(int64_t panels, const PanelProduct& p, const Piec
 
 inline void MultiplySparse(const PanelProduct& p) {
   const int64_t panels = p.columns / kPanelWidth;
-  const int64_t groups = CeilDiv(panels, kMostPanels);
+  const int64_t groups = std::min(CeilDiv(panels, kUsualPanels), panels / kFewestPanels);
   const int64_t narrower = panels / groups;
   const int64_t wider_end = panels % groups * (narrower + 1);
   const int64_t depth = RoundUp(CeilDiv(p.run_length, CeilDiv(p.run_length, kPieceDepth)), kLanes);

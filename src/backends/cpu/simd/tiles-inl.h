@@ -18,12 +18,31 @@
 HWY_BEFORE_NAMESPACE();
 namespace opreg::cpu::HWY_NAMESPACE {
 
+// The last vector of a row. With AVX-512 it may be a part of one, at no cost.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+inline constexpr bool kHasMasks = true;
+struct Edge {
+  HWY_INLINE Words Load(const float* from) const { return hn::MaskedLoad(mask, Full(), from); }
+  HWY_INLINE void Store(Words words, float* to) const { hn::BlendedStore(words, mask, Full(), to); }
+  static HWY_INLINE Edge Of(int64_t lanes) { return {hn::FirstN(Full(), lanes)}; }
+  hn::Mask<Full> mask;
+};
+#else
+inline constexpr bool kHasMasks = false;
+struct Edge {
+  static HWY_INLINE Words Load(const float* from) { return hn::LoadU(Full(), from); }
+  static HWY_INLINE void Store(Words words, float* to) { hn::StoreU(words, Full(), to); }
+  static HWY_INLINE Edge Of(int64_t /*lanes*/) { return {}; }
+};
+#endif
+
 // Consecutive tiles of one panel that have the same number of rows.
 struct Tiles {
   int64_t count;
   const int64_t* row_offsets;
   const float* b;
-  const float* bias;  // Padded to whole vectors, as is the next, and the rows of the two after it.
+  Edge edge;  // Of the next two, and of the rows of the two after them.
+  const float* bias;
   const float* late_bias;
   const float* addend;
   float* c;
@@ -79,18 +98,21 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
   const int64_t c_stride = tiles.c_stride;
   const int64_t fetch_step = tiles.fetch_step;
   uintptr_t fetch = tiles.fetch;
+  const Edge edge = tiles.edge;
+  const auto load = [&](const float* row, int v) __attribute__((always_inline)) HWY_ATTR {
+    return v + 1 < kVectors ? hn::LoadU(d, row + v * kLanes) : edge.Load(row + v * kLanes);
+  };
   for (int64_t row = 0, end_row = tiles.count * kRows; row != end_row; row += kRows) {
     hn::Vec<Full> sums[kRows * kVectors];
     OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = hn::LoadU(d, tiles.bias + i % kVectors * kLanes);
+      sums[i] = i < kVectors ? load(tiles.bias, i) : sums[i % kVectors];
     }
     if (tiles.addend != nullptr) {
       const float* addend = tiles.addend + row * c_stride;
       OPREG_UNROLL for (int r = 0; r < kRows; ++r, addend += c_stride) {
         addend = Opaque(addend);
         OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sums[r * kVectors + v] =
-              Dot::Sum(sums[r * kVectors + v], hn::LoadU(d, addend + v * kLanes));
+          sums[r * kVectors + v] = Dot::Sum(sums[r * kVectors + v], load(addend, v));
         }
       }
     }
@@ -128,7 +150,7 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
     if constexpr (Dot::kSumsFloats) {
       if (const float* bias = Opaque(tiles.late_bias)) [[unlikely]] {
         OPREG_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
-          sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + i % kVectors * kLanes));
+          sums[i] = hn::Add(sums[i], load(bias, i % kVectors));
         }
       }
       tiles.activation(d, sums);
@@ -136,9 +158,10 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
     float* c = tiles.c + row * c_stride;
     OPREG_UNROLL for (int r = 0; r < kRows; ++r, c += c_stride) {
       c = Opaque(c);
-      OPREG_UNROLL for (int v = 0; v < kVectors; ++v) {
+      OPREG_UNROLL for (int v = 0; v + 1 < kVectors; ++v) {
         hn::StoreU(sums[r * kVectors + v], d, c + v * kLanes);
       }
+      edge.Store(sums[(r + 1) * kVectors - 1], c + (kVectors - 1) * kLanes);
     }
   }
   tiles.fetch = fetch;
@@ -157,7 +180,7 @@ TileFunction ChooseTile(int64_t rows, int64_t vectors) {
   return MultiplyTiles<Dot, kRows, kVectors>;
 }
 
-// A panel that ends inside a vector goes through a padded copy of each tile.
+// Without masks, a panel that ends inside a vector goes through a padded copy of each tile.
 inline void MultiplyRaggedTiles(const PanelProduct& p, TileFunction multiply, int64_t rows,
                                 Tiles& tiles) {
   float bias[kPanelWidth] = {};
@@ -192,6 +215,7 @@ void Multiply(const PanelProduct& p) {
   const int64_t longer_tiles = p.rows % count;
 
   Tiles tiles{};
+  tiles.edge = Edge::Of((p.columns - 1) % kLanes + 1);
   tiles.c_stride = p.c_stride;
   tiles.activation = VectorActivation(p.activation);
   // Weights that are used once come from main memory. Spreading the requests for the next panel
@@ -214,7 +238,7 @@ void Multiply(const PanelProduct& p) {
       tiles.row_offsets = p.row_offsets + first_row;
       tiles.addend = p.addend == nullptr ? nullptr : p.addend + corner;
       tiles.c = p.c + corner;
-      if (p.columns % kLanes == 0) return multiply(p, tiles);
+      if (kHasMasks || p.columns % kLanes == 0) return multiply(p, tiles);
       MultiplyRaggedTiles(p, multiply, rows, tiles);
     };
     if (longer_tiles > 0) run(0, longer_tiles, shorter + 1);

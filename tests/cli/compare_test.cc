@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "backends/cpu/simd/routines.h"
 #include "cli/fixture.h"
 
 namespace opreg::test {
@@ -144,8 +145,19 @@ TEST_F(Compare, RefusesWhatIsNotMxnet) {
   EXPECT_THAT(Text("m --against m", kNotCompared), HasSubstr("the model itself"));
   EXPECT_THAT(Text("m --against float32", kNotCompared), HasSubstr("would be the same"));
   EXPECT_THAT(Text("m --against float16", kNotCompared), HasSubstr("--device gpu"));
-  EXPECT_THAT(Text("m --against bfloat16", kNotCompared), HasSubstr("no step would run"));
+  EXPECT_THAT(Text("echo --shape 2 --against bfloat16", kNotCompared),
+              HasSubstr("no step would run"));
   Text("m", 2);
+}
+
+TEST_F(Compare, MeasuresTheErrorOfBfloat16WhereItRuns) {
+  if (cpu::ChooseBfloat16GemmRoutines() == nullptr) {
+    EXPECT_THAT(Text("chain --against bfloat16", kNotCompared), HasSubstr("no step would run"));
+    return;
+  }
+  Text("chain --against bfloat16", kAgree);
+  EXPECT_THAT(Text("chain --against bfloat16 --tolerance 1e-5", kDiffer),
+              HasSubstr("diverges is 'fc0'"));
 }
 
 TEST_F(Compare, ReadsWhatRunHasSaved) {

@@ -14,7 +14,7 @@ namespace {
 
 // In multiply-adds of int16. An m of 1 is the direct method.
 double EstimateCostInShorts(const FusedConv& conv, int m) {
-  constexpr double kRowsPerFetch = 12;  // As in winograd.cc.
+  constexpr double kRowsPerFetch = 12;  // Fetching a weight takes as long as using it so often.
   constexpr double kTransformCost = 8;
   constexpr double kCostOfBytes = 0.8;
   const double channels = conv.input.channels;

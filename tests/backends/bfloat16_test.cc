@@ -1,5 +1,7 @@
 // Products in bfloat16, with the instructions or in the emulation of the targets without vectors.
 // On the other targets, asking for it must change nothing.
+#include <cmath>
+
 #include "backends/cpu/simd/routines.h"
 #include "backends/tuned_kernels.h"
 #include "base/cpu_count.h"
@@ -74,16 +76,36 @@ TEST_P(Bfloat16Kernels, MultiplyDenseLayers) {
 }
 
 TEST_P(Bfloat16Kernels, ConvolveAnyWindow) {
-  for (int i = 0; i < 20; ++i) {
+  for (int i = 0; i < 40; ++i) {
     const int64_t groups = Pick({1, 1, 2});
     const Ints kernel = {Pick({1, 3}), Pick({1, 2, 5})};
-    const int64_t channels = Pick({16, 17, 35});
+    const int64_t channels = Pick({16, 17, 35, 50});
     const int64_t filters = groups * Pick({32, 37, 70});
     Shape data = {Draw(1, 2), groups * channels};
     AttrDict attrs = DrawWindow(kernel, data, 6);
     attrs.insert(
         {{"kernel", Str(kernel)}, {"num_filter", Str(filters)}, {"num_group", Str(groups)}});
     CheckLayer("Convolution", data, Shape{filters, channels}.Append(Shape(kernel)), attrs);
+  }
+}
+
+// Two channels share a word, but those of two pixels must not.
+TEST_P(Bfloat16Kernels, KeepANanToTheWindowsThatHoldIt) {
+  constexpr int64_t kFilters = 32;
+  for (const int64_t channels : {17, 18}) {
+    std::vector<double> pixels(channels * 9, 1);
+    pixels[6] = std::nan("");  // Right behind the second of three windows.
+    Net net = NewNet();
+    const Net::Entry image = net.Input("x", Tensor::Of({1, channels, 1, 9}, pixels));
+    net.Output(net.Op("Convolution", {image, net.Weight(Random({kFilters, channels, 1, 3}))},
+                      {{"kernel", "(1,3)"},
+                       {"stride", "(1,3)"},
+                       {"num_filter", Str(kFilters)},
+                       {"no_bias", "1"}}));
+    Predictor predictor =
+        MakePredictor(net.json(), net.params(), net.inputs(), {.allow_bfloat16 = true});
+    const std::vector<double> y = Forward(predictor).at(0).elements();
+    for (size_t i = 0; i < y.size(); ++i) EXPECT_EQ(std::isnan(y[i]), i % 3 == 2) << channels;
   }
 }
 

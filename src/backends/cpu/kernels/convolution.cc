@@ -28,6 +28,13 @@ bool ScalesSums(const NodeView& node, const FusedConv& conv) {
          conv.filters_per_group() > ChooseGemmRoutines().lanes && !RoundsOperands(node, conv);
 }
 
+// Windows overlap, so rounding the image is less work than rounding each of them. But with an odd
+// number of channels a word would reach into the next pixel, and might bring in a NaN.
+bool RoundsCanvas(const NodeView& node, const FusedConv& conv) {
+  return RoundsOperands(node, conv) && conv.window.taps() > 1 && conv.input.channel_stride == 1 &&
+         conv.channels_per_group() % 2 == 0;
+}
+
 class Convolution {
  public:
   Convolution(KernelSetup& setup, const FusedConv& given, int64_t pitch, bool is_by_rows)
@@ -36,10 +43,12 @@ class Convolution {
         pitch_(pitch),
         simd_(&ChooseGemmRoutines(RoundsOperands(setup, given))),
         scales_sums_(ScalesSums(setup, given)),
-        canvas_(conv_),
+        rounds_canvas_(RoundsCanvas(setup, given)),
+        canvas_(conv_, rounds_canvas_ ? 2 : 1),
         is_narrow_(!conv_.has_residual && canvas_.IsNarrow(*simd_)),
-        is_copy_(canvas_.is_padded() || conv_.input.channel_stride != 1),
-        gemm_(canvas_.MakeGemm(*simd_, conv_.filters_per_group(), is_by_rows)) {
+        is_copy_(rounds_canvas_ || canvas_.is_padded() || conv_.input.channel_stride != 1),
+        gemm_(Canvas(conv_).MakeGemm(*simd_, conv_.filters_per_group(), is_by_rows)) {
+    if (rounds_canvas_) gemm_ = gemm_.OnRoundedRows();
     if (is_copy_) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
@@ -177,7 +186,7 @@ class Convolution {
     const auto run = [&](int64_t g, int64_t first_piece, int64_t end_piece) {
       const int64_t filter = g * conv_.filters_per_group();
       const float* const shift = call.in<float>(FusedConv::Params::kShift) + filter;
-      Gemm::Operands o = {.a = input + g * conv_.channels_per_group(),
+      Gemm::Operands o = {.a = input + g * canvas_.group,
                           .a_stride = canvas_.pixel,
                           .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
                           .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows};
@@ -213,9 +222,11 @@ class Convolution {
       return;
     }
     const float* from = input + *source;
-    const int64_t channels = canvas_.pixel;
+    const int64_t channels = canvas_.pixel;  // In words.
     to = std::fill_n(to, w.width.pad * channels, 0);
-    if (conv_.input.channel_stride == 1) {
+    if (rounds_canvas_) {
+      simd_->round(from, w.width.in * conv_.input.channels, to);
+    } else if (conv_.input.channel_stride == 1) {
       std::copy_n(from, w.width.in * channels, to);
     } else {
       blocks_->transpose({channels, w.width.in, from, conv_.input.channel_stride, to, channels},
@@ -229,6 +240,7 @@ class Convolution {
   int64_t pitch_;
   const GemmRoutines* simd_;
   bool scales_sums_;
+  bool rounds_canvas_;
   Canvas canvas_;
   bool is_narrow_;
   bool is_copy_;  // The canvas is not the input itself.

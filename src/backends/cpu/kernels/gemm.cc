@@ -35,6 +35,7 @@ int64_t Staggered(int64_t panel_floats) {
 Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length,
            bool is_for_one_thread, const GemmRoutines& simd)
     : simd_(&simd),
+      rounds_rows_(simd.round != nullptr),
       rows_(rows),
       columns_(columns),
       run_offsets_(std::move(run_offsets)),
@@ -84,8 +85,8 @@ Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int6
 }
 
 int64_t Gemm::scratch_bytes() const {
-  const int64_t words = block_rows_ * slabs_[0].runs * slabs_[0].run_length + simd_->lanes;
-  return simd_->round ? Aligned(block_rows_ * sizeof(int64_t)) + Aligned(words * sizeof(float)) : 0;
+  const int64_t words = block_rows_ * slabs_[0].runs * slabs_[0].run_length;
+  return rounds_rows_ ? Aligned(block_rows_ * sizeof(int64_t)) + Aligned(words * sizeof(float)) : 0;
 }
 
 int64_t Gemm::packed_size() const {
@@ -129,6 +130,13 @@ void Gemm::PackRounded(const float* packed_floats, float* packed) const {
       }
     }
   }
+}
+
+Gemm Gemm::OnRoundedRows() const {
+  Gemm gemm = *this;
+  gemm.rounds_rows_ = false;
+  for (int64_t& offset : gemm.run_offsets_) offset /= 2;
+  return gemm;
 }
 
 void Gemm::Unpack(const float* packed, int64_t taps, float* matrix) const {
@@ -292,7 +300,7 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64
     const bool is_last = &slab == &slabs_.back();
     const Left given = {o.a + slab.skip, row_offsets, &run_offsets_[slab.first_run], slab.runs,
                         slab.run_length};
-    const Left left = simd_->round ? RoundRows(given, rows, slab.skip, o.scratch) : given;
+    const Left left = rounds_rows_ ? RoundRows(given, rows, slab.skip, o.scratch) : given;
     const auto product = [&](int64_t panel, int64_t count) -> PanelProduct {
       const int64_t column = panel * width;
       const int64_t corner = first_row * o.c_stride + column - origin;

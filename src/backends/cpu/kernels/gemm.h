@@ -72,6 +72,9 @@ class Gemm {
   // For bfloat16: the same product in float32, and packing from what that has packed.
   Gemm InFloat32() const { return {rows_, columns_, run_offsets_, given_run_length_}; }
   void PackRounded(const float* packed_floats, float* packed) const;
+  // The same product for an `a` that is rounded already, and so counts in words. All runs must be
+  // whole words.
+  Gemm OnRoundedRows() const;
 
   // Where a column lies in the packed matrix, for reading and writing terms of any type one by one.
   struct Column {
@@ -161,6 +164,7 @@ class Gemm {
   void ForEachBand(int64_t begin, int64_t end, const Visitor& visit) const;
 
   const GemmRoutines* simd_;
+  bool rounds_rows_;
   int64_t rows_;
   int64_t columns_;
   std::vector<int64_t> run_offsets_;

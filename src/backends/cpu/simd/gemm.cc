@@ -35,14 +35,20 @@ const GemmRoutines* DoubleRoutines() {
 
 void RoundToBfloat16(const float* x, int64_t count, float* words) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  const auto round = [&](Words floats, int64_t first) HWY_ATTR {
-    __m256i rounded;
-    asm("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(floats.raw));
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(words + first / 2), rounded);
+  const auto round = [](Words first, Words second) HWY_ATTR {
+    Words rounded;
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(rounded.raw) : "v"(first.raw), "v"(second.raw));
+    return rounded;
   };
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) round(hn::LoadU(Full(), x + i), i);
-  if (i < count) round(hn::MaskedLoad(hn::FirstN(Full(), count - i), Full(), x + i), i);
+  const Full d;
+  for (; count >= 2 * kLanes; count -= 2 * kLanes, x += 2 * kLanes, words += kLanes) {
+    hn::StoreU(round(hn::LoadU(d, x), hn::LoadU(d, x + kLanes)), d, words);
+  }
+  if (count == 0) return;
+  const Words first = hn::MaskedLoad(hn::FirstN(d, count), d, x);
+  const Words second =
+      count > kLanes ? hn::MaskedLoad(hn::FirstN(d, count - kLanes), d, x + kLanes) : hn::Zero(d);
+  hn::BlendedStore(round(first, second), hn::FirstN(d, (count + 1) / 2), d, words);
 #else
   int64_t i = 0;
 #if HWY_ARCH_ARM_A64

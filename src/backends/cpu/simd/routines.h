@@ -74,7 +74,7 @@ struct GemmRoutines {
   void (*multiply_sparse)(const PanelProduct&) = nullptr;
 
   // If there is one, a word of `a` or `b` holds two bfloat16, and this makes such words. It fills
-  // the last with 0, and may overwrite `lanes` more.
+  // the last with 0.
   void (*round)(const float* x, int64_t count, float* words) = nullptr;
 };
 const GemmRoutines& ChooseGemmRoutines();

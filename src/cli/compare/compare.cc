@@ -343,7 +343,8 @@ class Comparer {
     Names& notes = report_.notes;
     if (ours_.symbol().is_quantized()) {
       notes.emplace_back(
-          "On a processor without VNNI, MXNet's int8 sums saturate, while opreg's are exact. "
+          "MXNet's int8 layers can saturate: after some residual additions, and without VNNI in "
+          "any sum. "
           "Compare against the float32 model to see which is closer.");
       return;
     }

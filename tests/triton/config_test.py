@@ -11,6 +11,7 @@ from models import parameter
 from numpy.testing import assert_allclose, assert_array_equal
 
 ROWS = 'input { name: "x" dims: [-1, 2] }\n'
+SEQUENCES = "sequence_batching { control_input { name: 'S' control { fp32_false_true: [0, 1] } } }"
 
 
 class Completing(WithRepository):
@@ -105,8 +106,7 @@ class Completing(WithRepository):
             ROWS + parameter("memory_limit", "1G"): "'memory_limit' needs a whole number",
             ROWS + parameter("precision", "half"): "needs float32, bfloat16 or float16",
             ROWS + parameter("allow_tf32", "1"): "needs true or false",
-            ROWS
-            + "sequence_batching { control_input { name: 'S' control { fp32_false_true: [0, 1] } } }": "keeps no state",
+            ROWS + SEQUENCES: "keeps no state",
             ROWS + 'default_model_filename: "absent"': "no model at",
         }.items():
             with self.subTest(config):

@@ -36,6 +36,13 @@ if(OPREG_SANITIZE)
   add_compile_definitions(OPREG_SANITIZED)
   add_link_options(${sanitize_flag})
 endif()
+# With ASan, building for the tests takes several times as long as running them. Calls in place of
+# inline checks, and -Og, find the same faults and save two fifths of that.
+set(hot_loop_options "")  # Undo that, for the files in which the tests do spend time.
+if(OPREG_BUILD_TESTS AND OPREG_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Og --param=asan-instrumentation-with-call-threshold=0)
+  set(hot_loop_options -O1 --param=asan-instrumentation-with-call-threshold=7000)
+endif()
 
 # Most of the time of a file goes into the same headers and templates as in its neighbours. So they
 # are compiled as one, and the names that they keep to themselves must differ. A file with options of

@@ -108,7 +108,8 @@ set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_DEFINITIONS ${highwa
 set_source_files_properties(backends/cpu/simd/bytes.cc ops/common/quantized_convolution.cc
                             PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 # Unoptimised, their tiles would not stay in registers, and a debug build would crawl.
-set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Debug>:-O2>)
+set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Debug>:-O2>
+             ${hot_loop_options})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # This pass, which is off on x86-64, moves loads ahead until the sums spill.
   set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)

@@ -43,13 +43,26 @@ class Bfloat16Kernels : public TunedKernels {
     return serial;
   }
 
+  // The same image, but channels-last, as a layer inside a network gets it.
+  static Net::Entry Inner(Net& net, const Tensor& image) {
+    const int64_t channels = image.shape[1];
+    const Tensor ones = Tensor::Of({channels, 1, 1, 1}, std::vector<double>(channels, 1));
+    return net.Op("Convolution", {net.Input("x", image), net.Weight(ones)},
+                  {{"kernel", "(1,1)"},
+                   {"num_filter", Str(channels)},
+                   {"num_group", Str(channels)},
+                   {"no_bias", "1"}});
+  }
+
   // The result must be that of the rounded operands, with sums and a bias in float32.
-  void CheckLayer(const char* op, const Shape& data, const Shape& weight, const AttrDict& attrs) {
+  void CheckLayer(const char* op, const Shape& data, const Shape& weight, const AttrDict& attrs,
+                  bool is_inner = false) {
     SCOPED_TRACE(Str(data, weight));
     const Tensor bias = Random({weight[0]});
     const auto layer = [&](const Tensor& x, const Tensor& w) {
       Net net = NewNet();
-      return net.Output(net.Op(op, {net.Input("x", x), net.Weight(w), net.Weight(bias)}, attrs));
+      const Net::Entry input = is_inner ? Inner(net, x) : net.Input("x", x);
+      return net.Output(net.Op(op, {input, net.Weight(w), net.Weight(bias)}, attrs));
     };
     const Tensor x = Random(data);
     const Tensor w = Random(weight);
@@ -85,7 +98,8 @@ TEST_P(Bfloat16Kernels, ConvolveAnyWindow) {
     AttrDict attrs = DrawWindow(kernel, data, 6);
     attrs.insert(
         {{"kernel", Str(kernel)}, {"num_filter", Str(filters)}, {"num_group", Str(groups)}});
-    CheckLayer("Convolution", data, Shape{filters, channels}.Append(Shape(kernel)), attrs);
+    CheckLayer("Convolution", data, Shape{filters, channels}.Append(Shape(kernel)), attrs,
+               i % 2 == 1);
   }
 }
 
@@ -96,7 +110,7 @@ TEST_P(Bfloat16Kernels, KeepANanToTheWindowsThatHoldIt) {
     std::vector<double> pixels(channels * 9, 1);
     pixels[6] = std::nan("");  // Right behind the second of three windows.
     Net net = NewNet();
-    const Net::Entry image = net.Input("x", Tensor::Of({1, channels, 1, 9}, pixels));
+    const Net::Entry image = Inner(net, Tensor::Of({1, channels, 1, 9}, pixels));
     net.Output(net.Op("Convolution", {image, net.Weight(Random({kFilters, channels, 1, 3}))},
                       {{"kernel", "(1,3)"},
                        {"stride", "(1,3)"},

@@ -44,6 +44,15 @@ TEST_P(TunedKernels, ConvolutionInSeveralSlabsAndBlocks) {
   CheckConv({{2, 3, 37, 41}, 10, {7, 7}, 1, {{"stride", "(2,2)"}, {"pad", "(3,3)"}}}, "gemm");
 }
 
+// Whole tiles have taps that fall only on the padding, also in later slabs and later items.
+TEST_P(TunedKernels, ConvolutionThatSkipsItsPadding) {
+  CheckConv({{2, 300, 9, 20}, 20, {3, 3}, 1, {{"dilate", "(7,14)"}, {"pad", "(7,14)"}}}, "gemm");
+  CheckConv({{2, 5, 4, 13}, 20, {7, 3}, 1, {{"stride", "(2,1)"}, {"pad", "(5,1)"}}}, "gemm");
+  CheckConv({{2, 5, 3, 4, 14}, 9, {3, 2, 3}, 1, {{"dilate", "(1,2,8)"}, {"pad", "(2,2,8)"}}},
+            "gemm");
+  CheckConv({{1, 5, 6, 14}, 9, {7, 9}, 1, {{"dilate", "(1,2)"}, {"pad", "(3,8)"}}}, "gemm");
+}
+
 TEST_P(TunedKernels, ConvolutionOfDataWithManyZeros) {
   for (int i = 0; i < 24; ++i) {
     Conv c{{Draw(1, 2), Pick({16, 19, 40, 67, 130})},

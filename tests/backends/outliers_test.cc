@@ -153,6 +153,16 @@ TEST_P(Outliers, AmongTheWeightsAreNotHiddenByZeros) {
   }
 }
 
+TEST_P(Outliers, AmongTheWeightsAreNotHiddenByPadding) {
+  Net net = NewNet();
+  const Tensor weight = WithElement(Random({8, 8, 3, 1}), 0, NAN);
+  net.Output(
+      net.Op("Convolution", {net.Input("data", Random({1, 8, 1, 12})), net.Weight(weight)},
+             {{"kernel", "(3,1)"}, {"pad", "(1,0)"}, {"num_filter", "8"}, {"no_bias", "1"}}));
+  const std::vector<double> y = RunTuned(net, "_opreg_conv/gemm").elements();
+  for (size_t i = 0; i < y.size(); ++i) EXPECT_EQ(std::isnan(y[i]), i < 12) << i;
+}
+
 INSTANTIATE_TEST_SUITE_P(Targets, Outliers, EachTarget(), NameOfTarget);
 
 }  // namespace

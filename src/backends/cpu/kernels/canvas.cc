@@ -85,6 +85,30 @@ void Canvas::LocateWindows(int64_t first, int64_t count, int64_t* offsets) const
   }
 }
 
+bool Canvas::CanSkipPadding() const {
+  // Each group would look for its runs again, and has little to gain.
+  return is_padded() && conv.groups == 1 && conv.window.taps() / taps_per_run < 64;
+}
+
+void Canvas::FindLiveRuns(int64_t first, int64_t count, uint64_t* masks) const {
+  const ops::Window& w = conv.window;
+  // For each of the taps on the image, a copy of `inner` at its own place.
+  const auto spread = [](ops::Span taps, int64_t stride, uint64_t inner) {
+    uint64_t mask = 0;
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap) mask |= inner << tap * stride;
+    return mask;
+  };
+  const int64_t across = w.width.kernel / taps_per_run;
+  for (int64_t y = first / w.width.out, x = first % w.width.out; count > 0; ++y, x = 0) {
+    const uint64_t rows =
+        spread(w.depth.Taps(y / w.height.out % w.depth.out), w.height.kernel * across,
+               spread(w.height.Taps(y % w.height.out), across, 1));
+    for (; x < w.width.out && count > 0; ++x, --count) {
+      *masks++ = across == 1 ? rows : spread(w.width.Taps(x), 1, rows);
+    }
+  }
+}
+
 Derived RepackFilters(KernelSetup& setup, const FusedConv& conv, const Gemm& gemm) {
   const int64_t groups = conv.groups;
   const int64_t taps = conv.window.taps();

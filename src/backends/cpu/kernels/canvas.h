@@ -36,6 +36,10 @@ struct Canvas {
 
   // Where the windows of some consecutive output pixels start.
   void LocateWindows(int64_t first, int64_t count, int64_t* offsets) const;
+  // For the same windows, a bit for each run that is not all padding. Near the edge of a small
+  // image, or with a large dilation, many are.
+  bool CanSkipPadding() const;
+  void FindLiveRuns(int64_t first, int64_t count, uint64_t* masks) const;
   int64_t OffsetOfTap(int64_t z, int64_t y, int64_t x) const {
     const ops::Window& w = conv.window;
     return z * w.depth.dilate * plane + y * w.height.dilate * row + x * w.width.dilate * pixel;

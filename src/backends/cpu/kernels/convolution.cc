@@ -183,13 +183,18 @@ class Convolution {
       canvas_.LocateWindows(first + row, count, offsets);
     };
     const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
+    const auto find = [&](int64_t row, int64_t count, uint64_t* masks) {
+      canvas_.FindLiveRuns(first + row, count, masks);
+    };
+    const FunctionRef<void(int64_t, int64_t, uint64_t*)> find_live_runs = find;
     const auto run = [&](int64_t g, int64_t first_piece, int64_t end_piece) {
       const int64_t filter = g * conv_.filters_per_group();
       const float* const shift = call.in<float>(FusedConv::Params::kShift) + filter;
       Gemm::Operands o = {.a = input + g * canvas_.group,
                           .a_stride = canvas_.pixel,
                           .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
-                          .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows};
+                          .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows,
+                          .find_live_runs = canvas_.CanSkipPadding() ? &find_live_runs : nullptr};
       if (scales_sums_) {
         o.c = reinterpret_cast<float*>(scratch);
         return gemm_.StreamPieces(o, first_piece, end_piece, [&](const Gemm::Region& done) {

@@ -119,6 +119,7 @@ void Gemm::Pack(const Matrix& matrix, float* packed) const {
 void Gemm::PackRounded(const float* packed_floats, float* packed) const {
   const Gemm wide = InFloat32();
   std::fill_n(packed, packed_size(), 0);
+  packed[0] = packed_floats[0];
   for (int64_t panel = 0; panel < panels_; ++panel) {
     const int64_t width = PaddedWidth(panel);
     const float* from = wide.Weights(packed_floats, panel, wide.slabs_[0]);
@@ -176,7 +177,7 @@ void Gemm::PackFloats(const Matrix& m, float* packed) const {
   const BlockRoutines& routines = ChooseBlockRoutines();
   const int64_t depth = depth_;
   ClearHeader(packed);
-  bool skips_zeros = MaySkipZeros();
+  bool skips_zeros = true;
   for (int64_t panel = 0; panel < panels_; ++panel) {
     const int64_t first = panel * simd_->panel_width;
     const int64_t width = PaddedWidth(panel);
@@ -292,6 +293,10 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64
   } else {
     for (int64_t row = 0; row < rows; ++row) row_offsets[row] = (first_row + row) * o.a_stride;
   }
+  const bool may_skip_zeros = o.packed[0] != 0;
+  const bool skips_runs = may_skip_zeros && o.find_live_runs != nullptr && !rounds_rows_;
+  uint64_t live_runs[kMostProductRows];
+  if (skips_runs) (*o.find_live_runs)(first_row, rows, live_runs);
   const int64_t width = simd_->panel_width;
   const int64_t end_whole = std::min(end_panel, whole_panels_);
   const bool fetches = streams_weights_ || block == 0;
@@ -326,13 +331,15 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64
               .activation = is_last ? o.activation : FusedActivation(),
               .c = o.c + corner,
               .c_stride = o.c_stride,
-              .next_b = fetches && rows > 1 ? next : nullptr};
+              .next_b = fetches && rows > 1 ? next : nullptr,
+              .live_runs = skips_runs ? live_runs : nullptr,
+              .first_run = slab.first_run};
     };
     if (first_panel < end_whole) {
       const PanelProduct whole = product(first_panel, end_whole - first_panel);
       // A single row has too few sums in one panel to keep the processor busy.
       const bool skips_zeros = end_whole - first_panel >= simd_->fewest_sparse_panels &&
-                               slab.run_length > 0 && o.packed[0] != 0 &&
+                               slab.run_length > 0 && may_skip_zeros &&
                                (rows == 1 || simd_->is_sparse(whole));
       (skips_zeros ? simd_->multiply_sparse : simd_->multiply)(whole);
     }

@@ -48,6 +48,9 @@ class Gemm {
     int64_t c_stride = 0;
     // If given, writes where rows [first, first + count) start in `a`, instead of a_stride.
     const FunctionRef<void(int64_t first, int64_t count, int64_t* offsets)>* locate_rows = nullptr;
+    // If given, writes a mask for each of those rows, without the bits of runs that are zeros.
+    const FunctionRef<void(int64_t first, int64_t count, uint64_t* masks)>* find_live_runs =
+        nullptr;
     const float* next_packed = nullptr;  // That of the product to follow, to fetch ahead.
     // Sums start from the bias, which is free, unless it might round away the digits of the terms.
     bool adds_bias_last = false;
@@ -151,7 +154,6 @@ class Gemm {
   };
 
   void PackFloats(const Matrix& matrix, float* packed) const;
-  bool MaySkipZeros() const { return whole_panels_ >= simd_->fewest_sparse_panels; }
   // `c` starts at the element `origin` of the product.
   void RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64_t end_panel,
                 int64_t origin = 0) const;

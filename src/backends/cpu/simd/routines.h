@@ -38,6 +38,10 @@ struct PanelProduct {
   float* c;
   int64_t c_stride;
   const float* next_b;  // What follows the last panel, or null if nothing is to be fetched ahead.
+  // If given, a mask for each row. Where bit first_run + i is clear, run i is zeros, and a product
+  // of floats may skip it.
+  const uint64_t* live_runs = nullptr;
+  int64_t first_run = 0;
 };
 
 // One output row of a convolution whose groups have one vector of filters each. The window is

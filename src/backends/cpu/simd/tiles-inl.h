@@ -118,8 +118,18 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, Tiles& tiles) {
     }
     const float* rows[kRows];
     OPREG_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = p.a + tiles.row_offsets[row + r];
+    uint64_t dead = 0;  // The runs that are zeros in all rows.
+    if (Dot::kSumsFloats && p.live_runs != nullptr) {
+      const uint64_t* live = p.live_runs + (tiles.row_offsets - p.row_offsets) + row;
+      OPREG_UNROLL for (int r = 0; r < kRows; ++r) dead |= live[r];
+      dead = ~dead >> p.first_run;
+    }
     const float* b = tiles.b;
-    for (int64_t run = 0; run < p.runs; ++run) {
+    for (int64_t run = 0; run < p.runs; ++run, dead >>= 1) {
+      if (dead & 1) {
+        b += p.run_length * kVectors * kLanes;
+        continue;
+      }
       int64_t k = p.run_offsets[run];
       const int64_t end = k + p.run_length;
 #if HWY_ARCH_ARM_A64

@@ -99,9 +99,18 @@ file(GLOB simd_sources CONFIGURE_DEPENDS backends/cpu/simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Later releases add four kinds of AVX-512. They would double the time of these files, which choose
 # among the extensions themselves. All that include Highway must agree on its targets.
-set(highway_targets "")
+set(unused_targets "")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND hwy_VERSION VERSION_GREATER 1.0.3)
-  set(highway_targets "HWY_DISABLED_TARGETS=(HWY_AVX3-1)")
+  list(APPEND unused_targets "(HWY_AVX3-1)")
+endif()
+# SSSE3 takes the same paths through these files as SSE4, so a sanitizer would find nothing new.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND OPREG_BUILD_TESTS AND OPREG_SANITIZE)
+  list(APPEND unused_targets HWY_SSSE3)
+endif()
+set(highway_targets "")
+if(unused_targets)
+  list(JOIN unused_targets + sum)
+  set(highway_targets "HWY_DISABLED_TARGETS=(${sum})")
 endif()
 set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_DEFINITIONS ${highway_targets})
 # Quantised results must not depend on whether the processor fuses a multiplication and an addition.

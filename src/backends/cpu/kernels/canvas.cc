@@ -9,6 +9,13 @@ namespace {
 
 int64_t Padded(const ops::Slide& slide) { return slide.in + 2 * slide.pad; }
 
+// A copy of the bits `inner` for each of the taps, `stride` bits apart.
+uint64_t Spread(ops::Span taps, int64_t stride, uint64_t inner) {
+  uint64_t mask = 0;
+  for (int64_t tap = taps.begin; tap < taps.end; ++tap) mask |= inner << tap * stride;
+  return mask;
+}
+
 }  // namespace
 
 bool Canvas::IsModest(const FusedConv& conv) {
@@ -17,8 +24,9 @@ bool Canvas::IsModest(const FusedConv& conv) {
   return pixels <= 16.0 * std::max(w.in_pixels(), w.out_pixels()) + 8192;
 }
 
-Canvas::Canvas(const FusedConv& convolution, int64_t terms_per_word)
+Canvas::Canvas(const FusedConv& convolution, int64_t word_terms)
     : conv(convolution),
+      terms_per_word(word_terms),
       // Without groups or dilation, the taps of one row of the window follow each other.
       taps_per_run(conv.groups == 1 && conv.window.width.dilate == 1 ? conv.window.width.kernel
                                                                      : 1),
@@ -56,12 +64,8 @@ Gemm Canvas::MakeGemm(const GemmRoutines& simd, int64_t columns, bool is_by_rows
         runs.push_back(OffsetOfTap(z, y, x));
     }
   }
-  return {is_by_rows ? w.width.out : conv.batch * conv.output.pixels,
-          columns,
-          std::move(runs),
-          run_length,
-          is_by_rows,
-          simd};
+  return {is_by_rows ? w.width.out : conv.batch * conv.output.pixels, columns,
+          Gemm::Runs{std::move(runs), run_length, terms_per_word > 1}, is_by_rows, simd};
 }
 
 std::optional<int64_t> Canvas::SourceOfRow(int64_t index) const {
@@ -73,38 +77,29 @@ std::optional<int64_t> Canvas::SourceOfRow(int64_t index) const {
                     (z * w.height.in + y) * w.width.in);
 }
 
-void Canvas::LocateWindows(int64_t first, int64_t count, int64_t* offsets) const {
-  const ops::Window& w = conv.window;
-  for (int64_t y = first / w.width.out, x = first % w.width.out; count > 0; ++y, x = 0) {
-    const int64_t z = y / w.height.out;
-    const int64_t start = z / w.depth.out * item + z % w.depth.out * w.depth.stride * plane +
-                          y % w.height.out * w.height.stride * row;
-    for (; x < w.width.out && count > 0; ++x, --count) {
-      *offsets++ = start + x * step;
-    }
-  }
-}
-
 bool Canvas::CanSkipPadding() const {
   // Each group would look for its runs again, and has little to gain.
   return is_padded() && conv.groups == 1 && conv.window.taps() / taps_per_run < 64;
 }
 
-void Canvas::FindLiveRuns(int64_t first, int64_t count, uint64_t* masks) const {
+void Canvas::LocateWindows(int64_t first, int64_t count, int64_t* offsets,
+                           uint64_t* live_runs) const {
   const ops::Window& w = conv.window;
-  // For each of the taps on the image, a copy of `inner` at its own place.
-  const auto spread = [](ops::Span taps, int64_t stride, uint64_t inner) {
-    uint64_t mask = 0;
-    for (int64_t tap = taps.begin; tap < taps.end; ++tap) mask |= inner << tap * stride;
-    return mask;
-  };
   const int64_t across = w.width.kernel / taps_per_run;
-  for (int64_t y = first / w.width.out, x = first % w.width.out; count > 0; ++y, x = 0) {
+  for (int64_t line = first / w.width.out, begin = first % w.width.out; count > 0;
+       ++line, begin = 0) {
+    const int64_t end = std::min(w.width.out, begin + count);
+    count -= end - begin;
+    const int64_t y = line % w.height.out;
+    const int64_t z = line / w.height.out % w.depth.out;
+    const int64_t start = line / w.height.out / w.depth.out * item + z * w.depth.stride * plane +
+                          y * w.height.stride * row;
+    for (int64_t x = begin; x < end; ++x) *offsets++ = start + x * step;
+    if (live_runs == nullptr) continue;
     const uint64_t rows =
-        spread(w.depth.Taps(y / w.height.out % w.depth.out), w.height.kernel * across,
-               spread(w.height.Taps(y % w.height.out), across, 1));
-    for (; x < w.width.out && count > 0; ++x, --count) {
-      *masks++ = across == 1 ? rows : spread(w.width.Taps(x), 1, rows);
+        Spread(w.depth.Taps(z), w.height.kernel * across, Spread(w.height.Taps(y), across, 1));
+    for (int64_t x = begin; x < end; ++x) {
+      *live_runs++ = across == 1 ? rows : Spread(w.width.Taps(x), 1, rows);
     }
   }
 }

@@ -16,7 +16,7 @@ struct Canvas {
   // Padding that dwarfs both the input and the output, as a huge dilation has, is not worth it.
   static bool IsModest(const FusedConv& conv);
 
-  explicit Canvas(const FusedConv& convolution, int64_t terms_per_word = 1);
+  explicit Canvas(const FusedConv& convolution, int64_t word_terms = 1);
 
   // The product of one group, for all pixels or for one row of them.
   Gemm MakeGemm(const GemmRoutines& simd, int64_t columns, bool is_by_rows) const;
@@ -34,18 +34,19 @@ struct Canvas {
   // The element of the input at which one of those starts, or nothing if it is all padding.
   std::optional<int64_t> SourceOfRow(int64_t index) const;
 
-  // Where the windows of some consecutive output pixels start.
-  void LocateWindows(int64_t first, int64_t count, int64_t* offsets) const;
-  // For the same windows, a bit for each run that is not all padding. Near the edge of a small
-  // image, or with a large dilation, many are.
+  // Near the edge of a small image, or with a large dilation, many runs of a window are all
+  // padding.
   bool CanSkipPadding() const;
-  void FindLiveRuns(int64_t first, int64_t count, uint64_t* masks) const;
+  // A Gemm::LocateRows for some consecutive output pixels. `live_runs` needs CanSkipPadding().
+  void LocateWindows(int64_t first, int64_t count, int64_t* offsets,
+                     uint64_t* live_runs = nullptr) const;
   int64_t OffsetOfTap(int64_t z, int64_t y, int64_t x) const {
     const ops::Window& w = conv.window;
     return z * w.depth.dilate * plane + y * w.height.dilate * row + x * w.width.dilate * pixel;
   }
 
   FusedConv conv;
+  int64_t terms_per_word;
   int64_t taps_per_run;
   // Of a group in a pixel. They fill whole words, unless all windows start on one anyway.
   int64_t terms;

@@ -47,8 +47,7 @@ class Convolution {
         canvas_(conv_, rounds_canvas_ ? 2 : 1),
         is_narrow_(!conv_.has_residual && canvas_.IsNarrow(*simd_)),
         is_copy_(rounds_canvas_ || canvas_.is_padded() || conv_.input.channel_stride != 1),
-        gemm_(Canvas(conv_).MakeGemm(*simd_, conv_.filters_per_group(), is_by_rows)) {
-    if (rounds_canvas_) gemm_ = gemm_.OnRoundedRows();
+        gemm_(canvas_.MakeGemm(*simd_, conv_.filters_per_group(), is_by_rows)) {
     if (is_copy_) {
       copy_ = setup.ReserveScratch(CheckedProduct({conv_.batch, canvas_.item, sizeof(float)}));
     }
@@ -179,14 +178,10 @@ class Convolution {
   void RunPieces(const KernelCall& call, const float* input, int64_t first, float* output,
                  std::byte* scratch, int64_t begin, int64_t end) const {
     if (is_copy_) input = call.get<float>(copy_);
-    const auto locate = [&](int64_t row, int64_t count, int64_t* offsets) {
-      canvas_.LocateWindows(first + row, count, offsets);
+    const auto locate = [&](int64_t row, int64_t count, int64_t* offsets, uint64_t* live_runs) {
+      canvas_.LocateWindows(first + row, count, offsets, live_runs);
     };
-    const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
-    const auto find = [&](int64_t row, int64_t count, uint64_t* masks) {
-      canvas_.FindLiveRuns(first + row, count, masks);
-    };
-    const FunctionRef<void(int64_t, int64_t, uint64_t*)> find_live_runs = find;
+    const Gemm::LocateRows locate_rows = locate;
     const auto run = [&](int64_t g, int64_t first_piece, int64_t end_piece) {
       const int64_t filter = g * conv_.filters_per_group();
       const float* const shift = call.in<float>(FusedConv::Params::kShift) + filter;
@@ -194,7 +189,7 @@ class Convolution {
                           .a_stride = canvas_.pixel,
                           .packed = call.get<float>(weights_) + g * gemm_.packed_size(),
                           .locate_rows = conv_.is_pointwise() ? nullptr : &locate_rows,
-                          .find_live_runs = canvas_.CanSkipPadding() ? &find_live_runs : nullptr};
+                          .has_dead_runs = canvas_.CanSkipPadding()};
       if (scales_sums_) {
         o.c = reinterpret_cast<float*>(scratch);
         return gemm_.StreamPieces(o, first_piece, end_piece, [&](const Gemm::Region& done) {

@@ -10,7 +10,7 @@ DirectTile::DirectTile(KernelSetup& setup, const FusedConv& conv, int m)
     : conv_(conv),
       m_(m),
       depth_(conv.channels_per_group() * conv.window.taps()),
-      gemm_(m_ * m_, conv.filters_per_group(), {0}, depth_, true),
+      gemm_(m_ * m_, conv.filters_per_group(), depth_, true),
       filters_(RepackFilters(setup, conv, gemm_)) {}
 
 int64_t DirectTile::scratch_size() const {

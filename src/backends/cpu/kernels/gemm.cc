@@ -32,15 +32,15 @@ int64_t Staggered(int64_t panel_floats) {
 
 }  // namespace
 
-Gemm::Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length,
-           bool is_for_one_thread, const GemmRoutines& simd)
+Gemm::Gemm(int64_t rows, int64_t columns, Runs given, bool is_for_one_thread,
+           const GemmRoutines& simd)
     : simd_(&simd),
-      rounds_rows_(simd.round != nullptr),
+      rounds_rows_(simd.round != nullptr && !given.are_words),
       rows_(rows),
       columns_(columns),
-      run_offsets_(std::move(run_offsets)),
-      given_run_length_(run_length),
-      run_length_(WordsOf(run_length)),
+      run_offsets_(std::move(given.offsets)),
+      run_length_(rounds_rows_ ? CeilDiv(given.length, 2) : given.length),
+      run_terms_(simd.round != nullptr && given.are_words ? 2 * given.length : given.length),
       depth_(std::ssize(run_offsets_) * run_length_),
       panels_(CeilDiv(columns, simd_->panel_width)),
       whole_panels_(columns / simd_->panel_width),
@@ -96,7 +96,7 @@ int64_t Gemm::packed_size() const {
 
 std::string Gemm::packing() const {
   return Str(depth_, "x", columns_, " in panels of ", simd_->panel_width, "/", simd_->lanes,
-             simd_->round ? Str(" rounded in runs of ", given_run_length_) : "");
+             simd_->round ? Str(" rounded in runs of ", run_terms_) : "");
 }
 
 int64_t Gemm::PaddedWidth(int64_t panel) const {
@@ -125,19 +125,12 @@ void Gemm::PackRounded(const float* packed_floats, float* packed) const {
     const float* from = wide.Weights(packed_floats, panel, wide.slabs_[0]);
     const int64_t first = ColumnOf(panel * simd_->panel_width).first;
     for (int64_t run = 0; run < std::ssize(run_offsets_); ++run) {
-      for (int64_t k = 2 * run * run_length_, end = k + given_run_length_; k < end; ++k) {
+      for (int64_t k = 2 * run * run_length_, end = k + run_terms_; k < end; ++k) {
         for (int64_t i = 0; i < width; ++i)
           Column{first + i, width}.Set(packed, k, Bfloat16::Nearest(*from++));
       }
     }
   }
-}
-
-Gemm Gemm::OnRoundedRows() const {
-  Gemm gemm = *this;
-  gemm.rounds_rows_ = false;
-  for (int64_t& offset : gemm.run_offsets_) offset /= 2;
-  return gemm;
 }
 
 void Gemm::Unpack(const float* packed, int64_t taps, float* matrix) const {
@@ -271,7 +264,7 @@ Gemm::Left Gemm::RoundRows(const Left& given, int64_t rows, int64_t skip,
   auto* const offsets = reinterpret_cast<int64_t*>(scratch);
   auto* const words = reinterpret_cast<float*>(scratch + Aligned(rows * sizeof(int64_t)));
   const int64_t length = given.runs * given.run_length;
-  const int64_t count = std::min(2 * given.run_length, given_run_length_ - 2 * skip);
+  const int64_t count = std::min(2 * given.run_length, run_terms_ - 2 * skip);
   for (int64_t row = 0; row < rows; ++row) {
     offsets[row] = row * length;
     const float* const from = given.a + skip + given.row_offsets[row];  // Two floats make a word.
@@ -287,16 +280,16 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64
                     int64_t origin) const {
   const int64_t first_row = block * block_rows_;
   const int64_t rows = std::min(block_rows_, rows_ - first_row);
+  const bool may_skip_zeros = o.packed[0] != 0;
   int64_t row_offsets[kMostProductRows];
+  uint64_t masks[kMostProductRows];
+  // Rounding joins the runs of a row.
+  uint64_t* const live_runs = may_skip_zeros && o.has_dead_runs && !rounds_rows_ ? masks : nullptr;
   if (o.locate_rows != nullptr) {
-    (*o.locate_rows)(first_row, rows, row_offsets);
+    (*o.locate_rows)(first_row, rows, row_offsets, live_runs);
   } else {
     for (int64_t row = 0; row < rows; ++row) row_offsets[row] = (first_row + row) * o.a_stride;
   }
-  const bool may_skip_zeros = o.packed[0] != 0;
-  const bool skips_runs = may_skip_zeros && o.find_live_runs != nullptr && !rounds_rows_;
-  uint64_t live_runs[kMostProductRows];
-  if (skips_runs) (*o.find_live_runs)(first_row, rows, live_runs);
   const int64_t width = simd_->panel_width;
   const int64_t end_whole = std::min(end_panel, whole_panels_);
   const bool fetches = streams_weights_ || block == 0;
@@ -332,7 +325,7 @@ void Gemm::RunBlock(const Operands& o, int64_t block, int64_t first_panel, int64
               .c = o.c + corner,
               .c_stride = o.c_stride,
               .next_b = fetches && rows > 1 ? next : nullptr,
-              .live_runs = skips_runs ? live_runs : nullptr,
+              .live_runs = live_runs,
               .first_run = slab.first_run};
     };
     if (first_panel < end_whole) {

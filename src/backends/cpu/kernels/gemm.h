@@ -9,7 +9,7 @@
 //
 // It moves 32-bit words, which it calls floats. With the routines for integers, a word of either
 // side holds several terms of the depth, and the bias and the result are int32. With those for
-// bfloat16 both sides are given as floats, and rounded on the way.
+// bfloat16 the weights are given as floats, and so are the rows unless they come in words.
 #ifndef OPREG_BACKENDS_CPU_KERNELS_GEMM_H_
 #define OPREG_BACKENDS_CPU_KERNELS_GEMM_H_
 
@@ -36,6 +36,18 @@ class Gemm {
     int64_t taps = 1;
   };
 
+  // A row of `a` is runs of one length at these offsets from its start.
+  struct Runs {
+    std::vector<int64_t> offsets;
+    int64_t length;
+    bool are_words = false;  // For bfloat16: `a` is rounded already, and they count in pairs.
+  };
+
+  // Writes where rows [first, first + count) start in `a`. If there is room for `live_runs`, also a
+  // mask for each row, without the bits of runs that are all zeros.
+  using LocateRows =
+      FunctionRef<void(int64_t first, int64_t count, int64_t* offsets, uint64_t* live_runs)>;
+
   // c = activation(a * packed + bias + addend).
   struct Operands {
     const float* a = nullptr;
@@ -46,23 +58,21 @@ class Gemm {
     FusedActivation activation = {};
     float* c = nullptr;
     int64_t c_stride = 0;
-    // If given, writes where rows [first, first + count) start in `a`, instead of a_stride.
-    const FunctionRef<void(int64_t first, int64_t count, int64_t* offsets)>* locate_rows = nullptr;
-    // If given, writes a mask for each of those rows, without the bits of runs that are zeros.
-    const FunctionRef<void(int64_t first, int64_t count, uint64_t* masks)>* find_live_runs =
-        nullptr;
-    const float* next_packed = nullptr;  // That of the product to follow, to fetch ahead.
+    const LocateRows* locate_rows = nullptr;  // If given, instead of a_stride.
+    bool has_dead_runs = false;               // Which `locate_rows` can tell, for fewer than 64.
+    const float* next_packed = nullptr;       // That of the product to follow, to fetch ahead.
     // Sums start from the bias, which is free, unless it might round away the digits of the terms.
     bool adds_bias_last = false;
     std::byte* scratch = nullptr;  // This thread's, of scratch_bytes().
   };
 
-  // `rows` and `columns` must be positive.
-  Gemm(int64_t rows, int64_t columns, int64_t depth) : Gemm(rows, columns, {0}, depth) {}
-  // A row of `a` is runs of one length at these offsets from its start.
-  // One that a single thread will run is cut into fewer pieces.
-  Gemm(int64_t rows, int64_t columns, std::vector<int64_t> run_offsets, int64_t run_length,
-       bool is_for_one_thread = false, const GemmRoutines& simd = ChooseGemmRoutines());
+  // `rows` and `columns` must be positive. One that a single thread will run is cut into fewer
+  // pieces.
+  Gemm(int64_t rows, int64_t columns, int64_t depth, bool is_for_one_thread = false,
+       const GemmRoutines& simd = ChooseGemmRoutines())
+      : Gemm(rows, columns, Runs{{0}, depth}, is_for_one_thread, simd) {}
+  Gemm(int64_t rows, int64_t columns, Runs given, bool is_for_one_thread = false,
+       const GemmRoutines& simd = ChooseGemmRoutines());
 
   int64_t columns() const { return columns_; }
   int64_t scratch_bytes() const;
@@ -73,11 +83,8 @@ class Gemm {
   void Unpack(const float* packed, int64_t taps, float* matrix) const;
 
   // For bfloat16: the same product in float32, and packing from what that has packed.
-  Gemm InFloat32() const { return {rows_, columns_, run_offsets_, given_run_length_}; }
+  Gemm InFloat32() const { return {rows_, columns_, Runs{run_offsets_, run_terms_}}; }
   void PackRounded(const float* packed_floats, float* packed) const;
-  // The same product for an `a` that is rounded already, and so counts in words. All runs must be
-  // whole words.
-  Gemm OnRoundedRows() const;
 
   // Where a column lies in the packed matrix, for reading and writing terms of any type one by one.
   struct Column {
@@ -160,7 +167,6 @@ class Gemm {
   int64_t FirstPanel(int64_t group) const;
   int64_t PaddedWidth(int64_t panel) const;
   const float* Weights(const float* packed, int64_t panel, const Slab& slab) const;
-  int64_t WordsOf(int64_t floats) const { return simd_->round ? (floats + 1) / 2 : floats; }
   Left RoundRows(const Left& given, int64_t rows, int64_t skip, std::byte* scratch) const;
   template <typename Visitor>
   void ForEachBand(int64_t begin, int64_t end, const Visitor& visit) const;
@@ -170,8 +176,8 @@ class Gemm {
   int64_t rows_;
   int64_t columns_;
   std::vector<int64_t> run_offsets_;
-  int64_t given_run_length_;
   int64_t run_length_;  // In packed words, as are the depth and the slabs.
+  int64_t run_terms_;   // The same in floats, before they are rounded.
   int64_t depth_;
   int64_t panels_;
   int64_t whole_panels_;

@@ -17,7 +17,7 @@ Kernel BuildDenseLayer(KernelSetup& setup, const MatmulDesc& desc) {
   const int64_t hidden = desc.product.columns;
   const int64_t depth = desc.product.depth;
   const bool is_rounded = MultipliesBfloat16(setup, desc.b);
-  const Gemm gemm(desc.product.rows, hidden, {0}, depth, false, ChooseGemmRoutines(is_rounded));
+  const Gemm gemm(desc.product.rows, hidden, depth, false, ChooseGemmRoutines(is_rounded));
   setup.ReserveLaneScratch(gemm.scratch_bytes());
   const int64_t bytes = gemm.packed_size() * int64_t{sizeof(float)};
   const auto pack = [gemm](const void* matrix, void* packed) {

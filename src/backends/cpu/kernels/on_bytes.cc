@@ -45,7 +45,7 @@ class IntegerMatmul {
         b_(setup, 1),
         terms_(a_.dtype, p_.depth, p_.columns),
         words_(CeilDiv(p_.depth, terms_.per_word())),
-        gemm_(p_.rows, RoundUp(p_.columns, terms_.simd().lanes), {0}, words_, true, terms_.simd()),
+        gemm_(p_.rows, RoundUp(p_.columns, terms_.simd().lanes), words_, true, terms_.simd()),
         zeros_(p_.columns) {
     const int64_t words = IntegerTerms::PackedSize(gemm_) + CheckedProduct({p_.rows + 1, words_}) +
                           p_.columns + gemm_.most_region_size();

@@ -118,10 +118,10 @@ class QuantizedConvolution {
                  std::byte* scratch, int64_t begin, int64_t end) const {
     auto* const sums = reinterpret_cast<float*>(scratch + row_bytes());
     const int64_t filters = conv_.filters_per_group();
-    const auto locate = [&](int64_t row, int64_t count, int64_t* offsets) {
+    const auto locate = [&](int64_t row, int64_t count, int64_t* offsets, uint64_t* /*live_runs*/) {
       canvas_.LocateWindows(output.first_pixel + row, count, offsets);
     };
-    const FunctionRef<void(int64_t, int64_t, int64_t*)> locate_rows = locate;
+    const Gemm::LocateRows locate_rows = locate;
     ForEachGroupsPieces(conv_.groups, begin, end, [&](int64_t group, int64_t from, int64_t to) {
       const float* packed = call.get<float>(weights_) + group * IntegerTerms::PackedSize(gemm_);
       const auto write = [&](const Gemm::Region& done) {

@@ -72,7 +72,7 @@ class QuantizedWinograd {
         bands_(CeilDiv(conv_.output.channels, kMostFilters)),
         band_(RoundUp(CeilDiv(conv_.output.channels, bands_), ShortWinogradRoutines::kMultiple)),
         words_(conv_.input.channels / 2),
-        gemm_(block_, band_, {0}, words_, true, ChooseIntegerGemmRoutines(dtype_, true)),
+        gemm_(block_, band_, words_, true, ChooseIntegerGemmRoutines(dtype_, true)),
         inputs_stride_(block_ * words_ + kStagger),
         products_stride_(block_ * band_ + kStagger),
         zeros_(conv_.input.channels),

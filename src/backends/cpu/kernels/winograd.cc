@@ -122,8 +122,8 @@ class Winograd {
         direct_(setup, conv_, m_) {
     for (const int64_t block : {int64_t{0}, blocks_.count() - 1}) {
       for (const int64_t band : {int64_t{0}, bands_.count() - 1}) {
-        gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), std::vector<int64_t>{0},
-                            conv_.channels_per_group(), false, ChooseGemmRoutines(is_bfloat16_));
+        gemms_.emplace_back(blocks_.SizeOf(block), bands_.SizeOf(band), conv_.channels_per_group(),
+                            false, ChooseGemmRoutines(is_bfloat16_));
       }
     }
     const int64_t input_bytes = positions_ * input_stride_ * sizeof(float);

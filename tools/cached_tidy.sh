@@ -5,14 +5,18 @@
 # a file that clang-tidy read differ from those of every clean run.
 set -euo pipefail
 
+tidy=clang-tidy-22  # Earlier ones also match every declaration of the system headers, in twice the time.
+
 if [[ -v TIDY_SOURCE ]]; then  # The call from ccache. The build's flags are for g++.
-  clang-tidy --quiet "$TIDY_SOURCE" -- "${@:1:$#-1}" -Wno-unknown-warning-option \
-    "-Wp,-MD,$TIDY_RESULT.d" 2> >(grep -v 'warnings\? generated' >&2)
+  # clang would also warn of __COUNTER__, and of what std::stable_sort uses in libstdc++ 12.
+  $tidy --quiet "$TIDY_SOURCE" -- "${@:1:$#-1}" -Wno-unknown-warning-option \
+    -Wno-c2y-extensions -Wno-deprecated-declarations "-Wp,-MD,$TIDY_RESULT.d" \
+    2> >(grep -v 'warnings\? generated' >&2)
   exec echo clean >"$TIDY_RESULT.o"
 fi
 
 unit=${*: -1}
-[[ $unit != - ]] || exec clang-tidy "$@"  # To list the checks.
+[[ $unit != - ]] || exec $tidy "$@"  # To list the checks.
 command=$(jq -r --arg unit "$unit" 'map(select(.file == $unit)) | last.command' \
   build/lint/compile_commands.json)
 eval "flags=(${command% -o *})"
@@ -41,6 +45,6 @@ name_files() {
 }
 
 CCACHE_DEPEND=1 CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_EXTRAFILES=.clang-tidy:$0 \
-  CCACHE_COMPILERCHECK="string:$(clang-tidy --version | grep version)" \
+  CCACHE_COMPILERCHECK="string:$($tidy --version | grep version)" \
   ccache "$0" "${flags[@]:1}" -MD -MF "$TIDY_RESULT.d" -o "$TIDY_RESULT.o" -c "$TIDY_SOURCE" |
   name_files

@@ -100,7 +100,7 @@ need_for() {
     bench-*) need "${library_packages[@]}" libbenchmark-dev ;;
     install) need "${product_packages[@]}" ;;
     package) need "${product_packages[@]}" dpkg-dev file ;;
-    lint) need "${test_packages[@]}" libbenchmark-dev clang-format clang-tidy jq ;;
+    lint) need "${test_packages[@]}" libbenchmark-dev clang-format clang-tidy-22 libclang-rt-22-dev jq ;;
     tsan-clang | fuzz) need "${test_packages[@]}" clang libclang-rt-dev ;;
     *) need "${test_packages[@]}" ;;
   esac

@@ -51,9 +51,8 @@ lint_c() {
     mapfile -t patterns < <(for file; do unit_of "$file"; done | sed 's/[^[:alnum:]]/\\&/g')
     ((${#patterns[@]})) || return 0
   fi
-  # It also prints each command.
-  run-clang-tidy -quiet -j "$jobs" -p build/lint -clang-tidy-binary tools/cached_tidy.sh \
-    "${patterns[@]}" | sed -u '/^tools.cached_tidy.sh /d'
+  run-clang-tidy-22 -quiet -hide-progress -j "$jobs" -p build/lint \
+    -clang-tidy-binary tools/cached_tidy.sh "${patterns[@]}"
 }
 
 c_file='\.(h|c|cc|cu|cuh)$'

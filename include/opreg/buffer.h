@@ -43,7 +43,7 @@ struct OPREG_API Digest {
   static Digest Unique();  // Equal to no other.
   Digest Then(std::string_view bytes) const;
   Digest Then(const Digest& other) const;
-  auto operator<=>(const Digest&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Digest&) const = default;
 
   uint64_t low = 0;
   uint64_t high = 0;

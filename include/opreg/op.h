@@ -135,6 +135,7 @@ class OpMap final : public internal::Column {
   const T* find(const Op* op) const { return static_cast<const T*>(FindLatest(op)); }
   const T& get(const Op* op, const T& fallback) const {
     const T* value = find(op);
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): as in nnvm, and like std::max.
     return value == nullptr ? fallback : *value;
   }
   bool contains(const Op* op) const { return FindLatest(op) != nullptr; }

@@ -63,7 +63,7 @@ class HashTable {
 template <typename Key, typename Mapped>
 class HashMap : public internal::HashTable<absl::flat_hash_map<Key, Mapped>> {
  public:
-  auto emplace(Key key, Mapped mapped) {
+  auto emplace(Key key, Mapped mapped) {  // NOLINT(performance-unnecessary-value-param)
     return this->WithRoom().try_emplace(std::move(key), std::move(mapped));
   }
   Mapped& operator[](Key key) { return emplace(std::move(key), Mapped()).first->second; }

@@ -67,6 +67,7 @@ class ResultCollector {
 
   SampleResult Describe(const Request::Item& item, std::span<const TensorView> tensors) const {
     std::vector<Output> outputs;
+    outputs.reserve(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
       outputs.push_back(ToOutput(tensors[i], workload_.heads[i]));
     }

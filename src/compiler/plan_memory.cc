@@ -16,7 +16,8 @@ class Arena {
   int64_t size() const { return size_; }
 
   int64_t Allocate(int64_t bytes) {
-    if ((bytes = Aligned(bytes)) == 0) return 0;
+    if (bytes == 0) return 0;
+    bytes = Aligned(bytes);
     if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
       const int64_t offset = fit->second;
       const int64_t spare = Take(offset) - bytes;

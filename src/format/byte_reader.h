@@ -31,7 +31,8 @@ class ByteReader {
   template <typename T>
   T Read(std::string_view what) {
     T value;
-    std::memcpy(&value, Take(sizeof value, what).data(), sizeof value);
+    const std::string_view bytes = Take(sizeof value, what);
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 

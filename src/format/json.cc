@@ -23,7 +23,7 @@ const char* NameOfKind(Json::Kind kind) {
 const Json& Expect(const Json& value, Json::Kind kind, std::string_view what) {
   Require(value.kind == kind, what, " must be ", NameOfKind(kind), ", but is ",
           NameOfKind(value.kind));
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
 bool IsBlank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }

@@ -68,7 +68,7 @@ ElementType ParseDescr(std::string_view text) {
 }
 
 // In Fortran order the first axis varies fastest.
-void CopyFromFortranOrder(const char* from, const Shape& shape, int64_t width, std::byte* to) {
+void CopyFromFortranOrder(std::string_view from, const Shape& shape, int64_t width, std::byte* to) {
   int64_t strides[kMaxRank];
   for (int axis = 0; axis < shape.rank(); ++axis) strides[axis] = shape.size(0, axis);
   const int64_t count = shape.size();
@@ -78,7 +78,7 @@ void CopyFromFortranOrder(const char* from, const Shape& shape, int64_t width, s
     for (int axis = shape.rank() - 1; axis >= 0; rest /= shape[axis--]) {
       source += rest % shape[axis] * strides[axis];
     }
-    std::memcpy(to + i * width, from + source * width, width);
+    std::memcpy(to + i * width, &from[source * width], width);
   }
 }
 
@@ -94,7 +94,7 @@ Value ReadNpy(std::string_view bytes) {
   Buffer elements(array.bytes());
   const int64_t width = WidthOf(array.dtype);
   if (ValueOf(header, "fortran_order").starts_with("True")) {
-    CopyFromFortranOrder(stored.data(), array.shape, width, elements.data());
+    CopyFromFortranOrder(stored, array.shape, width, elements.data());
   } else if (!stored.empty()) {
     std::memcpy(elements.data(), stored.data(), stored.size());
   }

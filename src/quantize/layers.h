@@ -16,7 +16,7 @@ namespace opreg::quantize {
 
 // A value, and the axis along which a layer sees its channels.
 struct Channels {
-  auto operator<=>(const Channels&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Channels&) const = default;
 
   ValueId value = 0;
   int axis = 1;

@@ -35,6 +35,7 @@ class Int8Builder {
 
   void AddTwin(const Node& node) {
     std::vector<ValueId> inputs;
+    inputs.reserve(node.inputs.size());
     std::vector<Bytes> operands;
     for (const ValueId id : node.inputs) {
       inputs.push_back(operands.emplace_back(BytesOf({id})).integers);

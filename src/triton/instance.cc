@@ -11,7 +11,7 @@ namespace opreg::triton {
 namespace {
 
 std::vector<DeviceId> DevicesOfInstance(api::Instance* handle) {
-  api::Kind kind = {};
+  auto kind = api::Kind::kCpu;
   int32_t gpu = 0;
   Check(TRITONBACKEND_ModelInstanceKind(handle, &kind));
   Check(TRITONBACKEND_ModelInstanceDeviceId(handle, &gpu));

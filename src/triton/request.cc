@@ -37,7 +37,7 @@ uint64_t Nanoseconds(Clock::time_point time) {
 
 Input::Input(api::Input* handle) {
   const char* name = nullptr;
-  api::DataType type = {};
+  auto type = api::DataType::kBool;
   const int64_t* extents = nullptr;
   uint32_t rank = 0;
   uint32_t num_pieces = 0;

@@ -26,7 +26,7 @@ Shell::Result Shell::Execute(const std::string& command) const {
   const fs::path programs = fs::canonical("/proc/self/exe").parent_path().parent_path() / "bin";
   const std::string script = Str("cd '", folder_, "' && PATH='", programs.string(),
                                  "':$PATH && exec >.out 2>.err && exec ", command);
-  const int status = std::system(script.c_str());
+  const int status = std::system(script.c_str());  // NOLINT(bugprone-command-processor)
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), Read(".out"), Read(".err")};
 }
 

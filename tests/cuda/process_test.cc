@@ -1,6 +1,7 @@
 // The start of a process, its forks and its end.
 #include <atomic>
 #include <cstdlib>
+#include <string>
 #include <thread>
 
 #include "cuda/gpu.h"
@@ -12,7 +13,7 @@ using testing::HasSubstr;
 
 int ColdStarts() {
   const char* given = std::getenv("OPREG_GPU_COLD_STARTS");  // Each takes seconds on hardware.
-  return given != nullptr ? std::atoi(given) : 100;
+  return given != nullptr ? std::stoi(given) : 100;
 }
 
 // The crash that this project began with.
@@ -20,7 +21,7 @@ TEST(GpuProcess, FourThreadsLoadOneModelOnTheirOwnGpusFromCold) {
   const auto start_cold = [] {
     const Case c = Case::Saved("data/formats/v1_9");
     const Tensor expected = ReadArrays(ReadFile("data/formats/v1_9/outputs.nd")).at(0).second;
-    const int gpus = std::atoi(std::getenv("OPREG_TEST_GPUS"));  // Asking would warm the process.
+    const int gpus = std::stoi(std::getenv("OPREG_TEST_GPUS"));  // Asking would warm the process.
     for (int i = 0; i < ColdStarts(); ++i) {
       ASSERT_TRUE(SucceedsInChild([&] {
         OnThreads(4, [&](int thread) {

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <map>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -56,7 +57,7 @@ bool HoldsOnce(const Scenario& scenario) {
 int Repeat(const Scenario& scenario, int runs) {
   const char* seconds = std::getenv("OPREG_STRESS_SECONDS");
   const auto end = std::chrono::steady_clock::now() +
-                   std::chrono::seconds(seconds == nullptr ? 0 : std::atoi(seconds));
+                   std::chrono::seconds(seconds == nullptr ? 0 : std::stoi(seconds));
   for (int run = 1; run <= runs || std::chrono::steady_clock::now() < end; ++run) {
     if (HoldsOnce(scenario)) continue;
     std::fprintf(stderr, "run %d failed, or printed something\n", run);
@@ -152,7 +153,7 @@ int RunScenario(int argc, char** argv) {
   unsetenv("OPREG_NUM_CPUS");
   unsetenv("OPREG_NUM_THREADS");
   unsetenv("OMP_NUM_THREADS");
-  return Repeat(found->second, argc > 2 ? std::atoi(argv[2]) : found->second.runs);
+  return Repeat(found->second, argc > 2 ? std::stoi(argv[2]) : found->second.runs);
 }
 
 }  // namespace host

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <random>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -47,7 +48,7 @@ class Schedule {
 // Calls `round` at least once, and again until this share of the program's time is up.
 inline void Repeat(double share, FunctionRef<void(int)> round) {
   const char* text = std::getenv("OPREG_STRESS_SECONDS");
-  const std::chrono::duration<double> time(share * (text == nullptr ? 2 : std::atof(text)));
+  const std::chrono::duration<double> time(share * (text == nullptr ? 2 : std::stod(text)));
   const auto end = std::chrono::steady_clock::now() + time;
   int number = 0;
   do {

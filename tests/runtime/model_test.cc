@@ -109,8 +109,8 @@ TEST(LoadedModel, IdlePlansAreBoundedInBytes) {
   Net net;
   const auto model = Load(net.Output(Hoard(net, net.Op("sin", {net.Variable("data")}))));
   constexpr int64_t kThird = (LoadedModel::kIdlePlans.bytes >> 20) / 3;
-  std::vector<std::weak_ptr<const Plan>> plans;
-  for (int64_t i = 0; i < 4; ++i) plans.push_back(PlanFor(*model, kThird + 1 + i));
+  std::vector<std::weak_ptr<const Plan>> plans(4);
+  for (int64_t i = 0; i < 4; ++i) plans[i] = PlanFor(*model, kThird + 1 + i);
   for (size_t i = 0; i < plans.size(); ++i) EXPECT_EQ(plans[i].expired(), i < 2) << i;
   const std::weak_ptr too_large = PlanFor(*model, 4 * kThird);
   EXPECT_TRUE(too_large.expired());

@@ -18,7 +18,10 @@ std::string DecodeBase64(std::string_view text) {
   int count = 0;
   for (const char digit : text.substr(0, text.find('='))) {
     bits = bits << 6 | kDigits.find(digit);
-    if ((count += 6) >= 8) bytes += static_cast<char>(bits >> (count -= 8));
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    bytes += static_cast<char>(bits >> count);
   }
   return bytes;
 }

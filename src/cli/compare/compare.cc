@@ -59,6 +59,7 @@ Workload LoadRounding(const CompareOptions& options) {
   Require(options.precision == "bfloat16",
           "a CPU would run float32: float16 and TF32 need --device gpu");
   std::vector<TensorInfo> inputs;
+  inputs.reserve(workload.feed.slots.size());
   for (const Feed::Slot& slot : workload.feed.slots) {
     inputs.push_back({slot.value.name, slot.value.shape});
   }

@@ -137,6 +137,7 @@ void DifferenceMeter::AddDetections(size_t boxes, const Detections& found,
   const Shape rows = shape.Without(shape.rank() - 1);
   if (rows.size() == 0) return;
   std::vector<Matching> matchings;
+  matchings.reserve(found.size());
   for (size_t item = 0; item < found.size(); ++item) {
     matchings.push_back(
         Match(found[item], expected[item], rows.size() / std::ssize(found), tolerance_.limit));

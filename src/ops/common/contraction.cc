@@ -320,7 +320,7 @@ double FlopsOfContraction(const NodeView& node, const Contraction& contraction) 
 
 OpDef DefineContraction(Transaction& tx, std::string_view name, std::string description,
                         FContraction describe, SourceLocation where) {
-  const auto builder = [=](auto multiplier) {
+  const auto builder = [=](const auto& multiplier) {
     return [=](KernelSetup& setup) { return BuildContraction(setup, describe(setup), multiplier); };
   };
   return OpDef(tx, name, std::move(description), where)

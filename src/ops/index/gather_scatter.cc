@@ -164,8 +164,8 @@ Kernel BuildScatterAdd(KernelSetup& setup) {
     std::copy_n(call.in<T>(0), count, call.out<T>());
     const T* term = call.in<T>(1);
     for (int64_t cell = 0; cell < cells.count(); ++cell) {
-      T* sums = call.out<T>() + cells.Offset(call.in(2), cell) / sizeof(T);
-      for (T& sum : std::span(sums, cells.bytes() / sizeof(T))) sum += *term++;
+      const int64_t first = cells.Offset(call.in(2), cell) / sizeof(T);
+      for (T& sum : std::span(call.out<T>() + first, cells.bytes() / sizeof(T))) sum += *term++;
     }
   };
 }

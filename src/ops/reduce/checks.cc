@@ -14,7 +14,7 @@ Shape OneAnswer(const ShapeInference& shapes) { return OrOneElement(shapes, {});
 
 // A kernel whose output says whether holds(call, i) for all i below `count`.
 template <typename Test>
-Kernel WhetherAll(const KernelSetup& setup, int64_t count, Test holds) {
+Kernel WhetherAll(const KernelSetup& setup, int64_t count, const Test& holds) {
   return [=, dtype = setup.out().dtype](const KernelCall& call) {
     int64_t i = 0;
     while (i < count && holds(call, i)) ++i;

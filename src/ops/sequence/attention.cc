@@ -82,7 +82,7 @@ MatrixProduct ValuesProduct(const NodeView& node, Attention kind) {
 template <typename Describe>
 OpDef DefineAttentionProduct(Transaction& tx, std::string_view name, std::string description,
                              const Names& inputs, Describe describe) {
-  const auto builder = [=](auto multiplier) {
+  const auto builder = [=](const auto& multiplier) {
     return [=](KernelSetup& setup) { return BuildMatmul(setup, describe(setup), multiplier); };
   };
   const auto flops = [=](const NodeView& node) {

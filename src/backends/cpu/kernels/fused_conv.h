@@ -41,7 +41,7 @@ struct FusedConv : ops::ConvGeometry {
   // The weight times the scale, in whatever order `pack` writes it.
   template <typename Pack>
   static Derived PackWeights(KernelSetup& setup, std::string_view recipe, int64_t floats,
-                             Pack pack) {
+                             const Pack& pack) {
     return setup.Derive(recipe, {Params::kWeight, Params::kScale}, floats * int64_t{sizeof(float)},
                         [pack](std::span<const void* const> inputs, void* packed) {
                           pack(static_cast<const float*>(inputs[0]),

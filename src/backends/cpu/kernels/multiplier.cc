@@ -10,7 +10,7 @@ namespace opreg::cpu {
 namespace {
 
 template <typename T>
-constexpr int64_t kWordsOf = sizeof(T) / sizeof(float);
+constexpr int64_t kWordsOf = std::is_same_v<T, double> ? 2 : 1;
 
 // A long panel is taken in slabs that stay in the cache for all rows.
 template <typename T>

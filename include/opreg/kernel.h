@@ -130,6 +130,10 @@ class OPREG_API KernelSetup : public NodeView {
   virtual Derived Repack(std::string_view recipe, int input, int64_t bytes, Converter pack,
                          Converter unpack) = 0;
 
+  // Promises that the kernel reads only what it has derived from this input: `call.in(input)` may
+  // be null. The plan then holds no copy that was converted or unpacked for it.
+  virtual void LeaveUnread(int input) = 0;
+
  protected:
   using NodeView::NodeView;
   ~KernelSetup() = default;

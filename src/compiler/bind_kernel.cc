@@ -66,10 +66,14 @@ class Setup final : public KernelSetup {
                                   [pack = std::move(pack)](std::span<const void* const> inputs,
                                                            void* to) { pack(inputs[0], to); });
     if (context_.gpu != nullptr || !in(input).constant) return packed;
-    bound_.replaced_inputs.push_back(input);
+    LeaveUnread(input);
     in(input).constant->bytes.Replace(
         {bound_.derived.back(), std::bind_front(std::move(unpack), packed.ready)});
     return packed;
+  }
+
+  void LeaveUnread(int input) override {
+    if (in(input).constant) bound_.unread_inputs.push_back(input);
   }
 
   std::shared_ptr<const CompiledSubgraph> Compile(const Subgraph& subgraph) override {
@@ -95,7 +99,7 @@ class Setup final : public KernelSetup {
       });
     };
     if (context_.gpu != nullptr) {
-      bound_.replaced_inputs.insert(bound_.replaced_inputs.end(), inputs.begin(), inputs.end());
+      for (const int input : inputs) LeaveUnread(input);
       return {bound_.derived_on_gpu.emplace_back(UploadConstant(context_, id, compute)).get(), {}};
     }
     bound_.derived.push_back(compute());

@@ -12,7 +12,7 @@ namespace opreg {
 
 // A kernel that is ready to run, and the memory that it needs. Thread-safe.
 struct BoundKernel {
-  bool Reads(int input) const { return std::ranges::count(replaced_inputs, input) == 0; }
+  bool Reads(int input) const { return std::ranges::count(unread_inputs, input) == 0; }
 
   Kernel run;
   const KernelDef* definition = nullptr;
@@ -22,7 +22,7 @@ struct BoundKernel {
 
   Placement placement = Placement::kHost;
   std::vector<GpuConstantPtr> derived_on_gpu;
-  std::vector<int> replaced_inputs;  // Constants that `run` reads only in a derived form.
+  std::vector<int> unread_inputs;  // Constants that `run` reads only in a derived form.
 };
 
 // What stands behind KernelSetup::Compile. It adds what the result keeps alive to `constants`.

@@ -6,12 +6,21 @@
 #include "compiler/bind_kernel.h"
 #include "compiler/passes.h"
 #include "graph/compile_cache.h"
+#include "opreg/descriptors.h"
+#include "opreg/primitive.h"
 #include "opreg/rewriter.h"
 
 namespace opreg {
 namespace {
 
 using Outputs = std::vector<Constant>;
+
+void RunAlone(const BoundKernel& kernel, std::span<const void* const> inputs,
+              std::span<void* const> outputs) {
+  Buffer scratch(kernel.scratch_bytes);
+  Buffer thread_scratch(kernel.thread_scratch_bytes);
+  kernel.run({inputs, outputs, scratch.data(), {1, thread_scratch.data(), thread_scratch.size()}});
+}
 
 std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeView& node,
                                         const Digest& id) {
@@ -26,15 +35,22 @@ std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeVi
     outputs.push_back(bytes.data());
     results->push_back({std::move(bytes), id.Then(Str(i))});
   }
-  Buffer scratch(kernel.scratch_bytes);
-  Buffer thread_scratch(kernel.thread_scratch_bytes);
   WithContext([&] { return Describe(node.attrs()); },
-              [&] {
-                kernel.run({inputs.data,
-                            outputs,
-                            scratch.data(),
-                            {1, thread_scratch.data(), thread_scratch.size()}});
-              });
+              [&] { RunAlone(kernel, inputs.data, outputs); });
+  return results;
+}
+
+// The result of a cast, which holds only its source and converts that for whoever asks.
+std::shared_ptr<const Outputs> Defer(const PassContext& context, const NodeView& cast,
+                                     const Digest& id) {
+  const ConstantPtr source = cast.in(0).constant;
+  const auto convert = [source, kernel = BindKernel(context, cast, nullptr)](void* to) {
+    const std::shared_ptr<const std::byte> bytes = source->bytes.Borrow();
+    const void* const from = bytes.get();
+    RunAlone(kernel, {&from, 1}, {&to, 1});
+  };
+  auto results = std::make_shared<Outputs>();
+  results->push_back({{cast.out().bytes(), {source, convert}}, id.Then(Str(0))});
   return results;
 }
 
@@ -43,9 +59,14 @@ std::shared_ptr<const Outputs> Evaluate(const PassContext& context, const NodeVi
 class ConstantFolder {
  public:
   ConstantFolder(Graph& graph, const PassContext& context)
-      : graph_(graph), context_(context), ids_(graph.values.size()), uses_(CountUses(graph)) {
+      : graph_(graph),
+        context_(context),
+        ids_(graph.values.size()),
+        is_weight_(ids_.size()),
+        uses_(CountUses(graph)) {
     for (size_t id = 0; id < ids_.size(); ++id) {
-      if (graph.values[id].constant) ids_[id] = graph.values[id].constant->id;
+      is_weight_[id] = graph.values[id].constant != nullptr;
+      if (is_weight_[id]) ids_[id] = graph.values[id].constant->id;
     }
   }
 
@@ -82,6 +103,7 @@ class ConstantFolder {
     if (kernel == nullptr) return false;
     if (IsView(context_, view, uses_)) {
       ids_[node.outputs[0]] = ids_[node.inputs[0]];
+      is_weight_[node.outputs[0]] = is_weight_[node.inputs[0]];
       folds_.push_back({node, std::nullopt});
       return true;
     }
@@ -99,6 +121,9 @@ class ConstantFolder {
       }
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) ids_[node.outputs[i]] = id.Then(Str(i));
+    if (node.inputs.size() == 1 && is_weight_[node.inputs[0]] && DescriptorOf<CastDesc>(view)) {
+      is_weight_[node.outputs[0]] = true;
+    }
     folds_.push_back({node, id});
     return true;
   }
@@ -115,7 +140,9 @@ class ConstantFolder {
 
   void Compute(const Fold& fold) {
     const Node& node = fold.node;
-    const auto evaluate = [&] { return Evaluate(context_, {graph_, node}, *fold.id); };
+    const auto evaluate = [&] {
+      return (is_weight_[node.outputs[0]] ? Defer : Evaluate)(context_, {graph_, node}, *fold.id);
+    };
     if (!fold.id) {
       graph_.values[node.outputs[0]].constant = graph_.values[node.inputs[0]].constant;
     } else if (context_.constants == nullptr) {
@@ -137,6 +164,7 @@ class ConstantFolder {
   Graph& graph_;
   const PassContext& context_;
   std::vector<std::optional<Digest>> ids_;  // Of the values that are or will be constant.
+  std::vector<bool> is_weight_;  // Or a view or a cast of one, whose source the model keeps anyway.
   std::vector<int> uses_;
   std::vector<Fold> folds_;
   int64_t room_ = kMostFoldedBytes;

@@ -68,5 +68,42 @@ TEST_F(PackedWeightsTest, ServePlansThatThreadsCompileAtOnce) {
   for (const Tensor& result : results) EXPECT_TRUE(IsCloseToScale(result, results[1], 2e-5));
 }
 
+class ConvertedWeightsTest : public testing::TestWithParam<DType> {
+ protected:
+  // As MXNet's AMP leaves a layer: the file has float32, and casts come before it.
+  Net::Entry Cast(Net::Entry x) { return net.Op("amp_cast", {x}, {{"dtype", Str(GetParam())}}); }
+
+  const Tensor filters = Tensor::Random({64, 256, 1, 1}, 2);
+  const Tensor matrix = Tensor::Random({64, 256}, 3);
+  Net net;
+};
+
+TEST_P(ConvertedWeightsTest, AreHeldOnlyAsSavedAndAsPacked) {
+  const Net::Entry image =
+      net.Op("Convolution",
+             {Cast(net.Input("x", Tensor::Random({1, 256, 2, 2}, 1))), Cast(net.Weight(filters))},
+             {{"kernel", "(1,1)"}, {"num_filter", "64"}, {"no_bias", "1"}});
+  net.Output(net.Op("FullyConnected", {image, Cast(net.Weight(matrix))},
+                    {{"num_hidden", "64"}, {"no_bias", "1"}}));
+  const Predictor predictor = net.MakePredictor();
+  const auto model = LoadedModel::Load(net.json(), net.params());
+  HashSet<const Constant*> held = predictor.plan().first()->ListConstants();
+  for (const auto& [name, array] : model->parameters()) held.insert(array.constant.get());
+  int64_t bytes = 0;
+  for (const Constant* constant : held) bytes += constant->bytes.size();
+  EXPECT_LT(bytes, 2.1 * (filters.bytes.size() + matrix.bytes.size()));
+}
+
+TEST_P(ConvertedWeightsTest, StayReadableAsOutputsAndAsOperands) {
+  const Net::Entry weight = Cast(net.Weight(matrix));
+  net.Output(weight).Output(net.Op("elemwise_add", {weight, Cast(net.Input("x", matrix))}));
+  net.Output(Cast(
+      net.Op("Reshape", {net.Op("Cast", {weight}, {{"dtype", "float64"}})}, {{"shape", "(-1,)"}})));
+  EXPECT_EQ(net.Run(), net.Run(Mode::kPortable));
+}
+
+INSTANTIATE_TEST_SUITE_P(, ConvertedWeightsTest,
+                         testing::Values(DType::kFloat16, DType::kBfloat16));
+
 }  // namespace
 }  // namespace opreg::test

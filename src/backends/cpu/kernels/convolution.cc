@@ -67,6 +67,7 @@ class Convolution {
     };
     weights_ = FusedConv::PackWeights(setup, Str(conv_.groups, " ", gemm_.packing()),
                                       conv_.groups * gemm_.packed_size(), pack);
+    if (joined_ == 1) setup.LeaveUnread(FusedConv::Params::kWeight);  // See SeparateGroups.
   }
 
   void operator()(const KernelCall& call) const {

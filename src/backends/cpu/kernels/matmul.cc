@@ -30,6 +30,7 @@ Kernel BuildDenseLayer(KernelSetup& setup, const MatmulDesc& desc) {
       is_rounded ? setup.Derive(gemm.packing(), {desc.b}, bytes,
                                 [pack](auto inputs, void* packed) { pack(inputs[0], packed); })
                  : setup.Repack(gemm.packing(), desc.b, bytes, pack, unpack);
+  setup.LeaveUnread(desc.b);
   return [=, data = desc.a, bias = desc.bias](const KernelCall& call) {
     gemm.Run(call, {.a = call.in<float>(data),
                     .a_stride = depth,

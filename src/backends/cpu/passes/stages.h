@@ -64,6 +64,7 @@ class StageSetup final : public KernelSetup {
                  Converter unpack) override {
     return whole_.Repack(recipe, first_input_ + input, bytes, std::move(pack), std::move(unpack));
   }
+  void LeaveUnread(int input) override { whole_.LeaveUnread(first_input_ + input); }
 
   int first_input() const { return first_input_; }
 

@@ -48,6 +48,44 @@ void ScaleShift(const Block& block, const float* scale, const float* shift, cons
   }
 }
 
+#if HWY_TARGET != HWY_SCALAR
+
+// Four floats for each 128 bits of a vector, from places that lie `stride` apart.
+template <typename D>
+HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* from, [[maybe_unused]] int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadQuads(half, from + hn::MaxLanes(half) / 4 * stride, stride),
+                       LoadQuads(half, from, stride));
+  }
+}
+
+// Turns four columns of as many rows as a vector has lanes. Whole vectors are stored, since cache
+// lines that lie a multiple of a page apart would displace each other between their parts.
+template <bool kScales, typename D>
+HWY_INLINE void TransposeStrip(D d, const Block& m, int64_t r, int64_t c, const float* scale) {
+  hn::Vec<D> x[4];
+  OPREG_UNROLL for (int i = 0; i < 4; ++i) {
+    x[i] = LoadQuads(d, m.from + (r + i) * m.from_stride + c, 4 * m.from_stride);
+  }
+  const auto store = [&](int i, auto y) HWY_ATTR {
+    if (kScales) y = hn::Mul(y, hn::LoadU(d, scale + r));
+    hn::StoreU(y, d, m.to + (c + i) * m.to_stride + r);
+  };
+  const auto even = hn::InterleaveLower(d, x[0], x[2]);
+  const auto odd = hn::InterleaveLower(d, x[1], x[3]);
+  store(0, hn::InterleaveLower(d, even, odd));
+  store(1, hn::InterleaveUpper(d, even, odd));
+  const auto upper_even = hn::InterleaveUpper(d, x[0], x[2]);
+  const auto upper_odd = hn::InterleaveUpper(d, x[1], x[3]);
+  store(2, hn::InterleaveLower(d, upper_even, upper_odd));
+  store(3, hn::InterleaveUpper(d, upper_even, upper_odd));
+}
+
+#endif
+
 // Does the leading rows and columns that make blocks of 4 by 4, and returns the mask that rounds a
 // count down to them.
 template <bool kScales>
@@ -56,30 +94,16 @@ HWY_INLINE int64_t TransposeBlocks([[maybe_unused]] const Block& m,
 #if HWY_TARGET == HWY_SCALAR
   return 0;
 #else
-  const hn::CappedTag<float, 4> d;
   // Rows that lie far apart are taken a few at a time and for long, so that prefetchers follow
   // them. The bands are high enough that whole cache lines are written.
   const int64_t height = m.to_stride > m.from_stride && m.to_stride >= 256 ? 128 : 16;
   for (int64_t band = 0; band + 4 <= m.rows; band += height) {
+    const int64_t end = std::min(band + height, m.rows);
     for (int64_t c = 0; c + 4 <= m.columns; c += 4) {
-      for (int64_t r = band; r < band + height && r + 4 <= m.rows; r += 4) {
-        hn::Vec<decltype(d)> x[4];
-        OPREG_UNROLL for (int i = 0; i < 4; ++i) {
-          x[i] = hn::LoadU(d, m.from + (r + i) * m.from_stride + c);
-        }
-        const auto store = [&](int i, auto y) HWY_ATTR {
-          if (kScales) y = hn::Mul(y, hn::LoadU(d, scale + r));
-          hn::StoreU(y, d, m.to + (c + i) * m.to_stride + r);
-        };
-        const auto even = hn::InterleaveLower(d, x[0], x[2]);
-        const auto odd = hn::InterleaveLower(d, x[1], x[3]);
-        store(0, hn::InterleaveLower(d, even, odd));
-        store(1, hn::InterleaveUpper(d, even, odd));
-        const auto upper_even = hn::InterleaveUpper(d, x[0], x[2]);
-        const auto upper_odd = hn::InterleaveUpper(d, x[1], x[3]);
-        store(2, hn::InterleaveLower(d, upper_even, upper_odd));
-        store(3, hn::InterleaveUpper(d, upper_even, upper_odd));
-      }
+      int64_t r = band;
+      for (; r + kLanes <= end; r += kLanes) TransposeStrip<kScales>(Full(), m, r, c, scale);
+      for (; r + 4 <= end; r += 4)
+        TransposeStrip<kScales>(hn::CappedTag<float, 4>(), m, r, c, scale);
     }
   }
   return -4;

@@ -35,6 +35,7 @@ HWY_INLINE void ForEachGroup(int64_t length, const Body& body) {
   if constexpr (kMost > 4) take(Group<D, kMost>());
   if constexpr (kMost > 1) take(Group<D, 4>());
   take(Group<D, 1>());
+  if constexpr (kLanes > 8) take(Group<hn::CappedTag<T, 32 / sizeof(T)>, 1>());
   if constexpr (kLanes > 4) take(Group<hn::CappedTag<T, 16 / sizeof(T)>, 1>());
   if constexpr (kLanes > 1) take(Group<hn::CappedTag<T, 1>, 1>());
 }

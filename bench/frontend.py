@@ -1,6 +1,6 @@
 """Times MXNet's Python package on opreg and on MXNet's own library, and fails on a missed target.
 
-usage: frontend.py SHIM
+usage: python -m bench.frontend SHIM
 """
 
 from __future__ import annotations
@@ -17,8 +17,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from .peers.predict_api import CPU, Request, bind, call, describe
+
 NETWORKS = "resnet18_v1", "mobilenetv2_1.0"
-SHAPE = 1, 3, 224, 224
+SHAPE, CLASSES = (1, 3, 224, 224), 1000
 MOST_OVER_PREDICT_API = 1.05
 WITHOUT_TARGET = "a * a new scalar"  # Each such call compiles.
 
@@ -28,11 +32,11 @@ Calls = dict[str, Callable[[], object]]
 def time_in_turns(calls: Calls, rounds: int, repeats: int) -> dict[str, float]:
     """The seconds of each in its best round. They take turns, so that all meet the same noise."""
     best = dict.fromkeys(calls, float("inf"))
-    for _, (name, call) in itertools.product(range(rounds), calls.items()):
-        call()
+    for _, (name, run) in itertools.product(range(rounds), calls.items()):
+        run()
         start = time.perf_counter()
         for _ in range(repeats):
-            call()
+            run()
         best[name] = min(best[name], (time.perf_counter() - start) / repeats)
     return best
 
@@ -46,20 +50,12 @@ def small_calls(mx: Any) -> Calls:
     }
 
 
-def predict_api(mx: Any, prefix: str, image: Any) -> Callable[[], None]:
-    library, check, handle = mx.base._LIB, mx.base.check_call, ctypes.c_void_p()
+def predict_api(mx: Any, prefix: str, image: Any) -> Request:
+    library, handle, inputs = mx.base._LIB, ctypes.c_void_p(), {"data": image}
     symbol, weights = (Path(prefix + end).read_bytes() for end in ("-symbol.json", "-0000.params"))
-    keys, bounds = (ctypes.c_char_p * 1)(b"data"), (ctypes.c_uint * 2)(0, len(SHAPE))
-    extents, scores = (ctypes.c_uint * len(SHAPE))(*SHAPE), (ctypes.c_float * 1000)()
-    files = symbol, weights, len(weights)
-    check(library.MXPredCreate(*files, 1, 0, 1, keys, bounds, extents, ctypes.byref(handle)))
-
-    def predict() -> None:
-        check(library.MXPredSetInput(handle, b"data", image.ctypes, image.size))
-        check(library.MXPredForward(handle))
-        check(library.MXPredGetOutput(handle, 0, scores, len(scores)))
-
-    return predict
+    model = symbol, weights, len(weights)
+    call(library, "MXPredCreate", *model, *CPU, *describe(inputs), ctypes.byref(handle))
+    return bind(library, handle, inputs, [np.empty(CLASSES, np.float32)])
 
 
 def network_calls(mx: Any, name: str, prefix: str) -> Calls:
@@ -100,7 +96,8 @@ def measure_on(shim: str | None) -> dict[str, float]:
     environment.pop("MXNET_LIBRARY_PATH", None)
     if shim is not None:
         environment["MXNET_LIBRARY_PATH"] = os.path.abspath(shim)
-    return dict(json.loads(subprocess.check_output([sys.executable, __file__], env=environment)))
+    command = [sys.executable, "-B", "-m", "bench.frontend"]
+    return dict(json.loads(subprocess.check_output(command, env=environment)))
 
 
 def main(shim: str) -> int:

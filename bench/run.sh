@@ -48,7 +48,7 @@ bench_sweep() {
 bench_frontend() {
   need_mxnet
   build release opreg_mxnet
-  build/venvs/mxnet/bin/python -B bench/frontend.py build/release/mxnet/lib/libmxnet.so
+  build/venvs/mxnet/bin/python -B -m bench.frontend build/release/mxnet/lib/libmxnet.so
 }
 
 bench_serving() {

@@ -34,6 +34,9 @@ class Setup final : public KernelSetup {
     Require(definition.build != nullptr, "kernel '", definition.name, "' has no builder");
     bound_.run = definition.build(*this);
     Require(bound_.run != nullptr, "kernel '", definition.name, "' built nothing");
+    for (const LatePrepack& prepack : late_prepacks_) {
+      for (const int input : prepack.inputs) std::erase(bound_.unread_inputs, input);
+    }
     if (!late_prepacks_.empty()) {
       bound_.run = [first = std::move(late_prepacks_), then = bound_.run](const KernelCall& call) {
         for (const LatePrepack& prepack : first) prepack.Run(call);
@@ -95,7 +98,7 @@ class Setup final : public KernelSetup {
     for (const int index : inputs) id = WithValue(id, in(index));
     const auto compute = [&] {
       return ComputeConstant(context_, id, bytes, [&](std::byte* target) {
-        derive(BorrowedInputs(*this, inputs).data, target);
+        derive(borrowed_.emplace_back(*this, inputs).data, target);
       });
     };
     if (context_.gpu != nullptr) {
@@ -116,6 +119,7 @@ class Setup final : public KernelSetup {
   const SubgraphCompiler compile_;
   BoundKernel bound_;
   std::vector<LatePrepack> late_prepacks_;
+  std::vector<BorrowedInputs> borrowed_;  // So that an input is decoded once for all its parts.
 };
 
 bool IsEmpty(const NodeView& node) {

@@ -62,11 +62,13 @@ class ConstantFolder {
       : graph_(graph),
         context_(context),
         ids_(graph.values.size()),
-        is_weight_(ids_.size()),
+        casts_(ids_.size(), kManyCasts),
+        is_folded_further_(ids_.size()),
         uses_(CountUses(graph)) {
     for (size_t id = 0; id < ids_.size(); ++id) {
-      is_weight_[id] = graph.values[id].constant != nullptr;
-      if (is_weight_[id]) ids_[id] = graph.values[id].constant->id;
+      if (!graph.values[id].constant) continue;
+      ids_[id] = graph.values[id].constant->id;
+      casts_[id] = 0;
     }
   }
 
@@ -89,7 +91,11 @@ class ConstantFolder {
     Node node;
     std::optional<Digest> id;  // All that its outputs depend on. A view has none.
     bool is_due = false;
+    bool is_deferred = false;
   };
+
+  // Mixed precision puts two after a weight. Converting for a deferred one recurses through them.
+  static constexpr int kManyCasts = 3;
 
   // Adds the node to the folds, unless it must be left to the runs.
   bool Schedule(const Node& node) {
@@ -103,7 +109,7 @@ class ConstantFolder {
     if (kernel == nullptr) return false;
     if (IsView(context_, view, uses_)) {
       ids_[node.outputs[0]] = ids_[node.inputs[0]];
-      is_weight_[node.outputs[0]] = is_weight_[node.inputs[0]];
+      casts_[node.outputs[0]] = casts_[node.inputs[0]];
       folds_.push_back({node, std::nullopt});
       return true;
     }
@@ -121,8 +127,8 @@ class ConstantFolder {
       }
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) ids_[node.outputs[i]] = id.Then(Str(i));
-    if (node.inputs.size() == 1 && is_weight_[node.inputs[0]] && DescriptorOf<CastDesc>(view)) {
-      is_weight_[node.outputs[0]] = true;
+    if (node.inputs.size() == 1 && DescriptorOf<CastDesc>(view)) {
+      casts_[node.outputs[0]] = casts_[node.inputs[0]] + 1;
     }
     folds_.push_back({node, id});
     return true;
@@ -135,13 +141,19 @@ class ConstantFolder {
       if (const auto known = context_.constants->folded.Find(*fold.id)) return Store(fold, known);
     }
     fold.is_due = true;
-    for (const ValueId id : fold.node.inputs) ++uses_[id];
+    // The model keeps a weight anyway, so a cast of it can wait for the kernel that packs it.
+    const ValueId output = fold.node.outputs[0];
+    fold.is_deferred = casts_[output] < kManyCasts && !is_folded_further_[output];
+    for (const ValueId id : fold.node.inputs) {
+      ++uses_[id];
+      if (!fold.is_deferred) is_folded_further_[id] = true;
+    }
   }
 
   void Compute(const Fold& fold) {
     const Node& node = fold.node;
     const auto evaluate = [&] {
-      return (is_weight_[node.outputs[0]] ? Defer : Evaluate)(context_, {graph_, node}, *fold.id);
+      return (fold.is_deferred ? Defer : Evaluate)(context_, {graph_, node}, *fold.id);
     };
     if (!fold.id) {
       graph_.values[node.outputs[0]].constant = graph_.values[node.inputs[0]].constant;
@@ -164,7 +176,8 @@ class ConstantFolder {
   Graph& graph_;
   const PassContext& context_;
   std::vector<std::optional<Digest>> ids_;  // Of the values that are or will be constant.
-  std::vector<bool> is_weight_;  // Or a view or a cast of one, whose source the model keeps anyway.
+  std::vector<int> casts_;               // Since a weight, if nothing else but views lies between.
+  std::vector<bool> is_folded_further_;  // By a fold that reads its elements now.
   std::vector<int> uses_;
   std::vector<Fold> folds_;
   int64_t room_ = kMostFoldedBytes;

@@ -68,6 +68,26 @@ TEST_F(PackedWeightsTest, ServePlansThatThreadsCompileAtOnce) {
   for (const Tensor& result : results) EXPECT_TRUE(IsCloseToScale(result, results[1], 2e-5));
 }
 
+TEST(PackedWeights, AreReadInEachRunIfTheirScaleIsAnInput) {
+  constexpr int64_t kChannels = 32;
+  for (const auto& [side, groups] : {std::pair(1, 1), {3, 1}, {3, 2}, {3, 8}, {3, kChannels}}) {
+    Net net;
+    const Net::Entry image =
+        net.Op("Convolution",
+               {net.Input("x", Tensor::Random({1, kChannels, 26, 26}, 1)),
+                net.Weight(Tensor::Random({kChannels, kChannels / groups, side, side}, 2))},
+               {{"kernel", Str(Ints{side, side})},
+                {"num_filter", Str(kChannels)},
+                {"num_group", Str(groups)},
+                {"no_bias", "1"}});
+    const Net::Entry gamma = net.Input("gamma", Tensor::Random({kChannels}, 3));
+    const Net::Entry ones = net.Weight(Tensor::Of({kChannels}, std::vector<double>(kChannels, 1)));
+    net.Output(net.Op("BatchNorm", {image, gamma, ones, ones, ones}, {{"fix_gamma", "0"}}));
+    EXPECT_TRUE(IsCloseToScale(net.Run().at(0), net.Run(Mode::kPortable).at(0), 2e-5))
+        << side << " " << groups;
+  }
+}
+
 class ConvertedWeightsTest : public testing::TestWithParam<DType> {
  protected:
   // As MXNet's AMP leaves a layer: the file has float32, and casts come before it.
@@ -100,6 +120,18 @@ TEST_P(ConvertedWeightsTest, StayReadableAsOutputsAndAsOperands) {
   net.Output(Cast(
       net.Op("Reshape", {net.Op("Cast", {weight}, {{"dtype", "float64"}})}, {{"shape", "(-1,)"}})));
   EXPECT_EQ(net.Run(), net.Run(Mode::kPortable));
+}
+
+// Converting for whoever asks would recurse through all of them.
+TEST_P(ConvertedWeightsTest, AreFoldedAtOnceAfterManyCasts) {
+  Net::Entry weight = net.Weight(Tensor::Of({1}, {3}));
+  for (int i = 0; i < 3; ++i) weight = net.Op("Cast", {Cast(weight)}, {{"dtype", "float32"}});
+  net.Output(net.Op("elemwise_add", {weight, net.Input("x", Tensor::Of({1}, {4}))}));
+  Predictor predictor = net.MakePredictor();
+  EXPECT_EQ(Forward(predictor).at(0), Tensor::Of({1}, {7}));
+  for (const Constant* constant : predictor.plan().first()->ListConstants()) {
+    EXPECT_EQ(constant->bytes.replacement(), nullptr);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, ConvertedWeightsTest,

@@ -98,9 +98,10 @@ Kernel BuildMask(KernelSetup& setup) {
     const int64_t size = s.block / WidthOf(dtype);
     return ForEach(s.steps * s.batch, size,
                    [=] OPREG_HD(int64_t i, const Word* x, const void* lengths, Word* y) {
-                     const bool counts = s.Counts(lengths, i);
-                     for (int64_t at = i * size; at < (i + 1) * size; ++at) {
-                       y[at] = counts ? x[at] : filler;
+                     if (!s.Counts(lengths, i)) {
+                       for (int64_t at = i * size; at < (i + 1) * size; ++at) y[at] = filler;
+                     } else if (x != y) {
+                       std::memcpy(y + i * size, x + i * size, s.block);
                      }
                    });
   });

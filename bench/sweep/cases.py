@@ -27,6 +27,17 @@ def head(data: Symbol) -> Symbol:
     return conv(data, 8, 1, 1)
 
 
+def bottlenecks(data: Symbol, channels: int, *kernel: int) -> Symbol:
+    """Two of a ResNet's blocks, between a first layer and a global average."""
+    point = (1,) * len(kernel)
+    x = S.relu(S.BatchNorm(conv(data, channels, *point)))
+    for _ in range(2):
+        y = S.relu(S.BatchNorm(conv(x, channels // 4, *point)))
+        y = S.relu(S.BatchNorm(conv(y, channels // 4, *kernel)))
+        x = S.relu(x + S.BatchNorm(conv(y, channels, *point)))
+    return S.Pooling(x, pool_type="avg", global_pool=True)
+
+
 def unary(name: str) -> Case:
     return lambda x, n: getattr(S, name)(x.positive(n, 200_000))
 
@@ -85,6 +96,10 @@ CONVOLUTION: dict[str, Case] = {
     "patches": lambda x, n: conv(x(n, 3, 224, 224), 192, 16, 16, stride=(16, 16), pad=(0, 0)),
     "3d_chain": lambda x, n: conv(S.relu(conv(x(n, 16, 8, 28, 28), 32, 1, 3, 3)), 32, 3, 1, 1),
     "1d_chain": lambda x, n: conv(pool(S.relu(conv(x(n, 32, 4000), 32, 3)), "max", 2, 2, 1), 32, 3),
+    "1d_blocks": lambda x, n: bottlenecks(x(n, 16, 4000), 128, 3),
+    "3d_blocks": lambda x, n: bottlenecks(x(n, 16, 8, 28, 28), 128, 1, 3, 3),
+    "1d_narrow": lambda x, n: conv(x(n, 1, 160_000), 2, 63),
+    "3d_narrow": lambda x, n: conv(x(n, 1, 32, 64, 64), 1, 3, 3, 3),
     "depthwise_alone": lambda x, n: conv(x(n, 64, 56, 56), 64, 3, 3, num_group=64),
     "float64": lambda x, n: conv(x(n, 64, 28, 28, dtype=F64), 64, 3, 3),
     "float64_first": lambda x, n: conv(x(n, 3, 112, 112, dtype=F64), 32, 7, 7, stride=(2, 2)),

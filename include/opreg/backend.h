@@ -22,8 +22,8 @@ struct BackendPreferences {
   bool (*prefers_channels_last)(const Graph&) = nullptr;
   // A first layer can read NCHW and write NHWC, which saves a transposition.
   bool reads_planar_input = false;
-  // Convolutions over one or three axes are to be channels-last too.
-  bool convolves_channels_last_only = false;
+  // Sequences (NCW) and volumes (NCDHW) are to be channels-last wherever images are.
+  bool channels_last_of_any_rank = false;
   // It has a kernel for deconvolutions. Otherwise they are lowered to convolutions.
   bool has_deconvolution = false;
 };

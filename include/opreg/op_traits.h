@@ -12,10 +12,12 @@
 #define OPREG_OP_TRAITS_H_
 
 #include <any>
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "opreg/graph.h"
@@ -94,11 +96,27 @@ struct ChannelsLast {
   // If given: the parameters with which it reads input 0 as NCHW, and still writes NHWC.
   std::any params_for_planar_input = {};
 };
-using FChannelsLast = std::function<std::optional<ChannelsLast>(const NodeView&)>;
+
+// A function from a node to its ChannelsLast, or to nullopt if it must stay as it is.
+struct FChannelsLast {
+  template <std::invocable<const NodeView&> Rule>
+  FChannelsLast(Rule function) : rule(std::move(function)) {}
+
+  std::function<std::optional<ChannelsLast>(const NodeView&)> rule;
+  bool is_of_any_rank = false;
+};
 inline constexpr AttrKey<FChannelsLast> kChannelsLast{"FChannelsLast"};
 
-// Where an axis of NCHW lies in NHWC.
-constexpr int ChannelsLastAxis(int axis) { return axis == 0 ? 0 : axis == 1 ? 3 : axis - 1; }
+// Lets a rule be asked about sequences (NCW) and volumes (NCDHW) too, and not only about images.
+inline FChannelsLast OfAnyRank(FChannelsLast rule) {
+  rule.is_of_any_rank = true;
+  return rule;
+}
+
+// Where an axis lies once the channels are last.
+constexpr int ChannelsLastAxis(int axis, int rank = 4) {
+  return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
+}
 
 // The rule of elementwise operators, which need no change.
 inline std::optional<ChannelsLast> AnyLayout(const NodeView& /*node*/) { return ChannelsLast{}; }

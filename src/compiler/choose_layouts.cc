@@ -1,9 +1,10 @@
 // A channels-last node is an ordinary node on transposed tensors, so kernels need not know about
-// layouts. Each converted output is followed by a transposition back to NCHW. A converted user
-// reads the NHWC value instead, and transpositions that nobody reads are removed at the end.
+// layouts. Each converted output is followed by a transposition back. A converted user reads the
+// channels-last value instead, and transpositions that nobody reads are removed at the end.
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "compiler/kernel_selection.h"
 #include "compiler/passes.h"
@@ -19,14 +20,15 @@ class LayoutChooser {
   explicit LayoutChooser(const BackendPreferences& backend) : backend_(backend) {}
 
   void Visit(Rewriter& rewriter, const Node& node) {
-    std::optional<ChannelsLast> layout = FindLayout(rewriter, node);
-    const auto is_at_hand = [&](int input) { return IsComputedAsNhwc(node.inputs[input]); };
+    const int rank = rewriter.shape(node.outputs[0]).rank();
+    std::optional<ChannelsLast> layout = FindLayout(rewriter, node, rank);
+    const auto is_at_hand = [&](int input) { return IsComputedLast(node.inputs[input], rank); };
     if (!layout || !(layout->preferred ||
                      std::any_of(layout->inputs.begin(), layout->inputs.end(), is_at_hand))) {
       return rewriter.Keep(node);
     }
     if (layout->params_for_planar_input.has_value() && backend_.reads_planar_input &&
-        !nhwc_.contains(node.inputs[0])) {
+        !moved_.contains({node.inputs[0], rank})) {
       layout->params = std::move(layout->params_for_planar_input);
       std::erase(layout->inputs, 0);
     }
@@ -37,21 +39,21 @@ class LayoutChooser {
       converted.attrs = ChangeAttrs(rewriter.context().registry, *node.attrs, layout->changes);
     }
     for (const int input : layout->inputs)
-      converted.inputs[input] = ToNhwc(rewriter, node.inputs[input]);
+      converted.inputs[input] = MoveChannelsLast(rewriter, node.inputs[input], rank);
     for (ValueId& id : converted.outputs) {
-      const Shape s = rewriter.shape(id);
-      id = rewriter.Add({{s[0], s[2], s[3], s[1]}, rewriter.dtype(id)});
+      const Shape shape = rewriter.shape(id);
+      id = rewriter.Add({shape.Without(1).Append(shape[1]), rewriter.dtype(id)});
     }
     rewriter.Keep(converted);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId planar = rewriter.MoveAxis(converted.outputs[i], -1, 1);
       rewriter.Replace(node.outputs[i], planar);
-      nhwc_[planar] = {converted.outputs[i], true};
+      moved_[{planar, rank}] = {converted.outputs[i], true};
     }
   }
 
  private:
-  struct Nhwc {
+  struct Moved {
     ValueId id;
     bool is_computed;  // By a converted node, and not by a transposition.
   };
@@ -63,13 +65,19 @@ class LayoutChooser {
                                          layout.changes.empty() && !layout.params.has_value());
   }
 
-  static std::optional<ChannelsLast> FindLayout(const Rewriter& rewriter, const Node& node) {
-    const FChannelsLast* rule = rewriter.context().registry.Find(node.attrs->op, kChannelsLast);
-    const auto is_image = [&](ValueId id) { return rewriter.shape(id).rank() == 4; };
-    if (rule == nullptr || !std::all_of(node.outputs.begin(), node.outputs.end(), is_image)) {
+  bool Covers(const FChannelsLast& trait, int rank) const {
+    return rank == 4 ||
+           ((rank == 3 || rank == 5) && trait.is_of_any_rank && backend_.channels_last_of_any_rank);
+  }
+
+  std::optional<ChannelsLast> FindLayout(const Rewriter& rewriter, const Node& node,
+                                         int rank) const {
+    const FChannelsLast* trait = rewriter.context().registry.Find(node.attrs->op, kChannelsLast);
+    const auto has_rank = [&](ValueId id) { return rewriter.shape(id).rank() == rank; };
+    if (trait == nullptr || !Covers(*trait, rank) || !std::ranges::all_of(node.outputs, has_rank)) {
       return std::nullopt;
     }
-    std::optional<ChannelsLast> layout = (*rule)(rewriter.View(node));
+    std::optional<ChannelsLast> layout = trait->rule(rewriter.View(node));
     if (!layout || !KernelAllows(rewriter.context(), rewriter.View(node), *layout))
       return std::nullopt;
     if (layout->inputs.empty()) {
@@ -81,26 +89,28 @@ class LayoutChooser {
       // DropIgnoredInputs leaves a constant without any memory.
       const bool is_ignored = value.constant && value.constant->bytes.size() == 0 &&
                               value.constant->bytes.data() == nullptr;
-      return value.shape.rank() <= 4 && !is_ignored;
+      return value.shape.rank() <= rank && !is_ignored;
     };
     return std::all_of(layout->inputs.begin(), layout->inputs.end(), fits) ? layout : std::nullopt;
   }
 
-  bool IsComputedAsNhwc(ValueId id) const {
-    const auto known = nhwc_.find(id);
-    return known != nhwc_.end() && known->second.is_computed;
+  bool IsComputedLast(ValueId id, int rank) const {
+    const auto known = moved_.find({id, rank});
+    return known != moved_.end() && known->second.is_computed;
   }
 
-  ValueId ToNhwc(Rewriter& rewriter, ValueId id) {
-    if (const auto known = nhwc_.find(id); known != nhwc_.end()) return known->second.id;
+  ValueId MoveChannelsLast(Rewriter& rewriter, ValueId id, int rank) {
+    if (const auto known = moved_.find({id, rank}); known != moved_.end()) return known->second.id;
     const Shape shape = rewriter.shape(id);
-    const ValueId image = rewriter.Reshape(id, Shape::OfRank(4 - shape.rank(), 1).Append(shape));
-    nhwc_[id] = {rewriter.MoveAxis(image, 1, -1), false};
-    return nhwc_[id].id;
+    const ValueId full = rewriter.Reshape(id, Shape::OfRank(rank - shape.rank(), 1).Append(shape));
+    const ValueId moved = rewriter.MoveAxis(full, 1, -1);
+    moved_[{id, rank}] = {moved, false};
+    return moved;
   }
 
   BackendPreferences backend_;
-  std::map<ValueId, Nhwc> nhwc_;  // From an NCHW value to the same elements as NHWC.
+  // From a value, broadcast to a rank, to the same elements with the channels last.
+  std::map<std::pair<ValueId, int>, Moved> moved_;
 };
 
 }  // namespace

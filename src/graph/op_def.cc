@@ -117,7 +117,7 @@ OpDef& OpDef::types(FInferType rule) { return set(kInferType, std::move(rule)); 
 // At a low level, so that the operator can say otherwise.
 OpDef& OpDef::elementwise() {
   return set(kInferShape, &ShapeInference::UnifyAll, kDefaultGroupLevel)
-      .set(kChannelsLast, AnyLayout, kDefaultGroupLevel)
+      .set(kChannelsLast, OfAnyRank(AnyLayout), kDefaultGroupLevel)
       .set(kFitsAnySize, true, kDefaultGroupLevel);
 }
 

@@ -26,10 +26,11 @@ class Int8Layers : public TunedKernels {
   // As in a fused layer of MXNet's. Returns reals.
   Entry Convolve(Entry q, const Shape& filters, int64_t stride = 1, int64_t groups = 1) {
     const Entry rows = net.Op("_opreg_quantize_rows", {net.Weight(Random(filters))});
+    const int axes = filters.rank() - 2;
     return net.Op("Convolution", {Dequantize(q), net.Op("_opreg_dequantize_rows", {rows, rows[1]})},
-                  {{"kernel", Str(Ints(2, filters[2]))},
-                   {"pad", Str(Ints(2, filters[2] / 2))},
-                   {"stride", Str(Ints(2, stride))},
+                  {{"kernel", Str(Ints(axes, filters[2]))},
+                   {"pad", Str(Ints(axes, filters[2] / 2))},
+                   {"stride", Str(Ints(axes, stride))},
                    {"num_filter", Str(filters[0])},
                    {"num_group", Str(groups)},
                    {"no_bias", "1"}});
@@ -76,6 +77,24 @@ TEST_P(Int8Layers, AResidualBlockSkipsUnreadPixels) {
   EXPECT_THAT(convolved, ElementsAre(Shape{1, 4, 4, 16}, Shape{1, 4, 4, 16}));
   EXPECT_THAT(Operators(), Each(testing::Not(testing::EndsWith("quantize"))));
   Check(net, "_opreg_conv/int8");
+}
+
+TEST_P(Int8Layers, SequencesAndVolumesStayBytes) {
+  for (const Shape& extents : {Shape{90}, Shape{4, 5, 6}}) {
+    net = NewNet();
+    const Shape filters = Shape{16, 16}.Append(Shape::OfRank(extents.rank(), 3));
+    const Entry x = Input(Shape{2, 16}.Append(extents));
+    net.Output(Quantize(Convolve(Quantize(net.Op("relu", {Convolve(x, filters)})), filters)));
+    EXPECT_THAT(Operators(), ElementsAre("_opreg_conv", "_opreg_conv"));
+    ExpectNearlyThePortableBytes("_opreg_conv/int8");
+  }
+}
+
+TEST_P(Int8Layers, ASequenceIsPooledAsBytes) {
+  const Entry x = Quantize(Convolve(Input({2, 16, 41}), {20, 16, 3}));
+  net.Output(net.Op("_contrib_quantized_pooling", {x, x[1], x[2]},
+                    {{"pool_type", "max"}, {"kernel", "(3,)"}, {"stride", "(2,)"}}));
+  ExpectNearlyThePortableBytes("Pooling/int8 max");
 }
 
 // A second reader of each image keeps the layers apart, and their sums are exact either way.

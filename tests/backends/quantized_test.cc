@@ -20,25 +20,26 @@ class Int8Kernels : public TunedKernels {
     return Tensor::Of(shape, numbers, dtype);
   }
 
-  // `data` is NCHW. The residual, the activation and the dtypes are drawn at random.
+  // `data` has its channels first. The residual, the activation and the dtypes are drawn at random.
   void CheckQuantized(Shape data, int64_t filters, const Ints& kernel, int64_t groups,
                       AttrDict attrs, const std::string& name, bool is_planar = false) {
     const Shape filter = Shape{filters, data[1] / groups}.Append(Shape(kernel));
     if (!is_planar) data = data.Without(1).Append(data[1]);
     const DType dtype = Draw(0, 3) == 0 ? DType::kFloat32 : DrawByte();
+    const std::string pixels = std::string("DHW").substr(3 - kernel.size());
     attrs.insert({{"kernel", Str(kernel)},
                   {"num_group", Str(groups)},
                   {"quantized", "1"},
                   {"dtype", Str(dtype)},
                   {"levels", "127.5"},
-                  {"output_layout", "NHWC"},
-                  {"input_layout", is_planar ? "NCHW" : "NHWC"}});
+                  {"output_layout", Str("N", pixels, "C")},
+                  {"input_layout", is_planar ? Str("NC", pixels) : Str("N", pixels, "C")}});
     const int64_t activation = Draw(0, 3);
     if (activation == 1 || activation == 2) attrs["low"] = "0";
     if (activation == 2) attrs["high"] = "0.7";
     if (activation == 3) attrs["slope"] = "0.1";
     std::vector<double> scales = Random({filters}).elements();
-    for (double& scale : scales) scale /= 8000 * std::sqrt(filter.size(1, 4));
+    for (double& scale : scales) scale /= 8000 * std::sqrt(filter.size(1, filter.rank()));
 
     Net net = NewNet();
     const Tensor weight = Bytes(filter, DType::kInt8);
@@ -84,6 +85,17 @@ TEST_P(Int8Kernels, ConvolveAnyWindow) {
     const AttrDict window = DrawWindow(kernel, data, 9);
     CheckQuantized(data, groups * Pick({1, 5, 8, 16, 37, 70}), kernel, groups, window, "int8",
                    i % 5 == 0);
+  }
+}
+
+TEST_P(Int8Kernels, ConvolveSequencesAndVolumes) {
+  for (int i = 0; i < 40; ++i) {
+    const int64_t groups = Pick({1, 1, 1, 2, 3});
+    Ints kernel(i % 2 == 0 ? 1 : 3);
+    for (int64_t& extent : kernel) extent = Draw(1, 3);
+    Shape data = {Draw(1, 2), groups * Pick({2, 3, 4, 7, 16, 22})};
+    const AttrDict window = DrawWindow(kernel, data, kernel.size() == 1 ? 40 : 4);
+    CheckQuantized(data, groups * Pick({1, 5, 16, 37}), kernel, groups, window, "int8", i % 5 == 0);
   }
 }
 
@@ -147,10 +159,10 @@ TEST_P(Int8Kernels, JoinNarrowGroups) {
 
 TEST_P(Int8Kernels, ConvolveDepthwise) {
   for (int i = 0; i < 40; ++i) {
-    const int64_t side = Pick({2, 3, 3, 5});
+    const Ints kernel(i % 4 == 0 ? 1 : 2, Pick({2, 3, 3, 5}));
     Shape data = {Draw(1, 2), Pick({2, 5, 16, 21, 40})};
-    const AttrDict window = DrawWindow({side, side}, data, 12);
-    CheckQuantized(data, data[1], {side, side}, data[1], window, "int8 depthwise");
+    const AttrDict window = DrawWindow(kernel, data, 12);
+    CheckQuantized(data, data[1], kernel, data[1], window, "int8 depthwise");
   }
 }
 

@@ -83,8 +83,7 @@ class TunedKernels : public testing::TestWithParam<int64_t> {
 
   // For one from DrawWindow.
   static bool StaysPlanar(const Conv& c) {
-    return c.kernel.size() == 2 && std::max(c.data[1], c.filters) <= 4 &&
-           !c.attrs.at("stride").ends_with("3)");
+    return std::max(c.data[1], c.filters) <= 4 && !c.attrs.at("stride").ends_with("3)");
   }
 
   static Net::Entry HardSwish(Net& net, Net::Entry x) {

@@ -18,10 +18,14 @@ class Passes : public testing::Test {
   Net::Entry Weight(const Shape& shape, float low = -1) {
     return net.Weight(Tensor::Random(shape, ++seed, low));
   }
-  Net::Entry Image() { return net.Input("data", Tensor::Random({2, kChannels, 5, 6}, 0)); }
+  Net::Entry Image() {
+    return net.Input("data", Tensor::Random(Shape{2, kChannels}.Append(extents), 0));
+  }
   Net::Entry Conv(Net::Entry x) {
-    return net.Op("Convolution", {x, Weight({kChannels, kChannels, 1, 1}), Weight({kChannels})},
-                  {{"kernel", "(1,1)"}, {"num_filter", Str(kChannels)}});
+    const Shape kernel = Shape::OfRank(extents.rank(), 1);
+    return net.Op("Convolution",
+                  {x, Weight(Shape{kChannels, kChannels}.Append(kernel)), Weight({kChannels})},
+                  {{"kernel", Str(kernel)}, {"num_filter", Str(kChannels)}});
   }
   Net::Entry Norm(Net::Entry x) {
     return net.Op("BatchNorm",
@@ -45,14 +49,46 @@ class Passes : public testing::Test {
   }
 
   Net net;
+  Shape extents = {5, 6};  // Of Image().
   uint32_t seed = 0;
 };
 
 TEST_F(Passes, AResidualBlockIsTwoConvolutionsBetweenTwoTranspositions) {
-  const Net::Entry x = Image();
-  const Net::Entry y = Norm(Conv(net.Op("Dropout", {Relu(Norm(Conv(x)))})));
-  net.Output(Relu(net.Op("elemwise_add", {x, y})));
-  EXPECT_THAT(Steps(), ElementsAre("transpose", "_opreg_conv", "_opreg_conv", "transpose"));
+  for (const Shape& pixels : {Shape{7}, Shape{5, 6}, Shape{3, 4, 5}}) {
+    net = {};
+    extents = pixels;
+    const Net::Entry x = Image();
+    const Net::Entry y = Norm(Conv(net.Op("Dropout", {Relu(Norm(Conv(x)))})));
+    net.Output(Relu(net.Op("elemwise_add", {x, y})));
+    EXPECT_THAT(Steps(), ElementsAre("transpose", "_opreg_conv", "_opreg_conv", "transpose"));
+  }
+}
+
+TEST_F(Passes, SequencesAndVolumesStayChannelsLastBetweenConvolutions) {
+  for (const Shape& pixels : {Shape{7}, Shape{3, 4, 5}}) {
+    net = {};
+    extents = pixels;
+    const std::string kernel = Str(Ints(pixels.rank(), 2));
+    Net::Entry x = net.Op("Pooling", {Conv(Image())}, {{"kernel", kernel}});
+    x = net.Op("Deconvolution",
+               {x, Weight(Shape{kChannels, 16}.Append(Shape::OfRank(pixels.rank(), 2)))},
+               {{"kernel", kernel}, {"num_filter", "16"}});
+    x = net.Op("split", {x}, {{"num_outputs", "2"}});
+    x = net.Op("elemwise_mul", {x, net.Op("sigmoid", {x[1]})});
+    x = net.Op("Concat", {x, x}, {{"num_args", "2"}, {"dim", "2"}});
+    net.Output(Conv(net.Op("slice_axis", {x}, {{"axis", "2"}, {"begin", "1"}, {"end", "-2"}})));
+    EXPECT_THAT(Steps(), testing::Contains("transpose").Times(2));
+  }
+}
+
+// As an image it has a leading axis more, so its channels are the height.
+TEST_F(Passes, ASequenceIsTransposedAnewForAnImageThatItIsBroadcastTo) {
+  extents = {kChannels, 6};
+  const Net::Entry image = Conv(Image());
+  extents = {6};
+  const Net::Entry sequence = Conv(net.Input("more", Tensor::Random({kChannels, kChannels, 6}, 9)));
+  net.Output(net.Op("broadcast_mul", {image, sequence}));
+  EXPECT_THAT(Steps(), testing::Contains("broadcast_mul"));
 }
 
 TEST_F(Passes, AValueWithAnotherUserIsNotFusedAway) {

@@ -12,13 +12,13 @@ import mxnet as mx
 import numpy as np
 from image_graphs import RandomBackbone, RandomImages
 from random_graph import Unfit
-from tensor_graphs import RandomTensors
+from tensor_graphs import RandomSequences, RandomTensors, RandomVolumes
 
 import opreg
 
 SEED = int(os.environ.get("OPREG_GRAPHS_SEED", "1"))
-COUNT = int(os.environ.get("OPREG_GRAPHS_COUNT", "90"))
-KINDS = (RandomImages, RandomBackbone, RandomTensors)
+COUNT = int(os.environ.get("OPREG_GRAPHS_COUNT", "120"))
+KINDS = (RandomImages, RandomBackbone, RandomTensors, RandomSequences, RandomVolumes)
 SIZES = 2  # The second reuses what was compiled for the first.
 TOLERANCE = 1e-3  # Of the largest expected magnitude.
 

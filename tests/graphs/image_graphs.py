@@ -65,13 +65,13 @@ class RandomImages(RandomGraph):
         if groups is None:
             groups, filters = self.grouping(channels, filters)
         kernel = kernel or (
-            self.pair(1, 1, 3, 3, 3, 5, 7) if same else self.pair(1, 1, 2, 3, 3, 3, 4, 5, 7)
+            self.per_axis(1, 1, 3, 3, 3, 5, 7) if same else self.per_axis(1, 1, 2, 3, 3, 3, 4, 5, 7)
         )
-        stride = stride or ((1, 1) if same else self.pair(1, 1, 1, 2, 2, 3))
-        dilate = dilate or self.pair(1, 1, 1, 1, 1, 2, 3)
+        stride = stride or (self.ones if same else self.per_axis(1, 1, 1, 2, 2, 3))
+        dilate = dilate or self.per_axis(1, 1, 1, 1, 1, 2, 3)
         pad = tuple(k // 2 * d for k, d in zip(kernel, dilate))
         if not same and self.chance(0.5):
-            pad = self.pair(0, 0, 0, 1, 2, 3)
+            pad = self.per_axis(0, 0, 0, 1, 2, 3)
         shape = (filters, channels // groups, *kernel)
         return self.node(
             "Convolution",
@@ -88,11 +88,12 @@ class RandomImages(RandomGraph):
     def deconvolution(self, x):
         channels, stride, kernel = (
             x.shapes[0][1],
-            self.pair(1, 2, 2, 2, 3, 4),
-            self.pair(1, 2, 3, 4, 4, 5, 6, 8),
+            self.per_axis(1, 2, 2, 2, 3, 4),
+            self.per_axis(1, 2, 3, 4, 4, 5, 6, 8),
         )
         groups, filters = self.grouping(channels)
-        dilate = self.pair(1, 1, 2) if stride == (1, 1) else (1, 1)  # MXNet is wrong with both.
+        # MXNet is wrong with both a stride and a dilation.
+        dilate = self.per_axis(1, 1, 2) if stride == self.ones else self.ones
         weights = self.filters(
             (channels, filters // groups, *kernel), channels // groups * kernel[0], filters
         )
@@ -221,31 +222,31 @@ class RandomImages(RandomGraph):
         y = self.pick(self.layer, self.convolution)(y, filters=x.shapes[0][1], same=True)
         y = self.add(x, y)
         return (
-            self.layer(y, kernel=(1, 1), stride=self.pair(2, 2, 3), same=True)
+            self.layer(y, kernel=self.ones, stride=self.per_axis(2, 2, 3), same=True)
             if self.chance(0.3)
             else y
         )
 
     def bottleneck(self, x):
         wide = self.pick(16, 24, 48, 72, 96, 100, 144)
-        y = self.layer(x, filters=wide, kernel=(1, 1), groups=1, same=True)
+        y = self.layer(x, filters=wide, kernel=self.ones, groups=1, same=True)
         y = self.layer(
             y,
             filters=wide,
-            kernel=self.pair(3, 3, 5),
+            kernel=self.per_axis(3, 3, 5),
             groups=wide,
-            stride=self.pair(1, 1, 2),
+            stride=self.per_axis(1, 1, 2),
             same=True,
         )
-        y = self.layer(y, filters=x.shapes[0][1], kernel=(1, 1), groups=1, same=True)
+        y = self.layer(y, filters=x.shapes[0][1], kernel=self.ones, groups=1, same=True)
         return self.add(x, y) if y.shapes == x.shapes else y
 
     def pooling(self, x):
         kernel, kind = (
-            self.pair(1, 2, 2, 3, 3, 4, 5),
+            self.per_axis(1, 2, 2, 3, 3, 4, 5),
             self.pick("max", "max", "max", "avg", "avg", "avg", "sum", "lp"),
         )
-        stride, pad = self.pair(1, 2, 2, 3), tuple(self.pick(0, k // 2) for k in kernel)
+        stride, pad = self.per_axis(1, 2, 2, 3), tuple(self.pick(0, k // 2) for k in kernel)
         no_empty_window = all(s + p <= k for s, p, k in zip(stride, pad, kernel))
         return self.node(
             "Pooling",
@@ -288,11 +289,11 @@ class RandomImages(RandomGraph):
         options = {
             "groups": groups,
             "filters": filters,
-            "kernel": self.pair(1, 3, 3, 3, 5),
+            "kernel": self.per_axis(1, 3, 3, 3, 5),
             "same": True,
         }
         for _ in range(self.pick(2, 3)):
-            y = self.pick(self.layer, self.convolution)(x, **options, stride=self.pair(1, 1, 2))
+            y = self.pick(self.layer, self.convolution)(x, **options, stride=self.per_axis(1, 1, 2))
             x = self.add(x, y) if x.shapes == y.shapes else y
         return x
 
@@ -304,11 +305,11 @@ class RandomImages(RandomGraph):
         return self.activation(self.norm(x))
 
     def gate(self, x):
-        y = self.node("Pooling", x, kernel=(1, 1), global_pool=True, pool_type="avg")
+        y = self.node("Pooling", x, kernel=self.ones, global_pool=True, pool_type="avg")
         y = self.layer(
-            self.layer(y, kernel=(1, 1), same=True),
+            self.layer(y, kernel=self.ones, same=True),
             filters=x.shapes[0][1],
-            kernel=(1, 1),
+            kernel=self.ones,
             same=True,
         )
         return self.node(
@@ -327,7 +328,7 @@ class RandomImages(RandomGraph):
                 x,
                 begin=(None, None, 0, self.pick(0, 1)),
                 end=(None,) * 4,
-                step=(1, 1, *self.pair(1, 2)),
+                step=(1, 1, *self.per_axis(1, 2)),
             ),
             lambda: self.node("split", x, num_outputs=parts, output=self.pick(0, parts - 1)),
             lambda: self.node(
@@ -346,13 +347,13 @@ class RandomImages(RandomGraph):
                 x,
                 mode=self.pick("constant", "edge"),
                 constant_value=self.pick(0, 0, 1),
-                pad_width=(0,) * 4 + self.pair(0, 1, 2) + self.pair(0, 1),
+                pad_width=(0,) * 4 + self.per_axis(0, 1, 2) + self.per_axis(0, 1),
             ),
             lambda: self.node("UpSampling", x, scale=self.pick(2, 3), sample_type="nearest"),
             lambda: self.node(
                 "BilinearResize2D", x, height=self.pick(1, 7, 20), width=self.pick(1, 8, 20)
             ),
-            lambda: self.node("AdaptiveAvgPooling2D", x, output_size=self.pair(1, 2, 3, 6)),
+            lambda: self.node("AdaptiveAvgPooling2D", x, output_size=self.per_axis(1, 2, 3, 6)),
             lambda: self.node(self.pick("depth_to_space", "space_to_depth"), x, block_size=2),
             lambda: self.node("slice_like", x, self.pick(*self.values), axes=(2, 3)),
             lambda: self.node("flip", x, axis=axis),
@@ -379,7 +380,7 @@ class RandomImages(RandomGraph):
             return self.node("Flatten", self.node("transpose", x, axes=(0, 2, 3, 1)))
         if len({shape[1:] for shape in x.shapes}) > 1:
             x = self.node(
-                "Pooling", x, kernel=(1, 1), global_pool=True, pool_type=self.pick("avg", "max")
+                "Pooling", x, kernel=self.ones, global_pool=True, pool_type=self.pick("avg", "max")
             )
         width, units = int(np.prod(x.shapes[0][1:])), self.pick(*CHANNELS)
         x = self.node(

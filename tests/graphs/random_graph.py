@@ -21,6 +21,7 @@ class RandomGraph:
     """A graph that is valid at four input sizes. No node mixes the samples of a batch."""
 
     MAX_STEPS, RANKS = 8, (4,)
+    AXES = 2  # Of a window.
 
     def __init__(self, seed):
         self.rng, self.params, self.latest, self.count = np.random.default_rng(seed), {}, {}, 0
@@ -103,9 +104,14 @@ class RandomGraph:
         weights += [self.rng.normal(0, 0.5, outputs)] * self.pick(0, 1)
         return {"weights": weights, "no_bias": len(weights) == 1}
 
-    def pair(self, *choices):
+    def per_axis(self, *choices):
         first = self.pick(*choices)
-        return first, first if self.chance(0.8) else self.pick(*choices)
+        rest = (first if self.chance(0.8) else self.pick(*choices) for _ in range(1, self.AXES))
+        return first, *rest
+
+    @property
+    def ones(self):
+        return (1,) * self.AXES
 
     def scalar(self, op, x, number):
         self.values.append(

@@ -192,3 +192,33 @@ class RandomTensors(RandomImages):
 
     def head(self, x):
         return self.node("Flatten", x)
+
+
+class RandomSequences(RandomTensors):
+    """The layers and blocks of an image model, over one axis."""
+
+    AXES, RANKS, LONGEST = 1, (3,), 300
+
+    def input_sizes(self):
+        channels = self.pick(1, 3, 4, self.pick(*CHANNELS), self.pick(*CHANNELS))
+        return [
+            (
+                self.pick(1, 1, 2, 3),
+                channels,
+                *self.rng.integers(2, self.LONGEST, self.AXES).tolist(),
+            )
+            for _ in range(4)
+        ]
+
+    steps = RandomImages.steps
+
+
+class RandomVolumes(RandomSequences):
+    """The same over three axes, where MXNet has no dilation and no deconvolution."""
+
+    AXES, RANKS, LONGEST = 3, (5,), 14
+
+    def convolution(self, x, **options):
+        return super().convolution(x, **options, dilate=self.ones)
+
+    deconvolution = convolution

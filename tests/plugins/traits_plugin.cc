@@ -66,6 +66,15 @@ OPREG_PLUGIN(tx) {
       .set(kEpilogue, AsActivation({.low = 0}))
       .kernel(BuildRelu, IsFloat32);
 
+  OpDef(tx, "image_extent", "Its layout rule is for images alone.")
+      .elementwise()
+      .set(kChannelsLast, AnyLayout)
+      .kernel(BuildSecondExtent, IsFloat32);
+  OpDef(tx, "any_extent", "Its layout rule is for any rank.")
+      .same_shape()
+      .set(kChannelsLast, OfAnyRank(AnyLayout))
+      .kernel(BuildSecondExtent, IsFloat32);
+
   const auto key = KernelKey(DeviceType::kCpu);
   tx.op("Activation")
       .set_attr(key, {"old", BuildRelu, Marked("__old__")}, kCustomKernelLevel)

@@ -108,6 +108,23 @@ TEST_F(Traits, WhatSaysNothingOfLayoutsGetsTheModels) {
   EXPECT_THAT(net.Run().at(0).elements(), Each(16));
 }
 
+TEST_F(Traits, ALayoutRuleIsForImagesUnlessItSaysOtherwise) {
+  const auto second_extent = [](const std::string& op, const Shape& extents) {
+    Net net;
+    const Shape kernel = Shape::OfRank(extents.rank(), 1);
+    const auto x = net.Op("Convolution",
+                          {net.Input("data", Tensor::Random(Shape{1, 8}.Append(extents), 1)),
+                           net.Weight(Tensor::Random(Shape{16, 8}.Append(kernel), 2))},
+                          {{"kernel", Str(kernel)}, {"num_filter", "16"}, {"no_bias", "1"}});
+    return FirstOf(net.Output(net.Op(op, {x})).Run());
+  };
+  EXPECT_EQ(second_extent("image_extent", {5, 7}), 5);
+  for (const Shape& extents : {Shape{5}, Shape{5, 6, 7}}) {
+    EXPECT_EQ(second_extent("image_extent", extents), 16);
+    EXPECT_EQ(second_extent("any_extent", extents), 5);
+  }
+}
+
 TEST_F(Traits, AnyLayoutNeverChangesTheAttributesUnderAKernel) {
   Net net;
   const auto x = Convolve(net, net.Input("data", Tensor::Random({1, 3, 5, 7}, 1)), 3, 2);

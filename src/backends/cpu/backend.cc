@@ -11,7 +11,7 @@ void RegisterBackend(Transaction& tx) {
             {.fuses_epilogue = [](const NodeView& node) { return kAllFloat32.Admits(node); },
              .prefers_channels_last = [](const Graph& /*graph*/) { return true; },
              .reads_planar_input = true,
-             .convolves_channels_last_only = true});
+             .channels_last_of_any_rank = true});
 
   AddAxesKernels(tx);
   AddConcatKernels(tx);

@@ -129,7 +129,7 @@ void RegisterActivation(Transaction& tx) {
       .set(kLoweredTo, {"_opreg_prelu"})
       .set(kFitsAnySize, true)
       .set(kEpilogue, AsEpilogue<LeakyReluParams>)
-      .set(kChannelsLast, UnlessPrelu)
+      .set(kChannelsLast, OfAnyRank(UnlessPrelu))
       .set(kInTraining, LeakyReluInTraining)
       .primitive(DescribeLeakyRelu)
       .real_kernel(BuildLeakyRelu<float>, BuildLeakyRelu<double>);

@@ -282,7 +282,7 @@ void RegisterBinary(Transaction& tx) {
       .params<AddNParams>()
       .same_shape()
       .inplace_inputs({0})
-      .set(kChannelsLast, AnyLayout)
+      .set(kChannelsLast, OfAnyRank(AnyLayout))
       .set(kEpilogue, AsAddition)
       .primitive(FixedDesc(AddAllDesc{}))
       .real_kernel(BuildAddN<float>, BuildAddN<double>)

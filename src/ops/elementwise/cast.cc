@@ -65,7 +65,7 @@ OpDef DefineCast(Transaction& tx, std::string_view name, std::string description
       .params<CastParams>()
       .same_shape()
       .set(kIsView, [](const NodeView& node) { return node.is_all(node.out().dtype); })
-      .set(kChannelsLast, AnyLayout)
+      .set(kChannelsLast, OfAnyRank(AnyLayout))
       .primitive(FixedDesc(desc))
       .kernel([desc](KernelSetup& setup) { return BuildCast(setup, desc); });
 }

@@ -95,7 +95,7 @@ OpDef DefineNumpyWhere(Transaction& tx, std::string_view name, const char* choic
       .inputs(inputs)
       .output_shape(BroadcastOfInputs)
       .types(UnifyChoices<DType>)
-      .set(kChannelsLast, AnyLayout)
+      .set(kChannelsLast, OfAnyRank(AnyLayout))
       .primitive(desc)
       .kernel([desc](KernelSetup& setup) { return BuildSelect(setup, desc(setup)); });
 }

@@ -226,7 +226,7 @@ std::optional<ValueId> LowerDeconvolution(Rewriter& rewriter, const Node& node) 
 // The weight has the layout of the data.
 std::optional<ChannelsLast> DeconvolutionChannelsLast(const NodeView& node) {
   if (node.params<DeconvolutionParams>().layout.channels_last()) return std::nullopt;
-  return ChannelsLast{.changes = {{"layout", "NHWC"}},
+  return ChannelsLast{.changes = Layout::ChangeToChannelsLast(node.out().shape.rank()),
                       .inputs = {0, 1},
                       .preferred = node.out().shape[1] >= kManyChannels};
 }
@@ -234,7 +234,7 @@ std::optional<ChannelsLast> DeconvolutionChannelsLast(const NodeView& node) {
 std::optional<ChannelsLast> OverlapAddChannelsLast(const NodeView& node) {
   OverlapAddParams p = node.params<OverlapAddParams>();
   if (p.layout.channels_last()) return std::nullopt;
-  p.layout = {Layout::kNhwc};
+  p.layout = Layout::WithChannelsLast(node.out().shape.rank());
   return ChannelsLast{.inputs = {0}, .params = std::move(p)};
 }
 
@@ -250,7 +250,7 @@ void RegisterDeconvolution(Transaction& tx) {
       .types(AllFloats)
       .set(kLower, LowerDeconvolution)
       .set(kLoweredTo, {"_opreg_conv", "_opreg_overlap_add"})
-      .set(kChannelsLast, DeconvolutionChannelsLast)
+      .set(kChannelsLast, OfAnyRank(DeconvolutionChannelsLast))
       .set(kFlops, [](const NodeView& node) { return FlopsByWeightRows(node.in(0), node.in(1)); })
       .primitive(DescribeDeconvolution)
       .real_kernel(BuildDeconvolution<float>, BuildDeconvolution<double>);
@@ -259,7 +259,7 @@ void RegisterDeconvolution(Transaction& tx) {
       .inputs({"patches", "bias"})
       .params<OverlapAddParams>()
       .output_shape(InferOverlapAdd)
-      .set(kChannelsLast, OverlapAddChannelsLast)
+      .set(kChannelsLast, OfAnyRank(OverlapAddChannelsLast))
       .primitive(ParamsOf<OverlapAddParams>)
       .kernel(BuildOverlapAdd, [](const NodeView& node) { return node.is_all(DType::kFloat32); });
 }

@@ -1,5 +1,4 @@
 // "_opreg_conv": a convolution together with the elementwise work that follows it.
-#include "opreg/backend.h"
 #include "opreg/primitive.h"
 #include "opreg/rewriter.h"
 #include "ops/common/flops.h"
@@ -135,7 +134,7 @@ std::optional<ChannelsLast> ToChannelsLast(const NodeView& node) {
       !p.quantized && p.window.stride.back() <= 2 &&
       std::max(node.in(P::kData).shape[1], node.out().shape[1]) <= kMostPlanarChannels;
   ChannelsLast way{.inputs = {P::kData}, .preferred = !stays_narrow};
-  p.output_layout = {Layout::kNhwc};
+  p.output_layout = Layout::WithChannelsLast(node.out().shape.rank());
   if (p.residual) way.inputs.push_back(P::kResidual);
   // A first layer copies its input to pad it anyway, and can transpose it on the way.
   if (p.num_group == 1 && node.in(P::kData).shape[1] <= kMostPlanarChannels) {
@@ -176,15 +175,7 @@ ValueId EmitFusedConv(Rewriter& rewriter, const WindowParams& window, int64_t gr
   const int64_t filters = rewriter.shape(weight)[0];
   const ValueId scale = rewriter.Filled(filters, 1);
   const ValueId shift = bias ? rewriter.Cast(*bias, DType::kFloat32) : rewriter.Filled(filters, 0);
-  if (window.axes() == 2 || !PreferencesOf(rewriter.context()).convolves_channels_last_only) {
-    return rewriter.EmitTyped("_opreg_conv", p, {data, weight, scale, shift});
-  }
-
-  // The layout pass knows only images, so other ranks go channels-last here and now.
-  p.input_layout = p.output_layout = {window.axes() == 1 ? Layout::kNwc : Layout::kNdhwc};
-  const ValueId moved = rewriter.MoveAxis(data, 1, -1);
-  return rewriter.MoveAxis(rewriter.EmitTyped("_opreg_conv", p, {moved, weight, scale, shift}), -1,
-                           1);
+  return rewriter.EmitTyped("_opreg_conv", p, {data, weight, scale, shift});
 }
 
 void RegisterFusedConvolution(Transaction& tx) {
@@ -203,7 +194,7 @@ void RegisterFusedConvolution(Transaction& tx) {
                                                    : std::vector<int>();
            })
       .set(kAbsorb, Absorb)
-      .set(kChannelsLast, ToChannelsLast)
+      .set(kChannelsLast, OfAnyRank(ToChannelsLast))
       .set(kFitsAnySize, true)
       .set(kFlops, FlopsOfLayer<>)
       .kernel(BuildFusedConv, [](const NodeView& node) {

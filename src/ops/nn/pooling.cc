@@ -55,7 +55,7 @@ Kernel BuildPooling(KernelSetup& setup) {
 
 std::optional<ChannelsLast> PoolChannelsLast(const NodeView& node) {
   if (node.params<PoolingParams>().layout.channels_last()) return std::nullopt;
-  return ChannelsLast{.changes = {{"layout", "NHWC"}}};
+  return ChannelsLast{Layout::ChangeToChannelsLast(node.out().shape.rank())};
 }
 
 // Where no window leaves the input, the two versions agree.
@@ -117,7 +117,7 @@ void RegisterPooling(Transaction& tx) {
       .inputs({"data"})
       .params<PoolingParams>()
       .shapes(InferPooling)
-      .set(kChannelsLast, PoolChannelsLast)
+      .set(kChannelsLast, OfAnyRank(PoolChannelsLast))
       .set(kFitsAnySize, true)
       .set(kFlops, FlopsOfReading)
       .primitive(DescribePooling<kCurrent>)

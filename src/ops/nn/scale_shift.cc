@@ -62,7 +62,7 @@ std::optional<ValueId> AbsorbActivation(Rewriter& rewriter, const Node& node,
 
 ChannelsLast ScaleShiftChannelsLast(const NodeView& node) {
   ScaleShiftParams p = node.params<ScaleShiftParams>();
-  p.axis = ChannelsLastAxis(AxisOf(node));
+  p.axis = ChannelsLastAxis(AxisOf(node), node.out().shape.rank());
   return {.inputs = {0}, .params = p};
 }
 
@@ -84,7 +84,7 @@ void RegisterScaleShift(Transaction& tx) {
       .primitive(DescribeScaleShift)
       .set(kEpilogue, AsEpilogue)
       .set(kAbsorb, AbsorbActivation)
-      .set(kChannelsLast, ScaleShiftChannelsLast)
+      .set(kChannelsLast, OfAnyRank(ScaleShiftChannelsLast))
       .set(kFitsAnySize, true)
       .real_kernel(BuildScaleShift<float>, BuildScaleShift<double>);
 }

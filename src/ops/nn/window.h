@@ -121,6 +121,14 @@ struct WindowParams {
 // The attribute "layout". Only the place of the channels matters.
 struct Layout {
   enum Name { kNone, kNcw, kNchw, kNcdhw, kNwc, kNhwc, kNdhwc };
+  static Layout WithChannelsLast(int rank) {
+    return {rank == 3 ? kNwc : rank == 4 ? kNhwc : kNdhwc};
+  }
+  // The same as a change to a node's attributes.
+  static AttrDict ChangeToChannelsLast(int rank) {
+    return {{"layout", rank == 3 ? "NWC" : rank == 4 ? "NHWC" : "NDHWC"}};
+  }
+
   void Declare(Fields& fields, std::string_view key = "layout") {
     fields.Optional(key, name, {"None", "NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"},
                     "The order of the axes. By default the channels are second.");

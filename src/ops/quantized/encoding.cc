@@ -103,7 +103,8 @@ OpDef DefineConversion(Transaction& tx, std::string_view name, std::string descr
   return OpDef(tx, name, std::move(description))
       .inputs({"data", "min_range", "max_range"})
       .shapes(InferDataAndBounds)
-      .set(kChannelsLast, [](const NodeView& /*node*/) { return ChannelsLast{.inputs = {0}}; });
+      .set(kChannelsLast,
+           OfAnyRank([](const NodeView& /*node*/) { return ChannelsLast{.inputs = {0}}; }));
 }
 
 template <typename T>

@@ -40,6 +40,10 @@ void InferRnnParameters(ShapeInference& shapes) {
   for (const int i : open) shapes.set_in(i, {rest / 2});
 }
 
+ChannelsLast ConcatChannelsLast(const NodeView& node) {
+  return {{{"dim", Str(ChannelsLastAxis(AxisOfConcat(node), node.out().shape.rank()))}}};
+}
+
 OpDef DefineConcat(Transaction& tx, std::string_view name, std::string description,
                    void (*infer)(ShapeInference&)) {
   const auto desc = [](const NodeView& node) {
@@ -50,10 +54,7 @@ OpDef DefineConcat(Transaction& tx, std::string_view name, std::string descripti
       .params<ConcatParams>()
       .shapes(infer)
       .set(kIsView, [](const NodeView& node) { return node.num_inputs() == 1; })
-      .set(kChannelsLast,
-           [](const NodeView& node) {
-             return ChannelsLast{{{"dim", Str(ChannelsLastAxis(AxisOfConcat(node)))}}};
-           })
+      .set(kChannelsLast, OfAnyRank(ConcatChannelsLast))
       .set(kFitsAnySize, true)
       .primitive(desc)
       .kernel([desc](KernelSetup& setup) { return ConcatRows(setup, desc(setup).rows); });

@@ -22,10 +22,10 @@ Cutout WindowOfSlice(const NodeAttrs& attrs, const Shape& input, const Shape& /*
 }
 
 std::optional<ChannelsLast> SliceChannelsLast(const NodeView& node) {
-  const auto moved = [](const OptionalInts& list) {
-    Names items(4, "None");
+  const auto moved = [rank = node.out().shape.rank()](const OptionalInts& list) {
+    Names items(rank, "None");
     for (int axis = 0; axis < std::ssize(list); ++axis) {
-      if (const auto& item = list[axis]) items[ChannelsLastAxis(axis)] = Str(*item);
+      if (const auto& item = list[axis]) items[ChannelsLastAxis(axis, rank)] = Str(*item);
     }
     return Str("(", Join(items), ")");
   };
@@ -162,11 +162,11 @@ OpDef DefineWindow(Transaction& tx, std::string_view name, std::string descripti
       .kernel(CopyingAs(desc));
 }
 
-// For windows without steps. As a slice, that of an image can be cut in any layout.
+// For windows without steps. As a slice, a sequence, image or volume can be cut in any layout.
 template <FWindow kWindowOf>
 std::optional<ValueId> LowerToSlice(Rewriter& rewriter, const Node& node) {
   const Cutout window = WindowOfNode(rewriter.View(node), kWindowOf);
-  if (window.shape.rank() != 4) return std::nullopt;
+  if (window.shape.rank() < 3 || window.shape.rank() > 5) return std::nullopt;
   Shape end = window.origin;
   for (int axis = 0; axis < end.rank(); ++axis) end[axis] += window.shape[axis];
   return rewriter.Emit("slice", {{"begin", Str(window.origin)}, {"end", Str(end)}},
@@ -225,7 +225,7 @@ void RegisterSlice(Transaction& tx) {
       .aliases({"crop", "_npi_slice", "_npx_slice", "_sparse_slice"})
       .inputs({"data"})
       .params<SliceParams>()
-      .set(kChannelsLast, SliceChannelsLast);
+      .set(kChannelsLast, OfAnyRank(SliceChannelsLast));
 
   DefineWindow(tx, "slice_axis", "Takes a range of one axis.", WindowOfSliceAxis,
                /*takes_partial_shapes=*/true)

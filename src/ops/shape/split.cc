@@ -164,8 +164,9 @@ SplitDesc DescribeSplit(const NodeView& node) {
 template <typename Params>
 std::optional<ChannelsLast> SplitChannelsLast(const NodeView& node) {
   const Shape& input = node.in(0).shape;
-  if (input.rank() != 4) return std::nullopt;
-  return ChannelsLast{{{"axis", Str(ChannelsLastAxis(node.params<Params>().AxisOf(input)))}}};
+  if (input.rank() != node.out().shape.rank()) return std::nullopt;
+  const int axis = ChannelsLastAxis(node.params<Params>().AxisOf(input), input.rank());
+  return ChannelsLast{{{"axis", Str(axis)}}};
 }
 
 template <typename Params>
@@ -189,11 +190,11 @@ void RegisterSplit(Transaction& tx) {
       .aliases({"split", "_npx_slice_channel"})
       .numbered_outputs(CountOf(&SliceChannelParams::num_outputs))
       .shapes(InferSliceChannel)
-      .set(kChannelsLast, SplitChannelsLast<SliceChannelParams>);
+      .set(kChannelsLast, OfAnyRank(SplitChannelsLast<SliceChannelParams>));
 
   DefineSplitAt<SplitParams>(tx, "_split_v2", "an axis")
       .aliases({"_npi_split", "_npi_array_split"})
-      .set(kChannelsLast, SplitChannelsLast<SplitParams>);
+      .set(kChannelsLast, OfAnyRank(SplitChannelsLast<SplitParams>));
   DefineSplitAt<HsplitParams>(tx, "_npi_hsplit", "axis 1, or a vector,");
   DefineSplitAt<DsplitParams>(tx, "_npi_dsplit", "axis 2");
 }

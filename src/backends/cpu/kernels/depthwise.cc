@@ -54,7 +54,7 @@ DepthwiseRow LocateDepthwiseRow(const FusedConv& conv, const RowCall& at, const 
 
 bool IsQuantizedDepthwise(const NodeView& node, const ops::ConvolutionDesc& desc) {
   constexpr int64_t kMostExactTaps = (1 << 24) / 255 / 128;
-  return desc.levels && node.out().shape.rank() == 4 && IsDepthwise(node, desc) &&
+  return desc.levels && IsDepthwise(node, desc) &&
          FusedConv(node, desc).window.taps() <= kMostExactTaps;
 }
 

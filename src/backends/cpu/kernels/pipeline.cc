@@ -9,13 +9,14 @@ namespace opreg::cpu {
 void Pipeline::Append(KernelSetup& node, RowKernel kernel, int first_input) {
   if (dtype_ != DType::kFloat32 && !kernel.reads_bytes) {
     const Shape& image = node.in(0).shape;
-    const int64_t size = image.size(2, image.rank());
+    const int64_t rows = kernel.down.in;
+    const int64_t size = image.size(image.rank() - 2, image.rank());
     const auto convert = [size, dtype = dtype_, dequantize = ChooseByteRoutines().dequantize](
                              const KernelCall& /*call*/, const RowCall& at) {
       dequantize(at.InputRow<uint8_t>(at.row, size), dtype, 1, static_cast<float*>(at.output),
                  size);
     };
-    Add({{{image[1], image[1]}, size / 8, convert}, 0, 0, CheckedProduct({size, sizeof(float)})});
+    Add({{{rows, rows}, size / 8, convert}, 0, 0, CheckedProduct({size, sizeof(float)})});
   }
   const int64_t row_bytes = node.out().bytes() / (batch_ * kernel.down.out);
   Add({std::move(kernel), first_input, node.num_inputs(), row_bytes});

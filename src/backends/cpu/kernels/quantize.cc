@@ -51,7 +51,7 @@ bool IsPlainRelu(const NodeView& /*node*/, const ops::ActivationParams& desc) {
 
 bool SuitsByteMax(const NodeView& node, const ops::PoolDesc& desc) {
   return desc.type == ops::PoolingParams::kMax && !desc.is_v1 && desc.is_channels_last &&
-         node.in(0).shape.rank() == 4 && desc.pool.input.channels >= DepthwiseRow::kGroup;
+         node.in(0).shape.rank() <= 4 && desc.pool.input.channels >= DepthwiseRow::kGroup;
 }
 
 }  // namespace

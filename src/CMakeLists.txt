@@ -103,9 +103,14 @@ set(unused_targets "")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND hwy_VERSION VERSION_GREATER 1.0.3)
   list(APPEND unused_targets "(HWY_AVX3-1)")
 endif()
-# SSSE3 takes the same paths through these files as SSE4, so a sanitizer would find nothing new.
+# A sanitizer finds nothing new in SSSE3, which takes the same paths through these files as SSE4,
+# and nothing at all in code that its tests cannot run.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND OPREG_BUILD_TESTS AND OPREG_SANITIZE)
   list(APPEND unused_targets HWY_SSSE3)
+  file(STRINGS /proc/cpuinfo avx512_flags REGEX " avx512f " LIMIT_COUNT 1)
+  if(NOT avx512_flags)
+    list(APPEND unused_targets HWY_AVX3)
+  endif()
 endif()
 set(highway_targets "")
 if(unused_targets)
@@ -122,6 +127,10 @@ set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:D
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # This pass, which is off on x86-64, moves loads ahead until the sums spill.
   set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
+endif()
+# The tests of the tuned kernels spend most of their time in this one, which is their reference.
+if(hot_loop_options)
+  set_property(SOURCE ops/nn/convolution.cc APPEND PROPERTY COMPILE_OPTIONS ${hot_loop_options})
 endif()
 opreg_compile_by_folder(opreg_runtime_objects)
 if(OPREG_SANITIZE MATCHES thread)

@@ -9,7 +9,7 @@ tidy=clang-tidy-22  # Earlier ones also match every declaration of the system he
 
 if [[ -v TIDY_SOURCE ]]; then  # The call from ccache. The build's flags are for g++.
   # clang would also warn of __COUNTER__, and of what std::stable_sort uses in libstdc++ 12.
-  $tidy --quiet "$TIDY_SOURCE" -- "${@:1:$#-1}" -Wno-unknown-warning-option \
+  $tidy --quiet "$TIDY_SOURCE" -- "${@:1:$#-1}" -Qunused-arguments -Wno-unknown-warning-option \
     -Wno-c2y-extensions -Wno-deprecated-declarations "-Wp,-MD,$TIDY_RESULT.d" \
     2> >(grep -v 'warnings\? generated' >&2)
   exec echo clean >"$TIDY_RESULT.o"

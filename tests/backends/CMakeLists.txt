@@ -26,5 +26,7 @@ if(NOT OPREG_SANITIZE)
   set_target_properties(wide_routines PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   opreg_test(wide_backends wide/width_test.cc $<TARGET_OBJECTS:backends_cases>
              $<TARGET_OBJECTS:wide_routines>)
-  set_tests_properties(wide_backends PROPERTIES ENVIRONMENT GTEST_FILTER=Wide*:*/SCALAR:*/EMU128)
+  # Each case runs once, under the name of the baseline, which differs between releases of Highway.
+  set_tests_properties(wide_backends PROPERTIES
+                       ENVIRONMENT GTEST_FILTER=Wide*:*/SCALAR:*/EMU128:*/SSE2)
 endif()

@@ -41,6 +41,14 @@ class Traffic(WithRepository):
         patient = {"timeout": 2**63 - 1}
         self.assertEqual(self.infer(x=floats([1]), output="s9999_output", options=patient).size, 1)
 
+    def unregister_shared_memory(self):
+        """Triton refuses until the request is released, which is just after its answer."""
+        try:
+            self.server.grpc.unregister_system_shared_memory()
+        except Refusal:
+            return False
+        return True
+
     def test_shared_memory_at_an_odd_address(self):
         models.scale(self.folder, 2)
         self.load()
@@ -49,7 +57,7 @@ class Traffic(WithRepository):
         self.addCleanup(shared_memory.destroy_shared_memory_region, region)
         shared_memory.set_shared_memory_region(region, [floats([1, 2])], offset=1)
         self.server.grpc.register_system_shared_memory("region", key, 64)
-        self.addCleanup(self.server.grpc.unregister_system_shared_memory)
+        self.addCleanup(wait_for, self.unregister_shared_memory)
 
         x = tritonclient.grpc.InferInput("x", [1, 2], "FP32")
         y = tritonclient.grpc.InferRequestedOutput("y_output")

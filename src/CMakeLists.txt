@@ -128,10 +128,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GN
   # This pass, which is off on x86-64, moves loads ahead until the sums spill.
   set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
 endif()
-# The tests of the tuned kernels spend most of their time in this one, which is their reference.
-if(hot_loop_options)
-  set_property(SOURCE ops/nn/convolution.cc APPEND PROPERTY COMPILE_OPTIONS ${hot_loop_options})
-endif()
 opreg_compile_by_folder(opreg_runtime_objects)
 if(OPREG_SANITIZE MATCHES thread)
   set_source_files_properties(base/tbb_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)

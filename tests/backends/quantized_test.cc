@@ -158,8 +158,8 @@ TEST_P(Int8Kernels, JoinNarrowGroups) {
 }
 
 TEST_P(Int8Kernels, ConvolveDepthwise) {
-  for (int i = 0; i < 40; ++i) {
-    const Ints kernel(i % 4 == 0 ? 1 : 2, Pick({2, 3, 3, 5}));
+  for (int i = 0; i < 50; ++i) {
+    const Ints kernel(i % 5 == 0 ? 1 : 2, Pick({2, 3, 3, 5}));
     Shape data = {Draw(1, 2), Pick({2, 5, 16, 21, 40})};
     const AttrDict window = DrawWindow(kernel, data, 12);
     CheckQuantized(data, data[1], kernel, data[1], window, "int8 depthwise");

@@ -17,7 +17,7 @@ from tensor_graphs import RandomSequences, RandomTensors, RandomVolumes
 import opreg
 
 SEED = int(os.environ.get("OPREG_GRAPHS_SEED", "1"))
-COUNT = int(os.environ.get("OPREG_GRAPHS_COUNT", "120"))
+COUNT = int(os.environ.get("OPREG_GRAPHS_COUNT", "150"))
 KINDS = (RandomImages, RandomBackbone, RandomTensors, RandomSequences, RandomVolumes)
 SIZES = 2  # The second reuses what was compiled for the first.
 TOLERANCE = 1e-3  # Of the largest expected magnitude.

@@ -44,6 +44,17 @@ void SettleAll(std::forward_list<Named<Target>>& owner,
   Adopt(owner, staged);
 }
 
+// Not with Require, which would quote each of the thousands of keys at start-up.
+void CheckAttribute(std::string_view key, const Provenance& provenance) {
+  if (provenance.level <= 0) {
+    Fail("the level of attribute ", Quoted(key), " must be positive, but is ", provenance.level,
+         " at ", provenance);
+  }
+  if (key.starts_with(kFieldPrefix)) {
+    Fail("the key ", Quoted(key), " at ", provenance, " is reserved for the fields of operators");
+  }
+}
+
 }  // namespace
 
 void Commit::Apply(Registry& registry, Transaction& transaction,
@@ -108,8 +119,9 @@ void Commit::Stage(Change& change, const std::string& plugin) {
 }
 
 const OpName* Commit::FindOp(std::string_view name) const {
-  Require(!name.empty() && name.find('\0') == std::string_view::npos, Quoted(name),
-          " cannot be the name of an operator");
+  if (name.empty() || name.find('\0') != std::string_view::npos) {
+    Fail(Quoted(name), " cannot be the name of an operator");
+  }
   return FindIn(state_.op_names, op_names_, name);
 }
 
@@ -158,11 +170,7 @@ const Key& Commit::OpenKey(std::string_view key, AttrType type) {
 
 Group::Attr Commit::TakeSetting(Change& change) {
   const Provenance& provenance = change.setting->provenance;
-  Require(change.kind == Change::kSetField || provenance.level > 0, "the level of attribute ",
-          Quoted(change.object), " must be positive, but is ", provenance.level, " at ",
-          provenance);
-  Require(change.kind == Change::kSetField || !change.object.starts_with(kFieldPrefix), "the key ",
-          Quoted(change.object), " at ", provenance, " is reserved for the fields of operators");
+  if (change.kind != Change::kSetField) CheckAttribute(change.object, provenance);
   const Key& key = WithContext([&] { return Str(provenance); },
                                [&]() -> const Key& { return OpenKey(change.object, change.type); });
   if (const size_t bytes = change.type.scalar_bytes; bytes > 0) {

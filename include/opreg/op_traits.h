@@ -113,6 +113,9 @@ inline FChannelsLast OfAnyRank(FChannelsLast rule) {
   return rule;
 }
 
+// Whether a value of this rank can be a batch of sequences, images or volumes.
+constexpr bool IsSpatialRank(int rank) { return rank >= 3 && rank <= 5; }
+
 // Where an axis lies once the channels are last.
 constexpr int ChannelsLastAxis(int axis, int rank = 4) {
   return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;

@@ -67,7 +67,7 @@ class LayoutChooser {
 
   bool Covers(const FChannelsLast& trait, int rank) const {
     return rank == 4 ||
-           ((rank == 3 || rank == 5) && trait.is_of_any_rank && backend_.channels_last_of_any_rank);
+           (IsSpatialRank(rank) && trait.is_of_any_rank && backend_.channels_last_of_any_rank);
   }
 
   std::optional<ChannelsLast> FindLayout(const Rewriter& rewriter, const Node& node,

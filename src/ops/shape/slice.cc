@@ -166,7 +166,7 @@ OpDef DefineWindow(Transaction& tx, std::string_view name, std::string descripti
 template <FWindow kWindowOf>
 std::optional<ValueId> LowerToSlice(Rewriter& rewriter, const Node& node) {
   const Cutout window = WindowOfNode(rewriter.View(node), kWindowOf);
-  if (window.shape.rank() < 3 || window.shape.rank() > 5) return std::nullopt;
+  if (!IsSpatialRank(window.shape.rank())) return std::nullopt;
   Shape end = window.origin;
   for (int axis = 0; axis < end.rank(); ++axis) end[axis] += window.shape[axis];
   return rewriter.Emit("slice", {{"begin", Str(window.origin)}, {"end", Str(end)}},

@@ -74,8 +74,9 @@ RowKernel BuildByteMaxRows(KernelSetup& setup) {
 
 RowKernel BuildQuantizeRows(KernelSetup& setup) {
   const Shape& image = setup.out().shape;
-  const int64_t size = image.size(2, image.rank());
-  return {{image[1], image[1]},
+  const int64_t rows = image.size(1, image.rank() - 2);
+  const int64_t size = image.size(image.rank() - 2, image.rank());
+  return {{rows, rows},
           size / 4,
           [size, levels = DescriptorOf<ops::QuantizeDesc>(setup).value().levels,
            dtype = setup.out().dtype,

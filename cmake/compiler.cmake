@@ -42,6 +42,8 @@ set(hot_loop_options "")  # Undo that, for the files in which the tests do spend
 if(OPREG_BUILD_TESTS AND OPREG_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Og --param=asan-instrumentation-with-call-threshold=0)
   set(hot_loop_options -O1 --param=asan-instrumentation-with-call-threshold=7000)
+  # UBSan's records hold two million pointers, which each start of a test would have to relocate.
+  add_link_options($<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-no-pie>)
 endif()
 
 # g++ then first collects its garbage at 1 GiB, which saves about a tenth of these builds.

@@ -121,6 +121,15 @@ TEST_P(TunedKernels, Depthwise) {
   }
 }
 
+TEST_P(TunedKernels, DepthwiseAlongLongSequences) {
+  for (int i = 0; i < 16; ++i) {
+    const int64_t channels = Pick({7, 16, 23});
+    Conv c{{Draw(1, 2), channels}, channels, {Pick({2, 3, 5, 7, 11})}, channels};
+    c.attrs = DrawWindow(c.kernel, c.data, 700);
+    CheckConv(c, "depthwise");
+  }
+}
+
 TEST_P(TunedKernels, FullyConnected) {
   for (int i = 0; i < 30; ++i) {
     const int64_t depth = Pick({1, 2, 31, 64, 513, 2030});
@@ -216,6 +225,23 @@ TEST_P(TunedKernels, Pooling) {
     net.Output(net.Op("Pooling", {net.Input("data", Random(data))}, attrs));
     EXPECT_TRUE(IsClose(RunTuned(net, "Pooling/simd"), net.Run(Mode::kPortable).at(0), 1e-5, 1e-5))
         << net.json();
+  }
+}
+
+TEST_P(TunedKernels, PoolingAlongLongSequences) {
+  for (const char* type : {"max", "avg", "sum"}) {
+    for (const int64_t stride : {1, 3}) {
+      Net net = NewNet();
+      net.Output(net.Op("Pooling", {net.Input("data", Random({2, 601, 9}))},
+                        {{"kernel", "(4,)"},
+                         {"stride", Str(Ints{stride})},
+                         {"pad", "(2,)"},
+                         {"pool_type", type},
+                         {"pooling_convention", "full"},
+                         {"count_include_pad", "0"},
+                         {"layout", "NWC"}}));
+      Check(net, "Pooling/simd");
+    }
   }
 }
 

@@ -139,6 +139,15 @@ TEST_P(Int8Layers, MaxPoolingComparesBytes) {
   }
 }
 
+TEST_P(Int8Layers, MaxPoolingComparesBytesAlongOneLongRow) {
+  net = NewNet();
+  const Entry x = Input({2, 1, 401, 17}, 1, "int8");
+  net.Output(
+      net.Op("_contrib_quantized_pooling", {x, x[1], x[2]},
+             {{"kernel", "(1,3)"}, {"stride", "(1,2)"}, {"pad", "(0,1)"}, {"layout", "NHWC"}}));
+  EXPECT_TRUE(RunTuned(net, "Pooling/int8 max") == net.Run(Mode::kPortable).at(0));
+}
+
 TEST_P(Int8Layers, AConcatenationRescalesItsParts) {
   const Entry a = Input({7, 37}, 0.9);
   const Entry b = Input({7, 5}, 0.7, "uint8");

@@ -166,6 +166,15 @@ TEST_P(Int8Kernels, ConvolveDepthwise) {
   }
 }
 
+TEST_P(Int8Kernels, ConvolveDepthwiseAlongOneLongRow) {
+  for (int i = 0; i < 12; ++i) {
+    const int64_t kernel = Pick({3, 5});
+    const AttrDict window = {{"stride", Str(Ints{1, Draw(1, 2)})},
+                             {"pad", Str(Ints{0, kernel / 2})}};
+    CheckQuantized({2, 21, kernel, 401}, 21, {kernel, kernel}, 21, window, "int8 depthwise");
+  }
+}
+
 TEST_P(Int8Kernels, Convert) {
   for (const char* type : {"int8", "uint8"}) {
     std::vector<double> numbers = Random({70}).elements();

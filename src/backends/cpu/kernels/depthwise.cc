@@ -71,7 +71,8 @@ RowKernel BuildDepthwiseRows(KernelSetup& setup) {
       [=, convolve = ChooseWindowRoutines().depthwise](const KernelCall& call, const RowCall& at) {
         DepthwiseRow located = LocateDepthwiseRow(conv, at, call.get<float>(weights),
                                                   call.in<float>(FusedConv::Params::kShift));
-        located.residual = FusedConv::Residual(call, at.row * row_size);
+        located.residual =
+            FusedConv::Residual(call, at.row * row_size + at.columns.begin * conv.groups);
         located.activation = conv.activation;
         convolve(located);
       }};
@@ -102,10 +103,10 @@ RowKernel BuildQuantizedDepthwiseRows(KernelSetup& setup) {
     const float* packed = call.get<float>(weights);
     DepthwiseRow row = LocateDepthwiseRow(conv, at, packed, packed + size);
     row.output = reinterpret_cast<float*>(at.scratch);
-    const int64_t pixel = at.row * along.out;
+    const int64_t pixel = at.row * along.out + at.columns.begin;
     const Requantization epilogue =
         requantizer.Describe(call, {row.output, conv.groups, DType::kFloat32}, {pixel, at.output},
-                             {pixel, along.out, 0, conv.groups});
+                             {pixel, row.along.out, 0, conv.groups});
     if (is_usual) return bytes->depthwise(row, dtype, epilogue);
     floats->depthwise(row);
     bytes->requantize(epilogue);

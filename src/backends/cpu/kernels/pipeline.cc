@@ -35,6 +35,7 @@ void Pipeline::Add(Stage stage) {
 
 void Pipeline::operator()(const KernelCall& call) const {
   if (const Kernel& prepare = stages_[0].kernel.prepare) prepare(call);
+  if (stages_.size() == 1 && stages_[0].kernel.down.out == 1) return ComputeInPieces(call);
   // Each part computes the rows above it that its windows reach again, so parts are few.
   constexpr int64_t kRowsPerPart = 14;
   const Stage& last = stages_.back();
@@ -50,6 +51,26 @@ void Pipeline::operator()(const KernelCall& call) const {
               call.out<std::byte>() + row * last.row_bytes);
     }
   });
+}
+
+// A sequence is a single row, which as a whole would leave other threads idle and outgrow the
+// cache.
+void Pipeline::ComputeInPieces(const KernelCall& call) const {
+  constexpr int64_t kPixels = 96;
+  const RowKernel& kernel = stages_[0].kernel;
+  const int64_t pixel_bytes = stages_[0].row_bytes / width_;
+  const int64_t pieces = CeilDiv(width_, kPixels);
+  const auto run = [&](int64_t begin, int64_t end, std::byte* scratch) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t row = i / pieces;
+      const int64_t left = i % pieces * kPixels;
+      std::byte* const output = call.out<std::byte>() + (row * width_ + left) * pixel_bytes;
+      kernel.compute(
+          call,
+          {call.in(0), batch_ * kernel.down.in, row, output, scratch, {left, left + kPixels}});
+    }
+  };
+  call.ParallelFor(batch_ * pieces, kernel.cost / pieces, run);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than there are stages.

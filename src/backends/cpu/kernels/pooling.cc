@@ -41,7 +41,7 @@ RowKernel BuildPoolingRows(KernelSetup& setup) {
             if (type == PoolingParams::kMax) {
               simd->max(windows);
             } else {
-              simd->sum(windows, down[at.row % w.height.out], along.data());
+              simd->sum(windows, down[at.row % w.height.out], along.data() + at.columns.begin);
             }
           }};
 }

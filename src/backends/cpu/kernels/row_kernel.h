@@ -23,6 +23,8 @@ struct RowCall {
   int64_t row;
   void* output;
   std::byte* scratch;
+  // The pixels to make, from `output` on. Only a kernel that runs alone gets less than the row.
+  ops::Span columns = {0, INT64_MAX};
 };
 
 // It takes its inputs other than the image from the call. Immutable and thread-safe.
@@ -50,7 +52,10 @@ inline WindowRow LocateWindowRow(const ops::Window& window, int64_t channels, co
   const ops::Span taps = down.Taps(y);
   const int64_t first = taps.size() == 0 ? 0 : down.Start(y) + taps.begin * down.dilate;
   const int64_t size = window.width.in * channels;
-  return {.along = window.width,
+  ops::Slide along = window.width;
+  along.pad -= at.columns.begin * along.stride;
+  along.out = std::min(along.out, at.columns.end) - at.columns.begin;
+  return {.along = along,
           .channels = channels,
           .input = at.input,
           .wrap = at.input_rows * size,

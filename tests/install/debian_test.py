@@ -21,6 +21,7 @@ class Debian(support.InFolder):
         needed = set()
         for file in (self.root / "usr/bin/opreg", *self.root.rglob("*.so")):
             needed.update(support.dynamic_entries(file, "NEEDED"))
+        needed -= {file.name for file in self.root.rglob("lib*.so*")}
         owners = run("dpkg-query", "--search", *(f"*-linux-gnu/{name}" for name in needed))
         depends = run("dpkg-deb", "--field", self.package, "Depends")
         self.assertEqual(

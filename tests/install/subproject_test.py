@@ -70,6 +70,7 @@ class Subproject(support.InFolder):
             "static",
             "registry",
             SUBDIRECTORY=ROOT,
+            OPREG_CUDA="IF_FOUND",
             OPREG_WERROR="ON",
             CMAKE_CUDA_ARCHITECTURES=75,
             CMAKE_BUILD_TYPE="Release",

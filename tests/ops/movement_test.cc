@@ -162,6 +162,22 @@ TEST(Indices, TheLastValueForACellStays) {
             Tensor::Of({3}, {0, 5, 0}));
 }
 
+TEST(Indices, ManyCellsAreVisitedOnceAndInOrder) {
+  std::vector<double> values(150);
+  std::vector<double> places(150);
+  for (int i = 0; i < 150; ++i) {
+    values[i] = i;
+    places[i] = i % 3;
+  }
+  const Tensor data = Tensor::Of({150}, values);
+  const Tensor indices = Tensor::Of({1, 150}, places);
+  EXPECT_EQ(RunOp("gather_nd", {data, indices}), Tensor::Of({150}, places));
+  EXPECT_EQ(RunOp("scatter_nd", {data, indices}, {{"shape", "(3,)"}}),
+            Tensor::Of({3}, {147, 148, 149}));
+  EXPECT_EQ(RunNumpy("_npx_index_add", {Tensor::Of({3}, {0, 0, 0}), indices, data}),
+            Tensor::Of({3}, {3675, 3725, 3775}));
+}
+
 TEST(Indices, SparseEmbeddingIsEmbedding) {
   EXPECT_EQ(RunOp("_contrib_SparseEmbedding", {Tensor::Of({2}, {9, 0}), Counting({3, 2})},
                   {{"input_dim", "3"}, {"output_dim", "2"}}),

@@ -33,7 +33,25 @@ class Cells {
   int64_t count() const { return count_; }
   int64_t bytes() const { return bytes_; }  // Of one cell.
 
-  // In bytes. Throws Error if the cell is not in the tensor.
+  // Calls visit(cell, its place in `tensor`) for some cells, in order. Places are found and fetched
+  // a block at a time, so that their cache misses overlap. Throws Error if one is not in the
+  // tensor.
+  template <typename Byte, typename Visitor>
+  void ForEach(Byte* tensor, const void* indices, int64_t begin, int64_t end,
+               const Visitor& visit) const {
+    constexpr int64_t kBlock = 64;
+    Byte* places[kBlock];
+    for (int64_t first = begin; first < end; first += kBlock) {
+      const int64_t count = std::min(kBlock, end - first);
+      for (int64_t i = 0; i < count; ++i) {
+        places[i] = tensor + Offset(indices, first + i);
+        __builtin_prefetch(places[i]);
+      }
+      for (int64_t i = 0; i < count; ++i) visit(first + i, places[i]);
+    }
+  }
+
+ private:
   int64_t Offset(const void* indices, int64_t cell) const {
     int64_t offset = 0;
     for (int axis = 0; axis < extents_.rank(); ++axis) {
@@ -46,7 +64,6 @@ class Cells {
     return offset * bytes_;
   }
 
- private:
   Shape extents_;
   DType index_dtype_;
   int64_t count_;
@@ -57,13 +74,12 @@ Kernel BuildGather(KernelSetup& setup) {
   const Cells cells(setup.in(0), setup.in(1).shape, setup.in(1).dtype);
   return [cells](const KernelCall& call) {
     constexpr int64_t kCostOfOffset = 16;
+    const auto take = [&](int64_t cell, const std::byte* place) {
+      std::memcpy(call.out<std::byte>() + cell * cells.bytes(), place, cells.bytes());
+    };
     call.ParallelFor(cells.count(), kCostOfOffset + cells.bytes() / 4,
                      [&](int64_t begin, int64_t end) {
-                       for (int64_t cell = begin; cell < end; ++cell) {
-                         const int64_t offset = cells.Offset(call.in(1), cell);
-                         std::memcpy(call.out<std::byte>() + cell * cells.bytes(),
-                                     call.in<std::byte>(0) + offset, cells.bytes());
-                       }
+                       cells.ForEach(call.in<std::byte>(0), call.in(1), begin, end, take);
                      });
   };
 }
@@ -85,10 +101,10 @@ Kernel BuildScatter(const KernelSetup& setup, ScatterInputs which, const Shape& 
     } else {
       std::memset(y, 0, bytes);
     }
-    for (int64_t cell = 0; cell < cells.count(); ++cell) {
-      std::memcpy(y + cells.Offset(call.in(which.indices), cell),
-                  call.in<std::byte>(which.values) + cell * cells.bytes(), cells.bytes());
-    }
+    const auto put = [&](int64_t cell, std::byte* place) {
+      std::memcpy(place, call.in<std::byte>(which.values) + cell * cells.bytes(), cells.bytes());
+    };
+    cells.ForEach(y, call.in(which.indices), 0, cells.count(), put);
   };
 }
 
@@ -163,10 +179,12 @@ Kernel BuildScatterAdd(KernelSetup& setup) {
   return [=, count = setup.out().shape.size()](const KernelCall& call) {
     std::copy_n(call.in<T>(0), count, call.out<T>());
     const T* term = call.in<T>(1);
-    for (int64_t cell = 0; cell < cells.count(); ++cell) {
-      const int64_t first = cells.Offset(call.in(2), cell) / sizeof(T);
-      for (T& sum : std::span(call.out<T>() + first, cells.bytes() / sizeof(T))) sum += *term++;
-    }
+    const auto add = [&](int64_t /*cell*/, std::byte* place) {
+      for (T& sum : std::span(reinterpret_cast<T*>(place), cells.bytes() / sizeof(T))) {
+        sum += *term++;
+      }
+    };
+    cells.ForEach(call.out<std::byte>(), call.in(2), 0, cells.count(), add);
   };
 }
 

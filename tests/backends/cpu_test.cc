@@ -146,7 +146,7 @@ TEST_P(TunedKernels, FullyConnected) {
 TEST_P(TunedKernels, Products) {
   for (int i = 0; i < 40; ++i) {
     const std::string op = std::array{"dot", "batch_dot", "_linalg_gemm2", "_npi_matmul"}[i % 4];
-    const int64_t depth = Pick({1, 5, 64, 530});
+    const int64_t depth = Pick({1, 5, 64, 530, 1024});
     const Shape batch = op == "dot" ? Shape() : Shape{Draw(1, 3)};
     AttrDict attrs;
     const auto operand = [&](const char* transpose, int64_t rows, int64_t columns) {

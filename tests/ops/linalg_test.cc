@@ -183,5 +183,22 @@ TEST(NumpyPad, MirrorsAgainAndTakesExtremes) {
               ElementsAre(3, 2, 3, 1, 0, 1, 3, 2, 3));
 }
 
+TEST(Products, ADeepOneSumsEveryTermOnce) {
+  constexpr int kDepth = 1100;  // Two slabs and a part of one.
+  std::vector<double> a;
+  std::vector<double> b;
+  std::vector<double> sums(9);
+  for (int k = 0; k < kDepth; ++k) {
+    for (int i = 0; i < 3; ++i) {
+      a.push_back((k + i) % 7);
+      b.push_back((k * (i + 1)) % 11);
+    }
+    for (int i = 0; i < 9; ++i) sums[i] += a[3 * k + i / 3] * b[3 * k + i % 3];
+  }
+  EXPECT_EQ(RunOp("dot", {Tensor::Of({kDepth, 3}, a), Tensor::Of({kDepth, 3}, b)},
+                  {{"transpose_a", "1"}}),
+            Tensor::Of({3, 3}, sums));
+}
+
 }  // namespace
 }  // namespace opreg::test

@@ -177,7 +177,12 @@ ProductStep<T>::ProductStep(KernelSetup& setup, const MatrixProduct& product,
                                kBandBytes / int64_t{sizeof(T)} / kMostPanelRows / product.depth);
   const int64_t width =
       RoundUp(std::min(product.columns, multiplier_.panel_width), multiplier_.granule);
-  panel_size_ = RoundUp(product.depth * width, kAlignment / sizeof(T));
+  // A panel that only one tile reads need not be whole, and then it stays in the cache.
+  constexpr int64_t kSlabDepth = 512;
+  const bool is_read_once = !product.packed_input && product.rows <= kMostPanelRows &&
+                            DistinctPart(product.batch, product.b) == product.batch;
+  slab_depth_ = is_read_once ? std::min(product.depth, kSlabDepth) : product.depth;
+  panel_size_ = RoundUp(slab_depth_ * width, kAlignment / sizeof(T));
   if (product.packed_input) {
     PackAhead(setup, *product.packed_input);
   } else {
@@ -225,8 +230,20 @@ void ProductStep<T>::CopyLeftOperandFirst(KernelSetup& setup) {
 }
 
 template <typename T>
-void ProductStep<T>::RunTile(PanelProduct<T> tile) const {
-  if (tile.depth > 0) multiplier_.multiply(tile);
+void ProductStep<T>::PackAndMultiply(PanelProduct<T> tile, const T* b, T* slab) const {
+  const T* const a = tile.a;
+  for (int64_t k = 0; k < product_.depth; k += slab_depth_) {
+    tile.a = a + k;
+    tile.depth = std::min(slab_depth_, product_.depth - k);
+    tile.adds = k > 0;
+    PackPanel(multiplier_, b + k * product_.b.row_stride, product_.b, tile.depth, tile.columns,
+              slab);
+    multiplier_.multiply(tile);
+  }
+}
+
+template <typename T>
+void ProductStep<T>::Scale(const PanelProduct<T>& tile) const {
   if (tile.depth > 0 && product_.alpha == 1) return;
   const auto alpha = static_cast<T>(product_.alpha);
   for (int64_t row = 0; row < tile.rows; ++row) {
@@ -283,7 +300,7 @@ void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) c
   const int64_t panels = CeilDiv(p.columns, width);
   const int64_t tiles = CeilDiv(p.rows, kMostPanelRows);
   const auto run = [&](int64_t begin, int64_t end, std::byte* scratch) {
-    const T* in_scratch = nullptr;  // The start of the columns that were packed last.
+    const T* in_scratch = nullptr;  // The start of the columns whose whole panel is there.
     for (int64_t i = begin; i < end; ++i) {
       const int64_t matrix = i / tiles / panels;
       const int64_t within = i % (tiles * panels);
@@ -304,19 +321,24 @@ void ProductStep<T>::Run(const KernelCall& call, const T* a, const T* b, T* c) c
       if (packed_) {
         tile.panel = call.get<T>(*packed_) +
                      (OffsetOf(p.batch, packed_strides_, matrix) * panels + panel) * panel_size_;
+        multiplier_.multiply(tile);
       } else if (p.depth > 0) {
         const T* source = b + MatrixStart(p.batch, p.b, matrix) + panel * width * p.b.column_stride;
-        if (source != in_scratch) {
-          PackPanel(multiplier_, source, p.b, p.depth, tile.columns, reinterpret_cast<T*>(scratch));
+        if (source == in_scratch) {
+          multiplier_.multiply(tile);
+        } else {
+          PackAndMultiply(tile, source, reinterpret_cast<T*>(scratch));
         }
-        in_scratch = source;
+        if (slab_depth_ == p.depth) in_scratch = source;
       }
-      RunTile(tile);
+      Scale(tile);
     }
   };
   constexpr int64_t kProductsPerOperation = 4;  // The loops are vectorised.
-  call.ParallelFor(p.batch.size() * panels * tiles,
-                   1 + std::min(p.rows, kMostPanelRows) * panel_size_ / kProductsPerOperation, run);
+  const int64_t tile_size =
+      std::min(p.rows, kMostPanelRows) * RoundUp(std::min(p.columns, width), multiplier_.granule);
+  call.ParallelFor(p.batch.size() * panels * tiles, 1 + tile_size * p.depth / kProductsPerOperation,
+                   run);
 }
 
 void RunOn(const Kernel& kernel, KernelCall call, const void* input, void* output) {

@@ -72,13 +72,15 @@ class ProductStep {
  private:
   void PackAhead(KernelSetup& setup, int input);
   void CopyLeftOperandFirst(KernelSetup& setup);
-  void RunTile(PanelProduct<T> tile) const;
+  void PackAndMultiply(PanelProduct<T> tile, const T* b, T* slab) const;
+  void Scale(const PanelProduct<T>& tile) const;
   void RunDots(const KernelCall& call, const T* a, const T* b, T* c) const;
 
   MatrixProduct product_;
   Multiplier<T> multiplier_;
   bool is_by_dots_ = false;  // Nothing is packed.
-  int64_t panel_size_ = 0;   // In elements.
+  int64_t slab_depth_ = 0;   // So many rows of a panel are packed at once.
+  int64_t panel_size_ = 0;   // Of those, in elements.
   int64_t band_tiles_ = 1;   // Whose rows stay in the cache while all panels pass by.
   std::optional<Derived> packed_;
   Strides packed_strides_;  // Over the batch, in matrices.

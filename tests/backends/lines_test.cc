@@ -130,6 +130,8 @@ TEST_P(LineKernels, ConvolutionInFloat64) {
     CheckLayer("Convolution", Reals(data, DType::kFloat64), groups * Pick({1, 3, 7, 101 / groups}),
                kernel, groups, window, "planar");
   }
+  // Strips of several panels, of which the last ends inside one.
+  CheckLayer("Convolution", Reals({2, 3, 27, 25}, DType::kFloat64), 101, {3, 3}, 1, {}, "planar");
 }
 
 TEST_P(LineKernels, Pooling) {

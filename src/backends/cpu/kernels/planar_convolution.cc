@@ -19,6 +19,15 @@ bool IsPlanarConvolution(const NodeView& node, const ops::ConvolutionDesc& desc)
          Canvas::IsModest(FusedConv(node, desc));
 }
 
+// Few enough that each thread gets some strips, and that the panels of one stay in the cache.
+int64_t StripPixels(int64_t pixels, int64_t depth) {
+  constexpr int64_t kMostPixels = 64;
+  constexpr int64_t kFewestStrips = 8;
+  constexpr int64_t kMostElements = 1 << 14;
+  return std::clamp<int64_t>(std::min(pixels / kFewestStrips, kMostElements / (depth + 1)), 1,
+                             kMostPixels);
+}
+
 template <typename T>
 class PlanarConvolution {
  public:
@@ -42,10 +51,12 @@ class PlanarConvolution {
     }
     constexpr int64_t kMostLoneFilters = 4;
     is_by_rows_ = conv_.filters_per_group() <= kMostLoneFilters && w.width.stride <= 2;
-    const int64_t panel = (std::ssize(taps_) + ops::kMostPanelRows) * multiplier_.panel_width;
-    setup.ReserveLaneScratch(is_by_rows_ ? CheckedProduct({row_, sizeof(T)})
-                                         : CheckedProduct({panel, sizeof(T)}) +
-                                               multiplier_.panel_width * int64_t{sizeof(int64_t)});
+    const int64_t depth = std::ssize(taps_);
+    strip_ = RoundUp(StripPixels(conv_.output.pixels, depth), multiplier_.panel_width);
+    setup.ReserveLaneScratch(
+        is_by_rows_ ? CheckedProduct({row_, sizeof(T)})
+                    : CheckedProduct({depth + ops::kMostPanelRows, strip_, sizeof(T)}) +
+                          multiplier_.panel_width * int64_t{sizeof(int64_t)});
   }
 
   void operator()(const KernelCall& call) const {
@@ -116,34 +127,41 @@ class PlanarConvolution {
     call.ParallelFor(conv_.batch * conv_.groups * rows, filters * along.out * (1 + depth / 4), run);
   }
 
-  // Otherwise the filters, as they lie, multiply panels whose columns are windows.
+  // Otherwise the filters, as they lie, multiply panels whose columns are windows. The output is
+  // written a strip of several panels at a time, since one is only a cache line wide.
   void MultiplyPanels(const KernelCall& call, const T* x) const {
     const int64_t width = multiplier_.panel_width;
     const int64_t pixels = conv_.output.pixels;
-    const int64_t panels = CeilDiv(pixels, width);
+    const int64_t strips = CeilDiv(pixels, strip_);
     const int64_t filters = conv_.filters_per_group();
     const int64_t depth = std::ssize(taps_);
     const auto run = [&](int64_t begin, int64_t end, std::byte* scratch) {
-      auto* const panel = reinterpret_cast<T*>(scratch);
-      T* const sums = panel + depth * width;
-      auto* const starts = reinterpret_cast<int64_t*>(sums + ops::kMostPanelRows * width);
+      auto* const panels = reinterpret_cast<T*>(scratch);
+      T* const sums = panels + depth * strip_;
+      auto* const starts = reinterpret_cast<int64_t*>(sums + ops::kMostPanelRows * strip_);
       for (int64_t i = begin; i < end; ++i) {
-        const int64_t group = i / panels;
-        const int64_t first = i % panels * width;
-        PackWindows(x + group * conv_.channels_per_group() * channel_, first, starts, panel);
+        const int64_t group = i / strips;
+        const int64_t first = i % strips * strip_;
+        const int64_t count = std::min(strip_, pixels - first);
+        const T* const image = x + group * conv_.channels_per_group() * channel_;
+        for (int64_t j = 0; j < count; j += width) {
+          PackWindows(image, first + j, starts, panels + j * depth);
+        }
         for (int64_t f = 0; f < filters; f += ops::kMostPanelRows) {
           const int64_t filter = group % conv_.groups * filters + f;
           const int64_t rows = std::min(ops::kMostPanelRows, filters - f);
-          multiplier_.multiply(
-              {rows, depth, width, call.in<T>(1) + filter * depth, depth, panel, sums, width});
+          for (int64_t j = 0; j < count; j += width) {
+            multiplier_.multiply({rows, depth, width, call.in<T>(1) + filter * depth, depth,
+                                  panels + j * depth, sums + j, strip_});
+          }
           for (int64_t row = 0; row < rows; ++row) {
-            Finish(call, filter + row, sums + row * width,
-                   (group * filters + f + row) * pixels + first, std::min(width, pixels - first));
+            Finish(call, filter + row, sums + row * strip_,
+                   (group * filters + f + row) * pixels + first, count);
           }
         }
       }
     };
-    call.ParallelFor(conv_.batch * conv_.groups * panels, (1 + filters / 4) * depth * width, run);
+    call.ParallelFor(conv_.batch * conv_.groups * strips, (1 + filters / 4) * depth * strip_, run);
   }
 
   // Columns beyond the last window repeat it.
@@ -177,6 +195,7 @@ class PlanarConvolution {
   Scratch padded_;
   std::vector<int64_t> taps_;  // From the start of a window, in the order of a filter's weights.
   bool is_by_rows_;
+  int64_t strip_;  // In pixels, a multiple of a panel's width.
 };
 
 }  // namespace

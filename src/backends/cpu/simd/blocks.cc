@@ -18,7 +18,10 @@ void Copy(const Block& block) {
     return;
   }
   for (int64_t r = 0; r < m.rows; ++r) {
-    CopyFloats(m.from + r * m.from_stride, m.columns, m.to + r * m.to_stride);
+    // A row is too short to pay for a call of memcpy.
+    ForEachVectorFrom(0, m.columns, true, [=](auto d, int64_t i) HWY_ATTR {
+      hn::StoreU(hn::LoadU(d, m.from + r * m.from_stride + i), d, m.to + r * m.to_stride + i);
+    });
   }
 }
 

@@ -190,28 +190,40 @@ TileFunction ChooseTile(int64_t rows, int64_t vectors) {
   return MultiplyTiles<Dot, kRows, kVectors>;
 }
 
-// Without masks, a panel that ends inside a vector goes through a padded copy of each tile.
+// The columns are the outer loop, so that the width of a vector is chosen once for all rows.
+HWY_INLINE void CopyNarrow(const Block m) {
+  ForEachVectorFrom(0, m.columns, true, [=](auto d, int64_t i) HWY_ATTR {
+    for (int64_t row = 0; row < m.rows; ++row) {
+      hn::StoreU(hn::LoadU(d, m.from + row * m.from_stride + i), d, m.to + row * m.to_stride + i);
+    }
+  });
+}
+
+// Without masks, a panel that ends inside a vector goes through a padded copy of a few tiles.
 inline void MultiplyRaggedTiles(const PanelProduct& p, TileFunction multiply, int64_t rows,
                                 Tiles& tiles) {
   float bias[kPanelWidth] = {};
   std::copy_n(tiles.late_bias != nullptr ? tiles.late_bias : tiles.bias, p.columns, bias);
-  float padded[kTileRows * kPanelWidth] = {};
-  Tiles one = tiles;
-  one.count = 1;
-  (tiles.late_bias != nullptr ? one.late_bias : one.bias) = bias;
-  one.addend = tiles.addend != nullptr ? padded : nullptr;
-  one.c = padded;
-  one.c_stride = kPanelWidth;
-  for (int64_t row = 0; row < tiles.count * rows; row += rows, one.row_offsets += rows) {
-    for (int64_t r = 0; r < rows && tiles.addend != nullptr; ++r) {
-      CopyFloats(tiles.addend + (row + r) * tiles.c_stride, p.columns, padded + r * kPanelWidth);
+  constexpr int64_t kFew = 8;
+  float padded[kFew * kTileRows * kPanelWidth];
+  Tiles few = tiles;
+  (tiles.late_bias != nullptr ? few.late_bias : few.bias) = bias;
+  few.addend = tiles.addend != nullptr ? padded : nullptr;
+  few.c = padded;
+  few.c_stride = kPanelWidth;
+  for (int64_t tile = 0; tile < tiles.count; tile += kFew) {
+    few.count = std::min(kFew, tiles.count - tile);
+    few.row_offsets = tiles.row_offsets + tile * rows;
+    const int64_t height = few.count * rows;
+    const int64_t corner = tile * rows * tiles.c_stride;
+    if (tiles.addend != nullptr) {
+      std::fill_n(padded, height * kPanelWidth, 0);
+      CopyNarrow({height, p.columns, tiles.addend + corner, tiles.c_stride, padded, kPanelWidth});
     }
-    multiply(p, one);
-    for (int64_t r = 0; r < rows; ++r) {
-      CopyFloats(padded + r * kPanelWidth, p.columns, tiles.c + (row + r) * tiles.c_stride);
-    }
+    multiply(p, few);
+    CopyNarrow({height, p.columns, padded, kPanelWidth, tiles.c + corner, tiles.c_stride});
   }
-  tiles.fetch = one.fetch;
+  tiles.fetch = few.fetch;
 }
 
 template <typename Dot>

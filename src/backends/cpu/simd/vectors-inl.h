@@ -79,13 +79,6 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   ForEachVectorFrom(0, count, false, body);
 }
 
-// For counts too small to pay for a call of memcpy.
-HWY_INLINE void CopyFloats(const float* from, int64_t count, float* to) {
-  ForEachVectorFrom(0, count, true, [=](auto d, int64_t i) HWY_ATTR {
-    hn::StoreU(hn::LoadU(d, from + i), d, to + i);
-  });
-}
-
 template <typename D, typename T>
 HWY_INLINE hn::Vec<D> LoadReals(D d, const T* from) {
   if constexpr (std::is_same_v<T, float>) {

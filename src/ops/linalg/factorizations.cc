@@ -137,9 +137,22 @@ void WithTriangle(const TriangularParams& p, const Matrices& m) {
   kApply(m[0].TransposedIf(transpose), p.lower != transpose, m[2].TransposedIf(p.rightside));
 }
 
-void SumLogDiag(const Matrices& m) {
-  m[1](0, 0) = 0;
-  for (int64_t i = 0; i < m[0].rows; ++i) m[1](0, 0) += std::log(m[0](i, i));
+// It reads only the diagonals, so it copies no matrix.
+Kernel BuildSumLogDiag(KernelSetup& setup) {
+  const int64_t order = setup.in(0).shape.back();
+  return [order, batch = setup.out().shape.size(),
+          dtype = setup.out().dtype](const KernelCall& call) {
+    constexpr int64_t kCostOfLog = 32;
+    call.ParallelFor(batch, 1 + order * kCostOfLog, [&](int64_t begin, int64_t end) {
+      for (int64_t matrix = begin; matrix < end; ++matrix) {
+        double sum = 0;
+        for (int64_t i = 0; i < order; ++i) {
+          sum += std::log(LoadElement<double>(call.in(0), dtype, (matrix * order + i) * order + i));
+        }
+        StoreElement(call.out(), dtype, matrix, sum);
+      }
+    });
+  };
 }
 
 void Inverse(const Matrices& m) {
@@ -376,7 +389,7 @@ void RegisterFactorizations(Transaction& tx) {
 
   define("sumlogdiag", "The sum of the logarithms on the diagonal of each square matrix.")
       .forward_shapes(NumbersOfSquare)
-      .kernel(Computing(SumLogDiag));
+      .kernel(BuildSumLogDiag);
 
   define("inverse", "The inverse of each square matrix.")
       .aliases({"_npi_inv"})

@@ -178,7 +178,6 @@ ProductStep<T>::ProductStep(KernelSetup& setup, const MatrixProduct& product,
   const int64_t width =
       RoundUp(std::min(product.columns, multiplier_.panel_width), multiplier_.granule);
   // A panel that only one tile reads need not be whole, and then it stays in the cache.
-  constexpr int64_t kSlabDepth = 512;
   const bool is_read_once = !product.packed_input && product.rows <= kMostPanelRows &&
                             DistinctPart(product.batch, product.b) == product.batch;
   slab_depth_ = is_read_once ? std::min(product.depth, kSlabDepth) : product.depth;

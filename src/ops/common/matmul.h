@@ -17,6 +17,8 @@ namespace opreg::ops {
 
 // The most rows that are multiplied at once. It is a multiple of all usual register blocks.
 inline constexpr int64_t kMostPanelRows = 96;
+// So many rows of a panel stay in the cache.
+inline constexpr int64_t kSlabDepth = 512;
 
 // c = a * panel, or c += a * panel. No extent is 0.
 template <typename T>

@@ -15,15 +15,14 @@ constexpr int64_t kWordsOf = std::is_same_v<T, double> ? 2 : 1;
 // A long panel is taken in slabs that stay in the cache for all rows.
 template <typename T>
 void MultiplyInSlabs(const GemmRoutines& simd, const ops::PanelProduct<T>& p) {
-  constexpr int64_t kSlabDepth = 512;
   constexpr int64_t kWords = kWordsOf<T>;
   int64_t row_offsets[ops::kMostPanelRows];
   for (int64_t row = 0; row < p.rows; ++row) row_offsets[row] = row * p.a_stride * kWords;
   const int64_t width = RoundUp(p.columns * kWords, simd.lanes);
   const auto* panel = reinterpret_cast<const float*>(p.panel);
   auto* c = reinterpret_cast<float*>(p.c);
-  for (int64_t k = 0; k < p.depth; k += kSlabDepth) {
-    const int64_t length = std::min(kSlabDepth, p.depth - k);
+  for (int64_t k = 0; k < p.depth; k += ops::kSlabDepth) {
+    const int64_t length = std::min(ops::kSlabDepth, p.depth - k);
     const int64_t run = k * kWords;
     simd.multiply({.rows = p.rows,
                    .columns = p.columns * kWords,

@@ -53,8 +53,7 @@ void Pipeline::operator()(const KernelCall& call) const {
   });
 }
 
-// A sequence is a single row, which as a whole would leave other threads idle and outgrow the
-// cache.
+// A sequence is a single row, which as a whole would leave other threads idle.
 void Pipeline::ComputeInPieces(const KernelCall& call) const {
   constexpr int64_t kPixels = 96;
   const RowKernel& kernel = stages_[0].kernel;

@@ -13,15 +13,9 @@ namespace {
 
 void Copy(const Block& block) {
   const Block m = block;  // A copy, which no store can alias.
-  if (m.columns == 1) {
-    for (int64_t r = 0; r < m.rows; ++r) m.to[r * m.to_stride] = m.from[r * m.from_stride];
-    return;
-  }
+  if (m.columns == 1) return CopyNarrow(m);
   for (int64_t r = 0; r < m.rows; ++r) {
-    // A row is too short to pay for a call of memcpy.
-    ForEachVectorFrom(0, m.columns, true, [=](auto d, int64_t i) HWY_ATTR {
-      hn::StoreU(hn::LoadU(d, m.from + r * m.from_stride + i), d, m.to + r * m.to_stride + i);
-    });
+    CopyNarrow({1, m.columns, m.from + r * m.from_stride, 0, m.to + r * m.to_stride, 0});
   }
 }
 

@@ -190,15 +190,6 @@ TileFunction ChooseTile(int64_t rows, int64_t vectors) {
   return MultiplyTiles<Dot, kRows, kVectors>;
 }
 
-// The columns are the outer loop, so that the width of a vector is chosen once for all rows.
-HWY_INLINE void CopyNarrow(const Block m) {
-  ForEachVectorFrom(0, m.columns, true, [=](auto d, int64_t i) HWY_ATTR {
-    for (int64_t row = 0; row < m.rows; ++row) {
-      hn::StoreU(hn::LoadU(d, m.from + row * m.from_stride + i), d, m.to + row * m.to_stride + i);
-    }
-  });
-}
-
 // Without masks, a panel that ends inside a vector goes through a padded copy of a few tiles.
 inline void MultiplyRaggedTiles(const PanelProduct& p, TileFunction multiply, int64_t rows,
                                 Tiles& tiles) {

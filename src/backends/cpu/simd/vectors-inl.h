@@ -79,6 +79,16 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   ForEachVectorFrom(0, count, false, body);
 }
 
+// For rows too short to pay for a call of memcpy. The columns are the outer loop, so that the width
+// of a vector is chosen once for all rows.
+HWY_INLINE void CopyNarrow(const Block m) {
+  ForEachVectorFrom(0, m.columns, true, [=](auto d, int64_t i) HWY_ATTR {
+    for (int64_t row = 0; row < m.rows; ++row) {
+      hn::StoreU(hn::LoadU(d, m.from + row * m.from_stride + i), d, m.to + row * m.to_stride + i);
+    }
+  });
+}
+
 template <typename D, typename T>
 HWY_INLINE hn::Vec<D> LoadReals(D d, const T* from) {
   if constexpr (std::is_same_v<T, float>) {
